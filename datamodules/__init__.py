@@ -1,0 +1,1 @@
+"""Splits, crops, augmentation and the LightningDataModules."""

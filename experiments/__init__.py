@@ -1,0 +1,1 @@
+"""Runs, presets, the reproduction of the three papers, and its tables."""

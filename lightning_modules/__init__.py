@@ -1,0 +1,1 @@
+"""One LightningModule per task, with its losses and metrics."""

@@ -1,0 +1,29 @@
+"""Errors that the user can act on. The commands print their message alone, with no traceback."""
+
+
+class CrackgaugeError(Exception):
+    """Names what is wrong and the way out."""
+
+
+class PhotoError(CrackgaugeError):
+    """A photo cannot be read."""
+
+
+class ScaleError(CrackgaugeError):
+    """A scale is impossible, ambiguous or contradicted by another."""
+
+
+class DataError(CrackgaugeError):
+    """Labels, a data set or a table cannot be used."""
+
+
+class BundleError(CrackgaugeError):
+    """A model bundle is missing, damaged or too new."""
+
+
+class SettingsError(CrackgaugeError):
+    """An option or a setting is unknown or out of range."""
+
+
+class TrainingError(CrackgaugeError):
+    """A run cannot start or cannot go on."""
