@@ -1,0 +1,61 @@
+"""Pieces that several networks share."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+SIZE_STEP_PX = 32
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+def on_any_size(forward: Callable[[Network, Tensor], Tensor]) -> Callable[[Network, Tensor], Tensor]:
+    """Let a `forward` that needs multiples of 32 px take any size, by padding its input and cropping its logits.
+
+    An exported graph leaves this out, and takes multiples of 32 px only.
+    """
+
+    @wraps(forward)
+    def padded_forward(network: Network, image: Tensor) -> Tensor:
+        if torch.onnx.is_in_onnx_export():
+            return forward(network, image)
+        height, width = image.shape[-2:]
+        below, right = -height % SIZE_STEP_PX, -width % SIZE_STEP_PX
+        if network.training and len(image) == 1 and max(height, width) <= SIZE_STEP_PX:
+            right += SIZE_STEP_PX  # batch norm needs two values a channel, at the deepest level too
+        if not below and not right:
+            return forward(network, image)
+        return forward(network, functional.pad(image, (0, right, 0, below), mode="replicate"))[..., :height, :width]
+
+    return padded_forward
+
+
+def conv_norm_relu(inputs: int, outputs: int, kernel: int = 3, dilation: int = 1, bias: bool = False) -> nn.Sequential:
+    """A convolution that keeps the size, batch norm and ReLU."""
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, padding=dilation * (kernel // 2), dilation=dilation, bias=bias),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )
+
+
+def enlarge(features: Tensor, factor: int) -> Tensor:
+    """Bilinear upsampling by a whole factor, which exports without fixing the size."""
+    return features if factor == 1 else functional.interpolate(features, scale_factor=factor, mode="bilinear")
+
+
+def pool(features: Tensor) -> tuple[Tensor, Tensor]:
+    """The maximum of each 2 x 2 window, and where it lay, for `unpool`. The first in reading order wins a tie."""
+    return functional.max_pool2d(features, 2, return_indices=True)
+
+
+def unpool(features: Tensor, places: Tensor) -> Tensor:
+    """Put each value back where `pool` found its maximum, among zeros."""
+    # max_unpool2d does the same, but neither exports nor runs under strict determinism.
+    batch, channels, height, width = features.shape
+    canvas = features.new_zeros(batch, channels, 4 * height * width)
+    return canvas.scatter(2, places.flatten(2), features.flatten(2)).view(batch, channels, 2 * height, 2 * width)

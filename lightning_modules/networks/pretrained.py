@@ -1,0 +1,55 @@
+"""ImageNet backbones: where their weights come from, and how their stem takes a fourth channel."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import nn
+
+from crackgauge.errors import TrainingError
+
+RGB_CHANNELS = 3
+
+
+def timm_encoder(weights_name: str, channels: int, pretrained: bool, **kwargs: Any) -> nn.Module:
+    """A timm model such as "resnet50.a1_in1k" that takes `channels`; `kwargs` go to `timm.create_model`."""
+    import timm  # takes seconds, which the networks without a backbone are spared
+
+    create = partial(timm.create_model, weights_name, **kwargs)
+    if not pretrained:
+        return create(pretrained=False, in_chans=channels)
+    encoder = _with_weights(weights_name, partial(create, pretrained=True))
+    _widen_stem(encoder, channels)
+    return encoder
+
+
+def torchvision_model(name: str, pretrained: bool) -> nn.Module:
+    """A model that timm lacks, such as "alexnet"."""
+    from torchvision.models import get_model
+
+    if not pretrained:
+        return get_model(name, weights=None)
+    return _with_weights(name, partial(get_model, name, weights="IMAGENET1K_V1"))
+
+
+def _with_weights(weights_name: str, create: Callable[[], nn.Module]) -> nn.Module:
+    try:
+        return create()
+    except (TypeError, AssertionError):
+        raise  # a wrong argument, not a missing file
+    except Exception as error:  # the hub, urllib and safetensors share no base class
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise TrainingError(
+            f"The pretrained weights {weights_name} cannot be loaded ({reason}). Fetch them on a machine with "
+            "a network and share its cache, or pass --no-pretrained to start from random weights."
+        ) from error
+
+
+def _widen_stem(encoder: nn.Module, channels: int) -> None:
+    """Paper 2's rule: RGB weights stay as they are, and a further channel starts from their mean."""
+    stem = next(module for module in encoder.modules() if isinstance(module, nn.Conv2d))
+    rgb = stem.weight.detach()
+    further = rgb.mean(dim=1, keepdim=True).expand(-1, channels - RGB_CHANNELS, -1, -1)
+    stem.weight = nn.Parameter(torch.cat([rgb, further], dim=1))
+    stem.in_channels = channels
