@@ -1,0 +1,169 @@
+"""From the skeleton's pieces to the routes that a person would draw: no spurs, and straight on through junctions."""
+
+import heapq
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from crackgauge.geometry.regions import Regions
+from crackgauge.geometry.skeleton import skeleton_lines
+from crackgauge.geometry.strands import Groups, Strands, chains, entered_by
+
+SHORTEST_BRANCH_PX = 5.0  # a side branch must stand out of its parent by this much, and by the parent's width
+
+
+@dataclass(frozen=True)
+class Routes:
+    strands: Strands
+    points: np.ndarray
+    clear: np.ndarray  # by point: away from junctions
+    region: np.ndarray  # by route
+    closed: np.ndarray  # by route
+    meets: np.ndarray  # by end: the point of the route that it runs into, or -1
+
+
+@dataclass(frozen=True)
+class _Network:
+    lines: list[np.ndarray]
+    node_at: list[int]  # by end
+    beyond_px: list[float]  # by end: how far the crack goes on when entered there; infinite towards a loop
+
+    def arms(self) -> dict[int, list[int]]:
+        arms = defaultdict(list)
+        for end, node in enumerate(self.node_at):
+            arms[node].append(end)
+        return arms
+
+    def keep(self, numbers: list[int]) -> "_Network":
+        ends = [end for number in numbers for end in (2 * number, 2 * number + 1)]
+        lines = [self.lines[number] for number in numbers]
+        return _Network(lines, [self.node_at[end] for end in ends], [self.beyond_px[end] for end in ends])
+
+
+def find_routes(regions: Regions) -> Routes | None:
+    lines, node_at, nodes = skeleton_lines(regions)
+    radius = regions.radius(nodes).tolist()
+    network = _fuse(_prune(_Network(lines, node_at, [math.inf] * len(node_at)), radius))
+    network = _merge_junctions(network, nodes.tolist(), radius)
+    return _route(network, radius, regions) if network.lines else None
+
+
+def _rough_length(line: np.ndarray) -> float:
+    return max(len(line) - 1, abs(line.item(-1) - line.item(0)))
+
+
+def _prune(network: _Network, radius: list[float]) -> _Network:
+    """Peels from the tips inwards, shortest first, so that a crack's own tip outlasts the spurs beside it."""
+    arms, beyond = network.arms(), list(network.beyond_px)
+    tips: list[tuple[float, int, list[int]]] = []
+
+    def peel(end: int, behind_px: float, trail: list[int]) -> None:
+        trail.append(end // 2)
+        heapq.heappush(tips, (behind_px + _rough_length(network.lines[end // 2]), end ^ 1, trail))
+
+    for node, ends in arms.items():
+        if len(ends) == 1:
+            peel(ends[0], radius[node], [])
+    spurs, bears_branch = set(), set()
+    while tips:
+        length, end, trail = heapq.heappop(tips)
+        node = network.node_at[end]
+        beyond[end] = length
+        others = arms[node]
+        others.remove(end)
+        if len(others) == 1:
+            if node in bears_branch:
+                bears_branch.add(network.node_at[others[0] ^ 1])
+            if not math.isfinite(beyond[others[0] ^ 1]):
+                peel(others[0], length, trail)
+        elif others:
+            stands_out = length - radius[node] >= max(SHORTEST_BRANCH_PX, 2 * radius[node])
+            if stands_out or network.node_at[end ^ 1] in bears_branch:
+                bears_branch.add(node)
+            else:
+                spurs.update(trail)
+    measured = _Network(network.lines, network.node_at, beyond)
+    return measured.keep([number for number in range(len(network.lines)) if number not in spurs])
+
+
+def _fuse(network: _Network) -> _Network:
+    """Joins the two lines at every node that has lost its spurs."""
+    partner = [-1] * len(network.node_at)
+    for ends in network.arms().values():
+        if len(ends) == 2:
+            partner[ends[0]], partner[ends[1]] = ends[1], ends[0]
+    lines, outer_ends = [], []
+    for chain in chains(partner):
+        first, *rest = (entered_by(end, network.lines) for end in chain)
+        lines.append(np.concatenate([first, *(line[1:] for line in rest)]) if rest else first)
+        outer_ends += [chain[0], chain[-1] ^ 1]
+    return _Network(lines, [network.node_at[end] for end in outer_ends], [network.beyond_px[end] for end in outer_ends])
+
+
+def _merge_junctions(network: _Network, nodes: list[complex], radius: list[float]) -> _Network:
+    """Thinning splits a crossing into two forks whose discs overlap: makes them one node again."""
+    arms, groups, kept = network.arms(), Groups(len(nodes)), []
+    for number, line in enumerate(network.lines):
+        a, b = network.node_at[2 * number : 2 * number + 2]
+        limit = radius[a] + radius[b] + 2
+        between_junctions = len(arms[a]) > 2 and len(arms[b]) > 2
+        if between_junctions and max(_rough_length(line), abs(nodes[groups.find(a)] - nodes[groups.find(b)])) < limit:
+            groups.join(*sorted((a, b), key=lambda node: -radius[groups.find(node)]))
+        else:
+            kept.append(number)
+    return _Network(network.lines, [groups.find(node) for node in network.node_at], network.beyond_px).keep(kept)
+
+
+def _pair_arms(network: _Network, ends: list[int], radius_px: float) -> list[tuple[int, int]]:
+    """Which arms of a junction continue each other: the straightest, unless one of them soon stops."""
+    heading = {}
+    for end in ends:
+        line = entered_by(end, network.lines)
+        near, far = min(round(radius_px), (len(line) - 1) // 3), min(round(5 * radius_px) + 12, len(line) - 1)
+        chord = line.item(far) - line.item(near)
+        heading[end] = chord / (abs(chord) or 1)
+    # An arm needs only to rival the second longest: a route has two.
+    rival_px = min(sorted(network.beyond_px[end] for end in ends)[-2], 400 + 40 * radius_px)
+    options = []
+    for a, b in combinations(ends, 2):
+        straightness = -(heading[a] * heading[b].conjugate()).real
+        persistence = min(network.beyond_px[a], network.beyond_px[b], rival_px) / rival_px
+        options.append((straightness + 1.5 * persistence, straightness, a, b))
+    pairs: list[tuple[int, int]] = []
+    for _, straightness, a, b in sorted(options, reverse=True):
+        if not pairs or (straightness > 0.5 and not any(a in pair or b in pair for pair in pairs)):
+            pairs.append((a, b))
+    return pairs
+
+
+def _route(network: _Network, radius: list[float], regions: Regions) -> Routes:
+    arms, node_at = network.arms(), network.node_at
+    partner, junction_px = [-1] * len(node_at), [0] * len(node_at)
+    for node, ends in arms.items():
+        if len(ends) > 1:
+            for a, b in _pair_arms(network, ends, radius[node]):
+                partner[a], partner[b] = b, a
+        if len(ends) > 2:
+            for end in ends:
+                junction_px[end] = round(1.2 * radius[node] + 1)
+
+    routes = chains(partner)
+    entries = [end for route in routes for end in route]
+    lines = [entered_by(end, network.lines) for end in entries]
+    pieces, points = Strands([len(line) for line in lines]), np.concatenate(lines)
+    piece_ends = np.column_stack([entries, np.array(entries) ^ 1]).ravel()
+    margin = np.array(junction_px)[piece_ends]
+    clear = (pieces.before >= pieces.each_point(margin[::2])) & (pieces.after >= pieces.each_point(margin[1::2]))
+
+    by_route = Strands([len(route) for route in routes])
+    strands = Strands(np.add.reduceat(pieces.counts, by_route.first))
+    piece_nodes, through = np.array(node_at)[piece_ends], np.array(partner)[piece_ends] >= 0
+    passage = np.full(len(radius), -1)
+    passage[piece_nodes[through]] = pieces.ends[through]
+    outer = np.column_stack([2 * by_route.first, 2 * by_route.last + 1]).ravel()
+    closed = through[outer[::2]]
+    meets = np.where(through[outer], -1, passage[piece_nodes[outer]])
+    return Routes(strands, points, clear, regions.region_at(points[strands.first]), closed, meets)

@@ -1,0 +1,102 @@
+"""Thinning that visits only the crack's retreating edge, and the one-pixel lines that it leaves."""
+
+import numpy as np
+
+from crackgauge.geometry.regions import Regions
+
+_QUEUED = 3  # on the canvas, beside 0 for background and 1 for crack
+
+
+def _deletion_tables() -> np.ndarray:
+    """For both half-steps and all 256 neighbourhoods, whether the pixel goes (Guo and Hall, 1989, algorithm A1)."""
+    e, ne, n, nw, w, sw, s, se = (np.arange(256) >> np.arange(8)[:, None] & 1).astype(bool)
+    pieces = np.sum([~e & (ne | n), ~n & (nw | w), ~w & (sw | s), ~s & (se | e)], axis=0)
+    neighbours = np.minimum(
+        np.sum([e | ne, n | nw, w | sw, s | se], axis=0), np.sum([ne | n, nw | w, sw | s, se | e], axis=0)
+    )
+    removable = (pieces == 1) & (neighbours >= 2) & (neighbours <= 3)
+    return np.array([removable & ~((ne | n | ~se) & e), removable & ~((sw | s | ~nw) & w)])
+
+
+def _ring(stride: int) -> np.ndarray:
+    """Flat offsets of the eight neighbours, anticlockwise from the east."""
+    return np.array([1, 1 - stride, -stride, -1 - stride, -1, stride - 1, stride, stride + 1])
+
+
+def _neighbourhoods(flat: np.ndarray, pixels: np.ndarray, ring: np.ndarray) -> np.ndarray:
+    corner = pixels + ring.min()
+    codes = np.zeros(len(pixels), np.uint8)
+    for offset in (ring - ring.min())[::-1]:
+        codes += codes
+        codes += flat[offset:].take(corner) & 1
+    return codes
+
+
+def _thin(flat: np.ndarray, rim: np.ndarray, ring: np.ndarray) -> np.ndarray:
+    """Thins in place and returns the sorted pixels that remain. A pixel rests once both half-steps have spared it."""
+    tables = _deletion_tables()
+    flat[rim] = _QUEUED
+    fresh, spared_once, rested = rim, rim[:0], []
+    while len(fresh) or len(spared_once):
+        queue = np.concatenate([fresh, spared_once])
+        goes = tables[len(rested) % 2].take(_neighbourhoods(flat, queue, ring))
+        gone = queue[goes]
+        flat[gone] = 0
+        rested.append(spared_once[~goes[len(fresh) :]])
+        flat[rested[-1]] = 1
+        spared_once = fresh[~goes[: len(fresh)]]
+        flat[spared_once] = 1
+        woken = []
+        for offset in ring:
+            beside = gone + offset
+            woken.append(beside[flat.take(beside) == 1])
+            flat[woken[-1]] = _QUEUED
+        fresh = np.concatenate(woken)
+        spared_once = spared_once[flat.take(spared_once) == 1]
+        flat[spared_once] = _QUEUED
+    pixels = np.concatenate(rested)
+    pixels = np.sort(pixels[flat.take(pixels) == 1])
+    return pixels[np.diff(pixels, prepend=-1) > 0]
+
+
+def skeleton_lines(regions: Regions) -> tuple[list[np.ndarray], list[int], np.ndarray]:
+    """The skeleton's unbranched lines, the node at each of their ends, and the nodes' points."""
+    flat, ring = regions.canvas.flatten(), _ring(regions.width + 2)
+    pixels = _thin(flat, regions.rim, ring)
+    linked = np.unpackbits(_neighbourhoods(flat, pixels, ring)[:, None], axis=1, bitorder="little").view(bool)
+    # A diagonal link beside a straight one would make a triangle of every corner.
+    linked[:, 1::2] &= ~(linked[:, ::2] | linked[:, [2, 4, 6, 0]])
+    source, direction = np.nonzero(linked)
+    target = np.searchsorted(pixels, pixels[source] + ring[direction])
+    paths = _walk(source, target, len(pixels))
+    points = regions.points(pixels)
+    nodes, node_at = np.unique([end for path in paths for end in (path[0], path[-1])], return_inverse=True)
+    return [points[path] for path in paths], node_at.tolist(), points[nodes.astype(int)]
+
+
+def _walk(source: np.ndarray, target: np.ndarray, count: int) -> list[list[int]]:
+    """Follows the links from each tip or junction to the next, then round the rings that have neither."""
+    plain = np.bincount(source, minlength=count) == 2
+    # The way on from a plain pixel is the sum of its two neighbours less the one we came from.
+    neighbour_sum = np.bincount(source, target, count).astype(int).tolist()
+    unvisited = bytearray(plain.tobytes())
+
+    def follow(previous: int, pixel: int) -> list[int]:
+        path = [previous, pixel]
+        while unvisited[pixel]:
+            unvisited[pixel] = False
+            previous, pixel = pixel, neighbour_sum[pixel] - previous
+            path.append(pixel)
+        return path
+
+    starts = ~plain[source] & (plain[target] | (source < target))
+    paths = [
+        follow(node, pixel)
+        for node, pixel in zip(source[starts].tolist(), target[starts].tolist(), strict=True)
+        if unvisited[pixel] or not plain[pixel]
+    ]
+    pixel = 0
+    while (pixel := unvisited.find(1, pixel)) >= 0:
+        unvisited[pixel] = False
+        paths.append(follow(pixel, int(target[np.searchsorted(source, pixel)])))
+    return paths
