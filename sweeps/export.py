@@ -1,0 +1,57 @@
+"""A fitted regressor as ONNX, so that a bundle holds no pickle and measuring needs no scikit-learn."""
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+from xgboost import XGBRegressor
+
+from crackgauge.errors import SettingsError
+from crackgauge.sweeps.regressors import WidthRegressor
+
+OPSET = 15  # the newest that onnxmltools writes
+
+
+def regressor_to_onnx(estimator: WidthRegressor, feature_count: int) -> bytes:
+    """A model from "rows", float32 (N, feature_count), to "widths", float32 (N, 1), with the scaling inside."""
+    if feature_count != len(estimator.row_mean_):
+        raise SettingsError(f"This regressor was fitted on rows of {len(estimator.row_mean_)}, not {feature_count}.")
+    model = onnx.compose.add_prefix(_convert(estimator, feature_count), "model/")
+    inner = model.graph
+    constants = {
+        "row_mean": estimator.row_mean_,
+        "row_scale": estimator.row_scale_,
+        "width_scale": estimator.width_scale_,
+        "width_mean": estimator.width_mean_,
+    }
+    graph = helper.make_graph(
+        [
+            helper.make_node("Sub", ["rows", "row_mean"], ["centred"]),
+            helper.make_node("Div", ["centred", "row_scale"], [inner.input[0].name]),
+            *inner.node,
+            helper.make_node("Mul", [inner.output[0].name, "width_scale"], ["offsets"]),
+            helper.make_node("Add", ["offsets", "width_mean"], ["signed"]),
+            helper.make_node("Relu", ["signed"], ["widths"]),
+        ],
+        "width_regressor",
+        [helper.make_tensor_value_info("rows", TensorProto.FLOAT, ["N", feature_count])],
+        [helper.make_tensor_value_info("widths", TensorProto.FLOAT, ["N", 1])],
+        [
+            *inner.initializer,
+            *(numpy_helper.from_array(np.asarray(value, np.float32), name) for name, value in constants.items()),
+        ],
+    )
+    opsets = [helper.make_opsetid("", OPSET), *(opset for opset in model.opset_import if opset.domain)]
+    return helper.make_model_gen_version(graph, opset_imports=opsets).SerializeToString()
+
+
+def _convert(estimator: WidthRegressor, feature_count: int) -> onnx.ModelProto:
+    # The converters are slow to import, and a sweep's workers never need them.
+    if isinstance(estimator.model_, XGBRegressor):
+        from onnxmltools import convert_xgboost
+        from onnxmltools.convert.common.data_types import FloatTensorType
+
+        rows = [("rows", FloatTensorType([None, feature_count]))]
+        return convert_xgboost(estimator.model_, initial_types=rows, target_opset=OPSET)
+    from skl2onnx import to_onnx
+
+    return to_onnx(estimator.model_, np.zeros((1, feature_count), np.float32), target_opset=OPSET)

@@ -1,0 +1,97 @@
+"""The regressors on real brightness profiles, with an error that the choice of settings has not seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from crackgauge.errors import DataError
+from crackgauge.labels.width_profiles import WidthProfile
+from crackgauge.sweeps.grids import Grid
+from crackgauge.sweeps.regressors import fit_regressor, regression_scores
+from crackgauge.sweeps.search import SweepResult, run_sweep
+from crackgauge.sweeps.shared_fits import grouped_folds
+from crackgauge.sweeps.tracking import MlflowParent
+
+REACH_PX = 8  # from the crack's middle; the widest crack of the set is 9 px across
+
+
+@dataclass(frozen=True, eq=False)
+class ProfileSweep:
+    """The sweep on all profiles, and each profile's width from a model chosen and fitted without its run."""
+
+    sweep: SweepResult
+    truth_mm: np.ndarray
+    predicted_mm: np.ndarray
+
+    @property
+    def scores(self) -> dict[str, float]:
+        return regression_scores(self.truth_mm, self.predicted_mm)
+
+
+def profile_features(profiles: Sequence[WidthProfile]) -> np.ndarray:
+    """A row for each profile: the darkness 0 to 8 px from the crack's middle, then its running sum.
+
+    Darkness is the share of the surface's brightness that is missing, averaged over both sides, so a row depends on
+    neither the exposure nor the direction of the profile. Blur keeps the sum, which trees cannot form themselves.
+    """
+    darkness = np.reshape([_darkness_from_middle(profile) for profile in profiles], (-1, REACH_PX + 1))
+    return np.hstack([darkness, darkness.cumsum(axis=1)[:, 1:]]).astype(np.float32)
+
+
+def _darkness_from_middle(profile: WidthProfile) -> np.ndarray:
+    grey = profile.grey_values
+    if len(grey) <= 2 * REACH_PX or (surface := np.median(grey)) <= 0:
+        raise DataError(f"Profile {profile.name} needs over {2 * REACH_PX} values, most of them on a lit surface.")
+    darkness = 1 - grey / surface
+    positions = np.arange(len(grey)) - (len(grey) - 1) / 2
+    central = np.abs(positions) <= REACH_PX
+    dip = np.maximum(darkness[central] - darkness[central].max() / 2, 0)
+    middle = np.average(positions[central], weights=dip) if dip.any() else 0.0
+    sides = middle + np.outer([-1, 1], np.arange(REACH_PX + 1))
+    return np.interp(sides, positions, darkness).mean(axis=0)
+
+
+def sweep_profiles(
+    profiles: Sequence[WidthProfile],
+    regressor: str,
+    *,
+    grid: Grid,
+    storage: str | Path,
+    seed: int,
+    workers: int = 1,
+    mlflow_parent: MlflowParent | None = None,
+) -> ProfileSweep:
+    """Sweep on all profiles, then score the whole procedure by nested cross-validation over their runs.
+
+    A regressor predicts pixels, so it serves any scale; every error is in millimetres. Each outer fold has a study of
+    its own, but only the sweep on all profiles is mirrored in MLflow.
+    """
+    rows = profile_features(profiles)
+    runs = np.array([profile.run for profile in profiles])
+    mm_per_px = np.array([profile.mm_per_px for profile in profiles])
+    widths_mm = np.array([profile.width_mm for profile in profiles])
+    widths_px = widths_mm / mm_per_px
+
+    def sweep(name: str, chosen: np.ndarray, parent: MlflowParent | None = None) -> SweepResult:
+        return run_sweep(
+            name,
+            regressor,
+            rows[chosen],
+            widths_px[chosen],
+            runs[chosen],
+            grid=grid,
+            storage=storage,
+            seed=seed,
+            workers=workers,
+            mm_per_unit=mm_per_px[chosen],
+            mlflow_parent=parent,
+        )
+
+    on_all = sweep("width-profiles", np.arange(len(rows)), mlflow_parent)
+    predicted_px = np.empty(len(rows))
+    for number, (train, test) in enumerate(grouped_folds(runs, seed), start=1):
+        params = sweep(f"width-profiles-fold{number}", train).best_params
+        predicted_px[test] = fit_regressor(regressor, params, rows[train], widths_px[train], seed).predict(rows[test])
+    return ProfileSweep(on_all, widths_mm, predicted_px * mm_per_px)

@@ -1,0 +1,108 @@
+"""Paper 1's five regressors, from a row of pixels to a width."""
+
+import warnings
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn import metrics
+from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.neural_network import MLPRegressor
+from sklearn.svm import SVR
+from threadpoolctl import ThreadpoolController
+from xgboost import XGBRegressor
+
+from crackgauge.errors import DataError, SettingsError
+from crackgauge.sweeps.grids import Params
+
+_MODELS: dict[str, Callable[[], BaseEstimator]] = {
+    "rf": RandomForestRegressor,
+    # L-BFGS suits a few hundred rows; scikit-learn's Adam would also swallow Ctrl-C and return a half-trained network.
+    "nn": partial(MLPRegressor, solver="lbfgs", max_iter=100),
+    "svr": SVR,
+    "gbr": GradientBoostingRegressor,
+    "xgbr": partial(XGBRegressor, n_jobs=1),
+}
+REGRESSORS = tuple(_MODELS)
+
+_thread_pools = cache(ThreadpoolController)
+
+
+class WidthRegressor(RegressorMixin, BaseEstimator):
+    """A model with the scaling that it needs, which never predicts a negative width.
+
+    All columns share one scale: they have one unit, and a scale each would blow up the rarely set ends of a row.
+    """
+
+    def __init__(self, model: BaseEstimator) -> None:
+        self.model = model
+
+    def fit(self, features: np.ndarray, targets: np.ndarray) -> Self:
+        self.row_mean_, self.row_scale_ = np.zeros(features.shape[1], np.float32), np.float32(1)
+        self.width_mean_, self.width_scale_ = 0.0, 1.0
+        if isinstance(self.model, MLPRegressor | SVR):
+            self.row_mean_ = features.mean(axis=0, dtype=float).astype(np.float32)
+            self.row_scale_ = np.float32(np.sqrt(features.var(axis=0, dtype=float).mean()) or 1)
+            self.width_mean_, self.width_scale_ = float(targets.mean()), float(targets.std() or 1)
+        # One thread is the fastest at this size, and gives the same sums on any number of cores.
+        with _thread_pools().limit(limits=1), warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)  # the cap on iterations is deliberate
+            self.model_ = clone(self.model).fit(self.scaled(features), (targets - self.width_mean_) / self.width_scale_)
+        return self
+
+    def predict(self, features: np.ndarray) -> np.ndarray:
+        return self.as_widths(self.model_.predict(self.scaled(features)))
+
+    def scaled(self, features: np.ndarray) -> np.ndarray:
+        """The model's input for these rows."""
+        return (np.asarray(features, np.float32) - self.row_mean_) / self.row_scale_
+
+    def as_widths(self, outputs: np.ndarray) -> np.ndarray:
+        """The widths for these outputs of the model."""
+        return np.maximum(outputs.astype(float) * self.width_scale_ + self.width_mean_, 0)
+
+
+def build_regressor(regressor: str, params: Params, seed: int) -> WidthRegressor:
+    """An unfitted, seeded estimator. `params` are the library's own, but layer sizes are written as "32x16"."""
+    if regressor not in _MODELS:
+        raise SettingsError(f"Unknown regressor {regressor!r}: choose from {', '.join(REGRESSORS)}.")
+    model = _MODELS[regressor]()
+    known = model.get_params()
+    if unknown := sorted(params.keys() - known.keys()):
+        raise SettingsError(f"{regressor} has no setting {', '.join(unknown)}: choose from {', '.join(known)}.")
+    settings: dict[str, object] = {"random_state": seed, **params} if "random_state" in known else {**params}
+    if "hidden_layer_sizes" in params:
+        sizes = str(params["hidden_layer_sizes"]).lower().split("x")
+        if not all(size.strip().isdecimal() for size in sizes):
+            raise SettingsError(f"Write hidden_layer_sizes as '16' or '32x16', not {params['hidden_layer_sizes']!r}.")
+        settings["hidden_layer_sizes"] = tuple(map(int, sizes))
+    return WidthRegressor(model.set_params(**settings))
+
+
+def checked_rows(features: ArrayLike, targets: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Rows as float32 (N, F), which is what an exported regressor sees, and their widths (N,)."""
+    rows, widths = np.ascontiguousarray(features, np.float32), np.asarray(targets, float)
+    if rows.ndim != 2 or not rows.size or widths.shape != rows.shape[:1]:
+        raise DataError(f"Give one width for each row: the rows have shape {rows.shape} and the widths {widths.shape}.")
+    if (bad := np.flatnonzero(~(np.isfinite(rows).all(axis=1) & np.isfinite(widths) & (widths >= 0)))).size:
+        raise DataError(f"Row {bad[0]} has a missing value or a negative width: correct it or leave it out.")
+    return rows, widths
+
+
+def fit_regressor(regressor: str, params: Params, features: ArrayLike, targets: ArrayLike, seed: int) -> WidthRegressor:
+    """Fit one point of a grid on all the rows given."""
+    return build_regressor(regressor, params, seed).fit(*checked_rows(features, targets))
+
+
+def regression_scores(truth: ArrayLike, predicted: ArrayLike) -> dict[str, float]:
+    """The four scores of paper 1's Table 5, in the unit of the widths."""
+    return {
+        "rmse": float(metrics.root_mean_squared_error(truth, predicted)),
+        "mae": float(metrics.mean_absolute_error(truth, predicted)),
+        "r2": float(metrics.r2_score(truth, predicted)),
+        "max_error": float(metrics.max_error(truth, predicted)),
+    }
