@@ -1,0 +1,152 @@
+"""The options for scale and grading that commands share. Lengths arrive in millimetres."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from crackgauge.errors import ScaleError
+
+if TYPE_CHECKING:
+    from crackgauge.scale import ScaleRequest
+
+_SCALE, _GRADING = "Scale", "Grading"
+
+
+@contextmanager
+def _as_usage_error() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def _length_mm(text: str) -> float:
+    from crackgauge.scale.units import parse_length_mm
+
+    with _as_usage_error():
+        return parse_length_mm(text)
+
+
+def _mm_per_px(text: str) -> float:
+    from crackgauge.scale.units import parse_length_mm
+
+    with _as_usage_error():
+        return parse_length_mm(text.casefold().removesuffix("/px"), default_unit="mm")
+
+
+def _share(text: str) -> float:
+    from crackgauge.scale.units import parse_typed_number
+
+    with _as_usage_error():
+        percent = parse_typed_number(text.strip().removesuffix("%"))
+        if percent and "%" not in text:
+            raise ValueError(f"{text!r} may be a share or a percentage: write it like 2%")
+        return percent / 100
+
+
+def _length_option(flag: str, help_text: str) -> typer.models.OptionInfo:
+    return typer.Option(flag, parser=_length_mm, metavar="LENGTH", help=help_text, rich_help_panel=_SCALE)
+
+
+MmPerPx = Annotated[
+    float | None,
+    typer.Option(
+        "--mm-per-px",
+        parser=_mm_per_px,
+        metavar="X",
+        help="Millimetres on the surface per pixel.",
+        rich_help_panel=_SCALE,
+    ),
+]
+Points = Annotated[
+    str | None,
+    typer.Option("--points", metavar="X1,Y1,X2,Y2", help="Two pixels, --known-distance apart.", rich_help_panel=_SCALE),
+]
+KnownDistance = Annotated[float | None, _length_option("--known-distance", "Between the --points, like 100mm or 4in.")]
+Distance = Annotated[
+    float | None, _length_option("--distance", "From the lens to the surface, like 1.2m. Uses the EXIF focal length.")
+]
+SensorWidth = Annotated[
+    float | None, _length_option("--sensor-width", "The sensor's long side, like 23.5mm, if EXIF does not tell it.")
+]
+ScaleTable = Annotated[
+    Path | None,
+    typer.Option("--scale-table", metavar="CSV", help="A row a photo: file, and its scale.", rich_help_panel=_SCALE),
+]
+SameForAll = Annotated[
+    bool,
+    typer.Option("--same-for-all", help="The one scale given holds for differing cameras too.", rich_help_panel=_SCALE),
+]
+SearchMarker = Annotated[
+    bool, typer.Option("--marker/--no-marker", help="Look for the card of `crackgauge marker`.", rich_help_panel=_SCALE)
+]
+MarkerRuler = Annotated[
+    float | None, _length_option("--marker-ruler", "The printed ruler's real length, if the print is off size.")
+]
+ScaleErrorShare = Annotated[
+    float | None,
+    typer.Option(
+        "--scale-error",
+        parser=_share,
+        metavar="PERCENT",
+        help="The scale's standard deviation, like 2%. A typed scale's default is 1%.",
+        rich_help_panel=_SCALE,
+    ),
+]
+SchemeName = Annotated[
+    str | None,
+    typer.Option(
+        "--scheme",
+        metavar="NAME",
+        help="aashto-reinforced (default), aashto-prestressed, vicroads, or a code with its exposure, "
+        "like eurocode2-xc3 or aci224-humid.",
+        rich_help_panel=_GRADING,
+    ),
+]
+Limits = Annotated[
+    str | None,
+    typer.Option(
+        "--limits", metavar="WIDTHS", help="Your own limits, like 0.1,0.3mm or 0.012in.", rich_help_panel=_GRADING
+    ),
+]
+
+
+def scale_request(
+    *,
+    mm_per_px: float | None = None,
+    points: str | None = None,
+    known_distance: float | None = None,
+    distance: float | None = None,
+    sensor_width: float | None = None,
+    scale_table: Path | None = None,
+    same_for_all: bool = False,
+    search_marker: bool = True,
+    marker_ruler: float | None = None,
+    scale_error: float | None = None,
+) -> "ScaleRequest":
+    """The request that the options above make."""
+    from crackgauge.scale import ScaleRequest
+
+    return ScaleRequest(
+        mm_per_px=mm_per_px,
+        points=None if points is None else _four_numbers(points),
+        known_distance_mm=known_distance,
+        distance_mm=distance,
+        sensor_width_mm=sensor_width,
+        table=scale_table,
+        same_for_all=same_for_all,
+        search_marker=search_marker,
+        marker_ruler_mm=marker_ruler,
+        relative_error=scale_error,
+    )
+
+
+def _four_numbers(text: str) -> tuple[float, float, float, float]:
+    try:
+        x1, y1, x2, y2 = map(float, text.translate(str.maketrans(",;:()[]", " " * 7)).split())
+    except ValueError:
+        raise ScaleError(f"--points takes four numbers, like 120,80,1620,95, not {text!r}.") from None
+    return x1, y1, x2, y2

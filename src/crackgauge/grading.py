@@ -1,0 +1,162 @@
+"""Width limits from codes of practice, a crack's grade under them, and a photo's verdict."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from crackgauge.errors import SettingsError
+from crackgauge.scale.units import parse_length_mm, split_unit
+
+DEFAULT_SCHEME = "aashto-reinforced"
+
+
+@dataclass(frozen=True)
+class Limit:
+    width_mm: float
+    # Codes differ on which side a width exactly at the limit falls.
+    reached_at_equal: bool = False
+
+    def is_reached_by(self, width_mm: float) -> bool:
+        if math.isclose(width_mm, self.width_mm, rel_tol=1e-9):
+            return self.reached_at_equal
+        return width_mm > self.width_mm
+
+
+@dataclass(frozen=True)
+class Grade:
+    """`rank` counts the limits reached, so 0 is best. `borderline`: the width's interval spans a limit."""
+
+    label: str
+    rank: int
+    borderline: bool
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """Rising limits, and one label more than there are limits."""
+
+    name: str
+    title: str
+    limits: tuple[Limit, ...]
+    labels: tuple[str, ...]
+    note: str = ""
+
+    @property
+    def lowest_limit_mm(self) -> float:
+        return self.limits[0].width_mm
+
+    def grade(self, width_mm: float, low_mm: float, high_mm: float) -> Grade:
+        """Grade a width whose interval runs from `low_mm` to `high_mm`."""
+        rank = self._rank(width_mm)
+        return Grade(self.labels[rank], rank, self._rank(low_mm) != self._rank(high_mm))
+
+    def _rank(self, width_mm: float) -> int:
+        if math.isnan(width_mm):
+            raise ValueError("A width that is not a number has no grade.")
+        return sum(limit.is_reached_by(width_mm) for limit in self.limits)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What one photo shows. `rank` is its worst crack's, and None unless the status is 'graded'."""
+
+    status: Literal["graded", "no_cracks", "not_assessable", "no_scale"]
+    label: str
+    reason: str
+    rank: int | None = None
+    borderline: bool = False
+
+
+def assess(scheme: Scheme, grades: Iterable[Grade], smallest_width_mm: float | None) -> Verdict:
+    """Judge a photo by its cracks' grades and the smallest width that it could show (None without a scale)."""
+    if smallest_width_mm is None:
+        return Verdict("no_scale", "not graded", "The photo has no scale, so its widths are in pixels.")
+    worst = max(grades, key=lambda grade: (grade.rank, grade.borderline), default=None)
+    shows = f"The smallest width that this photo could show is {smallest_width_mm:.3g} mm"
+    # An unseen crack matters only if it could reach a limit that the cracks found do not.
+    unreached = scheme.limits[worst.rank if worst else 0 :]
+    if unreached and not smallest_width_mm <= unreached[0].width_mm:
+        reason = f"{shows}, above the limit of {unreached[0].width_mm:.3g} mm. Take it closer or sharper."
+        if worst is None or worst.rank == 0:
+            return Verdict("not_assessable", "not assessable", reason)
+        return Verdict("graded", worst.label, reason, worst.rank, borderline=True)
+    if worst is None:
+        return Verdict("no_cracks", "no cracks found", f"{shows}.")
+    return Verdict("graded", worst.label, "The grade of the worst crack.", worst.rank, worst.borderline)
+
+
+def _aashto(name: str, title: str, fair_from: str, poor_above: str) -> Scheme:
+    limits = (Limit(parse_length_mm(fair_from), reached_at_equal=True), Limit(parse_length_mm(poor_above)))
+    note = "Condition states by width alone: AASHTO also grades by spacing, and CS4 is an engineer's call."
+    return Scheme(name, f"AASHTO element inspection, {title}", limits, ("CS1", "CS2", "CS3"), note)
+
+
+def _design_limit(name: str, title: str, limit_mm: float) -> Scheme:
+    labels = (f"within the {limit_mm:g} mm design limit", f"above the {limit_mm:g} mm design limit")
+    return Scheme(name, title, (Limit(limit_mm),), labels, "A design limit, not a rating of condition.")
+
+
+_EUROCODE_LIMITS_MM = {"X0": 0.4, "XC1": 0.4} | dict.fromkeys(
+    ("XC2", "XC3", "XC4", "XD1", "XD2", "XD3", "XS1", "XS2", "XS3"), 0.3
+)
+_ACI_LIMITS_MM = {"dry": 0.41, "humid": 0.30, "de-icing": 0.18, "seawater": 0.15, "water-retaining": 0.10}
+SCHEMES = {
+    scheme.name: scheme
+    for scheme in (
+        _aashto("aashto-reinforced", "reinforced concrete (defect 1130)", "0.012in", "0.05in"),
+        _aashto("aashto-prestressed", "prestressed concrete (defect 1110)", "0.004in", "0.009in"),
+        *(
+            _design_limit(f"eurocode2-{exposure.lower()}", f"Eurocode 2, reinforced, exposure {exposure}", limit_mm)
+            for exposure, limit_mm in _EUROCODE_LIMITS_MM.items()
+        ),
+        *(
+            _design_limit(f"aci224-{exposure}", f"ACI 224R, {exposure}", limit_mm)
+            for exposure, limit_mm in _ACI_LIMITS_MM.items()
+        ),
+        Scheme("vicroads", "VicRoads", (Limit(0.3),), ("up to 0.3 mm", "monitor")),
+    )
+}
+
+
+def find_scheme(name: str | None = None, limits: str | Sequence[float] | None = None) -> Scheme:
+    """A scheme by name, or one from the user's limits: typed with a unit ('0.1, 0.3 mm') or numbers in mm."""
+    if limits is not None:
+        if name is not None:
+            raise SettingsError("Give either a scheme (--scheme) or your own limits (--limits), not both.")
+        return _own_scheme(_split_limits(limits) if isinstance(limits, str) else [f"{mm} mm" for mm in limits])
+    wanted = _plain(DEFAULT_SCHEME if name is None else name)
+    for scheme in SCHEMES.values():
+        if _plain(scheme.name) == wanted:
+            return scheme
+    if wanted and (family := [known for known in SCHEMES if _plain(known).startswith(wanted)]):
+        raise SettingsError(f"The scheme {name!r} is incomplete. Choose one of: {', '.join(family)}.")
+    raise SettingsError(f"There is no scheme {name!r}. Give your own --limits, or choose one of: {', '.join(SCHEMES)}.")
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold()).replace("aci224r", "aci224")
+
+
+def _split_limits(text: str) -> list[str]:
+    if "." not in text:
+        text = re.sub(r"(?<!\d)0,(?=\d)", "0.", text)
+        if unclear := re.search(r"(?<![\d.])\d+,\d+", text):
+            raise SettingsError(
+                f"--limits: {unclear[0]!r} may be one limit or two. Use a decimal point, or a space after the comma."
+            )
+    return [part.strip() for part in re.split(r"[,;]|\s(?=[\d.])", text) if part.strip()]
+
+
+def _own_scheme(typed: list[str]) -> Scheme:
+    if not typed:
+        raise SettingsError("--limits is empty. Write it like '0.1, 0.3 mm' or '0.012in'.")
+    last_unit = split_unit(typed[-1])[1]
+    try:
+        by_width = {parse_length_mm(text, last_unit): split_unit(text) for text in typed}
+    except ValueError as error:
+        raise SettingsError(f"--limits: {error}.") from None
+    names = [f"{figure} {unit or last_unit}" for _, (figure, unit) in sorted(by_width.items())]
+    labels = (f"up to {names[0]}", *(f"above {name}" for name in names))
+    return Scheme("own", f"Own limits: {', '.join(names)}", tuple(map(Limit, sorted(by_width))), labels)

@@ -1,0 +1,120 @@
+"""Finding printed cards in a photo: their tags in a reduced copy, then their corners at full size."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from crackgauge.scale import card as layout
+from crackgauge.scale.card import Card
+
+SEARCH_PIXELS = 1_200_000
+MIN_SQUARE_PX = 4
+MIN_CORNERS = 32
+MIN_CONTRAST = 15
+# Larger squares are reduced to about this size: it costs no accuracy that a printer has, and evens out blur.
+WORKING_SQUARE_PX = 48
+_QUADRANTS = 0.3 * layout.rectangle(-1, -1, 1, 1)
+_UNTIL_SETTLED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 0.005)
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A card's visible corners, in its own squares and in the photo, and the outline of all that is printed."""
+
+    card: Card
+    corners_squares: np.ndarray
+    corners_px: np.ndarray
+    outline_px: np.ndarray
+
+
+def find_cards(rgb: np.ndarray) -> list[Sighting]:
+    """Every card in view, the one with most pixels first."""
+    sightings = [found for card, tag_px in _find_tags(rgb) if (found := _read_board(rgb, card, tag_px))]
+    return sorted(sightings, key=lambda found: -cv2.contourArea(found.outline_px.astype(np.float32)))
+
+
+def _find_tags(rgb: np.ndarray) -> list[tuple[Card, np.ndarray]]:
+    height, width = rgb.shape[:2]
+    if min(height, width) < 2 * layout.BOARD_REACH * MIN_SQUARE_PX:
+        return []
+    factor = min(1.0, (SEARCH_PIXELS / (height * width)) ** 0.5)
+    # Linear sampling reads a fraction of the pixels; the tag's squares are far too large to alias.
+    reduced = cv2.resize(rgb, None, fx=factor, fy=factor, interpolation=cv2.INTER_LINEAR)
+    grey = cv2.GaussianBlur(cv2.cvtColor(reduced, cv2.COLOR_RGB2GRAY), (3, 3), 0.6)
+
+    settings = cv2.aruco.DetectorParameters()
+    # One threshold, above most of concrete's texture: tracing that texture is what takes time.
+    settings.adaptiveThreshWinSizeMin = settings.adaptiveThreshWinSizeMax = 21
+    settings.adaptiveThreshConstant = 14
+    settings.minMarkerPerimeterRate = 44 / max(grey.shape)
+    settings.polygonalApproxAccuracyRate = 0.05
+    settings.minMarkerDistanceRate = 0.05
+    corners, tags, _ = cv2.aruco.ArucoDetector(layout.TAG_DICTIONARY, settings).detectMarkers(grey)
+    return [
+        (layout.CARDS_BY_TAG[tag], (quad.reshape(4, 2) + 0.5) / factor - 0.5)
+        for quad, tag in zip(corners, [] if tags is None else tags.ravel().tolist(), strict=True)
+        if tag in layout.CARDS_BY_TAG
+    ]
+
+
+def _read_board(rgb: np.ndarray, card: Card, tag_px: np.ndarray) -> Sighting | None:
+    square_px = np.linalg.norm(tag_px - np.roll(tag_px, 1, axis=0), axis=1).min() / (2 * layout.TAG_REACH)
+    reach_px = 1.5 * np.ptp(tag_px, axis=0).max()
+    left, top = np.maximum(tag_px.mean(axis=0) - reach_px, 0).astype(int)
+    right, bottom = (tag_px.mean(axis=0) + reach_px).astype(int)
+    grey = cv2.cvtColor(np.ascontiguousarray(rgb[top:bottom, left:right]), cv2.COLOR_RGB2GRAY)
+    step = max(1, int(square_px // WORKING_SQUARE_PX))
+    if step > 1:
+        grey = cv2.resize(grey, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA)
+    offset = np.array([left, top]) + (step - 1) / 2
+    square_px /= step
+    if square_px < MIN_SQUARE_PX:
+        return None
+    grey = cv2.GaussianBlur(grey.astype(np.float32), (0, 0), max(0.7, square_px / 30))
+
+    tag_squares = layout.TAG_REACH * layout.rectangle(-1, -1, 1, 1)
+    to_crop = cv2.findHomography(tag_squares, _snap(grey, (tag_px - offset) / step, square_px))[0]
+    # The tag alone places the corners roughly; each round's corners place the next round's better.
+    for _ in range(3):
+        if to_crop is None:
+            return None
+        squares, corners = _find_corners(grey, to_crop, square_px)
+        if len(squares) < MIN_CORNERS // 2:
+            return None
+        to_crop, agree = cv2.findHomography(squares, corners, cv2.RANSAC, 0.15 * square_px)
+    if to_crop is None or agree.sum() < MIN_CORNERS:
+        return None
+    kept = agree.ravel() > 0
+    # Half a square more takes in the cutting line and the shadow of the card's edge.
+    outline = _apply(to_crop, layout.rectangle(*layout.OUTLINE) + layout.rectangle(-0.5, -0.5, 0.5, 0.5))
+    return Sighting(card, squares[kept], corners[kept] * step + offset, outline * step + offset)
+
+
+def _find_corners(grey: np.ndarray, to_crop: np.ndarray, square_px: float) -> tuple[np.ndarray, np.ndarray]:
+    """The corners around which the photo really shows two dark and two light squares."""
+    squares = layout.board_corners()
+    expected = _apply(to_crop, squares)
+    inside = ((expected > 0.6 * square_px) & (expected < np.array(grey.shape[::-1]) - 1 - 0.6 * square_px)).all(axis=1)
+    if not inside.any():
+        return squares[inside], expected[inside]
+    squares, expected = squares[inside], expected[inside]
+    corners = _snap(grey, expected, square_px)
+
+    around = _apply(to_crop, squares[:, None] + _QUADRANTS) + (corners - expected)[:, None]
+    shades = cv2.remap(grey, around.astype(np.float32), None, cv2.INTER_LINEAR)
+    is_dark = layout.is_dark_on_board(squares[:, None] + _QUADRANTS)
+    contrast = shades[~is_dark].reshape(-1, 2).min(axis=1) - shades[is_dark].reshape(-1, 2).max(axis=1)
+    # Unequal squares of one colour mean a finger, tape or a shadow's edge, which would pull the corner aside.
+    clean = (contrast > MIN_CONTRAST) & (contrast > 0.7 * np.ptp(shades, axis=1))
+    return squares[clean], corners[clean]
+
+
+def _snap(grey: np.ndarray, points: np.ndarray, square_px: float) -> np.ndarray:
+    reach = max(2, round(0.45 * square_px))
+    start = np.clip(points, 0, np.array(grey.shape[::-1]) - 1).astype(np.float32)
+    return cv2.cornerSubPix(grey, start, (reach, reach), (-1, -1), _UNTIL_SETTLED).reshape(-1, 2).astype(np.float64)
+
+
+def _apply(homography: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return cv2.perspectiveTransform(points.reshape(1, -1, 2), homography).reshape(points.shape)

@@ -1,0 +1,160 @@
+"""The scale that printed cards give: perspective and lens fitted to their corners, with the fit's error.
+
+Corners are found to a small part of a pixel, so the error is mostly what no corner reveals: a card that is a little
+curled or lifted. Those shapes enter the fit as correlated noise, and its covariance carries them over the photo.
+"""
+
+import math
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+
+from crackgauge.errors import ScaleError
+from crackgauge.photos.camera import Camera
+from crackgauge.scale.card import BOARD_REACH
+from crackgauge.scale.card_search import Sighting, find_cards
+from crackgauge.scale.model import Scale
+from crackgauge.scale.optics import likely_focal_length_px
+from crackgauge.scale.projection import Projection, centred, half_diagonal_px
+from crackgauge.scale.statements import LENS_DISTORTION
+
+# Standard deviations.
+PRINT_ERROR = 0.003  # of the size, after a check with a ruler
+PRINT_STRETCH = 0.001  # of one side against the other
+PRINT_JITTER_MM = 0.01
+CARD_LIFT_MM = 0.5
+CARD_TILT_RAD = math.radians(0.3)
+CARD_CURL = 0.003  # the height of its edge over half its width
+LINE_OF_SIGHT_ERROR = 0.15
+DISTORTION_ERRORS = np.array([LENS_DISTORTION, LENS_DISTORTION / 3])
+
+SUPPORTED_BOARD_WIDTHS = 1.25
+PRINT_SIZE_LIMITS = (0.65, 1.5)
+# The rise in chi-squared that a further card may bring; about 5 is usual on one plane.
+MAX_DISAGREEMENT = 80
+
+
+def marker_scale(rgb: np.ndarray, camera: Camera, ruler_mm: float | None = None) -> Scale | None:
+    """None if no card is in view. `ruler_mm` is the printed ruler's real length, if the print is off size."""
+    sightings = find_cards(rgb)
+    if not sightings:
+        return None
+    cards = [_FlatCard(sighting, ruler_mm, camera) for sighting in sightings]
+    projection, deviations, misfit = _fit(cards, camera)
+    if len(cards) > 1:
+        alone = sum(_fit([card], camera)[2] for card in cards)
+        if not misfit - alone <= MAX_DISAGREEMENT * (len(cards) - 1):
+            raise ScaleError(
+                f"The markers {' and '.join(card.place for card in cards)} disagree: they are not on one plane, or "
+                "not printed alike. Photograph each surface with its own marker, or pass --no-marker and another scale."
+            )
+    corrected = f", ruler measured as {ruler_mm:g} mm" if ruler_mm else ""
+    return Scale(
+        source="marker",
+        description=("printed marker" if len(cards) == 1 else f"{len(cards)} printed markers") + corrected,
+        mm_per_px=math.sqrt(abs(np.linalg.det(projection.jacobians(cards[0].centre_px)[0]))),
+        projection=projection,
+        base_error=PRINT_ERROR,
+        deviations=deviations,
+        supported_mm=tuple(card.support_mm(projection) for card in cards),
+        excluded_polygons=tuple(tuple(map(tuple, found.outline_px.round(1).tolist())) for found in sightings),
+    )
+
+
+class _FlatCard:
+    """One card's corners, the homography that they give alone, and how far they may stray from the surface's."""
+
+    def __init__(self, sighting: Sighting, ruler_mm: float | None, camera: Camera) -> None:
+        card = sighting.card
+        print_size = ruler_mm / card.ruler_mm if ruler_mm else 1.0
+        if not PRINT_SIZE_LIMITS[0] <= print_size <= PRINT_SIZE_LIMITS[1]:
+            raise ScaleError(
+                f"--marker-ruler is {ruler_mm:g} mm, but the photo shows the {card.name} marker, whose ruler is "
+                f"{card.ruler_mm} mm at true size. Give the printed length from 0 to {card.ruler_mm}."
+            )
+        self.half_width_mm = BOARD_REACH * card.square_mm * print_size
+        self.corners_mm = sighting.corners_squares * card.square_mm * print_size
+        self.corners_px = sighting.corners_px
+        self.centre_px = self.corners_px.mean(axis=0)
+        self.place = "at ({:.0f}, {:.0f})".format(*self.centre_px)
+        homography = cv2.findHomography(centred(self.corners_px, camera.size_px), self.corners_mm)[0]
+        self.homography = homography / (homography[2] @ [*centred(self.centre_px, camera.size_px)[0], 1])
+        self.whitening = np.linalg.inv(np.linalg.cholesky(self._covariance(camera)))
+
+    def support_mm(self, projection: Projection) -> tuple[float, float, float]:
+        x, y = projection.to_mm(self.centre_px)[0].tolist()
+        return x, y, SUPPORTED_BOARD_WIDTHS * 2 * self.half_width_mm
+
+    def misfit(self, projection: Projection, is_origin: bool) -> np.ndarray:
+        """Independent residuals of unit variance. Every card but the first may lie anywhere, at any angle."""
+        seen, printed = projection.to_mm(self.corners_px) @ [1, 1j], self.corners_mm @ [1, 1j]
+        if not is_origin:
+            seen = seen - seen.mean()
+            seen = seen * np.exp(1j * np.angle(np.vdot(seen, printed - printed.mean()))) + printed.mean()
+        return self.whitening @ (seen - printed).view(np.float64)
+
+    def _covariance(self, camera: Camera) -> np.ndarray:
+        u, v = self.corners_mm.T / self.half_width_mm
+        tilt_mm, curl_mm = CARD_TILT_RAD * self.half_width_mm, CARD_CURL * self.half_width_mm
+        heights = np.stack(
+            [CARD_LIFT_MM + 0 * u, tilt_mm * u, tilt_mm * v, *(curl_mm * np.stack([u * u, u * v, v * v]))]
+        )
+        # A raised corner seems to lie where the line of sight through it meets the surface.
+        shifts = (heights[:, :, None] * self._sight_slopes(camera)).reshape(len(heights), -1)
+        strains = np.array([[[1, 0], [0, 0]], [[0, 0], [0, 1]], [[0, 1], [0, 0]]]) * PRINT_STRETCH
+        stretches = (self.corners_mm @ strains).reshape(len(strains), -1)
+        return (
+            shifts.T @ shifts
+            + stretches.T @ stretches
+            + np.kron(heights.T @ heights, np.eye(2)) * LINE_OF_SIGHT_ERROR**2
+            + np.eye(2 * len(u)) * (self._scatter_mm(camera, u, v) ** 2 + PRINT_JITTER_MM**2)
+        )
+
+    def _sight_slopes(self, camera: Camera) -> np.ndarray:
+        """(N, 2): millimetres along the surface per millimetre of height, looking from the camera."""
+        focal = likely_focal_length_px(camera) / half_diagonal_px(camera.size_px)
+        pose = np.linalg.inv(self.homography) / [[focal], [focal], [1]]
+        x_axis, y_axis, origin = (pose / np.linalg.norm(pose[:, :2], axis=0).mean()).T
+        eye = np.linalg.solve(np.column_stack([x_axis, y_axis, np.cross(x_axis, y_axis)]), -origin)
+        return (self.corners_mm - eye[:2]) / abs(eye[2])
+
+    def _scatter_mm(self, camera: Camera, u: np.ndarray, v: np.ndarray) -> float:
+        """The corners' own noise: what is left after the smooth shapes that a curl or a lens can make."""
+        alone = Projection(camera.size_px, tuple(self.homography.ravel()))
+        residuals = alone.to_mm(self.corners_px) - self.corners_mm
+        smooth = np.column_stack([u**i * v**j for i in range(3) for j in range(3 - i)])
+        return float(np.std(residuals - smooth @ np.linalg.lstsq(smooth, residuals)[0], ddof=2 * smooth.shape[1]))
+
+
+def _fit(cards: list[_FlatCard], camera: Camera) -> tuple[Projection, tuple[Projection, ...], float]:
+    """Gauss-Newton from the first card's homography: the projection, its deviations and chi-squared."""
+    origin = cards[0]
+    units = np.diag([origin.half_width_mm, origin.half_width_mm, 1])
+    start = np.linalg.solve(units, origin.homography)
+
+    def projection_at(parameters: np.ndarray) -> Projection:
+        # A correction in the first card's own frame keeps the eight unknowns of like size.
+        homography = units @ (np.eye(3) + np.append(parameters[:8], 0).reshape(3, 3)) @ start
+        first, second = parameters[8:].tolist()
+        return Projection(camera.size_px, tuple(homography.ravel().tolist()), (first, second))
+
+    def residuals_at(parameters: np.ndarray) -> np.ndarray:
+        projection = projection_at(parameters)
+        misfits = [card.misfit(projection, card is origin) for card in cards]
+        return np.concatenate([*misfits, parameters[8:] / DISTORTION_ERRORS])
+
+    parameters = np.zeros(10)
+    for _ in range(8):
+        jacobian = _differentiate(residuals_at, parameters)
+        if not np.isfinite(jacobian).all():  # a card beyond the first one's horizon
+            return projection_at(parameters), (), math.inf
+        parameters = parameters - np.linalg.lstsq(jacobian, residuals_at(parameters))[0]
+    _, strengths, directions = np.linalg.svd(jacobian, full_matrices=False)
+    deviations = tuple(projection_at(parameters + step) for step in directions / strengths[:, None])
+    return projection_at(parameters), deviations, float(np.sum(residuals_at(parameters) ** 2))
+
+
+def _differentiate(function: Callable[[np.ndarray], np.ndarray], at: np.ndarray, step: float = 1e-7) -> np.ndarray:
+    here = function(at)
+    return np.column_stack([(function(at + nudge) - here) / step for nudge in step * np.eye(len(at))])

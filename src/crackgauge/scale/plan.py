@@ -1,0 +1,144 @@
+"""From what the user asked for to each photo's scale."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+
+from crackgauge.errors import ScaleError
+from crackgauge.photos.camera import Camera
+from crackgauge.scale.model import Scale
+from crackgauge.scale.statements import Distance, Statement, TwoPoints, Typed, require_positive
+from crackgauge.scale.table import read_scale_table
+
+AGREEMENT_DEVIATIONS = 3
+MAX_ERROR = 0.5
+# Where sources agree, the one that assumes least is used.
+_PREFERENCE = ("marker", "typed", "points", "distance")
+
+
+@dataclass(frozen=True)
+class ScaleRequest:
+    """Every source that the user has for a batch. The default only looks for a marker."""
+
+    mm_per_px: float | None = None
+    points: tuple[float, float, float, float] | None = None  # x1, y1, x2, y2
+    known_distance_mm: float | None = None  # between the points
+    distance_mm: float | None = None  # from the lens to the surface
+    sensor_width_mm: float | None = None
+    table: Path | None = None
+    same_for_all: bool = False
+    search_marker: bool = True
+    marker_ruler_mm: float | None = None  # the printed ruler's real length, if the print is not true to size
+    relative_error: float | None = None  # replaces the part of the error that is the same over the photo
+
+    def __post_init__(self) -> None:
+        if (self.points is None) != (self.known_distance_mm is None):
+            raise ScaleError("--points and --known-distance go together: two points, and the distance between them.")
+        if self.sensor_width_mm is not None and self.distance_mm is None and self.table is None:
+            raise ScaleError("--sensor-width gives a scale only with --distance, the distance to the surface.")
+        if self.marker_ruler_mm is not None:
+            require_positive(self.marker_ruler_mm, "--marker-ruler")
+        if self.relative_error is not None and not 0 <= self.relative_error <= MAX_ERROR:
+            raise ScaleError(f"--scale-error must be from 0% to {MAX_ERROR:.0%}, not {self.relative_error:.0%}.")
+        self.statements()
+
+    def statements(self) -> tuple[Statement, ...]:
+        """What is stated once for every photo."""
+        stated: list[Statement] = []
+        if self.mm_per_px is not None:
+            stated.append(Typed(float(self.mm_per_px)))
+        if self.points is not None and self.known_distance_mm is not None:
+            stated.append(TwoPoints(self.points, self.known_distance_mm))
+        if self.distance_mm is not None:
+            stated.append(Distance(self.distance_mm, self.sensor_width_mm))
+        return tuple(stated)
+
+
+@dataclass(frozen=True)
+class ScalePlan:
+    """All that decides one photo's scale beside the photo itself; `storage.fingerprint` takes it as it is."""
+
+    statements: tuple[Statement, ...] = ()
+    search_marker: bool = True
+    marker_ruler_mm: float | None = None
+    relative_error: float | None = None
+
+
+@dataclass(frozen=True)
+class ScalePlans:
+    by_photo: dict[str, ScalePlan]
+    warnings: tuple[str, ...] = ()
+
+
+def plan_scales(request: ScaleRequest, cameras: Mapping[str, Camera]) -> ScalePlans:
+    """Check a request against a batch, given by relative photo name, before any photo is decoded."""
+    common = request.statements()
+    if common and not request.same_for_all:
+        _require_one_camera(common[0], cameras)
+    rows, warnings = read_scale_table(request.table, cameras, request.sensor_width_mm) if request.table else ({}, [])
+    plan = ScalePlan(common, request.search_marker, request.marker_ruler_mm, request.relative_error)
+    by_photo = {name: replace(plan, statements=rows.get(name, ()) + common) for name in cameras}
+    return ScalePlans(by_photo, tuple(warnings))
+
+
+def find_scale(plan: ScalePlan, rgb: np.ndarray, camera: Camera) -> Scale | None:
+    """The upright photo's scale, or None if it has no source. Raises ScaleError if two sources disagree."""
+    camera = replace(camera, width_px=rgb.shape[1], height_px=rgb.shape[0])
+    sources: list[tuple[Scale, Statement | None]] = [(stated.scale(camera), stated) for stated in plan.statements]
+    if plan.search_marker:
+        from crackgauge.scale.marker import marker_scale  # OpenCV is slow to import
+
+        if found := marker_scale(rgb, camera, plan.marker_ruler_mm):
+            sources.append((found, None))
+    if not sources:
+        return None
+    if plan.relative_error is not None:
+        sources = [(replace(scale, base_error=plan.relative_error), stated) for scale, stated in sources]
+    sources.sort(key=lambda source: _PREFERENCE.index(source[0].source))
+    for (better, better_stated), (scale, stated) in combinations(sources, 2):
+        if stated is not None:
+            _require_agreement(scale, stated, better, better_stated)
+    best = sources[0][0]
+    if len(sources) == 1:
+        return best
+    others = "; ".join(dict.fromkeys(scale.description for scale, _ in sources[1:]))
+    return replace(best, description=f"{best.description} (agrees with: {others})")
+
+
+def _require_agreement(scale: Scale, stated: Statement, better: Scale, better_stated: Statement | None) -> None:
+    mm_per_px, error = stated.counterpart(better)
+    # NaN, where the better scale does not reach, contradicts nothing.
+    if abs(math.log(mm_per_px / scale.mm_per_px)) > AGREEMENT_DEVIATIONS * math.hypot(error, scale.base_error) + 1e-9:
+        origin = better_stated.origin if better_stated else "the photo"
+        way_out = "" if better_stated else ", check the marker's ruler (--marker-ruler), or pass --no-marker"
+        raise ScaleError(
+            f"Two scales disagree. From {stated.origin}, {scale.description}: {scale.mm_per_px:.4g} mm/px. "
+            f"From {origin}, {better.description}: {mm_per_px:.4g} mm/px. Correct or drop one{way_out}."
+        )
+
+
+def _require_one_camera(stated: Statement, cameras: Mapping[str, Camera]) -> None:
+    """Files with no camera data are taken at the user's word."""
+    examples = {_setup(camera): name for name, camera in reversed(list(cameras.items())) if camera.has_data}
+    if len(examples) > 1:
+        (first, first_name), (second, second_name) = sorted(examples.items(), key=lambda example: example[1])[:2]
+        raise ScaleError(
+            f"One {stated.origin} is given for photos that were taken differently: {first_name} ({first}) and "
+            f"{second_name} ({second}). Give each photo its own scale with --scale-table, "
+            "or add --same-for-all if it really holds for all."
+        )
+
+
+def _setup(camera: Camera) -> str:
+    parts = (
+        " ".join(filter(None, (camera.make, camera.model))),
+        camera.focal_length_mm and f"{camera.focal_length_mm:g} mm lens",
+        camera.focal_length_35mm and f"{camera.focal_length_35mm:g} mm equivalent",
+        camera.digital_zoom > 1 and f"{camera.digital_zoom:g}x digital zoom",
+        f"{max(camera.size_px)} x {min(camera.size_px)} pixels",
+    )
+    return ", ".join(str(part) for part in parts if part)

@@ -1,0 +1,123 @@
+"""A CSV that states a scale for each photo."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from crackgauge.errors import ScaleError
+from crackgauge.scale.statements import Distance, Statement, TwoPoints, Typed, require_positive
+from crackgauge.scale.units import MM_PER_UNIT, parse_length_mm
+from crackgauge.tables import Row, parse_number, read_table
+
+_POINT_COLUMNS = ("x1", "y1", "x2", "y2")
+_LENGTHS = ("distance", "known_distance", "sensor_width")
+_COLUMNS = (
+    *("mm_per_px", "px_per_mm", *_POINT_COLUMNS, *_LENGTHS),
+    *(f"{length}_{unit}" for length in _LENGTHS for unit in MM_PER_UNIT),
+)
+_ALIASES = {
+    **dict.fromkeys(("photo", "image", "file_name", "photo_name", "image_name", "path"), "file"),
+    **dict.fromkeys(("mm_per_pixel", "mm_px", "scale_mm_per_px"), "mm_per_px"),
+    **dict.fromkeys(("pixels_per_mm", "px_mm", "scale_px_per_mm"), "px_per_mm"),
+}
+_NAMED_ROWS = 10
+
+
+def read_scale_table(
+    path: Path, photos: Iterable[str], sensor_width_mm: float | None = None
+) -> tuple[dict[str, tuple[Statement, ...]], list[str]]:
+    """What the table states for each of `photos`, and warnings about rows and photos that found no partner."""
+    rows = read_table(path, ["file"], _COLUMNS, _ALIASES)
+    stated = [(row, statements) for row in rows if (statements := _statements(row, sensor_width_mm))]
+    if not stated:
+        raise ScaleError(
+            f"{path.name} states no scale. Beside the column file it needs mm_per_px, or distance_m, "
+            "or x1, y1, x2, y2 and known_distance_mm."
+        )
+    photos = list(photos)
+    index = _PhotoIndex(photos)
+    by_photo: dict[str, tuple[Statement, ...]] = {}
+    strays = []
+    for row, statements in stated:
+        matches = index.matches(row.text("file"))
+        if len(matches) > 1:
+            raise ScaleError(
+                f"{row.place}: {row.text('file')} may be {matches[0]} or {matches[1]}. Write its folder and extension."
+            )
+        if matches:
+            by_photo[matches[0]] = by_photo.get(matches[0], ()) + statements
+        else:
+            strays.append(f"{row.text('file')} (line {row.line})")
+    if not by_photo and photos:
+        raise ScaleError(f"No row of {path.name} matches a photo: it has {_some(strays)}; photos are {_some(photos)}.")
+    warnings = [f"Rows of {path.name} that match no photo: {_some(strays)}."] if strays else []
+    if unlisted := [photo for photo in photos if photo not in by_photo]:
+        warnings.append(f"Photos with no scale in {path.name}: {_some(unlisted)}.")
+    return by_photo, warnings
+
+
+def _statements(row: Row, sensor_width_mm: float | None) -> tuple[Statement, ...]:
+    found: list[Statement] = []
+    if "mm_per_px" in row.cells:
+        found.append(Typed(row.number("mm_per_px"), row.place))
+    if "px_per_mm" in row.cells:
+        require_positive(row.number("px_per_mm"), f"{row.place}: px_per_mm")
+        found.append(Typed(1 / row.number("px_per_mm"), row.place))
+    apart_mm = _length_mm(row, "known_distance")
+    if apart_mm or any(column in row.cells for column in _POINT_COLUMNS):
+        x1, y1, x2, y2 = map(row.number, _POINT_COLUMNS)
+        if apart_mm is None:
+            raise ScaleError(f"{row.place}: the two points need known_distance_mm, the distance between them.")
+        found.append(TwoPoints((x1, y1, x2, y2), apart_mm, row.place))
+    if distance_mm := _length_mm(row, "distance"):
+        found.append(Distance(distance_mm, _length_mm(row, "sensor_width") or sensor_width_mm, row.place))
+    return tuple(found)
+
+
+def _length_mm(row: Row, name: str) -> float | None:
+    """A length whose unit is in its cell or its column's heading."""
+    units = {name: None} | {f"{name}_{unit}": unit for unit in MM_PER_UNIT}
+    filled = [column for column in units if column in row.cells]
+    if not filled:
+        return None
+    if len(filled) > 1:
+        raise ScaleError(f"{row.place}: both {filled[0]} and {filled[1]} are filled in. Keep one.")
+    read_number = partial(parse_number, decimal_mark=row.decimal_mark)
+    try:
+        return parse_length_mm(row.text(filled[0]), units[filled[0]], read_number)
+    except ValueError as error:
+        raise ScaleError(f"{row.place}, column {filled[0]}: {error}.") from None
+
+
+class _PhotoIndex:
+    """Finds photos by a name typed in any case, with either slash, and with more or less of its path."""
+
+    def __init__(self, photos: list[str]) -> None:
+        self._exact = set(photos)
+        self._whole: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        self._endings: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        for photo in photos:
+            parts = _parts(photo)
+            for spelling in {parts, (*parts[:-1], PurePosixPath(parts[-1]).stem)}:
+                self._whole[spelling].append(photo)
+                for start in range(1, len(spelling)):
+                    self._endings[spelling[start:]].append(photo)
+
+    def matches(self, name: str) -> list[str]:
+        if name in self._exact:
+            return [name]
+        parts = _parts(name)
+        if found := self._whole.get(parts) or self._endings.get(parts):
+            return found
+        return next((found for start in range(1, len(parts)) if (found := self._whole.get(parts[start:]))), [])
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    return PurePosixPath(unicodedata.normalize("NFC", name).casefold().replace("\\", "/")).parts
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMED_ROWS} more" if len(names) > _NAMED_ROWS else ""
+    return ", ".join(names[:_NAMED_ROWS]) + more
