@@ -1,0 +1,23 @@
+"""Crack widths from grey values, in pixels, each with a 90% interval."""
+
+from crackgauge.width.blur import photo_blur_px, smallest_width_px
+from crackgauge.width.estimator import ProfileWidth, WidthFlag, flag_names, profile_width
+from crackgauge.width.series import WidthSeries, measure_along, measure_lines
+from crackgauge.width.summary import MAXIMUM_NAME, Width, WidthSummary, summarise, width_at
+
+__all__ = [
+    "MAXIMUM_NAME",
+    "ProfileWidth",
+    "Width",
+    "WidthFlag",
+    "WidthSeries",
+    "WidthSummary",
+    "flag_names",
+    "measure_along",
+    "measure_lines",
+    "photo_blur_px",
+    "profile_width",
+    "smallest_width_px",
+    "summarise",
+    "width_at",
+]

@@ -1,0 +1,108 @@
+"""A small network that turns a dip's gap at half depth into the crack's width, by undoing blur and tone curve.
+
+Each of a dip's two edges is encoded alone and the two codes are added, so a mirrored profile gives the same width.
+The codes of nearby profiles are averaged into a context: they share a camera and a floor, which one profile shows
+only faintly. `experiments/fit_width.py` fits the weights on `simulation`'s profiles.
+"""
+
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from crackgauge.width.dips import Dips, Floats, extend
+
+WEIGHTS_FILE = "network.npz"
+# Bins of samples by their distance outwards from an edge: single pixels near it, coarser ones farther off.
+BIN_BOUNDS_PX = (-15, -11, -8, -6, -5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5, 6, 7, 9, 11, 14, 18)
+FEATURES = len(BIN_BOUNDS_PX) - 1 + 9
+LARGEST_CONTEXT = 12
+FAINTEST_DEPTH = 0.02
+
+# The layers are written once, for numpy arrays here and for torch tensors in training.
+Array = Any
+Weights = Mapping[str, Array]
+
+
+@cache
+def shipped_weights() -> Weights:
+    with (files("crackgauge.width") / WEIGHTS_FILE).open("rb") as file, np.load(file) as stored:
+        return {name: stored[name].astype(np.float32) for name in stored.files}
+
+
+@cache
+def _binning() -> Floats:
+    offsets = np.arange(BIN_BOUNDS_PX[0], BIN_BOUNDS_PX[-1])
+    bins = [((offsets >= low) & (offsets < high)) / (high - low) for low, high in pairwise(BIN_BOUNDS_PX)]
+    return np.array(bins, np.float32).T
+
+
+def edge_features(profiles: Floats, dips: Dips) -> Floats:
+    """(2, n, FEATURES) numbers that describe each edge from the inside out, whatever the exposure."""
+    count, length = profiles.shape
+    span = len(_binning()) + 1
+    extended = extend(profiles, span)
+    edges_px = np.clip(np.stack([length - 1 - dips.edges_px[0], dips.edges_px[1]]), 0, length - 1)
+    whole = edges_px.astype(np.intp)
+    phase = (edges_px - whole).astype(np.float32)
+    windows = sliding_window_view(extended, span, axis=1)
+    first = whole + span + BIN_BOUNDS_PX[0]
+    rows = np.arange(count)
+    samples = np.stack([windows[rows, windows.shape[1] - 1 - first[0], ::-1], windows[rows, first[1]]])
+    lower, upper = samples[..., :-1] @ _binning(), samples[..., 1:] @ _binning()
+    bins = lower + phase[..., None] * (upper - lower)
+
+    surface = np.maximum(dips.surface.mean(axis=0), 1e-3)
+    depth = np.maximum(dips.depth, FAINTEST_DEPTH)
+    contrast = depth * surface
+    shape = np.clip((bins - surface[:, None]) * (2 / contrast[:, None]) + 1, -4, 5)
+    gap_px = np.minimum(dips.gap_px, 150)
+    scalars = np.broadcast_arrays(
+        3 * depth - 1.5,
+        np.log(depth) + 1,
+        np.log(1.03 - depth) + 1,
+        np.log(gap_px) - 1.5,
+        np.minimum(gap_px, 6) - 3,
+        np.minimum(gap_px, 20) / 6 - 1,
+        8 * phase * (1 - phase) - 1,
+        phase - 0.5,
+        np.clip(2 * (dips.surface - surface) / contrast, -3, 3),
+    )
+    return np.concatenate([shape, np.stack(scalars, axis=-1)], axis=-1, dtype=np.float32)
+
+
+def unevenness(features: Floats) -> Floats:
+    """The standard deviation of the surface beside each dip, as a share of the dip's contrast."""
+    beside = features[..., BIN_BOUNDS_PX.index(3) : len(BIN_BOUNDS_PX) - 1]
+    return beside.std(axis=-1).mean(axis=0) / 2
+
+
+def _layer(weights: Weights, name: str, inputs: Array) -> Array:
+    return (inputs @ weights[name] + weights[name + "_bias"]).clip(min=0)
+
+
+def encode(weights: Weights, features: Array) -> tuple[Array, Array]:
+    """Each profile's code, and what it adds to its neighbours' context."""
+    edges = _layer(weights, "edge2", _layer(weights, "edge1", features))
+    code = edges[0] + edges[1]
+    return code, _layer(weights, "share", code)
+
+
+def decode(weights: Weights, code: Array, context: Array, pooled: Array) -> Array:
+    """Four numbers a profile: the correction to its gap, those of the interval's ends, and the log of its blur.
+
+    `context` is the mean over `pooled` profiles.
+    """
+    scarcity = pooled.clip(max=LARGEST_CONTEXT)[..., None] ** -0.5
+    inputs = code @ weights["own"] + context @ weights["context"] + scarcity * weights["scarcity"]
+    hidden = _layer(weights, "head", (inputs + weights["own_bias"]).clip(min=0))
+    return hidden @ weights["out"] + weights["out_bias"]
+
+
+def log_stretch(corrections: Array, gap_px: Array) -> Array:
+    """log(width / gap): a correction is a factor for a hairline, and a few pixels for a wide crack."""
+    return corrections / (1 + gap_px[..., None] / 3)

@@ -1,0 +1,100 @@
+"""Place measuring stations along lines, and sample the photo across each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Protocol
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from crackgauge.geometry.polyline import arc_lengths
+from crackgauge.width.dips import Floats
+
+SPACING_PX = 3
+SPACING_WIDTHS = 0.1  # a wide crack changes slowly, so its stations lie a share of its width apart
+ROWS_PX = np.array([-1, 0, 1], np.float32)  # a profile is the mean of these rows along the crack
+TILE_PX = 8192  # cv2.remap takes no picture with a side of 32767 or more
+CUBIC_REACH_PX = 3
+
+
+class Line(Protocol):
+    """A polyline along a crack, such as a traced branch. Each array has one row a point."""
+
+    @property
+    def points(self) -> NDArray: ...
+    @property
+    def mask_width_px(self) -> NDArray: ...
+    @property
+    def measurable(self) -> NDArray: ...
+
+
+@dataclass(frozen=True)
+class Stations:
+    """The stations of several lines, line after line. Every array has one row a station."""
+
+    line: NDArray[np.intp]
+    points: NDArray
+    tangents: NDArray
+    length_px: NDArray
+    rough_width_px: NDArray
+    measurable: NDArray[np.bool_]
+
+    @property
+    def normals(self) -> NDArray:
+        return self.tangents[:, ::-1] * (-1, 1)
+
+    def take(self, which: NDArray | slice) -> "Stations":
+        return Stations(*(getattr(self, field.name)[which] for field in fields(self)))
+
+
+def place_stations(lines: Sequence[Line]) -> Stations:
+    """Cut each line into stretches, at least one, and put a station in the middle of each."""
+    points = np.concatenate([line.points for line in lines], dtype=float)
+    rough_px = np.concatenate([line.mask_width_px for line in lines], dtype=float)
+    last = np.cumsum([len(line.points) for line in lines]) - 1
+    first = np.append(0, last[:-1] + 1)
+    # All the lines are laid end to end, so that one interpolation serves them all.
+    along_px = arc_lengths(points)
+    spacing_px = np.maximum(SPACING_PX, SPACING_WIDTHS * (rough_px[1:] + rough_px[:-1]) / 2)
+    along = np.append(0, np.cumsum(np.diff(along_px) / spacing_px))
+
+    extent = along[last] - along[first]
+    counts = np.maximum(np.round(extent), 1).astype(np.intp)
+    line = np.repeat(np.arange(len(lines)), counts)
+    rank = np.arange(len(line)) - (np.cumsum(counts) - counts)[line]
+    bounds = along[first][line] + (rank + np.array([[0], [1]])) * (extent / counts)[line]
+    start_px, end_px = np.interp(bounds, along, along_px)
+    middle_px = (start_px + end_px) / 2
+
+    rough_px = np.interp(middle_px, along_px, rough_px)
+    chord_px = middle_px + np.array([[-1], [0], [1]]) * np.maximum(4, rough_px / 2)
+    chord_px = np.clip(chord_px, along_px[first][line], along_px[last][line])
+    behind, at, ahead = np.stack([np.interp(chord_px, along_px, coordinate) for coordinate in points.T], axis=-1)
+    tangents = ahead - behind
+    tangents[~tangents.any(axis=1)] = (1, 0)
+    tangents /= np.hypot(tangents[:, :1], tangents[:, 1:])
+    measurable = np.interp(middle_px, along_px, np.concatenate([line.measurable for line in lines])) > 0.5
+    return Stations(line, at, tangents, end_px - start_px, rough_px, measurable)
+
+
+def sample_profiles(image: NDArray[np.uint8], stations: Stations, length_px: int) -> Floats:
+    """Grey values along each station's normal, one pixel apart. Beyond the photo its border is repeated."""
+    profiles = np.empty((len(stations.line), length_px), np.float32)
+    across_px = np.arange(length_px, dtype=np.float32) - (length_px - 1) / 2
+    size = np.array(image.shape[1::-1])
+    tiles = (stations.points // TILE_PX) @ (1, 1j)
+    reach_px = length_px // 2 + CUBIC_REACH_PX + 1
+    for tile in set(tiles.tolist()):
+        here = tiles == tile
+        points = stations.points[here]
+        corner = np.clip(points.min(axis=0) - reach_px, 0, size - 1).astype(int)
+        right, bottom = np.clip(points.max(axis=0) + reach_px + 1, 1, size).astype(int)
+        centres = (points - corner).T[:, None] + stations.tangents[here].T[:, None] * ROWS_PX[:, None]
+        offsets = stations.normals[here].T.astype(np.float32)[:, None, :, None] * across_px
+        x, y = (centres.astype(np.float32)[..., None] + offsets).reshape(2, -1, length_px)
+        crop = image[corner[1] : bottom, corner[0] : right]
+        rows = cv2.remap(crop, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+        mean = rows.reshape(len(ROWS_PX), -1, *rows.shape[1:]).mean(axis=0, dtype=np.float32)
+        profiles[here] = mean if image.ndim == 2 else cv2.cvtColor(mean, cv2.COLOR_RGB2GRAY)
+    return profiles

@@ -1,0 +1,76 @@
+"""One crack's mean and maximum width, and one station's width, in the scale's units and with the scale's error."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from crackgauge.errors import DataError
+from crackgauge.width.estimator import WidthFlag, flag_names
+from crackgauge.width.series import WidthSeries
+
+Z_90 = 1.6449  # a 90% interval reaches this many standard deviations to each side
+UNREAD = int(WidthFlag.AT_BORDER | WidthFlag.NOT_MEASURABLE)
+MAXIMUM_NAME = "the largest running median over 27 px of crack, or over 0.9 times its width where that is longer"
+
+
+@dataclass(frozen=True)
+class Width:
+    """A width, its 90% interval, and the names of its `WidthFlag`s."""
+
+    value: float
+    low: float
+    high: float
+    flags: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class WidthSummary:
+    mean: Width  # weighted by length; it has the flags that hold on more than half of the crack
+    maximum: Width  # see MAXIMUM_NAME
+    maximum_at: tuple[float, float]  # (x, y) in pixels
+
+
+def summarise(series: Sequence[WidthSeries], mm_per_px: ArrayLike = 1.0, scale_error: ArrayLike = 0.0) -> WidthSummary:
+    """Sum up the branches of one crack; in pixels unless a scale is given.
+
+    `mm_per_px` is the scale across the crack and `scale_error` its relative standard deviation. Each is one number,
+    or one for every station of `series` in order.
+    """
+    if not series:
+        raise DataError("A crack with no branch has no width: pass at least one WidthSeries.")
+    points, width_px, low_px, high_px, flags, length_px = (
+        np.concatenate([getattr(branch, name) for branch in series])
+        for name in ("points", "width_px", "low_px", "high_px", "flags", "length_px")
+    )
+    rows = np.stack([width_px, low_px, high_px, width_px * np.asarray(scale_error)]) * np.asarray(mm_per_px)
+    # A stub that lies wholly in a junction looks as wide as the junction, so it counts only if there is nothing else.
+    was_read = (flags & UNREAD) == 0
+    branch_read = np.repeat([(branch.flags & UNREAD == 0).any() for branch in series], [len(s.flags) for s in series])
+    weights = np.maximum(length_px, 1e-9) * np.asarray(mm_per_px) * (branch_read | ~was_read.any())
+    weights /= weights.sum()
+    common = np.packbits(weights @ np.unpackbits(flags[:, None], axis=1) > 0.5)[0]
+    candidates = np.flatnonzero(was_read | ~was_read.any())
+    # A running median is level over several stations; the peak lies in the middle of them.
+    level = candidates[rows[0, candidates] == rows[0, candidates].max()]
+    widest = level[len(level) // 2]
+    # The stations share a camera and a floor, so their errors do not average out: the mean keeps the mean interval.
+    return WidthSummary(
+        _with_scale_error(rows @ weights, common),
+        _with_scale_error(rows[:, widest], flags[widest]),
+        (float(points[widest, 0]), float(points[widest, 1])),
+    )
+
+
+def width_at(series: WidthSeries, station: int, mm_per_px: float = 1.0, scale_error: float = 0.0) -> Width:
+    """One station's width, for example `series.nearest(x, y)`'s; the scale is given as to `summarise`."""
+    width_px = series.width_px[station]
+    row = np.array([width_px, series.low_px[station], series.high_px[station], width_px * scale_error])
+    return _with_scale_error(row * mm_per_px, series.flags[station])
+
+
+def _with_scale_error(row: NDArray, flags: int) -> Width:
+    width, low, high, deviation = row.tolist()
+    below, above = np.hypot([width - low, high - width], Z_90 * deviation).tolist()
+    return Width(width, max(width - below, 0.0), width + above, flag_names(flags))
