@@ -5,7 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from crackgauge.geometry.regions import Regions
+from crackgauge.geometry.routes import Routes
 from crackgauge.geometry.strands import Strands
+
+CHIP_RATIO = 1.25  # a section this much wider than its neighbours shows a chip, not the crack's course
+SMOOTHING_WIDTHS = 0.1  # bends much shorter than the width are the roughness of one edge
 
 
 @dataclass(frozen=True)
@@ -26,10 +30,15 @@ class Centrelines:
 
     def respaced(self) -> "Centrelines":
         even, where = self.strands.respace(self.points)
-        points, width_px, measurable = (
-            np.interp(where, self.strands.index, values) for values in (self.points, self.width_px, self.measurable)
-        )
-        return Centrelines(even, points, width_px, measurable > 0.99)
+        low = np.minimum(where.astype(int), len(self.points) - 2)
+        share = where - low
+        points, width_px = (each[low] + np.diff(each)[low] * share for each in (self.points, self.width_px))
+        measurable = (self.measurable[low] | (share > 0.99)) & (self.measurable[low + 1] | (share < 0.01))
+        return Centrelines(even, points, width_px, measurable)
+
+
+def steps(distance_px: np.ndarray) -> np.ndarray:
+    return np.rint(distance_px).astype(int)
 
 
 def cross_sections(regions: Regions, points: np.ndarray, tangents: np.ndarray) -> Sections:
@@ -39,37 +48,55 @@ def cross_sections(regions: Regions, points: np.ndarray, tangents: np.ndarray) -
     return Sections(points + normals * (right - left) / 2, right + left, cut)
 
 
-def steps(distance_px: np.ndarray) -> np.ndarray:
-    return np.rint(distance_px).astype(int)
+def centre_roughly(regions: Regions, routes: Routes) -> Centrelines:
+    """The routes, point for point, centred well enough to aim their ends; with the width that chips do not raise."""
+    strands = routes.strands
+    sampled = np.minimum(strands.before, strands.after) % 8 == 0
+    width_px = np.zeros(len(sampled))
+    width_px[sampled] = 2 * regions.radius(routes.points[sampled])
+    width_px = strands.interpolate(width_px, sampled)
 
-
-def bulges(strands: Strands, width_px: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where a chip widens the crack, and the width that the crack has around it."""
-    reach = steps(2 * strands.running_mean(width_px, steps(2 * width_px) + 4)) + 4
-    usual = strands.running_mean(np.minimum(width_px, strands.running_mean(width_px, reach)), reach)
-    return width_px > BULGE * usual + 1.5, usual
-
-
-BULGE = 1.25
-SM = 0.1
-PASSES = 2
+    # Thinning leaves a wide crack's skeleton in straight runs at multiples of 45 degrees.
+    reach = steps(2 * SMOOTHING_WIDTHS * strands.running_mean(width_px, steps(width_px) + 4))
+    guide = strands.smooth(routes.points, reach, passes=2)
+    sections = cross_sections(regions, guide, strands.tangents(guide, reach + 2))
+    # A section near a junction or a corner may run up the other arm.
+    square = routes.clear & (sections.width_px > 0) & (sections.width_px < 1.5 * width_px + 2)
+    width_px = _without_chips(strands, np.where(square, sections.width_px, width_px))
+    sound = square & _agrees(sections.width_px, width_px)
+    points = _shifted(strands, guide, sections.middle, sound)
+    points = strands.smooth(points, reach // 2, passes=1)
+    return Centrelines(strands, points, width_px, ~sections.cut_by_border)
 
 
 def centre(regions: Regions, lines: Centrelines) -> Centrelines:
     """Takes evenly spaced lines that are roughly right, and leaves their ends where they are."""
     strands = lines.strands
-    reach = np.maximum(steps(SM * lines.width_px), 1)
+    reach = np.maximum(steps(SMOOTHING_WIDTHS * lines.width_px), 1)
     guide = strands.smooth(lines.points, reach, passes=2)
     sections = cross_sections(regions, guide, strands.tangents(guide, 2 * reach))
-    on_crack = sections.width_px > 0
     measurable = lines.measurable & ~sections.cut_by_border
-    width_px = np.where(measurable & on_crack, sections.width_px, lines.width_px)
-    sound = (
-        measurable & on_crack & (width_px < BULGE * lines.width_px + 1.5) & (width_px > lines.width_px / BULGE - 1.5)
-    )
-    sound[strands.ends] = False
-    points = guide + strands.interpolate(np.where(sound, sections.middle - guide, 0), sound)
+    seen = measurable & (sections.width_px > 0)
+    points = _shifted(strands, guide, sections.middle, seen & _agrees(sections.width_px, lines.width_px))
     # Adding back the smoothed remainder restores the bends that plain smoothing flattens.
-    smoothed = strands.smooth(points, reach, PASSES)
-    points = smoothed + strands.smooth(points - smoothed, reach, PASSES)
+    smoothed = strands.smooth(points, reach, passes=2)
+    points = smoothed + strands.smooth(points - smoothed, reach, passes=2)
+    width_px = np.where(seen, np.minimum(sections.width_px, 2 * lines.width_px + 1), lines.width_px)
     return Centrelines(strands, regions.clip(points), width_px, measurable)
+
+
+def _without_chips(strands: Strands, width_px: np.ndarray) -> np.ndarray:
+    reach = steps(width_px) + 4
+    around = strands.running_mean(width_px, 2 * reach)
+    return strands.running_mean(np.minimum(width_px, CHIP_RATIO * around), reach // 2)
+
+
+def _agrees(section_px: np.ndarray, usual_px: np.ndarray) -> np.ndarray:
+    return (section_px < CHIP_RATIO * usual_px + 1.5) & (section_px > usual_px / CHIP_RATIO - 1.5)
+
+
+def _shifted(strands: Strands, guide: np.ndarray, middles: np.ndarray, sound: np.ndarray) -> np.ndarray:
+    """The sound middles, and between them the guide moved along with its neighbours."""
+    shifts = np.where(sound, middles - guide, 0)
+    shifts[strands.ends] = 0
+    return guide + strands.interpolate(shifts, sound)

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crackgauge.geometry.centring import Centrelines, bulges, cross_sections, steps
+from crackgauge.geometry.centring import Centrelines, cross_sections, steps
 from crackgauge.geometry.regions import Regions
 from crackgauge.geometry.routes import Routes
 from crackgauge.geometry.strands import Strands, ranges, unit
 
 HAIRLINE_PX = 3.5  # up to this width a skeleton has no room to hook
-LONGEST_WEDGE_WIDTHS = 8  # a crack that touches the border for longer runs along it, not out of it
+CAP_WIDTHS = 0.9  # nearer than this to a blunt end, the skeleton is bending towards a corner
+LONGEST_WEDGE_WIDTHS = 8  # a crack that touches the border for longer, or without narrowing, runs along it
 
 
 @dataclass(frozen=True)
@@ -22,108 +23,105 @@ class _Stumps:
     heading: np.ndarray
     width_px: np.ndarray
 
+    def __getitem__(self, chosen: np.ndarray) -> "_Stumps":
+        return _Stumps(self.index[chosen], self.point[chosen], self.heading[chosen], self.width_px[chosen])
 
-def rough_centrelines(regions: Regions, routes: Routes) -> Centrelines:
-    """Centred routes that run from tip, border or parent to tip, border or parent, with their usual width."""
-    strands = routes.strands
-    sections = cross_sections(regions, routes.points, strands.tangents(routes.points, 3))
-    width_px = _width_through_junctions(regions, routes, sections.width_px)
-    chipped, usual_px = bulges(strands, width_px)
-    points = np.where(routes.clear & ~chipped, sections.middle, routes.points)
 
-    free = (routes.meets < 0) & ~routes.closed.repeat(2)
-    stumps = _stumps(routes, points, width_px, usual_px, sections.cut_by_border, free)
-    tips = points[strands.ends]
-    tips[1::2][routes.closed] = tips[::2][routes.closed]
-    tips[free] = _free_tips(regions, stumps.point[free], stumps.heading[free], stumps.width_px[free])
-    joined = routes.meets >= 0
-    forks, in_fork = _forks(strands, points, usual_px, stumps, routes.meets)
+def redraw_ends(regions: Regions, routes: Routes, lines: Centrelines) -> Centrelines:
+    """Makes the centred routes run to the crack's tip, the photo's border or their parent's centreline."""
+    strands, loose, joined = routes.strands, routes.loose, routes.meets >= 0
+    stumps = _stumps(regions, routes, lines)
+    forks, in_fork = _forks(lines, stumps[joined], routes.meets[joined])
     clear = routes.clear & ~in_fork
-
-    known = clear & ~chipped
+    known = clear.copy()
     known[stumps.index] = True
-    points = strands.interpolate(points, known)
+    points = strands.interpolate(lines.points, known)
+
+    tips = points[strands.first].repeat(2)  # right for rings
+    tips[loose] = _loose_tips(regions, stumps[loose])
     tips[joined] = points[forks]
-    return _with_tips(Centrelines(strands, points, usual_px, clear), stumps.index, tips, ~joined).respaced()
+
+    counts = stumps.index[1::2] - stumps.index[::2] + 3
+    redrawn, (source, _) = Strands(counts), ranges(stumps.index[::2] - 1, counts)
+    source[redrawn.ends] = stumps.index
+    points, clear = points[source], clear[source]
+    points[redrawn.ends] = tips
+    clear[redrawn.ends[joined]] = False
+    return Centrelines(redrawn, points, lines.width_px[source], clear)
 
 
-def _width_through_junctions(regions: Regions, routes: Routes, width_px: np.ndarray) -> np.ndarray:
-    """A section through a junction may run up the other arm, so the nearest clear point of the route speaks for it."""
-    strands = routes.strands
-    previous = np.maximum.accumulate(np.where(routes.clear, strands.index, -1))
-    following = np.minimum.accumulate(np.where(routes.clear, strands.index, len(width_px))[::-1])[::-1]
-    source = np.where(strands.index - previous <= strands.before, previous, following)
-    found = np.abs(source - strands.index) <= np.where(source > strands.index, strands.after, strands.before)
-    width_px = width_px[np.where(found, source, 0)]
-    width_px[~found] = 2 * regions.radius(routes.points[~found])
-    return width_px
-
-
-def _stumps(
-    routes: Routes, points: np.ndarray, width_px: np.ndarray, usual_px: np.ndarray, cut: np.ndarray, free: np.ndarray
-) -> _Stumps:
+def _stumps(regions: Regions, routes: Routes, lines: Centrelines) -> _Stumps:
     strands = routes.strands
     room = ((strands.counts - 2) * 0.45).astype(int).repeat(2)
-    index, end = ranges(np.zeros_like(room), room + 1)
-    depth, index = index, strands.ends[end] + strands.inward[end] * index
-    halves = Strands(room + 1)
+    depth, end = ranges(np.zeros_like(room), room + 1)
+    index, starts = strands.ends[end] + strands.inward[end] * depth, np.cumsum(room + 1) - room - 1
 
     def first_where(condition: np.ndarray) -> np.ndarray:
-        return np.minimum.reduceat(np.where(condition, depth, room[end]), halves.first)
+        return np.minimum.reduceat(np.where(condition, depth, room[end]), starts)
 
-    width = np.minimum(width_px[index], 1.5 * usual_px[index])
-    in_cap = (
-        (width > HAIRLINE_PX) & (np.abs(points[index] - routes.points[strands.ends][end]) < width) & (depth < width)
-    )
-    cap = np.maximum.reduceat(np.where(in_cap, depth, 0), halves.first)
-    wedge = first_where((depth >= cap[end]) & ~cut[index])
-    wedge_width = usual_px[strands.ends + strands.inward * wedge]
-    runs_out = (wedge > cap) & (wedge < LONGEST_WEDGE_WIDTHS * wedge_width) & (wedge_width > HAIRLINE_PX)
-    trim = np.where(runs_out, np.minimum(wedge + steps(wedge_width / 4), room), cap)
-    trim = np.where(free, trim, np.where(routes.meets >= 0, first_where(routes.clear[index]), 0))
+    tips, width_px = routes.points[strands.ends], lines.width_px[index]
+    to_edge_px = np.maximum(np.abs(routes.points[index] - tips[end]), depth) + regions.radius(tips)[end]
+    in_cap = (width_px > HAIRLINE_PX) & (to_edge_px < CAP_WIDTHS * width_px)
+    off_border = lines.measurable[index] & (regions.to_border(lines.points[index]) > 0.6 * width_px)
+    in_cap |= (width_px > HAIRLINE_PX) & ~off_border & (depth < 1.5 * width_px)
+    cap = np.maximum.reduceat(np.where(in_cap, depth, 0), starts)
+    # Where a crack leaves the photo at a slant, the skeleton follows the wedge between one edge and the border.
+    wedge = first_where((depth >= cap[end]) & off_border)
+    wedge_px, near_tip_px = width_px[starts + wedge], width_px[starts + wedge // 4]
+    longest = np.where(near_tip_px < wedge_px / 2, LONGEST_WEDGE_WIDTHS, 2) * wedge_px
+    runs_out = (wedge > cap) & (wedge < longest) & (wedge_px > HAIRLINE_PX)
+    trim = np.where(runs_out, np.minimum(wedge + steps(wedge_px / 8), room), cap)
+    trim = np.where(routes.loose, trim, np.where(routes.meets >= 0, first_where(routes.clear[index]), 0))
 
     stump = strands.ends + strands.inward * trim
-    behind = strands.shift(stump, strands.inward * (steps(0.75 * usual_px[stump]) + 4))
-    return _Stumps(stump, points[stump], unit(points[stump] - points[behind]), width_px[stump])
+    behind = strands.shift(stump, strands.inward * (steps(0.3 * lines.width_px[stump]) + 4))
+    return _Stumps(stump, lines.points[stump], unit(lines.points[stump] - lines.points[behind]), lines.width_px[stump])
 
 
-def _free_tips(regions: Regions, stumps: np.ndarray, headings: np.ndarray, width_px: np.ndarray) -> np.ndarray:
-    """Runs on to the mask's edge; in a round end, to the centre of the rounding."""
-    ahead, radius = regions.reach(stumps, headings), width_px / 2
-    centres = stumps + headings * np.maximum(ahead - radius, 0)
-    corners = sum(regions.reach(centres, headings * np.exp(1j * turn)) for turn in (-np.pi / 4, np.pi / 4)) / 2
-    # The corners of a square end lie 1.41 radii from that centre, the flanks of a point 0.71 or less.
-    roundness = np.clip(2 - np.abs(corners / radius - 1) / 0.13, 0, 1)
-    roundness[regions.at_border(stumps + headings * ahead)] = 0
-    return regions.clip(stumps + headings * np.maximum(ahead - np.maximum(roundness * radius, 0.5), 0))
+def _loose_tips(regions: Regions, stumps: _Stumps) -> np.ndarray:
+    """Runs on to the mask's edge; in a round end, only to the centre of the rounding."""
+    radius, heading = stumps.width_px / 2, stumps.heading
+    wide = stumps.width_px > HAIRLINE_PX
+    knee = stumps.point + heading * np.maximum(regions.reach(stumps.point, heading) - radius, 0)
+    # One more section, a radius short of the end, lets the line follow a bend.
+    section = cross_sections(regions, knee, heading)
+    whole = wide & ~section.cut_by_border & (np.abs(section.width_px - stumps.width_px) < radius / 2)
+    knee = np.where(whole, section.middle, knee)
+    heading = unit(knee - stumps.point + heading * radius / 2)
+    ahead = regions.reach(knee, heading)
+    tips = knee + heading * np.maximum(ahead - 0.5, 0)  # the centre of the last pixel
+
+    inside = wide & ~regions.at_border(knee + heading * ahead)
+    centres, roundness = _fit_round_ends(regions, knee[inside], heading[inside], radius[inside])
+    tips[inside] += roundness * (centres - tips[inside])
+    return regions.clip(tips)
 
 
-def _forks(
-    strands: Strands, points: np.ndarray, width_px: np.ndarray, stumps: _Stumps, meets: np.ndarray
+def _fit_round_ends(
+    regions: Regions, knees: np.ndarray, headings: np.ndarray, radius: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
+    """The centre of the circle that best fits each end, and from 0 to 1 how well it fits."""
+    fan = headings[:, None] * np.exp(1j * np.radians(np.linspace(-80, 80, 11)))
+    edge = fan * regions.reach(knees.repeat(fan.shape[1]), fan.ravel()).reshape(fan.shape)
+    terms = np.stack([2 * edge.real, 2 * edge.imag, np.ones(edge.shape)], axis=1)
+    normal_matrix = terms @ terms.mT + 1e-6 * np.eye(3)
+    x, y, _ = np.linalg.solve(normal_matrix, terms @ np.abs(edge[..., None]) ** 2)[..., 0].T
+    spokes = np.abs(edge - (x + 1j * y)[:, None])
+    misfit = (spokes.std(axis=1) - 0.15) / radius  # about 0.09 for a square end; 0.15 px is the staircase
+    same_size = np.abs(spokes.mean(axis=1) / radius - 1) < 0.3
+    return knees + x + 1j * y, np.clip((0.055 - misfit) / 0.03, 0, 1) * same_size
+
+
+def _forks(lines: Centrelines, stumps: _Stumps, junction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The point of its parent that each side branch aims at, and which points lie where the two overlap."""
-    joined = meets >= 0
-    junction, stump, heading = meets[joined], stumps.point[joined], stumps.heading[joined]
-    search = steps(1.5 * (width_px[junction] + stumps.width_px[joined])) + 1
-    low, high = strands.shift(junction, -search), strands.shift(junction, search)
-    candidate, branch = ranges(low, high - low + 1)
-    offset = (points[candidate] - stump[branch]) / heading[branch]
+    search = steps(1.5 * (lines.width_px[junction] + stumps.width_px)) + 1
+    low = lines.strands.shift(junction, -search)
+    counts = lines.strands.shift(junction, search) - low + 1
+    candidate, branch = ranges(low, counts)
+    offset = (lines.points[candidate] - stumps.point[branch]) / stumps.heading[branch]
     # Of points nearly in line the nearer wins, so that a branch beside its parent does not run far along it.
     miss = np.abs(offset.imag) + np.where(offset.real > 0, 0.15, -2) * offset.real
-    counts = high - low + 1
     forks = candidate[np.lexsort((miss, branch))[np.cumsum(counts) - counts]]
-    in_fork = np.zeros(len(points), bool)
+    in_fork = np.zeros(len(lines.points), bool)
     in_fork[ranges(np.minimum(forks, junction), np.abs(forks - junction) + 1)[0]] = True
     return forks, in_fork
-
-
-def _with_tips(lines: Centrelines, stumps: np.ndarray, tips: np.ndarray, free: np.ndarray) -> Centrelines:
-    """Cuts each line back to its stumps, and adds a point at each tip."""
-    counts = stumps[1::2] - stumps[::2] + 3
-    strands = Strands(counts)
-    source, _ = ranges(stumps[::2] - 1, counts)
-    source[strands.ends] = stumps
-    points, measurable = lines.points[source], lines.measurable[source]
-    points[strands.ends] = tips
-    measurable[strands.ends] &= free
-    return Centrelines(strands, points, lines.width_px[source], measurable)

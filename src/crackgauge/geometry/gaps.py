@@ -5,7 +5,7 @@ import numpy as np
 from crackgauge.geometry.centring import Centrelines, steps
 from crackgauge.geometry.strands import ranges, unit
 
-GAP_PX = 12.0  # the longest gap between hairlines
+GAP_PX = 14.0  # the longest gap between hairlines
 GAP_WIDTHS = 2.0  # and how much longer it may be between wider pieces
 AIM = np.tan(np.radians(35))
 
@@ -15,7 +15,7 @@ def pair_loose_ends(lines: Centrelines, loose: np.ndarray) -> list[int]:
     strands, ends = lines.strands, np.flatnonzero(loose)
     width_px, length_px = strands.mean(lines.width_px)[ends // 2], strands.counts[ends // 2]
     tips = lines.points[strands.ends[ends]]
-    behind = strands.shift(strands.ends[ends], strands.inward[ends] * (steps(width_px) + 8))
+    behind = strands.shift(strands.ends[ends], strands.inward[ends] * (steps(width_px) + 14))
     heading = unit(tips - lines.points[behind])
     limit_px = GAP_PX + GAP_WIDTHS * width_px
 
@@ -25,8 +25,8 @@ def pair_loose_ends(lines: Centrelines, loose: np.ndarray) -> list[int]:
     ahead, aside = np.minimum(from_a.real, from_b.real), (np.abs(from_a.imag) + np.abs(from_b.imag)) / 2
     fits = (
         (np.abs(gap) <= np.minimum(np.minimum(limit_px[a], limit_px[b]), length_px[a] + length_px[b]))
-        & (ahead > 0)
-        & (aside <= AIM * ahead + 1 + np.minimum(width_px[a], width_px[b]) / 4)
+        & (ahead > -1)
+        & (aside <= AIM * ahead + 2 + np.minimum(width_px[a], width_px[b]) / 4)
         & ((heading[a] / heading[b]).real < -0.3)
     )
     order = np.argsort((np.abs(gap) + 2 * aside)[fits])

@@ -40,9 +40,13 @@ class Regions:
         """The region of each crack pixel: that of the edge pixel which starts its run in the row."""
         return self._rim_region[np.searchsorted(self.rim, self._flat(points.real, points.imag), side="right") - 1]
 
-    def at_border(self, points: np.ndarray) -> np.ndarray:
+    def to_border(self, points: np.ndarray) -> np.ndarray:
+        """The distance to the photo's outermost row or column; negative beyond it."""
         x, y = points.real, points.imag
-        return (x < 0) | (y < 0) | (x > self.width - 1) | (y > self.height - 1)
+        return np.minimum(np.minimum(x, self.width - 1 - x), np.minimum(y, self.height - 1 - y))
+
+    def at_border(self, points: np.ndarray) -> np.ndarray:
+        return self.to_border(points) < 0
 
     def clip(self, points: np.ndarray) -> np.ndarray:
         return points.real.clip(0, self.width - 1) + 1j * points.imag.clip(0, self.height - 1)
@@ -59,7 +63,7 @@ class Regions:
             inside += step
             going = np.flatnonzero(self._covers(live[0] + inside * live[2], live[1] + inside * live[3]))
             running, live = running.take(going), live.take(going, axis=1)
-        for _ in range(3):
+        for _ in range(3 if inside < 32 else 5):
             spans /= 2
             trial = distance + spans
             distance += spans * self._covers(rays[0] + trial * rays[2], rays[1] + trial * rays[3])

@@ -12,7 +12,9 @@ from crackgauge.geometry.regions import Regions
 from crackgauge.geometry.skeleton import skeleton_lines
 from crackgauge.geometry.strands import Groups, Strands, chains, entered_by
 
-SHORTEST_BRANCH_PX = 5.0  # a side branch must stand out of its parent by this much, and by the parent's width
+# A side branch must stand out of its parent by the sum of these; anything less is a chip or a rough edge.
+BRANCH_PX = 4.0
+BRANCH_RADII = 1.25
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Routes:
     points: np.ndarray
     clear: np.ndarray  # by point: away from junctions
     region: np.ndarray  # by route
-    closed: np.ndarray  # by route
+    loose: np.ndarray  # by end: neither part of a ring nor at a junction
     meets: np.ndarray  # by end: the point of the route that it runs into, or -1
 
 
@@ -80,7 +82,7 @@ def _prune(network: _Network, radius: list[float]) -> _Network:
             if not math.isfinite(beyond[others[0] ^ 1]):
                 peel(others[0], length, trail)
         elif others:
-            stands_out = length - radius[node] >= max(SHORTEST_BRANCH_PX, 2 * radius[node])
+            stands_out = length - radius[node] >= BRANCH_PX + BRANCH_RADII * radius[node]
             if stands_out or network.node_at[end ^ 1] in bears_branch:
                 bears_branch.add(node)
             else:
@@ -117,8 +119,17 @@ def _merge_junctions(network: _Network, nodes: list[complex], radius: list[float
     return _Network(network.lines, [groups.find(node) for node in network.node_at], network.beyond_px).keep(kept)
 
 
-def _pair_arms(network: _Network, ends: list[int], radius_px: float) -> list[tuple[int, int]]:
-    """Which arms of a junction continue each other: the straightest, unless one of them soon stops."""
+def _arm_radii(network: _Network, radius: list[float], regions: Regions) -> list[float]:
+    """By end, the crack's radius just clear of the node, plus a pixel so that all hairlines look alike."""
+    samples = []
+    for end, node in enumerate(network.node_at):
+        line = entered_by(end, network.lines)
+        samples.append(line.item(min(round(3 * radius[node]) + 4, (len(line) - 1) // 2)))
+    return (regions.radius(np.array(samples)) + 1).tolist()
+
+
+def _pair_arms(network: _Network, ends: list[int], radius_px: float, arm_px: list[float]) -> list[tuple[int, int]]:
+    """Which arms of a junction continue each other: those in line and alike in width, unless one soon stops."""
     heading = {}
     for end in ends:
         line = entered_by(end, network.lines)
@@ -126,12 +137,15 @@ def _pair_arms(network: _Network, ends: list[int], radius_px: float) -> list[tup
         chord = line.item(far) - line.item(near)
         heading[end] = chord / (abs(chord) or 1)
     # An arm needs only to rival the second longest: a route has two.
-    rival_px = min(sorted(network.beyond_px[end] for end in ends)[-2], 400 + 40 * radius_px)
+    rival_px = sorted(network.beyond_px[end] for end in ends)[-2]
+    if math.isinf(rival_px):
+        rival_px = 40 + 10 * radius_px
     options = []
     for a, b in combinations(ends, 2):
         straightness = -(heading[a] * heading[b].conjugate()).real
         persistence = min(network.beyond_px[a], network.beyond_px[b], rival_px) / rival_px
-        options.append((straightness + 1.5 * persistence, straightness, a, b))
+        likeness = min(arm_px[a], arm_px[b]) / max(arm_px[a], arm_px[b])
+        options.append((straightness + 1.5 * persistence + likeness, straightness, a, b))
     pairs: list[tuple[int, int]] = []
     for _, straightness, a, b in sorted(options, reverse=True):
         if not pairs or (straightness > 0.5 and not any(a in pair or b in pair for pair in pairs)):
@@ -142,9 +156,10 @@ def _pair_arms(network: _Network, ends: list[int], radius_px: float) -> list[tup
 def _route(network: _Network, radius: list[float], regions: Regions) -> Routes:
     arms, node_at = network.arms(), network.node_at
     partner, junction_px = [-1] * len(node_at), [0] * len(node_at)
+    arm_px = _arm_radii(network, radius, regions)
     for node, ends in arms.items():
         if len(ends) > 1:
-            for a, b in _pair_arms(network, ends, radius[node]):
+            for a, b in _pair_arms(network, ends, radius[node], arm_px):
                 partner[a], partner[b] = b, a
         if len(ends) > 2:
             for end in ends:
@@ -164,6 +179,7 @@ def _route(network: _Network, radius: list[float], regions: Regions) -> Routes:
     passage = np.full(len(radius), -1)
     passage[piece_nodes[through]] = pieces.ends[through]
     outer = np.column_stack([2 * by_route.first, 2 * by_route.last + 1]).ravel()
-    closed = through[outer[::2]]
     meets = np.where(through[outer], -1, passage[piece_nodes[outer]])
-    return Routes(strands, points, clear, regions.region_at(points[strands.first]), closed, meets)
+    return Routes(
+        strands, points, clear, regions.region_at(points[strands.first]), ~through[outer] & (meets < 0), meets
+    )

@@ -18,9 +18,19 @@ def _deletion_tables() -> np.ndarray:
     return np.array([removable & ~((ne | n | ~se) & e), removable & ~((sw | s | ~nw) & w)])
 
 
-def _ring(stride: int) -> np.ndarray:
-    """Flat offsets of the eight neighbours, anticlockwise from the east."""
-    return np.array([1, 1 - stride, -stride, -1 - stride, -1, stride - 1, stride, stride + 1])
+def _ring(regions: Regions) -> np.ndarray:
+    """Flat offsets of the eight neighbours, anticlockwise from the east.
+
+    Thinning favours one side, so the mask's own shape says where east and south are: a flipped or
+    quarter-turned mask then has the very same skeleton.
+    """
+    stride, axes = regions.width + 2, []
+    for step, coordinate in zip((stride, 1), np.divmod(regions.rim, stride), strict=True):
+        offsets = coordinate - coordinate.mean()
+        squares = offsets * offsets
+        axes.append((squares.sum(), step if squares @ offsets > 0 else -step))
+    (_, south), (_, east) = sorted(axes)
+    return np.array([east, east - south, -south, -east - south, -east, south - east, south, south + east])
 
 
 def _neighbourhoods(flat: np.ndarray, pixels: np.ndarray, ring: np.ndarray) -> np.ndarray:
@@ -61,7 +71,7 @@ def _thin(flat: np.ndarray, rim: np.ndarray, ring: np.ndarray) -> np.ndarray:
 
 def skeleton_lines(regions: Regions) -> tuple[list[np.ndarray], list[int], np.ndarray]:
     """The skeleton's unbranched lines, the node at each of their ends, and the nodes' points."""
-    flat, ring = regions.canvas.flatten(), _ring(regions.width + 2)
+    flat, ring = regions.canvas.flatten(), _ring(regions)
     pixels = _thin(flat, regions.rim, ring)
     linked = np.unpackbits(_neighbourhoods(flat, pixels, ring)[:, None], axis=1, bitorder="little").view(bool)
     # A diagonal link beside a straight one would make a triangle of every corner.

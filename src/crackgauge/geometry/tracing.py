@@ -7,8 +7,8 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from crackgauge.geometry.centring import Centrelines, centre
-from crackgauge.geometry.ends import rough_centrelines
+from crackgauge.geometry.centring import Centrelines, centre, centre_roughly
+from crackgauge.geometry.ends import redraw_ends
 from crackgauge.geometry.gaps import pair_loose_ends
 from crackgauge.geometry.regions import Regions
 from crackgauge.geometry.routes import find_routes
@@ -52,8 +52,9 @@ def trace_cracks(mask: np.ndarray) -> list[TracedCrack]:
     routes = find_routes(regions) if regions.outlines else None
     if routes is None:
         return []
-    lines = centre(regions, rough_centrelines(regions, routes))
-    partner = pair_loose_ends(lines, (routes.meets < 0) & ~routes.closed.repeat(2))
+    lines = redraw_ends(regions, routes, centre_roughly(regions, routes))
+    lines = centre(regions, lines.respaced())
+    partner = pair_loose_ends(lines, routes.loose)
     bridged = chains(partner)
     lines = _across_gaps(lines, bridged, partner).respaced()
 
