@@ -1,0 +1,86 @@
+"""What a scene is made of. Positions are (x, y) in millimetres on the surface; light is linear."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+Colour = tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class Ink:
+    """Turns the light under it into `light * tint + glow`: a stain only tints, opaque paint only glows."""
+
+    tint: Colour
+    glow: Colour = (0.0, 0.0, 0.0)
+
+    @classmethod
+    def shade(cls, factor: float) -> "Ink":
+        return cls((factor, factor, factor))
+
+    @classmethod
+    def paint(cls, colour: np.ndarray, opacity: float = 1.0) -> "Ink":
+        red, green, blue = colour * opacity
+        return cls((1 - opacity,) * 3, (red, green, blue))
+
+
+@dataclass(frozen=True)
+class Stroke:
+    """A ribbon that reaches `left_mm` and `right_mm` from each point of a line."""
+
+    points_mm: np.ndarray
+    left_mm: np.ndarray
+    right_mm: np.ndarray
+    ink: Ink
+    strength: np.ndarray | None = None  # 0 to 1 at each point
+    softness_mm: float = 0.0
+
+
+@dataclass(frozen=True)
+class Patch:
+    outline_mm: np.ndarray
+    ink: Ink
+    softness_mm: float = 0.0
+
+
+Mark = Stroke | Patch
+
+
+@dataclass(frozen=True)
+class Crack:
+    """One unbranched gap. Its chips, lips and damp halo are drawn, but are no part of its width."""
+
+    gap: Stroke
+    trimmings: tuple[Mark, ...] = ()
+    opens_at: np.ndarray | None = None  # when the tip passes each point; every point is fully open at time 1
+
+    @property
+    def width_mm(self) -> np.ndarray:
+        return self.gap.left_mm + self.gap.right_mm
+
+    def at(self, time: float) -> "Crack | None":
+        """The crack as it stands at `time`, or None before it starts."""
+        if self.opens_at is None:
+            return self
+        opening = np.clip((time - self.opens_at) / (1 - self.opens_at), 0, 1)
+        is_open, gap = opening > 0, self.gap
+        if is_open.sum() < 2:
+            return None
+        opened = replace(
+            gap,
+            points_mm=gap.points_mm[is_open],
+            left_mm=(gap.left_mm * opening)[is_open],
+            right_mm=(gap.right_mm * opening)[is_open],
+            strength=None if gap.strength is None else gap.strength[is_open],
+        )
+        return Crack(opened)
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A flat surface. Texel (0, 0) of the albedo lies at the origin, and the albedo mirrors beyond its edges."""
+
+    albedo: np.ndarray
+    mm_per_texel: float
+    cracks: tuple[Crack, ...] = ()
+    clutter: tuple[Mark, ...] = ()
