@@ -50,7 +50,7 @@ def _trace(network: nn.Module, example: Tensor, dynamic_size: bool) -> bytes:
                 opset_version=OPSET,
                 dynamo=False,
             )
-        except RuntimeError as error:
+        except (RuntimeError, TypeError) as error:  # some of torch's own checks fail on traced sizes
             raise TrainingError(
                 f"{type(network).__name__} cannot be exported to ONNX. Replace the operation at fault: {_gist(error)}"
             ) from error

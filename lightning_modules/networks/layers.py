@@ -49,13 +49,27 @@ def enlarge(features: Tensor, factor: int) -> Tensor:
 
 
 def pool(features: Tensor) -> tuple[Tensor, Tensor]:
-    """The maximum of each 2 x 2 window, and where it lay, for `unpool`. The first in reading order wins a tie."""
-    return functional.max_pool2d(features, 2, return_indices=True)
+    """The maximum of each 2 x 2 window, and where it lay, for `unpool`. The first in reading order wins a tie.
+
+    In torch the places are indices. An exported graph marks them in a mask, which ONNX Runtime handles faster.
+    """
+    if not torch.onnx.is_in_onnx_export():
+        return functional.max_pool2d(features, 2, return_indices=True)
+    pooled = functional.max_pool2d(features, 2)
+    precedence = torch.tensor([[4.0, 3.0], [2.0, 1.0]]).repeat(pooled.shape[2], pooled.shape[3])
+    claims = (features == _doubled(pooled)).float() * precedence
+    return pooled, (claims == _doubled(functional.max_pool2d(claims, 2))).float()
 
 
 def unpool(features: Tensor, places: Tensor) -> Tensor:
     """Put each value back where `pool` found its maximum, among zeros."""
-    # max_unpool2d does the same, but neither exports nor runs under strict determinism.
+    if torch.onnx.is_in_onnx_export():
+        return _doubled(features) * places
+    # max_unpool2d does the same, but refuses strict determinism.
     batch, channels, height, width = features.shape
     canvas = features.new_zeros(batch, channels, 4 * height * width)
-    return canvas.scatter(2, places.flatten(2), features.flatten(2)).view(batch, channels, 2 * height, 2 * width)
+    return canvas.scatter_(2, places.flatten(2), features.flatten(2)).view(batch, channels, 2 * height, 2 * width)
+
+
+def _doubled(features: Tensor) -> Tensor:
+    return functional.interpolate(features, scale_factor=2, mode="nearest")
