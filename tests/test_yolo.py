@@ -1,0 +1,142 @@
+import json
+import os
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from crackgauge.errors import TrainingError
+from crackgauge.experiments import yolo
+
+needs_ultralytics = pytest.mark.skipif(not yolo.is_available(), reason="the yolo extra is not installed")
+
+# ultralytics keeps quiet when it finds pytest loaded, so only a fresh process shows what it does to a user.
+OFFLINE_PROCESS = """
+import json, os, sys
+from pathlib import Path
+
+attempts = []
+
+def refuse_network(event, arguments):
+    if event in ("socket.getaddrinfo", "socket.gethostbyname", "socket.connect"):
+        attempts.append(repr(arguments))
+        raise OSError("no network in this test")
+
+sys.addaudithook(refuse_network)
+
+import cv2, numpy as np, torch
+from crackgauge.errors import CrackgaugeError
+from crackgauge.experiments import yolo
+
+yolo._cache_folder = lambda: Path.cwd() / "cache"
+
+def photo(column):
+    mask = np.zeros((48, 80), bool)
+    mask[4:44, column : column + 8] = True
+    return np.repeat(np.where(mask, 30, 190).astype(np.uint8)[..., None], 3, axis=2), mask
+
+def train(photos, pretrained=False):
+    return yolo.train_yolo(
+        photos, [photo(30)], Path("out"), epochs=1, image_size=64, batch_size=2, learning_rate=1e-3, patience=5,
+        pretrained=pretrained, seed=0, architecture="yolo11n-seg",
+    )
+
+def refusal(call):
+    try:
+        call()
+    except CrackgaugeError as error:
+        return str(error)
+"""
+
+
+def run_offline(folder, script):
+    users_own = {"YOLO_CONFIG_DIR": str(folder / "users-own"), "ULTRALYTICS_API_KEY": "not-a-key"}
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("PYTEST", "GITHUB"))}
+    command = [sys.executable, "-c", OFFLINE_PROCESS + script]
+    done = subprocess.run(command, cwd=folder, env=inherited | users_own, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def fill(polygons, shape):
+    """As ultralytics draws its labels."""
+    mask = np.zeros(shape, np.uint8)
+    for polygon in polygons:
+        cv2.fillPoly(mask, [(polygon * shape[::-1]).astype(np.int32)], 1)
+    return mask.astype(bool)
+
+
+def test_polygons_are_shares_of_width_then_height():
+    mask = np.zeros((10, 40), bool)
+    mask[2:5, 20:30] = True
+    (polygon,) = yolo.mask_to_polygons(mask)
+    assert polygon.min(axis=0) == pytest.approx([20.5 / 40, 2.5 / 10])
+    assert polygon.max(axis=0) == pytest.approx([29.5 / 40, 4.5 / 10])
+    assert len(polygon) == 22
+
+
+def test_sound_concrete_has_no_polygons():
+    assert yolo.mask_to_polygons(np.zeros((8, 8), bool)) == []
+
+
+@settings(max_examples=200)
+@given(st.integers(0, 2**32 - 1), st.floats(0.1, 0.95))
+def test_polygons_redraw_the_mask_with_its_holes(seed, density):
+    mask = np.random.default_rng(seed).random((17, 23)) < density
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
+    without_specks = mask & (stats[labels, cv2.CC_STAT_AREA] >= 3)
+    assert np.array_equal(fill(yolo.mask_to_polygons(mask), mask.shape), without_specks)
+
+
+def test_without_the_extra_the_error_names_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ultralytics", None)
+    assert not yolo.is_available()
+    with pytest.raises(TrainingError, match=r"crackgauge\[yolo\]"):
+        yolo.fetch_yolo_weights()
+
+
+@pytest.mark.slow
+@needs_ultralytics
+def test_trains_and_predicts_offline_and_leaves_no_trace(tmp_path):
+    script = """
+def state():
+    return dict(os.environ), torch.get_num_threads(), cv2.getNumThreads(), torch.are_deterministic_algorithms_enabled()
+
+import torch._dynamo  # sets a variable of its own
+cv2.setNumThreads(2)
+before = state()
+segmenter = train(photo(column) for column in (10, 25, 40, 60))
+found = segmenter.predict(photo(20)[0])
+changed = state() != before
+print(json.dumps({
+    "attempts": attempts, "epoch": segmenter.best_epoch, "changed": changed, "mlflow": "mlflow" in sys.modules,
+    "mask": [found.shape, str(found.dtype)],
+}))
+"""
+    report = run_offline(tmp_path, script)
+    assert report == {"attempts": [], "epoch": 1, "changed": False, "mlflow": False, "mask": [[48, 80], "bool"]}
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["cache", "out"]
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["run"]
+
+
+@pytest.mark.slow
+@needs_ultralytics
+def test_bad_data_and_missing_weights_are_refused(tmp_path):
+    script = """
+rgb, mask = photo(10)
+messages = [refusal(lambda: train([(rgb, mask & False)])), refusal(lambda: train([(rgb, mask.T)]))]
+
+def unreachable(path):
+    raise ConnectionError
+
+sys.modules["ultralytics.utils.downloads"].attempt_download_asset = unreachable
+print(json.dumps([*messages, refusal(lambda: train([(rgb, mask)], pretrained=True))]))
+"""
+    no_cracks, misfit, no_weights = run_offline(tmp_path, script)
+    assert "train split, which has none" in no_cracks
+    assert "its mask is (80, 48)" in misfit
+    assert "--no-pretrained" in no_weights
