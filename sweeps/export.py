@@ -3,6 +3,8 @@
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
+from sklearn.linear_model import LinearRegression
+from sklearn.svm import SVR
 from xgboost import XGBRegressor
 
 from crackgauge.errors import SettingsError
@@ -54,4 +56,7 @@ def _convert(estimator: WidthRegressor, feature_count: int) -> onnx.ModelProto:
         return convert_xgboost(estimator.model_, initial_types=rows, target_opset=OPSET)
     from skl2onnx import to_onnx
 
-    return to_onnx(estimator.model_, np.zeros((1, feature_count), np.float32), target_opset=OPSET)
+    model, row = estimator.model_, np.zeros((1, feature_count), np.float32)
+    if isinstance(model, SVR) and not len(model.support_):  # a constant, which the converter cannot write as an SVR
+        model = LinearRegression().fit(row, model.intercept_)
+    return to_onnx(model, row, target_opset=OPSET)

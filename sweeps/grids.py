@@ -30,7 +30,7 @@ _GRIDS: dict[str, dict[str, Grid]] = {
         "rf": {
             "n_estimators": (25, 50, 75, 100),
             "criterion": ("squared_error", "absolute_error"),
-            "max_depth": (30, 90),
+            "max_depth": (10, 90),
             "max_features": ("log2", 0.33),
             "min_samples_leaf": (1, 3),
         },

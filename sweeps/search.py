@@ -53,6 +53,8 @@ def run_sweep(
     """
     if workers < 1:
         raise SettingsError(f"A sweep needs at least one worker, not {workers}.")
+    if not 0 <= seed < 2**32:
+        raise SettingsError(f"The seed must be from 0 to 2**32 - 1, not {seed}.")
     rows, widths = checked_rows(features, targets)
     labels = np.asarray(groups)
     scales = np.ones_like(widths) if mm_per_unit is None else np.asarray(mm_per_unit, float)

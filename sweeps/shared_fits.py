@@ -1,7 +1,7 @@
 """Cross-validation that fits once for all the grid points whose models are parts of one larger model.
 
-The first n trees of a seeded ensemble are the ensemble of n trees, and a forest that never reaches a depth limit is
-the same under any higher one. So the scores are those that a fit for each point would give.
+The first n trees of a seeded ensemble are the ensemble of n trees, and a forest's tree that stays short of a depth
+limit is the same without it. So the scores are those that a fit for each point would give.
 """
 
 from collections import defaultdict
@@ -11,11 +11,12 @@ import numpy as np
 from sklearn.model_selection import GroupKFold
 
 from crackgauge.errors import DataError, SettingsError
+from crackgauge.sweeps.forests import predict_by_tree
 from crackgauge.sweeps.grids import Params
-from crackgauge.sweeps.regressors import WidthRegressor, build_regressor
+from crackgauge.sweeps.regressors import build_regressor
 
 FOLD_COUNT = 5
-NO_LIMIT = 2**31
+DEFAULT_TREE_COUNT = 100  # in scikit-learn and in XGBoost
 _SHARED_SETTINGS = {"rf": ("n_estimators", "max_depth"), "gbr": ("n_estimators",), "xgbr": ("n_estimators",)}
 
 Fold = tuple[np.ndarray, np.ndarray]
@@ -57,50 +58,30 @@ class CrossValidation:
         return np.mean(errors, axis=0).tolist()
 
     def _predict(self, family: list[Params], train: np.ndarray, test: np.ndarray) -> np.ndarray:
-        def fit(params: Params) -> WidthRegressor:
-            return build_regressor(self.regressor, params, self.seed).fit(self.rows[train], self.widths[train])
+        """The widths that each point's model gives the test rows: (points, rows)."""
+        rows, widths, unseen = self.rows[train], self.widths[train], self.rows[test]
+        if self.regressor not in _SHARED_SETTINGS:
+            return build_regressor(self.regressor, family[0], self.seed).fit(rows, widths).predict(unseen)[np.newaxis]
 
-        if len(family) == 1:
-            return fit(family[0]).predict(self.rows[test])[np.newaxis]
-
-        counts = [_count(point, "n_estimators", default=100) for point in family]
-        limits = [_count(point, "max_depth", default=NO_LIMIT) for point in family]
-        predicted = np.empty((len(family), len(test)))
-        reached = NO_LIMIT
-        for limit in sorted(set(limits), reverse=True):
-            # A tree that only touches its limit may still differ: it skips a random draw there.
-            if reached >= limit:
-                estimator = fit(family[limits.index(limit)] | {"n_estimators": max(counts)})
-                by_count = self._predict_by_tree_count(estimator, self.rows[test], set(counts))
-                reached = _depth_reached(estimator) if self.regressor == "rf" else NO_LIMIT
-            for index in np.flatnonzero(np.equal(limits, limit)):
-                predicted[index] = by_count[counts[index]]
-        return predicted
-
-    def _predict_by_tree_count(
-        self, estimator: WidthRegressor, rows: np.ndarray, counts: set[int]
-    ) -> dict[int, np.ndarray]:
-        model, rows = estimator.model_, estimator.scaled(rows)
+        counts = [_whole_number(point, "n_estimators") or DEFAULT_TREE_COUNT for point in family]
+        largest = build_regressor(self.regressor, family[0] | {"n_estimators": max(counts)}, self.seed)
         if self.regressor == "rf":
-            sums = np.cumsum([tree.predict(rows, check_input=False) for tree in model.estimators_], axis=0)
-            outputs = {count: sums[count - 1] / count for count in counts}
-        elif self.regressor == "gbr":
-            stages = list(model.staged_predict(rows))
-            outputs = {count: stages[min(count, len(stages)) - 1] for count in counts}  # it may have stopped early
+            limits = [_whole_number(point, "max_depth") for point in family]
+            by_limit = predict_by_tree(largest.model, set(limits), rows, widths, unseen)
+            return np.array([by_limit[limit][:count].mean(axis=0) for limit, count in zip(limits, counts, strict=True)])
+
+        model, inputs = largest.fit(rows, widths).model_, largest.scaled(unseen)
+        if self.regressor == "gbr":
+            stages = list(model.staged_predict(inputs))
+            outputs = [stages[min(count, len(stages)) - 1] for count in counts]  # it may have stopped early
         else:
-            outputs = {count: model.predict(rows, iteration_range=(0, count)) for count in counts}
-        return {count: estimator.as_widths(output) for count, output in outputs.items()}
+            outputs = [model.predict(inputs, iteration_range=(0, count)) for count in counts]
+        return largest.as_widths(np.array(outputs))
 
 
-def _count(point: Params, name: str, default: int) -> int:
-    """The library checks only the values that are fitted, so the others are checked here."""
+def _whole_number(point: Params, name: str) -> int | None:
+    """The library checks only the values that are fitted, so the shared ones are checked here."""
     value = point.get(name)
-    if value is None:
-        return default
-    if not isinstance(value, int) or value < 1:
-        raise SettingsError(f"The grid's {name} has {value!r}: give whole numbers from 1 up.")
-    return value
-
-
-def _depth_reached(forest: WidthRegressor) -> int:
-    return max(tree.tree_.max_depth for tree in forest.model_.estimators_)
+    if value is None or (isinstance(value, int) and value >= 1):
+        return value
+    raise SettingsError(f"The grid's {name} has {value!r}: give whole numbers from 1 up.")
