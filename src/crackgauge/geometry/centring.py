@@ -9,7 +9,9 @@ from crackgauge.geometry.routes import Routes
 from crackgauge.geometry.strands import Strands
 
 CHIP_RATIO = 1.25  # a section this much wider than its neighbours shows a chip, not the crack's course
-SMOOTHING_WIDTHS = 0.1  # bends much shorter than the width are the roughness of one edge
+# Smoothing windows, as shares of the width: one that keeps every bend, one that gives steady normals, and one that
+# drops all of an edge's roughness.
+FINE_WIDTHS, GUIDE_WIDTHS, COARSE_WIDTHS = 0.03, 0.1, 0.3
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def centre_roughly(regions: Regions, routes: Routes) -> Centrelines:
     width_px = strands.interpolate(width_px, sampled)
 
     # Thinning leaves a wide crack's skeleton in straight runs at multiples of 45 degrees.
-    reach = steps(2 * SMOOTHING_WIDTHS * strands.running_mean(width_px, steps(width_px) + 4))
+    reach = steps(2 * GUIDE_WIDTHS * strands.running_mean(width_px, steps(width_px) + 4))
     guide = strands.smooth(routes.points, reach, passes=2)
     sections = cross_sections(regions, guide, strands.tangents(guide, reach + 2))
     # A section near a junction or a corner may run up the other arm.
@@ -72,17 +74,39 @@ def centre_roughly(regions: Regions, routes: Routes) -> Centrelines:
 def centre(regions: Regions, lines: Centrelines) -> Centrelines:
     """Takes evenly spaced lines that are roughly right, and leaves their ends where they are."""
     strands = lines.strands
-    reach = np.maximum(steps(SMOOTHING_WIDTHS * lines.width_px), 1)
+    reach = np.maximum(steps(GUIDE_WIDTHS * lines.width_px), 1)
     guide = strands.smooth(lines.points, reach, passes=2)
     sections = cross_sections(regions, guide, strands.tangents(guide, 2 * reach))
     measurable = lines.measurable & ~sections.cut_by_border
     seen = measurable & (sections.width_px > 0)
-    points = _shifted(strands, guide, sections.middle, seen & _agrees(sections.width_px, lines.width_px))
-    # Adding back the smoothed remainder restores the bends that plain smoothing flattens.
-    smoothed = strands.smooth(points, reach, passes=2)
-    points = smoothed + strands.smooth(points - smoothed, reach, passes=2)
+    sound = seen & _agrees(sections.width_px, lines.width_px)
+    middles = _shifted(strands, guide, sections.middle, sound)
+    half_px = strands.interpolate(np.where(sound, sections.width_px, lines.width_px), sound) / 2
+    points = _shared_course(strands, middles, half_px, lines.width_px)
     width_px = np.where(seen, np.minimum(sections.width_px, 2 * lines.width_px + 1), lines.width_px)
     return Centrelines(strands, regions.clip(points), width_px, measurable)
+
+
+def _low_pass(strands: Strands, values: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """Adding back the smoothed remainder restores the long bends that plain smoothing flattens."""
+    smoothed = strands.smooth(values, reach, passes=2)
+    return smoothed + strands.smooth(values - smoothed, reach, passes=2)
+
+
+def _shared_course(strands: Strands, middles: np.ndarray, half_px: np.ndarray, width_px: np.ndarray) -> np.ndarray:
+    """Smooths the middles, keeping bends shorter than the width only as far as both edges take them.
+
+    One edge's roughness moves the middle and the half width equally; a true bend moves the middle alone.
+    """
+    fine, coarse = (np.maximum(steps(share * width_px), 1) for share in (FINE_WIDTHS, COARSE_WIDTHS))
+    course = _low_pass(strands, middles, coarse)
+    bends = _low_pass(strands, middles, fine) - course
+    roughness = _low_pass(strands, half_px, fine) - _low_pass(strands, half_px, coarse)
+    bend_power, rough_power = (
+        strands.running_mean(np.abs(np.gradient(each)) ** 2, 10 * coarse) for each in (bends, roughness)
+    )
+    # The two powers are noisy estimates, so the margin of 1.5 keeps chance from passing as a bend.
+    return course + bends * np.clip(1 - 1.5 * rough_power / (bend_power + 1e-9), 0, 1)
 
 
 def _without_chips(strands: Strands, width_px: np.ndarray) -> np.ndarray:

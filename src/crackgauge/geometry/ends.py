@@ -10,6 +10,7 @@ from crackgauge.geometry.routes import Routes
 from crackgauge.geometry.strands import Strands, ranges, unit
 
 HAIRLINE_PX = 3.5  # up to this width a skeleton has no room to hook
+ROUND_END_PX = 7.0  # below this width the pixels cannot tell a round end from a square one
 CAP_WIDTHS = 0.9  # nearer than this to a blunt end, the skeleton is bending towards a corner
 LONGEST_WEDGE_WIDTHS = 8  # a crack that touches the border for longer, or without narrowing, runs along it
 
@@ -91,10 +92,19 @@ def _loose_tips(regions: Regions, stumps: _Stumps) -> np.ndarray:
     ahead = regions.reach(knee, heading)
     tips = knee + heading * np.maximum(ahead - 0.5, 0)  # the centre of the last pixel
 
-    inside = wide & ~regions.at_border(knee + heading * ahead)
+    leaves = regions.at_border(knee + heading * ahead)
+    inside, outside = (stumps.width_px > ROUND_END_PX) & ~leaves, wide & leaves
+    tips[outside] = _middle_of_mouth(regions, regions.clip(knee + heading * ahead)[outside], radius[outside])
     centres, roundness = _fit_round_ends(regions, knee[inside], heading[inside], radius[inside])
     tips[inside] += roundness * (centres - tips[inside])
     return regions.clip(tips)
+
+
+def _middle_of_mouth(regions: Regions, exits: np.ndarray, radius: np.ndarray) -> np.ndarray:
+    """A centreline crosses the border midway between the crack's two edges, if both cross nearby."""
+    on_side = (exits.real == 0) | (exits.real == regions.width - 1)
+    mouth = cross_sections(regions, exits, np.where(on_side, 1, 1j))  # cut only in a corner
+    return np.where(mouth.cut_by_border | (np.abs(mouth.middle - exits) > 2 * radius), exits, mouth.middle)
 
 
 def _fit_round_ends(

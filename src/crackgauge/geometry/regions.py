@@ -1,9 +1,9 @@
-"""The mask's connected regions, and distances to their edges. The only code that passes over the whole image."""
+"""The mask's connected regions, and distances to their edges."""
 
 import cv2
 import numpy as np
 
-from crackgauge.geometry.strands import Strands
+from crackgauge.geometry.strands import Strands, unit
 
 PINHOLE_AREA_PX = 12  # enclosed by the outline's pixel centres: a hole of up to about 3 x 2 px
 
@@ -58,7 +58,8 @@ class Regions:
         running = np.flatnonzero(self._covers(rays[0], rays[1]))
         live, inside = rays.take(running, axis=1), 0.0
         while len(running):
-            step = max(1.0, inside / 8)  # longer strides in a wide crack keep the cost down
+            # Not quite 1, so that no sample lies exactly between two pixels; longer in a wide crack, for speed.
+            step = max(0.99, inside / 8)
             distance[running], spans[running] = inside, step
             inside += step
             going = np.flatnonzero(self._covers(live[0] + inside * live[2], live[1] + inside * live[3]))
@@ -91,7 +92,9 @@ class Regions:
         area = np.array([cv2.contourArea(hole) for hole in holes])
         thickness = 4 * area / np.array([cv2.arcLength(hole, True) for hole in holes])  # a disc's diameter
         # OpenCV walks round a hole with the crack on its left.
-        outward = -1j * strands.tangents(points, 2)
-        walled = self.reach(points, outward) >= 0.75 * strands.each_point(thickness)
-        for hole in np.flatnonzero((area <= PINHOLE_AREA_PX) | (strands.mean(walled.astype(float)) > 0.5)):
+        first, count = strands.each_point(strands.first), strands.each_point(strands.counts)
+        behind, ahead = (points[first + (strands.before + shift) % count] for shift in (-2, 2))
+        outward = -1j * unit(ahead - behind)
+        wall = strands.mean(self.reach(points, outward))
+        for hole in np.flatnonzero((area <= PINHOLE_AREA_PX) | (wall > 0.75 * thickness)):
             cv2.fillPoly(self.canvas, [holes[hole]], 1, offset=(1, 1))

@@ -1,5 +1,6 @@
 """From the skeleton's pieces to the routes that a person would draw: no spurs, and straight on through junctions."""
 
+import cmath
 import heapq
 import math
 from collections import defaultdict
@@ -46,10 +47,10 @@ class _Network:
 
 
 def find_routes(regions: Regions) -> Routes | None:
-    lines, node_at, nodes = skeleton_lines(regions)
-    radius = regions.radius(nodes).tolist()
-    network = _fuse(_prune(_Network(lines, node_at, [math.inf] * len(node_at)), radius))
-    network = _merge_junctions(network, nodes.tolist(), radius)
+    lines, node_at, node_points = skeleton_lines(regions)
+    nodes, radius = node_points.tolist(), regions.radius(node_points).tolist()
+    network = _fuse(_prune(_Network(lines, node_at, [math.inf] * len(node_at)), nodes, radius))
+    network = _merge_junctions(network, nodes, radius)
     return _route(network, radius, regions) if network.lines else None
 
 
@@ -57,19 +58,20 @@ def _rough_length(line: np.ndarray) -> float:
     return max(len(line) - 1, abs(line.item(-1) - line.item(0)))
 
 
-def _prune(network: _Network, radius: list[float]) -> _Network:
+def _prune(network: _Network, nodes: list[complex], radius: list[float]) -> _Network:
     """Peels from the tips inwards, shortest first, so that a crack's own tip outlasts the spurs beside it."""
     arms, beyond = network.arms(), list(network.beyond_px)
-    tips: list[tuple[float, int, list[int]]] = []
+    tips: list[tuple[float, int, list[int]]] = []  # length, the end reached, and the ends passed on the way
 
     def peel(end: int, behind_px: float, trail: list[int]) -> None:
-        trail.append(end // 2)
+        trail.append(end)
         heapq.heappush(tips, (behind_px + _rough_length(network.lines[end // 2]), end ^ 1, trail))
 
     for node, ends in arms.items():
         if len(ends) == 1:
             peel(ends[0], radius[node], [])
-    spurs, bears_branch = set(), set()
+    spurs: set[int] = set()
+    branches_at: dict[int, list[int]] = defaultdict(list)
     while tips:
         length, end, trail = heapq.heappop(tips)
         node = network.node_at[end]
@@ -77,16 +79,16 @@ def _prune(network: _Network, radius: list[float]) -> _Network:
         others = arms[node]
         others.remove(end)
         if len(others) == 1:
-            if node in bears_branch:
-                bears_branch.add(network.node_at[others[0] ^ 1])
+            trail += branches_at.pop(node, [])  # should this prove a spur, its own twigs go with it
             if not math.isfinite(beyond[others[0] ^ 1]):
                 peel(others[0], length, trail)
         elif others:
-            stands_out = length - radius[node] >= BRANCH_PX + BRANCH_RADII * radius[node]
-            if stands_out or network.node_at[end ^ 1] in bears_branch:
-                bears_branch.add(node)
+            tip = network.node_at[trail[0]]
+            span = max(abs(nodes[tip] - nodes[node]) + radius[tip], length / 2)  # a spur zigzags inside a wide crack
+            if span - radius[node] >= BRANCH_PX + BRANCH_RADII * radius[node]:
+                branches_at[node] += trail
             else:
-                spurs.update(trail)
+                spurs.update(passed // 2 for passed in trail)
     measured = _Network(network.lines, network.node_at, beyond)
     return measured.keep([number for number in range(len(network.lines)) if number not in spurs])
 
@@ -110,7 +112,7 @@ def _merge_junctions(network: _Network, nodes: list[complex], radius: list[float
     arms, groups, kept = network.arms(), Groups(len(nodes)), []
     for number, line in enumerate(network.lines):
         a, b = network.node_at[2 * number : 2 * number + 2]
-        limit = radius[a] + radius[b] + 2
+        limit = radius[a] + radius[b] + 5
         between_junctions = len(arms[a]) > 2 and len(arms[b]) > 2
         if between_junctions and max(_rough_length(line), abs(nodes[groups.find(a)] - nodes[groups.find(b)])) < limit:
             groups.join(*sorted((a, b), key=lambda node: -radius[groups.find(node)]))
@@ -120,12 +122,12 @@ def _merge_junctions(network: _Network, nodes: list[complex], radius: list[float
 
 
 def _arm_radii(network: _Network, radius: list[float], regions: Regions) -> list[float]:
-    """By end, the crack's radius just clear of the node, plus a pixel so that all hairlines look alike."""
+    """By end, the crack's radius just clear of the node, plus two pixels so that all hairlines look alike."""
     samples = []
     for end, node in enumerate(network.node_at):
         line = entered_by(end, network.lines)
         samples.append(line.item(min(round(3 * radius[node]) + 4, (len(line) - 1) // 2)))
-    return (regions.radius(np.array(samples)) + 1).tolist()
+    return (regions.radius(np.array(samples)) + 2).tolist()
 
 
 def _pair_arms(network: _Network, ends: list[int], radius_px: float, arm_px: list[float]) -> list[tuple[int, int]]:
@@ -134,21 +136,20 @@ def _pair_arms(network: _Network, ends: list[int], radius_px: float, arm_px: lis
     for end in ends:
         line = entered_by(end, network.lines)
         near, far = min(round(radius_px), (len(line) - 1) // 3), min(round(5 * radius_px) + 12, len(line) - 1)
-        chord = line.item(far) - line.item(near)
-        heading[end] = chord / (abs(chord) or 1)
+        heading[end] = line.item(far) - line.item(near)
     # An arm needs only to rival the second longest: a route has two.
     rival_px = sorted(network.beyond_px[end] for end in ends)[-2]
     if math.isinf(rival_px):
         rival_px = 40 + 10 * radius_px
     options = []
     for a, b in combinations(ends, 2):
-        straightness = -(heading[a] * heading[b].conjugate()).real
-        persistence = min(network.beyond_px[a], network.beyond_px[b], rival_px) / rival_px
+        straightness = abs(cmath.phase(heading[a] * heading[b].conjugate())) / (math.pi / 2) - 1  # 0 at a right angle
+        persistence = math.sqrt(min(network.beyond_px[a], network.beyond_px[b], rival_px) / rival_px)
         likeness = min(arm_px[a], arm_px[b]) / max(arm_px[a], arm_px[b])
         options.append((straightness + 1.5 * persistence + likeness, straightness, a, b))
     pairs: list[tuple[int, int]] = []
     for _, straightness, a, b in sorted(options, reverse=True):
-        if not pairs or (straightness > 0.5 and not any(a in pair or b in pair for pair in pairs)):
+        if not pairs or (straightness > 1 / 3 and not any(a in pair or b in pair for pair in pairs)):
             pairs.append((a, b))
     return pairs
 

@@ -46,16 +46,12 @@ def _thin(flat: np.ndarray, rim: np.ndarray, ring: np.ndarray) -> np.ndarray:
     """Thins in place and returns the sorted pixels that remain. A pixel rests once both half-steps have spared it."""
     tables = _deletion_tables()
     flat[rim] = _QUEUED
-    fresh, spared_once, rested = rim, rim[:0], []
+    fresh, spared_once, half_step = rim, rim[:0], 0
     while len(fresh) or len(spared_once):
         queue = np.concatenate([fresh, spared_once])
-        goes = tables[len(rested) % 2].take(_neighbourhoods(flat, queue, ring))
-        gone = queue[goes]
-        flat[gone] = 0
-        rested.append(spared_once[~goes[len(fresh) :]])
-        flat[rested[-1]] = 1
-        spared_once = fresh[~goes[: len(fresh)]]
-        flat[spared_once] = 1
+        goes = tables[half_step].take(_neighbourhoods(flat, queue, ring))
+        flat[queue] = ~goes
+        gone, spared_once = queue[goes], fresh[~goes[: len(fresh)]]
         woken = []
         for offset in ring:
             beside = gone + offset
@@ -64,9 +60,8 @@ def _thin(flat: np.ndarray, rim: np.ndarray, ring: np.ndarray) -> np.ndarray:
         fresh = np.concatenate(woken)
         spared_once = spared_once[flat.take(spared_once) == 1]
         flat[spared_once] = _QUEUED
-    pixels = np.concatenate(rested)
-    pixels = np.sort(pixels[flat.take(pixels) == 1])
-    return pixels[np.diff(pixels, prepend=-1) > 0]
+        half_step ^= 1
+    return np.flatnonzero(flat.view(bool))
 
 
 def skeleton_lines(regions: Regions) -> tuple[list[np.ndarray], list[int], np.ndarray]:

@@ -63,7 +63,7 @@ def trace_cracks(mask: np.ndarray) -> list[TracedCrack]:
     for end, other in enumerate(partner):
         if other > end:
             groups.join(region_of[end // 2], region_of[other // 2])
-    outlines = defaultdict(list)
+    outlines: dict[int, list[np.ndarray]] = defaultdict(list)
     for region in sorted(set(region_of)):
         outlines[groups.find(region)] += regions.outlines[region]
     return _gather(lines, [groups.find(region_of[chain[0] // 2]) for chain in bridged], outlines)
