@@ -1,0 +1,27 @@
+"""The `crackgauge` command. Each command imports what it needs only when it runs."""
+
+import sys
+from collections.abc import Callable
+
+import typer
+
+from crackgauge.errors import CrackgaugeError
+
+
+def _run(app: typer.Typer) -> None:
+    try:
+        app()
+    except (CrackgaugeError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _app(*commands: Callable[..., None], help: str | None = None) -> typer.Typer:
+    app = typer.Typer(help=help, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    for command in commands:
+        app.command()(command)
+    return app
+
+
+def run_alone(command: Callable[..., None]) -> None:
+    _run(_app(command))

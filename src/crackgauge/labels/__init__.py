@@ -1,0 +1,1 @@
+"""Labelled photos: a user's folder, or a public set by name."""

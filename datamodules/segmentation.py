@@ -1,0 +1,102 @@
+"""The DataModule for labelled photos: crops to train on, whole photos to validate and test on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from torch.utils.data import DataLoader, Dataset
+
+from crackgauge.datamodules.augmentation import Augmentation, Strength
+from crackgauge.datamodules.loading import SharedDataModule, Shuffle
+from crackgauge.datamodules.splits import Splits
+from crackgauge.detection.spec import Normalisation
+from crackgauge.detection.tiles import normalise, resize
+from crackgauge.labels.decoding import CRACK
+from crackgauge.labels.sample import Sample
+
+_CACHE_BYTES = 1 << 30  # for each process
+_TRIES_FOR_A_CRACK = 4
+
+
+@dataclass(frozen=True)
+class Cropping:
+    crop_px: int | None
+    resize_px: int | None = None
+    crack_share: float = 0.0  # of the crops, placed on a crack on purpose
+    augment: Strength = "none"
+
+
+class Photos:
+    """Decoded samples, kept in memory as far as they fit."""
+
+    def __init__(self, samples: Sequence[Sample], resize_px: int | None = None) -> None:
+        self.samples, self.resize_px = samples, resize_px
+        self._kept: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self._kept_bytes = 0
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        if index in self._kept:
+            return self._kept[index]
+        pixels, label = self.samples[index].read()
+        if self.resize_px:
+            square = (self.resize_px, self.resize_px)
+            pixels, label = resize(pixels, square), cv2.resize(label, square, interpolation=cv2.INTER_NEAREST_EXACT)
+        if self._kept_bytes < _CACHE_BYTES:
+            self._kept[index] = pixels, label
+            self._kept_bytes += pixels.nbytes + label.nbytes
+        return pixels, label
+
+
+class Crops(Dataset):
+    """Indexed by the number of the draw."""
+
+    def __init__(self, samples: Sequence[Sample], cropping: Cropping, seed: int) -> None:
+        self.photos, self.cropping, self.seed = Photos(samples, cropping.resize_px), cropping, seed
+        self.shuffle = Shuffle(len(samples), seed)
+        self.augmentation = Augmentation(cropping.augment, cropping.crop_px, cropping.crack_share)
+
+    def pick(self, draw: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        pixels, label = self.photos[self.shuffle(draw)]
+        for _ in range(_TRIES_FOR_A_CRACK if rng.random() < self.cropping.crack_share else 0):
+            if (label == CRACK).any():
+                break
+            pixels, label = self.photos[int(rng.integers(len(self.photos)))]
+        return self.augmentation.place(pixels, label, rng)
+
+    def __getitem__(self, draw: int) -> tuple[np.ndarray, np.ndarray]:
+        rng = np.random.default_rng((self.seed, draw))
+        pixels, label = self.pick(draw, rng)
+        return normalise(self.augmentation.expose(pixels, rng), Normalisation()), label[None]
+
+
+class SegmentationDataModule(SharedDataModule):
+    def __init__(
+        self,
+        splits: Splits,
+        cropping: Cropping,
+        batch_size: int,
+        steps_per_epoch: int | None = None,
+        workers: int = 0,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(batch_size, steps_per_epoch, workers)
+        self.splits, self.cropping, self.seed = splits, cropping, seed
+
+    def samples(self, split: str) -> Sequence[Sample]:
+        return self.splits[split]
+
+    def crops(self) -> Crops:
+        return Crops(self.samples("train"), self.cropping, self.seed)
+
+    def train_dataloader(self) -> DataLoader:
+        return self.training_loader(self.crops(), len(self.splits.train))
+
+    def val_dataloader(self) -> DataLoader:
+        return self.scoring_loader(Photos(self.samples("val")), None)
+
+    def test_dataloader(self) -> DataLoader:
+        return self.scoring_loader(Photos(self.samples("test")), None)

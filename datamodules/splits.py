@@ -1,0 +1,83 @@
+"""Splits that have their own seed and never part the crops of one photo."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from crackgauge.detection.spec import Strict
+from crackgauge.errors import DataError
+from crackgauge.labels.sample import SPLITS, Sample, content_fingerprint
+from crackgauge.storage import fingerprint
+
+
+class Splitting(Strict):
+    seed: int = 0
+    val_share: float = Field(0.15, gt=0, lt=1)
+    test_share: float = Field(0.15, gt=0, lt=1)
+    max_photos: int | None = Field(None, ge=3)  # each limit takes a seeded subset
+    max_val: int | None = Field(None, ge=1)
+    max_test: int | None = Field(None, ge=1)
+
+
+@dataclass(frozen=True)
+class Splits:
+    train: tuple[Sample, ...]
+    val: tuple[Sample, ...]
+    test: tuple[Sample, ...]
+
+    def __getitem__(self, split: str) -> tuple[Sample, ...]:
+        return getattr(self, split)
+
+    def names(self) -> dict[str, list[str]]:
+        return {split: [sample.name for sample in self[split]] for split in SPLITS}
+
+    def fingerprint(self) -> str:
+        return fingerprint([content_fingerprint(self[split]) for split in SPLITS])
+
+
+def subset(samples: Sequence[Sample], limit: int | None, seed: int) -> tuple[Sample, ...]:
+    """At most `limit` samples, in their own order."""
+    chosen = set(sorted((sample.name for sample in samples), key=lambda name: fingerprint(seed, name))[:limit])
+    return tuple(sample for sample in samples if sample.name in chosen)
+
+
+def _take_parents(families: dict[str, list[Sample]], count: int) -> list[Sample]:
+    """Removes whole families that add up to `count` samples, or as near below as they come, but at least one."""
+    taken: list[Sample] = []
+    for parent in list(families):
+        if len(taken) + len(families[parent]) <= count:
+            taken += families.pop(parent)
+    if not taken and families:
+        taken = families.pop(min(families, key=lambda parent: len(families[parent])))
+    return taken
+
+
+def split_samples(samples: Sequence[Sample], rule: Splitting) -> Splits:
+    """Keeps the set's own validation and test splits, and draws those that it lacks from the rest.
+
+    Where a set's own splits share a parent, its crops stay in the split that is tested and leave the other.
+    """
+    samples = subset(samples, rule.max_photos, rule.seed)
+    test = [sample for sample in samples if sample.split == "test"]
+    held = {sample.parent for sample in test}
+    val = [sample for sample in samples if sample.split == "val" and sample.parent not in held]
+    held |= {sample.parent for sample in val}
+
+    families: dict[str, list[Sample]] = defaultdict(list)
+    for sample in sorted(samples, key=lambda sample: fingerprint(rule.seed, sample.parent)):
+        if sample.parent not in held:
+            families[sample.parent].append(sample)
+    free = sum(map(len, families.values()))
+    test = test or _take_parents(families, round(free * rule.test_share))
+    val = val or _take_parents(families, round(free * rule.val_share))
+    if not families:
+        parents = len({sample.parent for sample in samples})
+        raise DataError(
+            f"{len(samples)} photos from {parents} parent photo(s) leave none to train on. Names such as wall-1 and "
+            "wall-2 count as crops of one parent and stay in one split: add photos, or sort them into train, val "
+            "and test folders."
+        )
+    train = tuple(sample for family in families.values() for sample in family)
+    return Splits(train, subset(val, rule.max_val, rule.seed), subset(test, rule.max_test, rule.seed))

@@ -1,0 +1,132 @@
+"""Paper 2's first half: fragments, classifiers, and the ensemble that they form."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from crackgauge.datamodules.four_channel import Ensemble, MemberFile
+from crackgauge.datamodules.fragments import FragmentDataModule, cut_fragments
+from crackgauge.errors import DataError
+from crackgauge.experiments.datasets import LabelledSet
+from crackgauge.experiments.fitting import Fit, checkpoint_path, fit_once, read_checkpoint
+from crackgauge.experiments.onnx_export import export_onnx
+from crackgauge.experiments.quantising import quantise
+from crackgauge.experiments.settings import RunSettings
+from crackgauge.experiments.tracking import open_tracker
+from crackgauge.experiments.workspace import Workspace
+from crackgauge.labels.sample import Sample
+from crackgauge.lightning_modules.classification import ClassificationModule
+from crackgauge.progress import console
+from crackgauge.storage import fingerprint
+
+KEPT_BY = ("loss", "f1")
+_CALIBRATION_FRAGMENTS = 256
+
+
+def _fragment_folder(settings: RunSettings, data: LabelledSet, workspace: Workspace) -> Path:
+    plan = settings.fourth_channel
+    cutting = plan.fragment_sizes_px, plan.min_crack_share, plan.input_px, settings.split.seed
+
+    def cut(folder: Path) -> dict[str, list[int]]:
+        sizes = {}
+        for split in ("train", "val"):
+            fragments = cut_fragments(data.splits[split], *cutting)
+            fragments.save(folder / f"{split}.npz")
+            sizes[split] = np.unique(fragments.size_px).tolist()
+        return sizes
+
+    stage = workspace.stage("fragments", data.fingerprint, cutting)
+    sizes = stage.once(cut)
+    missing = sorted({member.window_px for member in plan.ensemble} - set(sizes["train"]))
+    if missing or not sizes["val"]:
+        raise DataError(
+            f"The {f'training photos give no pair of fragments of {missing} px' if missing else 'validation photos give no pair of fragments'}: "
+            f"one needs {plan.min_crack_share:.0%} crack pixels, the other none. "
+            "Lower fourth_channel.min_crack_share, or change fourth_channel.ensemble."
+        )
+    return stage.folder
+
+
+def train_classifier(name: str, settings: RunSettings, data: LabelledSet, workspace: Workspace) -> Path:
+    """The folder with its checkpoints, one for each of `KEPT_BY`. Its name is the run's key in MLflow."""
+    plan, pretrained = settings.fourth_channel, settings.starts_pretrained(name)
+    fragments = _fragment_folder(settings, data, workspace)
+    parameters = plan.model_dump(mode="json", exclude={"ensemble", "folds", "int8"}) | {
+        "model": name,
+        "pretrained": pretrained,
+        "data": data.name,
+        "data_fingerprint": data.fingerprint,
+        **settings.model_dump(include={"seed", "budget", "precision"}),
+    }
+    stage = workspace.stage(name, fragments.name, parameters)
+
+    def train(folder: Path) -> None:
+        console.print(f"Training the classifier {name}")
+        with open_tracker(workspace.folder).run(
+            name, folder.name, "classifier", parameters, data=data.description
+        ) as run:
+            module = partial(
+                ClassificationModule, name, pretrained, plan.optimiser.model_dump(), settings.precision != "32-true"
+            )
+            datamodule = FragmentDataModule(fragments, plan.batch_size, plan.steps_per_epoch, settings.seed)
+            fit_once(Fit(module, datamodule, plan, KEPT_BY, settings, folder, run))
+            for kept_by in KEPT_BY:
+                checkpoint = read_checkpoint(folder, kept_by)
+                run.log_scores(checkpoint["val_scores"] | {"epoch": checkpoint["epoch"] + 1}, f"val_by_{kept_by}/")
+
+    stage.once(train)
+    return stage.folder
+
+
+def _export_member(name: str, kept_by: str, settings: RunSettings, data: LabelledSet, workspace: Workspace) -> Path:
+    plan, trained = settings.fourth_channel, train_classifier(name, settings, data, workspace)
+    file = f"{name}-by-{kept_by}.onnx"
+
+    def export(folder: Path) -> None:
+        module = ClassificationModule.load_from_checkpoint(
+            checkpoint_path(trained, kept_by), "cpu", pretrained=False, channels_last=False
+        )
+        export_onnx(module.network, torch.zeros(1, 3, plan.input_px, plan.input_px), folder / file, dynamic_size=False)
+        if plan.int8:
+            fragments = FragmentDataModule(_fragment_folder(settings, data, workspace), 1).fragments("train")
+            chosen = np.random.default_rng(0).integers(len(fragments), size=(_CALIBRATION_FRAGMENTS // 32, 32))
+            quantise(
+                folder / file, folder / file, (np.stack([fragments[index][0] for index in batch]) for batch in chosen)
+            )
+
+    stage = workspace.stage("member", trained.name, kept_by, plan.int8)
+    stage.once(export)
+    return stage.folder / file
+
+
+def train_ensemble(settings: RunSettings, data: LabelledSet, workspace: Workspace) -> Ensemble:
+    plan = settings.fourth_channel
+    return tuple(
+        MemberFile(
+            _export_member(member.classifier, member.kept_by, settings, data, workspace),
+            member.window_px,
+            plan.input_px,
+        )
+        for member in plan.ensemble
+    )
+
+
+def _folds(samples: Sequence[Sample], count: int, seed: int) -> list[set[str]]:
+    parents = sorted({sample.parent for sample in samples}, key=lambda parent: fingerprint(seed, "fold", parent))
+    return [set(parents[fold::count]) for fold in range(count)]
+
+
+def train_out_of_fold(settings: RunSettings, data: LabelledSet, workspace: Workspace) -> dict[str, Ensemble]:
+    """For each training photo, an ensemble that never saw its parent; nothing where there is one fold."""
+    count, train = settings.fourth_channel.folds, data.splits.train
+    ensembles: dict[str, Ensemble] = {}
+    for fold, parents in enumerate(_folds(train, count, settings.split.seed) if count > 1 else []):
+        rest = replace(data.splits, train=tuple(sample for sample in train if sample.parent not in parents))
+        without = replace(data, name=f"{data.name} without fold {fold + 1} of {count}", splits=rest)
+        ensemble = train_ensemble(settings, without, workspace)
+        ensembles |= {sample.name: ensemble for sample in train if sample.parent in parents}
+    return ensembles

@@ -1,0 +1,58 @@
+"""Pictures of a few test photos, logged with a run."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from lightning import LightningModule, Trainer
+from lightning.pytorch.callbacks import Callback
+
+from crackgauge.detection.tiles import resize
+from crackgauge.experiments.tracking import TrackedRun
+from crackgauge.labels.decoding import CRACK
+from crackgauge.labels.sample import Sample
+
+EXAMPLE_COUNT = 6
+_LONGEST_SIDE_PX = 640
+_FOUND, _FALSE, _MISSED = (0, 200, 90), (255, 60, 60), (40, 120, 255)
+
+
+def example_indices(count: int) -> list[int]:
+    """Evenly spread, never picked by how they look."""
+    return sorted({int((place + 0.5) * count / EXAMPLE_COUNT) for place in range(EXAMPLE_COUNT)})
+
+
+def log_example(run: TrackedRun, number: int, pixels: np.ndarray, label: np.ndarray, mask: np.ndarray) -> None:
+    """The overlay is green where a crack was found, red where one was invented, and blue where one was missed."""
+    rgb, truth = np.ascontiguousarray(pixels[..., :3]), label == CRACK
+    overlay = rgb.copy()
+    overlay[mask & truth], overlay[mask & ~truth], overlay[~mask & truth] = _FOUND, _FALSE, _MISSED
+    pictures = {
+        "photo.jpg": rgb,
+        "overlay.jpg": overlay,
+        "label.png": truth * np.uint8(255),
+        "prediction.png": mask * np.uint8(255),
+    }
+    if pixels.shape[2] == 4:
+        pictures["map.png"] = np.ascontiguousarray(pixels[..., 3])
+    shape = tuple(max(round(side * min(_LONGEST_SIDE_PX / max(mask.shape), 1)), 1) for side in mask.shape)
+    for file, picture in pictures.items():
+        run.log_image(resize(picture, shape), f"examples/{number}/{file}")
+
+
+class Examples(Callback):
+    def __init__(self, run: TrackedRun, samples: Sequence[Sample]) -> None:
+        self.run, self.indices = run, example_indices(len(samples))
+        run.log_data([samples[index].name for index in self.indices], "examples/names.json")
+
+    def on_test_batch_end(
+        self,
+        trainer: Trainer,
+        pl_module: LightningModule,
+        outputs: Any,
+        batch: Any,
+        batch_idx: int,
+        dataloader_idx: int = 0,
+    ) -> None:
+        if batch_idx in self.indices:
+            log_example(self.run, self.indices.index(batch_idx), batch[0], batch[1], outputs["mask"])

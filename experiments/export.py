@@ -1,0 +1,79 @@
+"""Writes bundles."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import save
+
+from crackgauge.datamodules.four_channel import Ensemble
+from crackgauge.datamodules.segmentation import Crops
+from crackgauge.detection.bundle import SPEC_FILE, Bundle
+from crackgauge.detection.spec import BundleSpec, DataCredit, RowRegressor, WindowClassifier
+from crackgauge.experiments.onnx_export import export_onnx
+from crackgauge.experiments.quantising import quantise
+from crackgauge.experiments.settings import RunSettings
+from crackgauge.lightning_modules.segmentation import SegmentationModule
+from crackgauge.storage import atomic_folder, fingerprint_bytes, fingerprint_file, write_bytes, write_json
+
+_CALIBRATION_BATCHES, _CALIBRATION_BATCH = 16, 8
+_WEIGHTS = "weights.safetensors"
+
+
+def write_bundle(
+    target: Path,
+    module: SegmentationModule,
+    settings: RunSettings,
+    crops: Crops,
+    ensemble: Ensemble,
+    credits: Sequence[DataCredit],
+    scores: Mapping[str, float],
+) -> None:
+    shutil.rmtree(target, ignore_errors=True)
+    with atomic_folder(target) as folder:
+        segmenters = {"fp32": "segmenter.onnx"} | ({"int8": "segmenter-int8.onnx"} if settings.int8 else {})
+        network = module.network.cpu().to(memory_format=torch.contiguous_format)
+        export_onnx(network, torch.zeros(1, settings.channels, 64, 64), folder / segmenters["fp32"], dynamic_size=True)
+        if settings.int8:
+            draws = np.arange(_CALIBRATION_BATCHES * _CALIBRATION_BATCH).reshape(_CALIBRATION_BATCHES, -1)
+            batches = (np.stack([crops[draw][0] for draw in batch]) for batch in draws.tolist())
+            quantise(folder / segmenters["fp32"], folder / segmenters["int8"], batches)
+        write_bytes(folder / _WEIGHTS, save({name: value.clone() for name, value in network.state_dict().items()}))
+        for path in {member.path for member in ensemble}:
+            shutil.copyfile(path, folder / path.name)
+        spec = BundleSpec(
+            network=settings.model,
+            network_options=settings.model_options,
+            channels=settings.channels,
+            tiling=settings.tiling,
+            threshold=module.threshold,
+            deciding=settings.deciding,
+            segmenters=segmenters,
+            weights=_WEIGHTS,
+            classifiers=tuple(
+                WindowClassifier(file=member.path.name, window_px=member.window_px, input_px=member.input_px)
+                for member in ensemble
+            ),
+            budget=settings.budget,
+            training_data=tuple(credits),
+            scores={name: round(value, 4) for name, value in scores.items()},
+            checksums={path.name: fingerprint_file(path) for path in sorted(folder.iterdir())},
+        )
+        write_json(folder / SPEC_FILE, spec.model_dump())
+
+
+def attach_regressor(folder: Path, graph: bytes, name: str, row_px: int, px_per_mm: float) -> None:
+    """Adds paper 1's regressor to a bundle, in place of any that it has. The bundle is whole at every moment."""
+    spec, checksum = Bundle(folder).spec, fingerprint_bytes(graph)
+    file = f"regressor-{checksum[:8]}.onnx"
+    stale = {spec.regressor.file} - {file} if spec.regressor else set()
+    checksums = {kept: value for kept, value in spec.checksums.items() if kept not in stale} | {file: checksum}
+    regressor = RowRegressor(file=file, name=name, row_px=row_px, px_per_mm=px_per_mm)
+    write_bytes(folder / file, graph)
+    write_json(
+        folder / SPEC_FILE, spec.model_copy(update={"regressor": regressor, "checksums": checksums}).model_dump()
+    )
+    for old in stale:
+        (folder / old).unlink()

@@ -1,0 +1,196 @@
+"""A run is one validated settings object: the preset, then a file, then flags."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import yaml
+from pydantic import Field, ValidationError, model_validator
+
+from crackgauge.datamodules.augmentation import Strength
+from crackgauge.datamodules.splits import Splitting
+from crackgauge.detection.spec import Deciding, Probability, SidePx, Strict, Tiling
+from crackgauge.errors import SettingsError
+from crackgauge.experiments import hardware
+from crackgauge.lightning_modules.base import Optimisation
+from crackgauge.lightning_modules.losses import LossName
+from crackgauge.lightning_modules.networks import HUBLESS_WEIGHTS, SEGMENTERS
+
+PRESETS = Path(__file__).parent / "presets"
+PRESET_NAMES = ("paper1", "paper2", "paper3", "gauge")
+BUDGETS = ("smoke", "cpu", "paper")
+ClassifierName = Literal["mobilenetv2", "mobilenetv3-small", "mobilenetv3-large", "alexnet", "shufflenetv2"]
+RegressorName = Literal["rf", "nn", "svr", "gbr", "xgbr"]
+
+
+class Schedule(Strict):
+    """How one network is fitted."""
+
+    optimiser: Optimisation = Optimisation()
+    batch_size: int = Field(ge=1)  # over all devices
+    epochs: int = Field(ge=1)
+    steps_per_epoch: int | None = Field(None, ge=1)  # None is one pass over the training set
+    patience: int | None = Field(None, ge=1)  # stop after this many epochs in which no kept score improves
+
+
+class EnsembleMember(Strict):
+    classifier: ClassifierName
+    kept_by: Literal["loss", "f1"]
+    window_px: int = Field(ge=8, multiple_of=2)
+
+
+class FourthChannel(Schedule):
+    fragment_sizes_px: tuple[int, ...]
+    min_crack_share: Probability
+    input_px: SidePx
+    ensemble: tuple[EnsembleMember, ...] = Field(min_length=1)
+    folds: int = Field(1, ge=1)  # above 1, a training photo's map comes from classifiers that never saw it
+    int8: bool = True
+
+
+class Rendering(Strict):
+    photos: int = Field(ge=3)
+    side_px: int = Field(ge=64)
+    backgrounds: str | None = None  # a folder of crack-free photos; None takes the public ones if they are there
+
+
+class BeamTest(Strict):
+    """Paper 1's beams: the stand-in's size, and the regressors that are fitted to any such test."""
+
+    frames_per_beam: int = Field(50, ge=10, multiple_of=5)
+    frame_px: int = Field(1024, ge=256, multiple_of=256)
+    extra_patches: int = Field(2333, ge=0)
+    held_out: str | None = None  # a beam that the segmenter must not see
+    regressors: tuple[RegressorName, ...] = ("rf", "nn", "svr", "gbr", "xgbr")
+    storage: str | None = None  # an Optuna storage URL; None is OUT/optuna.db
+    sweep_workers: int = Field(1, ge=1)
+
+
+class RunSettings(Schedule):
+    model: str
+    preset: Literal["paper1", "paper2", "paper3", "gauge"]
+    budget: Literal["smoke", "cpu", "paper"]
+    channels: Literal[3, 4] = 3
+    model_options: dict[str, Any] = Field(default_factory=dict)
+    pretrained: bool = True
+    seed: int = Field(0, ge=0, lt=2**32)
+
+    data: str = "rendered"
+    split: Splitting = Splitting()
+    rendered: Rendering
+    beams: BeamTest = BeamTest()
+    crop_px: SidePx | None = None
+    crack_share: float = Field(0.0, ge=0, le=1)
+    augment: Strength = "none"
+    fourth_channel: FourthChannel
+
+    loss: LossName = "bce"
+    crack_weight: float = Field(1.0, gt=0)
+    # A checkpoint is kept and tested for each; the first becomes the bundle.
+    keep_by: tuple[Literal["loss", "iou", "f1", "f1_tolerant", "best_f1", "centreline_iou"], ...] = Field(min_length=1)
+    threshold: Probability | None = 0.5  # None takes the one with the best F1 on validation
+    tiling: Tiling = Tiling()
+    deciding: Deciding = Deciding()
+    int8: bool = False
+
+    devices: int = Field(1, ge=1)
+    nodes: int = Field(1, ge=1)
+    precision: Literal["32-true", "16-mixed", "bf16-mixed"]
+    workers: int = Field(0, ge=0)
+
+    @model_validator(mode="after")
+    def _can_be_batched(self) -> Self:
+        if not self.crop_px and not self.tiling.resize_px:
+            raise ValueError("set crop_px or tiling.resize_px, so that photos can be batched")
+        processes = self.devices * self.nodes
+        for batch_size in (self.batch_size, *[self.fourth_channel.batch_size] * (self.channels == 4)):
+            if batch_size % processes:
+                raise ValueError(
+                    f"a batch of {batch_size} cannot be shared among {processes} devices; set batch_size to a multiple"
+                )
+        return self
+
+    def starts_pretrained(self, network: str) -> bool:
+        has_weights = SEGMENTERS[network].has_pretrained if network in SEGMENTERS else ":" not in network
+        return self.pretrained and has_weights and not (self.budget == "cpu" and network in HUBLESS_WEIGHTS)
+
+
+def default_budget() -> str:
+    return "paper" if hardware.has_gpu() else "cpu"
+
+
+def _machine_defaults() -> dict[str, Any]:
+    if hardware.has_gpu():
+        return {"precision": hardware.default_precision(), "workers": 4}
+    return {"precision": "bf16-mixed" if hardware.cpu_has_bf16() else "32-true"}
+
+
+def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        both_groups = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        merged[key] = _merge(base[key], value) if both_groups else value
+    return merged
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.safe_load(path.read_bytes())
+    except (OSError, yaml.YAMLError) as error:
+        raise SettingsError(f"The settings in {path} cannot be read: {error}") from None
+    if not isinstance(content, dict | None):
+        raise SettingsError(f"{path} must hold lines of `key: value`.")
+    return content or {}
+
+
+def _parse_assignment(assignment: str) -> dict[str, Any]:
+    """`a.b=1` as {"a": {"b": 1}}."""
+    key, equals, text = assignment.partition("=")
+    if not equals:
+        raise SettingsError(f"--set takes key=value, such as epochs=20, not {assignment!r}.")
+    try:
+        value = yaml.safe_load(text)
+    except yaml.YAMLError:
+        raise SettingsError(f"The value in --set {assignment} cannot be read. A list looks like [1, 2].") from None
+    return reduce(lambda inner, name: {name: inner}, reversed(key.strip().split(".")), value)
+
+
+def _preset_layers(preset: str, budget: str, model: str) -> list[dict[str, Any]]:
+    """Each file gives `settings` and `models`, first for every budget and then under `budgets` for one."""
+    layers = []
+    for file in (_read_yaml(PRESETS / f"{name}.yaml") for name in ("common", preset)):
+        for section in (file, file["budgets"].get(budget, {})):
+            layers += [section.get("settings", {}), section.get("models", {}).get(model, {})]
+            if model in SEGMENTERS and SEGMENTERS[model].narrowable and "narrow_to" in section:
+                layers.append({"model_options": {"width": section["narrow_to"]}})
+    return layers
+
+
+def _explain(error: ValidationError) -> str:
+    lines = []
+    for fault in error.errors():
+        key = ".".join(map(str, fault["loc"])) or "settings"
+        unknown = fault["type"] == "extra_forbidden"
+        lines.append(
+            f"{key}: there is no such setting (docs/settings.md lists them)" if unknown else f"{key}: {fault['msg']}"
+        )
+    return "\n".join(lines)
+
+
+def resolve(config: Path | None = None, assignments: Sequence[str] = (), **flags: Any) -> RunSettings:
+    """Flags that are None were not given."""
+    given = {key: value for key, value in flags.items() if value is not None}
+    chosen = reduce(_merge, [given, *map(_parse_assignment, assignments)], _read_yaml(config) if config else {})
+    model = chosen.get("model")
+    if not isinstance(model, str) or (model not in SEGMENTERS and ":" not in model):
+        raise SettingsError(f"--model takes {', '.join(SEGMENTERS)} or module:callable, not {model!r}.")
+    preset = chosen.setdefault("preset", SEGMENTERS[model].paper if model in SEGMENTERS else "gauge")
+    budget = chosen.setdefault("budget", default_budget())
+    for key, choices in (("preset", PRESET_NAMES), ("budget", BUDGETS)):
+        if chosen[key] not in choices:
+            raise SettingsError(f"--{key} takes {', '.join(choices)}, not {chosen[key]!r}.")
+    try:
+        return RunSettings(**reduce(_merge, [*_preset_layers(preset, budget, model), chosen], _machine_defaults()))
+    except ValidationError as error:
+        raise SettingsError(_explain(error)) from None

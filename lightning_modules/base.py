@@ -1,0 +1,76 @@
+"""What both tasks share: the optimiser, its schedule, and checkpoints that carry their validation scores."""
+
+import math
+from typing import Any, Literal
+
+import torch
+from lightning import LightningModule
+from pydantic import Field
+from torch import Tensor
+
+from crackgauge.detection.spec import Strict
+from crackgauge.errors import TrainingError
+from crackgauge.lightning_modules.cpu_speed import keep_freed_memory, spare_slow_kernels
+
+_WARM_UP_SHARE = 0.04
+
+
+class Optimisation(Strict):
+    name: Literal["sgd", "adam", "adamw"] = "adam"
+    learning_rate: float = Field(1e-4, gt=0)
+    weight_decay: float = Field(0.0, ge=0)
+    momentum: float = Field(0.9, ge=0, lt=1)  # SGD only
+    schedule: Literal["constant", "step", "cosine"] = "constant"
+    step_epochs: int = Field(25, ge=1)
+    step_factor: float = Field(0.1, gt=0)
+
+
+class Task(LightningModule):
+    def __init__(self, network: torch.nn.Module, optimisation: dict[str, Any], channels_last: bool) -> None:
+        super().__init__()
+        self.layout = torch.channels_last if channels_last else torch.contiguous_format
+        self.network = network.to(memory_format=self.layout)  # type: ignore[call-overload]
+        self.optimisation = Optimisation(**optimisation)
+        self.val_scores: dict[str, float] = {}
+
+    def on_fit_start(self) -> None:
+        if self.device.type == "cpu":
+            spare_slow_kernels(self.network)
+            keep_freed_memory()
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.network(images.contiguous(memory_format=self.layout))
+
+    def logged_loss(self, loss: Tensor) -> Tensor:
+        if not torch.isfinite(loss):
+            raise TrainingError(
+                f"The loss became {loss.item()} at step {self.global_step}. "
+                "Lower optimiser.learning_rate, or set precision=32-true."
+            )
+        self.log("train/loss", loss, prog_bar=True)
+        return loss
+
+    def log_validation(self, scores: dict[str, float]) -> None:
+        self.val_scores = scores
+        self.log_dict({f"val/{name}": value for name, value in scores.items()}, sync_dist=True)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["val_scores"] = self.val_scores
+
+    def configure_optimizers(self) -> Any:
+        plan = self.optimisation
+        options: dict[str, Any] = {"lr": plan.learning_rate, "weight_decay": plan.weight_decay, "foreach": True}
+        if plan.name == "sgd":
+            options["momentum"] = plan.momentum
+        kinds = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
+        optimiser = kinds[plan.name](self.parameters(), **options)
+        steps = self.trainer.estimated_stepping_batches
+
+        def factor(step: int) -> float:
+            if plan.schedule == "step":
+                return plan.step_factor ** (step // (self.trainer.num_training_batches * plan.step_epochs))
+            if plan.schedule == "cosine":
+                return min((step + 1) / (_WARM_UP_SHARE * steps), (1 + math.cos(math.pi * step / steps)) / 2)
+            return 1.0
+
+        return [optimiser], [{"scheduler": torch.optim.lr_scheduler.LambdaLR(optimiser, factor), "interval": "step"}]

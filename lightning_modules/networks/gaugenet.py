@@ -1,0 +1,37 @@
+"""Our own network: MobileNetV2 cut at stride 16 under a thin decoder, made to be quick in int8 on a CPU."""
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from crackgauge.lightning_modules.networks.pretrained import timm_encoder
+
+_DECODER_CHANNELS = (48, 32, 24, 16)  # at strides 16, 8, 4 and 2
+_CRACK_PRIOR_LOGIT = -4.0  # cracks are rare; starting there saves the first few hundred steps
+
+
+def _convolution(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU())
+
+
+class GaugeNet(nn.Module):
+    def __init__(self, channels: int = 3, pretrained: bool = False) -> None:
+        super().__init__()
+        self.encoder = timm_encoder(
+            "mobilenetv2_100.ra_in1k", channels, pretrained, features_only=True, out_indices=(0, 1, 2, 3)
+        )
+        stages = (96, 32, 24, 16)
+        widths = _DECODER_CHANNELS
+        self.laterals = nn.ModuleList(nn.Conv2d(stage, width, 1) for stage, width in zip(stages, widths, strict=True))
+        self.mixers = nn.ModuleList(map(_convolution, widths, (*widths[1:], widths[-1])))
+        self.head = nn.Conv2d(widths[-1], 4, 1)
+        nn.init.constant_(self.head.get_parameter("bias"), _CRACK_PRIOR_LOGIT)
+
+    def forward(self, image: torch.Tensor) -> torch.Tensor:
+        features = None
+        for stage, lateral, mixer in zip(reversed(self.encoder(image)), self.laterals, self.mixers, strict=True):
+            merged = lateral(stage)
+            if features is not None:
+                merged = merged + functional.interpolate(features, scale_factor=2, mode="bilinear")
+            features = mixer(merged)
+        return functional.pixel_shuffle(self.head(features), 2)

@@ -1,0 +1,67 @@
+"""A trained model as a folder. Loading one runs no code from it."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from pydantic import ValidationError
+
+from crackgauge.detection.deciding import decide
+from crackgauge.detection.probability_map import Member, with_probability_map
+from crackgauge.detection.runtime import OnnxFunction, has_cuda
+from crackgauge.detection.spec import BUNDLE_FORMAT, BundleSpec
+from crackgauge.detection.tiles import segment
+from crackgauge.errors import BundleError
+from crackgauge.storage import fingerprint, fingerprint_file
+
+SHIPPED = Path(__file__).parent / "gaugenet"
+SPEC_FILE = "bundle.json"
+
+
+def _read_spec(folder: Path) -> BundleSpec:
+    try:
+        stored = json.loads((folder / SPEC_FILE).read_bytes())
+        if stored["format"] > BUNDLE_FORMAT:
+            raise BundleError(
+                f"{folder} has bundle format {stored['format']}, newer than this program. Upgrade crackgauge."
+            )
+        return BundleSpec.model_validate(stored)
+    except OSError:
+        raise BundleError(
+            f"{folder} is not a model bundle: it has no {SPEC_FILE}. Training writes them to runs/bundles."
+        ) from None
+    except (ValidationError, ValueError, KeyError, TypeError) as error:
+        raise BundleError(f"{folder / SPEC_FILE} is damaged: {error}") from None
+
+
+class Bundle:
+    def __init__(self, folder: Path = SHIPPED) -> None:
+        self.folder = folder
+        self.spec = _read_spec(folder)
+        preferred = ("fp32", "int8") if has_cuda() else ("int8", "fp32")
+        self.precision = min(self.spec.segmenters, key=preferred.index)
+        self.fingerprint = fingerprint(self.spec.model_dump(), self.precision)
+
+    def load(self, file: str) -> OnnxFunction:
+        path = self.folder / file
+        if not path.is_file() or fingerprint_file(path) != self.spec.checksums.get(file):
+            raise BundleError(f"{path} is missing or damaged. Copy the whole bundle again.")
+        return OnnxFunction(path)
+
+    @cached_property
+    def segmenter(self) -> OnnxFunction:
+        return self.load(self.spec.segmenters[self.precision])
+
+    @cached_property
+    def members(self) -> list[Member]:
+        return [Member(self.load(entry.file), entry.window_px, entry.input_px) for entry in self.spec.classifiers]
+
+    def logits(self, rgb: np.ndarray, wanted: np.ndarray | None = None) -> np.ndarray:
+        spec = self.spec
+        pixels = with_probability_map(rgb, self.members, spec.normalisation) if spec.channels == 4 else rgb
+        return segment(self.segmenter, pixels, spec.tiling, spec.normalisation, wanted)
+
+    def find_cracks(self, rgb: np.ndarray) -> np.ndarray:
+        """The mask of what is worth reporting in an RGB photo."""
+        return decide(self.logits(rgb), self.spec.threshold, self.spec.deciding)

@@ -1,0 +1,61 @@
+"""Paper 2's fourth channel: how likely a crack is about each pixel, by classifiers over sliding windows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import cv2
+import numpy as np
+
+from crackgauge.detection.spec import Normalisation
+from crackgauge.detection.tiles import Network, normalise, resize
+
+_BATCH = 16
+
+
+@dataclass(frozen=True)
+class Member:
+    network: Network
+    window_px: int
+    input_px: int
+
+
+def window_starts(size: int, window_px: int) -> list[int]:
+    """Half a window apart, with the last flush with the edge."""
+    last = max(size - window_px, 0)
+    return [*range(0, last, window_px // 2), last]
+
+
+def classifier_input(window: np.ndarray, input_px: int, normalisation: Normalisation) -> np.ndarray:
+    return normalise(resize(window, (input_px, input_px)), normalisation)
+
+
+def _averaging_matrix(size: int, window_px: int) -> np.ndarray:
+    """Takes one value a window to one a pixel: the mean over the windows that cover it."""
+    offsets = np.arange(size)[:, None] - np.array(window_starts(size, window_px))
+    covers = ((offsets >= 0) & (offsets < window_px)).astype(np.float32)
+    return covers / covers.sum(axis=1, keepdims=True)
+
+
+def member_map(rgb: np.ndarray, member: Member, normalisation: Normalisation) -> np.ndarray:
+    """One member's probabilities, at the photo's size."""
+    side = member.window_px
+    tops, lefts = (window_starts(size, side) for size in rgb.shape[:2])
+    windows = [rgb[top : top + side, left : left + side] for top, left in product(tops, lefts)]
+    logits = [
+        member.network(
+            np.stack(
+                [classifier_input(window, member.input_px, normalisation) for window in windows[first : first + _BATCH]]
+            )
+        )
+        for first in range(0, len(windows), _BATCH)
+    ]
+    probabilities = (0.5 + 0.5 * np.tanh(np.concatenate(logits) / 2)).reshape(len(tops), len(lefts))
+    down, across = (_averaging_matrix(size, side) for size in rgb.shape[:2])
+    return down @ (probabilities @ across.T)
+
+
+def with_probability_map(rgb: np.ndarray, members: Sequence[Member], normalisation: Normalisation) -> np.ndarray:
+    """RGBA: the photo unchanged, and the members' equally weighted mean for alpha."""
+    total = sum(member_map(rgb, member, normalisation) for member in members)
+    return np.dstack([rgb, cv2.convertScaleAbs(total, alpha=255 / len(members))])

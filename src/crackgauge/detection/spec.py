@@ -1,0 +1,84 @@
+"""What `bundle.json` holds. Training settings reuse these parts, so a bundle runs as it was tested."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+BUNDLE_FORMAT = 1
+SIZE_STEP_PX = 32  # every network takes sides that are multiples of this
+SidePx = Annotated[int, Field(gt=0, multiple_of=SIZE_STEP_PX)]
+Probability = Annotated[float, Field(gt=0, lt=1)]
+FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]  # never a path out of the bundle
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Normalisation(Strict):
+    """Per channel, on 0..1: ImageNet's for RGB, then the probability map's."""
+
+    mean: tuple[float, ...] = (0.485, 0.456, 0.406, 0.5)
+    std: tuple[float, ...] = (0.229, 0.224, 0.225, 0.25)
+
+
+class Tiling(Strict):
+    resize_px: SidePx | None = None  # squeeze each photo to this square first; None is native resolution
+    tile_px: SidePx = 512
+    overlap_px: int = Field(64, ge=0, multiple_of=SIZE_STEP_PX)  # blended across; 0 butts tiles together
+
+    @model_validator(mode="after")
+    def _overlap_fits(self) -> Self:
+        if 2 * self.overlap_px > self.tile_px:
+            raise ValueError("overlap_px can be at most half of tile_px")
+        return self
+
+
+class Deciding(Strict):
+    """Which pixels above the threshold `measure` reports: groups that are long enough and somewhere sure."""
+
+    join_px: int = Field(7, ge=1)
+    min_span_px: int = Field(20, ge=0)
+    sure: Probability = 0.5
+    min_sure_px: int = Field(0, ge=0)
+    coarse_reduction: int | None = Field(None, ge=2)  # a second pass this much smaller, for wide cracks
+
+
+class WindowClassifier(Strict):
+    file: FileName
+    window_px: int = Field(ge=2, multiple_of=2)
+    input_px: int = Field(gt=0)
+
+
+class RowRegressor(Strict):
+    """Paper 1's width regressor, which knows rows of one length at one scale."""
+
+    file: FileName
+    name: str
+    row_px: int = Field(gt=0)
+    px_per_mm: float = Field(gt=0)
+
+
+class DataCredit(Strict):
+    name: str
+    licence: str
+    credit: str
+
+
+class BundleSpec(Strict):
+    format: Literal[1] = 1
+    network: str
+    network_options: dict[str, Any] = {}
+    channels: Literal[3, 4]
+    normalisation: Normalisation = Normalisation()
+    tiling: Tiling
+    threshold: Probability
+    deciding: Deciding = Deciding()
+    segmenters: dict[Literal["fp32", "int8"], FileName] = Field(min_length=1)
+    weights: FileName
+    classifiers: tuple[WindowClassifier, ...] = ()
+    regressor: RowRegressor | None = None
+    budget: str
+    training_data: tuple[DataCredit, ...]
+    scores: dict[str, float]
+    checksums: dict[FileName, str]

@@ -1,0 +1,76 @@
+"""The one tiler: validation, testing and measuring all get a photo's logits from `segment`."""
+
+from collections.abc import Callable
+from itertools import product
+
+import cv2
+import numpy as np
+
+from crackgauge.detection.spec import SIZE_STEP_PX, Normalisation, Tiling
+
+# Normalised (batch, channels, rows, columns) to logits.
+Network = Callable[[np.ndarray], np.ndarray]
+
+
+def normalise(pixels: np.ndarray, normalisation: Normalisation) -> np.ndarray:
+    """(rows, columns, channels) bytes as (channels, rows, columns) floats."""
+    planes = np.empty((pixels.shape[2], *pixels.shape[:2]), np.float32)
+    levels = np.arange(256, dtype=np.float32) / 255
+    for plane, source, mean, std in zip(planes, cv2.split(pixels), normalisation.mean, normalisation.std, strict=False):
+        cv2.LUT(source, (levels - mean) / std, plane)
+    return planes
+
+
+def resize(pixels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    shrinks = shape[0] * shape[1] < pixels.shape[0] * pixels.shape[1]
+    return cv2.resize(pixels, (shape[1], shape[0]), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+
+
+def _spans(size: int, tiling: Tiling) -> list[tuple[slice, np.ndarray]]:
+    """Tiles along one axis, with weights that add up to one everywhere."""
+    overlap = tiling.overlap_px
+    # A tile's outermost pixels have seen padding, so they get no say at all.
+    rise = np.clip(2 * (np.arange(overlap, dtype=np.float32) + 0.5) / max(overlap, 1) - 0.5, 0, 1)
+    spans = []
+    for start in range(0, max(size - overlap, 1), tiling.tile_px - overlap):
+        stop = min(start + tiling.tile_px, size)
+        weights = np.ones(stop - start, np.float32)
+        if start > 0:
+            weights[:overlap] = rise
+        if stop < size:
+            weights[len(weights) - overlap :] = 1 - rise
+        spans.append((slice(start, stop), weights))
+    return spans
+
+
+def segment(
+    network: Network,
+    pixels: np.ndarray,
+    tiling: Tiling,
+    normalisation: Normalisation,
+    wanted: np.ndarray | None = None,
+) -> np.ndarray:
+    """One logit for each pixel of the photo. Tiles that hold no `wanted` pixel are skipped, and read minus infinity."""
+    if tiling.resize_px:
+        squeezed = resize(pixels, (tiling.resize_px, tiling.resize_px))
+        native = tiling.model_copy(update={"resize_px": None})
+        return resize(segment(network, squeezed, native, normalisation), pixels.shape)
+
+    logits = np.zeros(pixels.shape[:2], np.float32)
+    for (rows, row_weights), (columns, column_weights) in product(*(_spans(size, tiling) for size in logits.shape)):
+        if wanted is not None and not wanted[rows, columns].any():
+            logits[rows, columns] = -np.inf
+            continue
+        height, width = len(row_weights), len(column_weights)
+        tile = cv2.copyMakeBorder(
+            pixels[rows, columns], 0, -height % SIZE_STEP_PX, 0, -width % SIZE_STEP_PX, cv2.BORDER_REFLECT_101
+        )
+        answer = network(normalise(tile, normalisation)[None])[0, 0, :height, :width]
+        answer *= row_weights[:, None]
+        answer *= column_weights
+        logits[rows, columns] += answer
+    return logits
+
+
+def logit(probability: float) -> float:
+    return float(np.log(probability / (1 - probability)))

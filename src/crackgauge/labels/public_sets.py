@@ -1,0 +1,105 @@
+"""The public data sets that can be named, with their licences and the people who made them."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from crackgauge.errors import DataError
+from crackgauge.labels import decoding
+from crackgauge.labels.folder import read_folder
+from crackgauge.labels.sample import Sample, ZipMember
+from crackgauge.photos.folders import list_photos
+
+
+def data_root() -> Path:
+    return Path(os.environ.get("CRACKGAUGE_DATA") or user_cache_path("crackgauge") / "data")
+
+
+def _read_decks(archive: Path) -> list[Sample]:
+    photos = [member for member in ZipMember.all_in(archive) if member.name.endswith(".jpeg")]
+    return [
+        Sample(
+            photo.name,
+            photo.name,
+            photo,
+            ZipMember(archive, photo.name.replace(".jpeg", ".npy")),
+            decoding.instance_stack,
+        )
+        for photo in photos
+    ]
+
+
+def _read_cfd(folder: Path) -> list[Sample]:
+    samples = read_folder(folder, decoding.crackforest_mat, ".mat")
+    return [sample for sample in samples if sample.parent != "042"]  # its label belongs to another photo
+
+
+def _read_uav75(folder: Path) -> list[Sample]:
+    samples = read_folder(folder, decoding.white_lines)
+    return [replace(sample, parent=re.sub("[a-z]$", "", sample.parent), split=None) for sample in samples]
+
+
+def read_patches(subfolder: str, folder: Path) -> list[Sample]:
+    """One class of a set that is labelled by patch, so the samples carry no pixel labels."""
+    return [
+        Sample(f"{subfolder}/{path.name}", path.stem.split("-")[0], path, None)
+        for path in list_photos(folder / subfolder)
+    ]
+
+
+@dataclass(frozen=True)
+class PublicSet:
+    name: str
+    reader: Callable[[Path], list[Sample]]
+    licence: str
+    credit: str
+    suffix: str = ""
+
+    @property
+    def path(self) -> Path:
+        return data_root() / f"{self.name}{self.suffix}"
+
+    def read(self) -> list[Sample]:
+        if not self.path.exists():
+            raise DataError(
+                f"The set {self.name} is not at {self.path}. Put it there, or set CRACKGAUGE_DATA to the folder that holds it."
+            )
+        return self.reader(self.path)
+
+
+_CC_BY = "CC BY 4.0 (read second-hand)"
+_SDNET = "Maguire, Dorafshan and Thomas, 2018"
+PUBLIC_SETS = {
+    public.name: public
+    for public in (
+        PublicSet(
+            "sdnet-decks",
+            _read_decks,
+            f"photos {_CC_BY}; masks MIT",
+            f"{_SDNET}; masks by the authors of bridging-big-data/model-crack",
+            ".zip",
+        ),
+        PublicSet(
+            "crack-seg",
+            read_folder,
+            "public domain (read second-hand)",
+            "Roboflow Universe, university-bswxt/crack-bphdr",
+        ),
+        PublicSet("sdnet-walls", partial(read_patches, "UW"), _CC_BY, _SDNET),
+        PublicSet("ccic", partial(read_patches, "Negative"), _CC_BY, "Özgenel, 2019"),
+        PublicSet(
+            "deepcrack", read_folder, "non-commercial research and education", "Liu et al., Neurocomputing 338, 2019"
+        ),
+        PublicSet("cfd", _read_cfd, "non-commercial research", "Shi et al., IEEE T-ITS 17(12), 2016"),
+        PublicSet("cracksight", read_folder, "none stated", "Amirkhani, Allili and Lapointe, IEEE T-ASE 22, 2025"),
+        PublicSet("uav75", _read_uav75, "GPL-3.0 repository", "Benz, Debus, Ha and Rodehorst, IVCNZ 2019"),
+        PublicSet("crackseg9k", read_folder, "that of each of its ten sources", "Kulkarni et al., 2022"),
+    )
+}
+# These two read as their crack-free patches alone.
+CRACK_FREE_SETS = ("sdnet-walls", "ccic")

@@ -1,0 +1,62 @@
+"""Makes loose labels agree on what a crack is: its dark core, at least 3 px wide, in a rim that is ignored."""
+
+import cv2
+import numpy as np
+from skimage.morphology import skeletonize
+
+from crackgauge.labels.decoding import CRACK, IGNORED, instance_stack, yolo_polygons
+from crackgauge.photos.pixels import decode_rgb
+
+_CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+
+
+def _square(side_px: int) -> np.ndarray:
+    return np.ones((side_px, side_px), np.uint8)
+
+
+def _grow(mask: np.ndarray, kernel: np.ndarray) -> np.ndarray:
+    return cv2.dilate(mask.astype(np.uint8), kernel).view(bool)
+
+
+def core_label(core: np.ndarray, doubtful: np.ndarray | None = None) -> np.ndarray:
+    """Hairlines are thickened so that they survive a zoom; the rim, and whatever is doubtful, is ignored."""
+    wide = cv2.morphologyEx(core.astype(np.uint8), cv2.MORPH_OPEN, _square(3))
+    crack = core | _grow(core & ~_grow(wide, _square(3)), _CROSS)
+    label = _grow(crack, _square(3)).astype(np.uint8) * IGNORED
+    if doubtful is not None:
+        label[doubtful] = IGNORED
+    label[crack] = CRACK
+    return label
+
+
+def _darkness(rgb: np.ndarray, reach_px: int) -> np.ndarray:
+    """Grey levels below the surroundings."""
+    grey = cv2.GaussianBlur(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), (0, 0), 0.8)
+    return cv2.subtract(cv2.medianBlur(grey, reach_px), grey)
+
+
+def narrowed_instances(content: bytes, rgb: np.ndarray) -> np.ndarray:
+    """For masks that follow a hairline well but are drawn a little wide."""
+    drawn = instance_stack(content, rgb)
+    return core_label(cv2.erode(drawn, _square(5)).view(bool) | skeletonize(drawn), drawn > 0)
+
+
+def polygon_cores(content: bytes, rgb: np.ndarray) -> np.ndarray:
+    """For polygons that are too thick and miss side cracks: whatever is as dark outside them is doubtful."""
+    inside, darkness = _grow(yolo_polygons(content, rgb), _square(3)), _darkness(rgb, 41)
+    core = inside & (darkness > 0.55 * cv2.dilate(darkness * inside, _square(11))) & (darkness > 5)
+    typical = np.median(darkness[core]) if core.any() else 0
+    return core_label(core, inside | _grow(darkness > 0.45 * typical, _square(3)))
+
+
+def long_dark_core(content: bytes, rgb: np.ndarray) -> np.ndarray:
+    """Labels a patch that is known to hold a wide crack by a threshold on the patch itself, which `content` is."""
+    grey = cv2.GaussianBlur(cv2.cvtColor(decode_rgb(content, "A patch"), cv2.COLOR_RGB2GRAY), (0, 0), 1.2)
+    floor, surface = np.percentile(grey, (0.7, 60))
+    depth = (surface - grey) / max(surface - floor, 1)
+    _, pieces, boxes, _ = cv2.connectedComponentsWithStats((depth > 0.55).astype(np.uint8))
+    long = boxes[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max(axis=1) > 0.3 * min(grey.shape)
+    core = long[pieces] & (pieces > 0)
+    if floor > 0.55 * surface or not 0 < core.mean() < 0.25:  # too faint or too stained to trust
+        return np.full(grey.shape, IGNORED, np.uint8)
+    return core_label(core, _grow(depth > 0.3, _square(5)))

@@ -1,0 +1,28 @@
+"""Finds the photos in a folder."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from crackgauge.photos.pixels import HEIC_SUFFIXES
+
+PHOTO_SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp", *HEIC_SUFFIXES}
+
+
+def natural_key(name: str | Path) -> list[str | int]:
+    """Sorts IMG_2 before IMG_10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", str(name).lower()))]
+
+
+def _is_system_file(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
+
+
+def list_photos(folder: Path, skip: Callable[[Path], bool] = lambda _: False) -> list[Path]:
+    """Every photo at any depth, in natural order, leaving out the subfolders that `skip` names."""
+    photos: list[Path] = []
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if not _is_system_file(name) and not skip(Path(parent, name))]
+        photos += [Path(parent, name) for name in files if not _is_system_file(name)]
+    return sorted((path for path in photos if path.suffix.lower() in PHOTO_SUFFIXES), key=natural_key)

@@ -1,0 +1,97 @@
+"""Decodes photos to upright 8-bit RGB, and encodes what we write."""
+
+import io
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import BinaryIO
+
+import cv2
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from crackgauge.errors import PhotoError
+from crackgauge.storage import write_bytes
+
+MAX_MEGAPIXELS = 400
+HEIC_SUFFIXES = {".heic", ".heif"}
+Image.MAX_IMAGE_PIXELS = None  # Pillow's own limit is below an orthophoto; `open_photo` applies ours
+
+
+@cache
+def _enable_heic() -> None:
+    if not find_spec("pillow_heif"):
+        raise PhotoError("HEIC photos need an extra: run `pip install pillow-heif`.")
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+
+
+def open_photo(file: Path | BinaryIO, name: str) -> Image.Image:
+    """The photo with its header read and its pixels not yet decoded."""
+    if Path(name).suffix.lower() in HEIC_SUFFIXES:
+        _enable_heic()
+    try:
+        image = Image.open(file)
+    except UnidentifiedImageError:
+        raise PhotoError(f"{name} is not a photo in a known format, or is damaged.") from None
+    except (OSError, ValueError) as error:
+        raise PhotoError(f"{name} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+    if image.width * image.height > MAX_MEGAPIXELS * 1e6:
+        image.close()
+        raise PhotoError(f"{name} has over {MAX_MEGAPIXELS} megapixels. Cut it into parts.")
+    return image
+
+
+def _load_upright(image: Image.Image, name: str) -> None:
+    try:
+        ImageOps.exif_transpose(image, in_place=True)
+    except (OSError, ValueError, SyntaxError) as error:
+        raise PhotoError(f"{name} is cut off or damaged ({error}). Copy it again.") from None
+
+
+def upright_rgb(image: Image.Image, name: str) -> np.ndarray:
+    """(rows, columns, 3) bytes. Alpha is dropped, so a photo's own is never taken for a probability map."""
+    _load_upright(image, name)
+    if image.mode.startswith("I;16"):  # `convert` would clip these to white
+        return as_rgb(np.asarray(image).astype(np.uint16))
+    if image.mode in ("I", "F"):
+        raise PhotoError(f"{name} holds 32-bit values of unknown range. Save it with 8 or 16 bits.")
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def as_rgb(pixels: np.ndarray) -> np.ndarray:
+    """A grey, RGB or RGBA array of 8 or 16 bits as 8-bit RGB."""
+    is_image = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] in (1, 3, 4))
+    if not is_image or not pixels.size or pixels.dtype not in (np.uint8, np.uint16):
+        raise PhotoError(
+            "A photo must be a uint8 or uint16 array of shape (rows, columns) or (rows, columns, 3), "
+            f"not {pixels.dtype} of shape {pixels.shape}."
+        )
+    if pixels.dtype == np.uint16:
+        pixels = (pixels >> 8).astype(np.uint8)
+    pixels = np.atleast_3d(pixels)
+    return pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else np.ascontiguousarray(pixels[..., :3])
+
+
+def decode_rgb(content: bytes, name: str) -> np.ndarray:
+    return upright_rgb(open_photo(io.BytesIO(content), name), name)
+
+
+def decode_channels(content: bytes, name: str) -> np.ndarray:
+    """A mask or a four-channel PNG, upright, with its values as stored."""
+    image = open_photo(io.BytesIO(content), name)
+    _load_upright(image, name)
+    return np.asarray(image)
+
+
+def encode(pixels: np.ndarray, suffix: str, jpeg_quality: int = 85) -> bytes:
+    """Grey, RGB or RGBA bytes as a `.png` or `.jpg`, with no metadata."""
+    if pixels.ndim == 3:
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR if pixels.shape[2] == 3 else cv2.COLOR_RGBA2BGRA)
+    options = [cv2.IMWRITE_JPEG_QUALITY, jpeg_quality] if suffix == ".jpg" else []
+    return cv2.imencode(suffix, pixels, options)[1].tobytes()
+
+
+def write_image(path: Path, pixels: np.ndarray) -> None:
+    write_bytes(path, encode(pixels, path.suffix))
