@@ -26,7 +26,7 @@ _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,\s'\u2019])\d{3}(?:\1\d{3})*(?!\1)(
 
 def parse_number(text: str, decimal_mark: str | None = None) -> float:
     """Read 0.5, 0,5 or 1 234,5. Only a known `decimal_mark` tells what 1,234 means. Raises ValueError."""
-    digits = text.strip().replace("−", "-")
+    digits = unicodedata.normalize("NFKC", text).strip().replace("−", "-")
     grouped = _GROUPED.fullmatch(digits)
     if _EITHER_MARK.fullmatch(digits):
         if decimal_mark is None:

@@ -6,6 +6,8 @@ from typing import Any
 
 from PIL import ExifTags, Image
 
+from crackgauge.errors import PhotoError
+
 _Tag = ExifTags.Base
 _MM_PER_RESOLUTION_UNIT = {2: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}
 _QUARTER_TURNS = (5, 6, 7, 8)
@@ -38,9 +40,12 @@ class Camera:
 
 def read_camera(image: Image.Image) -> Camera:
     """Read an opened image's header, without decoding its pixels."""
-    # PNG's own getexif decodes the whole image, in case EXIF follows the pixels.
-    exif = Image.Image.getexif(image)
-    tags = {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
+    try:
+        # PNG's own getexif decodes the whole image, in case EXIF follows the pixels.
+        exif = Image.Image.getexif(image)
+        tags = {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
+    except (OSError, ValueError, SyntaxError) as error:
+        raise PhotoError(f"The photo's EXIF is damaged ({error}). Copy it again, or save it without EXIF.") from None
     # Pillow already gives a TIFF's size upright.
     turned = tags.get(_Tag.Orientation) in _QUARTER_TURNS and image.format != "TIFF"
     width_px, height_px = image.size[::-1] if turned else image.size

@@ -1,5 +1,6 @@
 """Finding printed cards in a photo: their tags in a reduced copy, then their corners at full size."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -8,12 +9,14 @@ import numpy as np
 from crackgauge.scale import card as layout
 from crackgauge.scale.card import Card
 
-SEARCH_PIXELS = 1_200_000
+SEARCH_PIXELS = 3_000_000
 MIN_SQUARE_PX = 4
 MIN_CORNERS = 32
-MIN_CONTRAST = 15
+MIN_CONTRAST = 10
 # Larger squares are reduced to about this size: it costs no accuracy that a printer has, and evens out blur.
 WORKING_SQUARE_PX = 48
+# On this tone curve a shadow, or a dim photo, shifts the card's black and white alike.
+_LOGARITHM = (255 * np.log1p(np.arange(256) / 12) / np.log1p(255 / 12)).astype(np.uint8)
 _QUADRANTS = 0.3 * layout.rectangle(-1, -1, 1, 1)
 _UNTIL_SETTLED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 0.005)
 
@@ -30,32 +33,41 @@ class Sighting:
 
 def find_cards(rgb: np.ndarray) -> list[Sighting]:
     """Every card in view, the one with most pixels first."""
-    sightings = [found for card, tag_px in _find_tags(rgb) if (found := _read_board(rgb, card, tag_px))]
-    return sorted(sightings, key=lambda found: -cv2.contourArea(found.outline_px.astype(np.float32)))
+    sightings: list[Sighting] = []
+    for card, tag_px in _find_tags(rgb):
+        centre = tag_px.mean(axis=0).tolist()
+        is_new = all(cv2.pointPolygonTest(found.outline_px, centre, False) < 0 for found in sightings)
+        if is_new and (found := _read_board(rgb, card, tag_px)):
+            sightings.append(found)
+    return sorted(sightings, key=lambda found: -cv2.contourArea(found.outline_px))
 
 
-def _find_tags(rgb: np.ndarray) -> list[tuple[Card, np.ndarray]]:
+def _find_tags(rgb: np.ndarray) -> Iterator[tuple[Card, np.ndarray]]:
+    """Two looks, which may both see a tag: a fine one for distant cards, a coarse one for blur and shadows."""
     height, width = rgb.shape[:2]
-    if min(height, width) < 2 * layout.BOARD_REACH * MIN_SQUARE_PX:
-        return []
     factor = min(1.0, (SEARCH_PIXELS / (height * width)) ** 0.5)
+    if min(height, width) * factor < 2 * layout.BOARD_REACH * MIN_SQUARE_PX:
+        return
     # Linear sampling reads a fraction of the pixels; the tag's squares are far too large to alias.
     reduced = cv2.resize(rgb, None, fx=factor, fy=factor, interpolation=cv2.INTER_LINEAR)
-    grey = cv2.GaussianBlur(cv2.cvtColor(reduced, cv2.COLOR_RGB2GRAY), (3, 3), 0.6)
+    fine = cv2.GaussianBlur(cv2.cvtColor(reduced, cv2.COLOR_RGB2GRAY), (3, 3), 0.6)
+    coarse = cv2.resize(fine, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    # The thresholds lie above most of concrete's texture: tracing that texture is what takes time.
+    yield from _detect(fine, factor, threshold=float(np.clip(0.1 * cv2.mean(coarse)[0], 4, 14)))
+    yield from _detect(cv2.LUT(coarse, _LOGARITHM), factor / 2, threshold=5)
 
+
+def _detect(grey: np.ndarray, factor: float, threshold: float) -> Iterator[tuple[Card, np.ndarray]]:
     settings = cv2.aruco.DetectorParameters()
-    # One threshold, above most of concrete's texture: tracing that texture is what takes time.
     settings.adaptiveThreshWinSizeMin = settings.adaptiveThreshWinSizeMax = 21
-    settings.adaptiveThreshConstant = 14
+    settings.adaptiveThreshConstant = threshold
     settings.minMarkerPerimeterRate = 44 / max(grey.shape)
     settings.polygonalApproxAccuracyRate = 0.05
     settings.minMarkerDistanceRate = 0.05
-    corners, tags, _ = cv2.aruco.ArucoDetector(layout.TAG_DICTIONARY, settings).detectMarkers(grey)
-    return [
-        (layout.CARDS_BY_TAG[tag], (quad.reshape(4, 2) + 0.5) / factor - 0.5)
-        for quad, tag in zip(corners, [] if tags is None else tags.ravel().tolist(), strict=True)
-        if tag in layout.CARDS_BY_TAG
-    ]
+    quads, tags, _ = cv2.aruco.ArucoDetector(layout.TAG_DICTIONARY, settings).detectMarkers(grey)
+    for quad, tag in zip(quads, [] if tags is None else tags.ravel().tolist(), strict=True):
+        if tag in layout.CARDS_BY_TAG:
+            yield layout.CARDS_BY_TAG[tag], (quad.reshape(4, 2) + 0.5) / factor - 0.5
 
 
 def _read_board(rgb: np.ndarray, card: Card, tag_px: np.ndarray) -> Sighting | None:
@@ -88,7 +100,7 @@ def _read_board(rgb: np.ndarray, card: Card, tag_px: np.ndarray) -> Sighting | N
     kept = agree.ravel() > 0
     # Half a square more takes in the cutting line and the shadow of the card's edge.
     outline = _apply(to_crop, layout.rectangle(*layout.OUTLINE) + layout.rectangle(-0.5, -0.5, 0.5, 0.5))
-    return Sighting(card, squares[kept], corners[kept] * step + offset, outline * step + offset)
+    return Sighting(card, squares[kept], corners[kept] * step + offset, (outline * step + offset).astype(np.float32))
 
 
 def _find_corners(grey: np.ndarray, to_crop: np.ndarray, square_px: float) -> tuple[np.ndarray, np.ndarray]:

@@ -31,8 +31,9 @@ DISTORTION_ERRORS = np.array([LENS_DISTORTION, LENS_DISTORTION / 3])
 
 SUPPORTED_BOARD_WIDTHS = 1.25
 PRINT_SIZE_LIMITS = (0.65, 1.5)
-# The rise in chi-squared that a further card may bring; about 5 is usual on one plane.
-MAX_DISAGREEMENT = 80
+# A further card adds eight figures, three of which only say where it lies.
+CHECKS_PER_CARD = 5
+MAX_DISAGREEMENT = 3.5  # standard deviations
 
 
 def marker_scale(rgb: np.ndarray, camera: Camera, ruler_mm: float | None = None) -> Scale | None:
@@ -41,14 +42,14 @@ def marker_scale(rgb: np.ndarray, camera: Camera, ruler_mm: float | None = None)
     if not sightings:
         return None
     cards = [_FlatCard(sighting, ruler_mm, camera) for sighting in sightings]
-    projection, deviations, misfit = _fit(cards, camera)
-    if len(cards) > 1:
-        alone = sum(_fit([card], camera)[2] for card in cards)
-        if not misfit - alone <= MAX_DISAGREEMENT * (len(cards) - 1):
-            raise ScaleError(
-                f"The markers {' and '.join(card.place for card in cards)} disagree: they are not on one plane, or "
-                "not printed alike. Photograph each surface with its own marker, or pass --no-marker and another scale."
-            )
+    fit = _Fit(cards, camera)
+    disagreement = _disagreement(fit, cards, camera)
+    if disagreement > MAX_DISAGREEMENT:
+        raise ScaleError(
+            f"The markers {' and '.join(card.place for card in cards)} disagree: they are not on one plane, or "
+            "not printed alike. Photograph each surface with its own marker, or pass --no-marker and another scale."
+        )
+    projection = fit.projection
     corrected = f", ruler measured as {ruler_mm:g} mm" if ruler_mm else ""
     return Scale(
         source="marker",
@@ -56,9 +57,11 @@ def marker_scale(rgb: np.ndarray, camera: Camera, ruler_mm: float | None = None)
         mm_per_px=math.sqrt(abs(np.linalg.det(projection.jacobians(cards[0].centre_px)[0]))),
         projection=projection,
         base_error=PRINT_ERROR,
-        deviations=deviations,
+        deviations=fit.deviations(widening=max(1.0, disagreement)),
         supported_mm=tuple(card.support_mm(projection) for card in cards),
-        excluded_polygons=tuple(tuple(map(tuple, found.outline_px.round(1).tolist())) for found in sightings),
+        excluded_polygons=tuple(
+            tuple(map(tuple, found.outline_px.astype(float).round(1).tolist())) for found in sightings
+        ),
     )
 
 
@@ -127,32 +130,45 @@ class _FlatCard:
         return float(np.std(residuals - smooth @ np.linalg.lstsq(smooth, residuals)[0], ddof=2 * smooth.shape[1]))
 
 
-def _fit(cards: list[_FlatCard], camera: Camera) -> tuple[Projection, tuple[Projection, ...], float]:
-    """Gauss-Newton from the first card's homography: the projection, its deviations and chi-squared."""
-    origin = cards[0]
-    units = np.diag([origin.half_width_mm, origin.half_width_mm, 1])
-    start = np.linalg.solve(units, origin.homography)
+class _Fit:
+    """Eight unknowns of perspective and two of the lens, by Gauss-Newton from the first card's homography."""
 
-    def projection_at(parameters: np.ndarray) -> Projection:
+    def __init__(self, cards: list[_FlatCard], camera: Camera) -> None:
+        self._cards, self._size_px = cards, camera.size_px
+        self._parameters = np.zeros(10)
+        for _ in range(8):
+            self._jacobian = _differentiate(self._residuals_at, self._parameters)
+            if not np.isfinite(self._jacobian).all():  # a card beyond the first one's horizon
+                break
+            self._parameters -= np.linalg.lstsq(self._jacobian, self._residuals_at(self._parameters))[0]
+        self.projection = self._projection_at(self._parameters)
+        self.chi_squared = float(np.sum(self._residuals_at(self._parameters) ** 2))
+
+    def deviations(self, widening: float) -> tuple[Projection, ...]:
+        """One standard deviation along each principal axis of the fit's covariance."""
+        _, strengths, axes = np.linalg.svd(self._jacobian, full_matrices=False)
+        return tuple(self._projection_at(self._parameters + step) for step in widening * axes / strengths[:, None])
+
+    def _projection_at(self, parameters: np.ndarray) -> Projection:
         # A correction in the first card's own frame keeps the eight unknowns of like size.
-        homography = units @ (np.eye(3) + np.append(parameters[:8], 0).reshape(3, 3)) @ start
+        origin = self._cards[0]
+        units = np.array([origin.half_width_mm, origin.half_width_mm, 1])
+        correction = np.eye(3) + np.append(parameters[:8], 0).reshape(3, 3) * units[:, None] / units
         first, second = parameters[8:].tolist()
-        return Projection(camera.size_px, tuple(homography.ravel().tolist()), (first, second))
+        return Projection(self._size_px, tuple((correction @ origin.homography).ravel().tolist()), (first, second))
 
-    def residuals_at(parameters: np.ndarray) -> np.ndarray:
-        projection = projection_at(parameters)
-        misfits = [card.misfit(projection, card is origin) for card in cards]
+    def _residuals_at(self, parameters: np.ndarray) -> np.ndarray:
+        projection = self._projection_at(parameters)
+        misfits = [card.misfit(projection, card is self._cards[0]) for card in self._cards]
         return np.concatenate([*misfits, parameters[8:] / DISTORTION_ERRORS])
 
-    parameters = np.zeros(10)
-    for _ in range(8):
-        jacobian = _differentiate(residuals_at, parameters)
-        if not np.isfinite(jacobian).all():  # a card beyond the first one's horizon
-            return projection_at(parameters), (), math.inf
-        parameters = parameters - np.linalg.lstsq(jacobian, residuals_at(parameters))[0]
-    _, strengths, directions = np.linalg.svd(jacobian, full_matrices=False)
-    deviations = tuple(projection_at(parameters + step) for step in directions / strengths[:, None])
-    return projection_at(parameters), deviations, float(np.sum(residuals_at(parameters) ** 2))
+
+def _disagreement(together: _Fit, cards: list[_FlatCard], camera: Camera) -> float:
+    """How much worse the cards fit one plane than a plane each, in standard deviations."""
+    if len(cards) == 1:
+        return 0.0
+    rise = together.chi_squared - sum(_Fit([card], camera).chi_squared for card in cards)
+    return math.sqrt(max(rise, 0) / CHECKS_PER_CARD / (len(cards) - 1)) if math.isfinite(rise) else math.inf
 
 
 def _differentiate(function: Callable[[np.ndarray], np.ndarray], at: np.ndarray, step: float = 1e-7) -> np.ndarray:

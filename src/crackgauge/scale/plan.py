@@ -102,22 +102,21 @@ def find_scale(plan: ScalePlan, rgb: np.ndarray, camera: Camera) -> Scale | None
     for (better, better_stated), (scale, stated) in combinations(sources, 2):
         if stated is not None:
             _require_agreement(scale, stated, better, better_stated)
-    best = sources[0][0]
-    if len(sources) == 1:
-        return best
-    others = "; ".join(dict.fromkeys(scale.description for scale, _ in sources[1:]))
-    return replace(best, description=f"{best.description} (agrees with: {others})")
+    return replace(sources[0][0], description=", agreeing with ".join(_describe(*source) for source in sources))
+
+
+def _describe(scale: Scale, stated: Statement | None) -> str:
+    return f"{scale.description} ({stated.origin})" if stated else scale.description
 
 
 def _require_agreement(scale: Scale, stated: Statement, better: Scale, better_stated: Statement | None) -> None:
     mm_per_px, error = stated.counterpart(better)
     # NaN, where the better scale does not reach, contradicts nothing.
     if abs(math.log(mm_per_px / scale.mm_per_px)) > AGREEMENT_DEVIATIONS * math.hypot(error, scale.base_error) + 1e-9:
-        origin = better_stated.origin if better_stated else "the photo"
         way_out = "" if better_stated else ", check the marker's ruler (--marker-ruler), or pass --no-marker"
         raise ScaleError(
-            f"Two scales disagree. From {stated.origin}, {scale.description}: {scale.mm_per_px:.4g} mm/px. "
-            f"From {origin}, {better.description}: {mm_per_px:.4g} mm/px. Correct or drop one{way_out}."
+            f"Two scales disagree: {scale.mm_per_px:.4g} mm/px by {_describe(scale, stated)}, "
+            f"but {mm_per_px:.4g} mm/px by {_describe(better, better_stated)}. Correct or drop one{way_out}."
         )
 
 

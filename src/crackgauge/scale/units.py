@@ -47,4 +47,4 @@ def parse_length_mm(
     if value <= 0:
         raise ValueError(f"{text!r} is not above zero")
     # Rounded so that 0.012 in is the same float as 0.3048 mm.
-    return round(value * MM_PER_UNIT[unit], 9)
+    return float(f"{value * MM_PER_UNIT[unit]:.15g}")

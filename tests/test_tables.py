@@ -1,0 +1,84 @@
+import csv
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from crackgauge import tables
+from crackgauge.errors import DataError
+from crackgauge.tables import parse_number, read_table
+
+
+def widths(folder, content):
+    path = folder / "widths.csv"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    rows = read_table(path, ["frame", "width_mm"], aliases={"image": "frame"})
+    return [(row.text("frame"), row.number("width_mm")) for row in rows]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "frame,width_mm\né,0.25\nb,1.125\n",
+        "\ufeffFrame;Width (mm)\r\né;0,25\r\nb;1,125\r\n",
+        "IMAGE\twidthMm\né\t0.25\nb\t1.125".encode("utf-16"),
+        'Beam C1, widths\n,,\n,note,width mm,frame\n,,"0,25",e\u0301\n\n,,,\n,"x, y","1,125",b\n',
+        "sep=;\nframe ; width_mm\n é ; 2.5E-1\nframe ; width_mm\n# checked\n b ; 1.125 \n",
+    ],
+)
+def test_any_spreadsheet_gives_the_same_rows(tmp_path, content):
+    assert widths(tmp_path, content) == [("é", 0.25), ("b", 1.125)]
+
+
+def test_other_numbers_settle_a_thousands_mark(tmp_path):
+    assert widths(tmp_path, "frame;width_mm\na;1.250\nb;0,5") == [("a", 1250), ("b", 0.5)]
+    assert widths(tmp_path, "frame,width_mm\na,1.250") == [("a", 1.25)]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("frame;width_mm\na;1,250", "line 2.*may mean 1250 or 1.2500"),
+        ("frame,width_mm\na,0,25", "line 2 has more cells"),
+        ("frame,width_mm\n\na,#DIV/0!", "line 3, column width_mm.*not a number"),
+        ("frame,width_mm\na,n/a", "width_mm is empty"),
+        ("frame,width\na,1", "no column named width_mm"),
+        ("frame,image,width_mm\na,b,1", "two columns"),
+        ("frame,width_mm\né,1".encode("cp1252"), "CSV UTF-8"),
+        ("\n", "is empty"),
+    ],
+)
+def test_refusals_name_the_cause(tmp_path, content, cause):
+    with pytest.raises(DataError, match=cause):
+        widths(tmp_path, content)
+
+
+def test_missing_and_oversized_tables(tmp_path, monkeypatch):
+    with pytest.raises(DataError, match="Cannot read"):
+        read_table(tmp_path / "absent.csv", ["frame"])
+    monkeypatch.setattr(tables, "MAX_TABLE_BYTES", 10)
+    with pytest.raises(DataError, match="limit"):
+        widths(tmp_path, "frame,width_mm\na,1")
+
+
+@pytest.mark.parametrize("text", ["1234.5", "1,234.5", "1.234,5", "1\u00a0234,5", "1'234.5", "1.2345e3", "\uff11234.5"])
+def test_numbers_in_any_locale(text):
+    assert parse_number(text) == 1234.5
+
+
+@pytest.mark.parametrize("text", ["inf", "nan", "1_0", "1.2.3", "1 2", ""])
+def test_what_is_not_a_number(text):
+    with pytest.raises(ValueError, match="not a number"):
+        parse_number(text)
+
+
+@given(
+    st.lists(st.floats(-1e5, 1e5).map(lambda value: round(value, 3))), st.sampled_from(",;\t"), st.sampled_from(".,")
+)
+def test_written_numbers_come_back(tmp_path_factory, values, separator, mark):
+    path = tmp_path_factory.mktemp("table") / "load.csv"
+    values = [0.5, *values]
+    with path.open("w", newline="") as file:
+        rows = [("a", str(value).replace(".", mark)) for value in values]
+        csv.writer(file, delimiter=separator).writerows([("frame", "load"), *rows])
+    assert [row.number("load") for row in read_table(path, ["frame", "load"])] == values
