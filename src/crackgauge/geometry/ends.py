@@ -117,7 +117,7 @@ def _fit_round_ends(
     normal_matrix = terms @ terms.mT + 1e-6 * np.eye(3)
     x, y, _ = np.linalg.solve(normal_matrix, terms @ np.abs(edge[..., None]) ** 2)[..., 0].T
     spokes = np.abs(edge - (x + 1j * y)[:, None])
-    misfit = (spokes.std(axis=1) - 0.15) / radius  # about 0.09 for a square end; 0.15 px is the staircase
+    misfit = (spokes.std(axis=1) - 0.2) / radius  # about 0.09 for a square end; 0.2 px is the staircase
     same_size = np.abs(spokes.mean(axis=1) / radius - 1) < 0.3
     return knees + x + 1j * y, np.clip((0.055 - misfit) / 0.03, 0, 1) * same_size
 

@@ -112,7 +112,7 @@ def _merge_junctions(network: _Network, nodes: list[complex], radius: list[float
     arms, groups, kept = network.arms(), Groups(len(nodes)), []
     for number, line in enumerate(network.lines):
         a, b = network.node_at[2 * number : 2 * number + 2]
-        limit = radius[a] + radius[b] + 5
+        limit = 1.3 * (radius[a] + radius[b]) + 4
         between_junctions = len(arms[a]) > 2 and len(arms[b]) > 2
         if between_junctions and max(_rough_length(line), abs(nodes[groups.find(a)] - nodes[groups.find(b)])) < limit:
             groups.join(*sorted((a, b), key=lambda node: -radius[groups.find(node)]))

@@ -67,12 +67,16 @@ def _thin(flat: np.ndarray, rim: np.ndarray, ring: np.ndarray) -> np.ndarray:
 def skeleton_lines(regions: Regions) -> tuple[list[np.ndarray], list[int], np.ndarray]:
     """The skeleton's unbranched lines, the node at each of their ends, and the nodes' points."""
     flat, ring = regions.canvas.flatten(), _ring(regions)
-    pixels = _thin(flat, regions.rim, ring)
+    by_row = _thin(flat, regions.rim, ring)
+    # Numbering the pixels in the ring's frame makes later ties fall the same way in a flipped mask.
+    rows, columns = np.divmod(by_row, regions.width + 2)
+    order = np.lexsort([np.sign(step) * (columns if abs(step) == 1 else rows) for step in ring[[0, 6]]])
+    pixels = by_row[order]
     linked = np.unpackbits(_neighbourhoods(flat, pixels, ring)[:, None], axis=1, bitorder="little").view(bool)
     # A diagonal link beside a straight one would make a triangle of every corner.
     linked[:, 1::2] &= ~(linked[:, ::2] | linked[:, [2, 4, 6, 0]])
     source, direction = np.nonzero(linked)
-    target = np.searchsorted(pixels, pixels[source] + ring[direction])
+    target = np.argsort(order)[np.searchsorted(by_row, pixels[source] + ring[direction])]
     paths = _walk(source, target, len(pixels))
     points = regions.points(pixels)
     nodes, node_at = np.unique([end for path in paths for end in (path[0], path[-1])], return_inverse=True)
