@@ -65,6 +65,7 @@ def test_every_segmenter_trains_on_one_image_and_takes_any_size(name, channels):
     image = torch.randn(1, channels, 32, 32, requires_grad=True)
     logits = network(image)
     assert logits.shape == (1, 1, 32, 32)
+    assert logits.median() < -2  # starts from cracks being rare
     assert_every_parameter_gets_a_gradient(network, logits)
     assert image.grad.abs().sum(dim=(0, 2, 3)).all()
     with torch.no_grad():

@@ -9,6 +9,7 @@ from typing import Any
 from torch import nn
 
 from crackgauge.errors import SettingsError
+from crackgauge.storage import fingerprint_file
 
 
 def build_custom(name: str, channels: int, options: dict[str, Any]) -> nn.Module:
@@ -24,6 +25,12 @@ def build_custom(name: str, channels: int, options: dict[str, Any]) -> nn.Module
     if not isinstance(network, nn.Module):
         raise SettingsError(f"{name} must return a torch.nn.Module, not {type(network).__name__}.")
     return network
+
+
+def source_fingerprint(name: str) -> str:
+    """Of the callable's module, so that an edit to it never finds a cached run."""
+    _find(name)
+    return fingerprint_file(Path(inspect.getfile(sys.modules[name.partition(":")[0]])))
 
 
 def _find(name: str) -> Any:

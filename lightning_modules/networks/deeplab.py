@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from crackgauge.lightning_modules.networks.layers import conv_norm_relu, enlarge, on_any_size
+from crackgauge.lightning_modules.networks.layers import conv_norm_relu, enlarge, from_crack_prior, on_any_size
 from crackgauge.lightning_modules.networks.pretrained import timm_encoder
 
 STRIDE, SKIP_STRIDE = 16, 4
@@ -36,7 +36,9 @@ class DeepLabV3Plus(nn.Module):
         )
         self.pyramid = AtrousPyramid(2048)
         self.skip = conv_norm_relu(256, SKIP_CHANNELS, 1)
-        self.head = nn.Sequential(conv_norm_relu(CHANNELS + SKIP_CHANNELS, CHANNELS), nn.Conv2d(CHANNELS, 1, 1))
+        self.head = nn.Sequential(
+            conv_norm_relu(CHANNELS + SKIP_CHANNELS, CHANNELS), from_crack_prior(nn.Conv2d(CHANNELS, 1, 1))
+        )
 
     @on_any_size
     def forward(self, image: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from crackgauge.lightning_modules.networks.layers import on_any_size, pool, unpool
+from crackgauge.lightning_modules.networks.layers import from_crack_prior, on_any_size, pool, unpool
 
 STEM_CHANNELS, QUARTER_CHANNELS, EIGHTH_CHANNELS = 16, 64, 128
 SQUEEZE = 4  # a bottleneck works on a quarter of its channels
@@ -103,7 +103,7 @@ class ENet(nn.Module):
         self.decode_quarter = nn.Sequential(Bottleneck(QUARTER_CHANNELS), Bottleneck(QUARTER_CHANNELS))
         self.from_quarter = UpBottleneck(QUARTER_CHANNELS, STEM_CHANNELS)
         self.decode_half = Bottleneck(STEM_CHANNELS)
-        self.head = nn.ConvTranspose2d(STEM_CHANNELS, 1, 2, stride=2)
+        self.head = from_crack_prior(nn.ConvTranspose2d(STEM_CHANNELS, 1, 2, stride=2))
 
     @on_any_size
     def forward(self, image: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from crackgauge.lightning_modules.networks.layers import conv_norm_relu, enlarge, on_any_size
+from crackgauge.lightning_modules.networks.layers import conv_norm_relu, enlarge, from_crack_prior, on_any_size
 from crackgauge.lightning_modules.networks.pretrained import timm_encoder
 
 STRIDE = 8
@@ -71,7 +71,7 @@ class FastFCN(nn.Module):
             conv_norm_relu(len(DILATIONS) * CHANNELS, CHANNELS),
             ContextEncoding(),
             nn.Dropout(0.1),
-            nn.Conv2d(CHANNELS, 1, 1),
+            from_crack_prior(nn.Conv2d(CHANNELS, 1, 1)),
         )
 
     @on_any_size

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from crackgauge.lightning_modules.networks.layers import conv_norm_relu, enlarge, on_any_size
+from crackgauge.lightning_modules.networks.layers import conv_norm_relu, enlarge, from_crack_prior, on_any_size
 from crackgauge.lightning_modules.networks.pretrained import timm_encoder
 
 STRIDE = 8
@@ -14,7 +14,7 @@ class FCN(nn.Module):
         self.encoder = timm_encoder(
             backbone, channels, pretrained, features_only=True, out_indices=(4,), output_stride=STRIDE
         )
-        self.head = nn.Sequential(conv_norm_relu(2048, 512), nn.Dropout(0.1), nn.Conv2d(512, 1, 1))
+        self.head = nn.Sequential(conv_norm_relu(2048, 512), nn.Dropout(0.1), from_crack_prior(nn.Conv2d(512, 1, 1)))
 
     @on_any_size
     def forward(self, image: Tensor) -> Tensor:

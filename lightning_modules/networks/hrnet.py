@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from crackgauge.lightning_modules.networks.layers import conv_norm_relu, enlarge, on_any_size
+from crackgauge.lightning_modules.networks.layers import conv_norm_relu, enlarge, from_crack_prior, on_any_size
 from crackgauge.lightning_modules.networks.pretrained import timm_encoder
 
 STRIDE = 4
@@ -17,7 +17,9 @@ class HRNet(nn.Module):
         self.encoder = timm_encoder(
             backbone, channels, pretrained, features_only=True, feature_location="", out_indices=(1, 2, 3, 4)
         )
-        self.head = nn.Sequential(conv_norm_relu(JOINED_CHANNELS, JOINED_CHANNELS, 1), nn.Conv2d(JOINED_CHANNELS, 1, 1))
+        self.head = nn.Sequential(
+            conv_norm_relu(JOINED_CHANNELS, JOINED_CHANNELS, 1), from_crack_prior(nn.Conv2d(JOINED_CHANNELS, 1, 1))
+        )
 
     @on_any_size
     def forward(self, image: Tensor) -> Tensor:

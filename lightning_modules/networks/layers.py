@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 SIZE_STEP_PX = 32
+CRACK_PRIOR_LOGIT = -4.0  # about 2% of pixels
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -41,6 +42,12 @@ def conv_norm_relu(inputs: int, outputs: int, kernel: int = 3, dilation: int = 1
         nn.BatchNorm2d(outputs),
         nn.ReLU(inplace=True),
     )
+
+
+def from_crack_prior(head: nn.Module) -> nn.Module:
+    """Start the last layer at the odds of a crack pixel, or a short run spends itself learning that cracks are rare."""
+    nn.init.constant_(head.get_parameter("bias"), CRACK_PRIOR_LOGIT)
+    return head
 
 
 def enlarge(features: Tensor, factor: int) -> Tensor:

@@ -1,5 +1,6 @@
 """ImageNet backbones: where their weights come from, and how their stem takes a fourth channel."""
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,6 +11,9 @@ from torch import nn
 from crackgauge.errors import TrainingError
 
 RGB_CHANNELS = 3
+
+# An encoder leaves out the ImageNet head on purpose, and timm would list every weight of it in a warning.
+logging.getLogger("timm.models._builder").addFilter(lambda record: "Unexpected keys" not in record.getMessage())
 
 
 def timm_encoder(weights_name: str, channels: int, pretrained: bool, **kwargs: Any) -> nn.Module:

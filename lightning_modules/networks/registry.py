@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
-from torch import nn
+from torch import Tensor, nn
 
 from crackgauge.errors import SettingsError, TrainingError
 from crackgauge.lightning_modules.networks.classifiers import CLASSIFIERS
@@ -14,7 +14,9 @@ from crackgauge.lightning_modules.networks.deeplab import DeepLabV3Plus
 from crackgauge.lightning_modules.networks.enet import ENet
 from crackgauge.lightning_modules.networks.fastfcn import FastFCN
 from crackgauge.lightning_modules.networks.fcn import FCN
+from crackgauge.lightning_modules.networks.gaugenet import GaugeNet
 from crackgauge.lightning_modules.networks.hrnet import HRNet
+from crackgauge.lightning_modules.networks.layers import on_any_size
 from crackgauge.lightning_modules.networks.segnet import SegNet
 from crackgauge.lightning_modules.networks.unet import UNet
 
@@ -41,10 +43,10 @@ def _on_backbone(network: type[nn.Module], backbone: str, paper: Paper, pools_gl
     return SegmenterSpec(partial(network, backbone=backbone), paper, has_pretrained=True, pools_globally=pools_globally)
 
 
-def _gaugenet(channels: int, pretrained: bool) -> nn.Module:
-    from crackgauge.lightning_modules.networks.gaugenet import GaugeNet
-
-    return GaugeNet(channels, pretrained)
+class AnySizeGaugeNet(GaugeNet):
+    @on_any_size
+    def forward(self, image: Tensor) -> Tensor:
+        return super().forward(image)
 
 
 SEGMENTERS: dict[str, SegmenterSpec] = {
@@ -60,7 +62,7 @@ SEGMENTERS: dict[str, SegmenterSpec] = {
     "hrnet": _on_backbone(HRNet, HRNET_W18, "paper2"),
     "fastfcn": _on_backbone(FastFCN, RESNET50, "paper2", pools_globally=True),
     "deeplabv3plus": _on_backbone(DeepLabV3Plus, RESNET50, "paper2", pools_globally=True),
-    "gaugenet": SegmenterSpec(_gaugenet, "gauge", has_pretrained=True),
+    "gaugenet": SegmenterSpec(AnySizeGaugeNet, "gauge", has_pretrained=True),
 }
 
 # The `cpu` budget starts these from random weights, since a mirror of the model hub may not have theirs.

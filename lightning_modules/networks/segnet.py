@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
-from crackgauge.lightning_modules.networks.layers import conv_norm_relu, on_any_size, pool, unpool
+from crackgauge.lightning_modules.networks.layers import conv_norm_relu, from_crack_prior, on_any_size, pool, unpool
 
 LEVELS = ((1, 2), (2, 2), (4, 3), (8, 3), (8, 3))  # channels as a multiple of the width, and convolutions
 
@@ -23,7 +23,7 @@ class SegNet(nn.Module):
             self.encoder.append(_chain([above, *here]))
             self.decoder.insert(0, _chain([*here, above] if level else here))
             above = multiple * width
-        self.head = nn.Conv2d(width, 1, 3, padding=1)
+        self.head = from_crack_prior(nn.Conv2d(width, 1, 3, padding=1))
 
     @on_any_size
     def forward(self, image: Tensor) -> Tensor:

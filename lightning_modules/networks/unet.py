@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from crackgauge.lightning_modules.networks.layers import conv_norm_relu, on_any_size
+from crackgauge.lightning_modules.networks.layers import conv_norm_relu, from_crack_prior, on_any_size
 
 RECURRENCES = 2  # paper 1's t: one plain pass, then two that add the last result to the input
 
@@ -106,7 +106,7 @@ class UNet(nn.Module):
         )
         self.gates = nn.ModuleList(AttentionGate(skip) for skip in skips) if attention else None
         self.decoder = nn.ModuleList(block(2 * skip, outputs) for skip, outputs in zip(skips, decoded, strict=True))
-        self.head = nn.Conv2d(width, 1, 1)
+        self.head = from_crack_prior(nn.Conv2d(width, 1, 1))
 
     @on_any_size
     def forward(self, image: Tensor) -> Tensor:
