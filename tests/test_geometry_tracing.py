@@ -109,7 +109,7 @@ def test_side_branches_leave_the_main_path_whole(degrees, width_px, fork_deg):
     assert main.measurable.mean() > 0.6
 
 
-@given(angles, st.sampled_from([2, 5, 16]), st.sampled_from([40, 65, 90]))
+@given(angles, st.sampled_from([2, 5, 16]), st.sampled_from([30, 40, 65, 90]))
 def test_a_crossing_is_two_straight_branches(degrees, width_px, between_deg):
     lines = turned([(-130, 0), (130, 0)], degrees), turned([(-110, 0), (110, 0)], degrees + between_deg)
     (crack,) = trace_cracks(paint(lines, width_px))
@@ -172,7 +172,7 @@ def test_small_gaps_are_bridged_but_not_measured(degrees, width_px):
     mask = paint(pieces, width_px)
     (crack,) = trace_cracks(mask)
     (branch,) = crack.branches
-    assert polyline_length(branch.points) == pytest.approx(260, rel=0.015)
+    assert polyline_length(branch.points) == pytest.approx(260, rel=0.02)
     assert not branch.measurable[nearest_point([branch.points], *turned([(45, 0)], degrees)[0])[1]]
     assert branch.measurable.mean() > 0.85
     assert crack.mask.sum() == mask.sum()

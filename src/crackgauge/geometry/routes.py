@@ -16,6 +16,7 @@ from crackgauge.geometry.strands import Groups, Strands, chains, entered_by
 # A side branch must stand out of its parent by the sum of these; anything less is a chip or a rough edge.
 BRANCH_PX = 4.0
 BRANCH_RADII = 1.25
+SHARP_FORK_DEG = 60
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,12 @@ class _Network:
             arms[node].append(end)
         return arms
 
+    def heading(self, end: int, radius_px: float) -> complex:
+        """The way that an arm goes once it is clear of its junction."""
+        line = entered_by(end, self.lines)
+        near, far = min(round(radius_px), (len(line) - 1) // 3), min(round(5 * radius_px) + 12, len(line) - 1)
+        return line.item(far) - line.item(near)
+
     def keep(self, numbers: list[int]) -> "_Network":
         ends = [end for number in numbers for end in (2 * number, 2 * number + 1)]
         lines = [self.lines[number] for number in numbers]
@@ -56,6 +63,10 @@ def find_routes(regions: Regions) -> Routes | None:
 
 def _rough_length(line: np.ndarray) -> float:
     return max(len(line) - 1, abs(line.item(-1) - line.item(0)))
+
+
+def _degrees_between(a: complex, b: complex) -> float:
+    return math.degrees(abs(cmath.phase(a * b.conjugate())))
 
 
 def _prune(network: _Network, nodes: list[complex], radius: list[float]) -> _Network:
@@ -108,13 +119,19 @@ def _fuse(network: _Network) -> _Network:
 
 
 def _merge_junctions(network: _Network, nodes: list[complex], radius: list[float]) -> _Network:
-    """Thinning splits a crossing into two forks whose discs overlap: makes them one node again."""
+    """Thinning splits a crossing into two forks, farther apart the sharper they are: makes them one node again."""
     arms, groups, kept = network.arms(), Groups(len(nodes)), []
+
+    def is_sharp(node: int, stem: int) -> bool:
+        prongs = [network.heading(end, radius[node]) for end in arms[node] if end // 2 != stem]
+        return len(prongs) == 2 and _degrees_between(*prongs) < SHARP_FORK_DEG
+
     for number, line in enumerate(network.lines):
         a, b = network.node_at[2 * number : 2 * number + 2]
-        limit = 1.3 * (radius[a] + radius[b]) + 4
-        between_junctions = len(arms[a]) > 2 and len(arms[b]) > 2
-        if between_junctions and max(_rough_length(line), abs(nodes[groups.find(a)] - nodes[groups.find(b)])) < limit:
+        apart = max(_rough_length(line), abs(nodes[groups.find(a)] - nodes[groups.find(b)]))
+        touching = radius[a] + radius[b] + 4
+        one_crossing = apart < touching or (apart < 2.5 * touching and is_sharp(a, number) and is_sharp(b, number))
+        if one_crossing and len(arms[a]) > 2 and len(arms[b]) > 2:
             groups.join(*sorted((a, b), key=lambda node: -radius[groups.find(node)]))
         else:
             kept.append(number)
@@ -132,18 +149,14 @@ def _arm_radii(network: _Network, radius: list[float], regions: Regions) -> list
 
 def _pair_arms(network: _Network, ends: list[int], radius_px: float, arm_px: list[float]) -> list[tuple[int, int]]:
     """Which arms of a junction continue each other: those in line and alike in width, unless one soon stops."""
-    heading = {}
-    for end in ends:
-        line = entered_by(end, network.lines)
-        near, far = min(round(radius_px), (len(line) - 1) // 3), min(round(5 * radius_px) + 12, len(line) - 1)
-        heading[end] = line.item(far) - line.item(near)
+    heading = {end: network.heading(end, radius_px) for end in ends}
     # An arm needs only to rival the second longest: a route has two.
     rival_px = sorted(network.beyond_px[end] for end in ends)[-2]
     if math.isinf(rival_px):
         rival_px = 40 + 10 * radius_px
     options = []
     for a, b in combinations(ends, 2):
-        straightness = abs(cmath.phase(heading[a] * heading[b].conjugate())) / (math.pi / 2) - 1  # 0 at a right angle
+        straightness = _degrees_between(heading[a], heading[b]) / 90 - 1  # 0 at a right angle
         persistence = math.sqrt(min(network.beyond_px[a], network.beyond_px[b], rival_px) / rival_px)
         likeness = min(arm_px[a], arm_px[b]) / max(arm_px[a], arm_px[b])
         options.append((straightness + 1.5 * persistence + likeness, straightness, a, b))
