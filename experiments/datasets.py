@@ -5,18 +5,22 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from crackgauge.datamodules.beams import PATCH_PX, beam_splits, cut_patches
 from crackgauge.datamodules.field_mix import SHIP_SETS, read_ship_sets
 from crackgauge.datamodules.splits import Splits, split_samples, subset
 from crackgauge.detection.spec import DataCredit
 from crackgauge.errors import DataError
-from crackgauge.experiments.rendered_sets import RENDERS, rendered_photos
+from crackgauge.experiments.rendered_sets import RENDERS, rendered_beams, rendered_photos
 from crackgauge.experiments.settings import RunSettings
 from crackgauge.experiments.workspace import Workspace
+from crackgauge.labels.beams import WIDTHS_TABLE, Beams, read_beams
+from crackgauge.labels.duplicates import without_duplicates
 from crackgauge.labels.folder import read_folder
-from crackgauge.labels.public_sets import PUBLIC_SETS
+from crackgauge.labels.public_sets import PUBLIC_SETS, data_root
 from crackgauge.labels.sample import SPLITS, Sample
 
-RENDERED, SHIP = "rendered", "ship"
+RENDERED, MERGED, SHIP = "rendered", "merged", "ship"
+_PATCH_SETS = ("deepcrack", "cfd", "sdnet-decks")  # those whose labels follow a crack closely
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,7 @@ class LabelledSet:
     name: str
     splits: Splits
     credits: tuple[DataCredit, ...]
+    beams: Beams | None = None
 
     @cached_property
     def fingerprint(self) -> str:
@@ -55,18 +60,64 @@ def _ship(settings: RunSettings) -> LabelledSet:
     return LabelledSet(SHIP, splits, (*_credits(SHIP_SETS), RENDERS))
 
 
+def _present(names: Sequence[str]) -> list[str]:
+    return [name for name in names if PUBLIC_SETS[name].path.exists()]
+
+
+def _pooled(names: Sequence[str]) -> list[Sample]:
+    """Public sets as one, without their own splits."""
+    return [replace(sample, split=None) for name in names for sample in _prefixed(name, PUBLIC_SETS[name].read())]
+
+
+def sets_to_merge() -> list[str]:
+    """Paper 3's CrackSeg9k and CFD, or else the labelled sets at hand."""
+    return _present(("cfd", "crackseg9k") if _present(["crackseg9k"]) else (*_PATCH_SETS, "crack-seg"))
+
+
+def _stand_in(settings: RunSettings, workspace: Workspace) -> LabelledSet:
+    """Paper 1's shape: rendered beams, and patches cut from the real sets at hand, topped up with rendered ones."""
+    plan, seed = settings.beams, settings.split.seed
+    beams, names = read_beams(rendered_beams(plan, seed, workspace)), _present(_PATCH_SETS)
+    patches = subset([patch for sample in _pooled(names) for patch in cut_patches(sample)], plan.extra_patches, seed)
+    if missing := plan.extra_patches - len(patches):
+        rendering = settings.rendered.model_copy(update={"photos": missing, "side_px": min(PATCH_PX, plan.frame_px)})
+        rendered, backgrounds = rendered_photos(rendering, seed, workspace)
+        patches, names = (*patches, *_prefixed(RENDERED, rendered)), names + backgrounds
+    beams = replace(beams, patches=patches)
+    name = f"stand-in (rendered beams{', with patches of ' + ', '.join(names) if names else ''})"
+    return LabelledSet(name, beam_splits(beams, settings.split, plan.held_out), (RENDERS, *_credits(names)), beams)
+
+
+def _own_folder(folder: Path, settings: RunSettings) -> LabelledSet:
+    credits = (DataCredit(name=folder.name, licence="not stated", credit="the user's own folder"),)
+    if not (folder / WIDTHS_TABLE).exists():
+        return LabelledSet(folder.name, split_samples(read_folder(folder), settings.split), credits)
+    beams = read_beams(folder)
+    return LabelledSet(folder.name, beam_splits(beams, settings.split, settings.beams.held_out), credits, beams)
+
+
 def load_data(settings: RunSettings, workspace: Workspace) -> LabelledSet:
+    """A known name wins over a folder of that name; `./name` means the folder."""
     name = settings.data
     if name == SHIP:
         return _ship(settings)
+    if name == RENDERED and settings.preset == "paper1":
+        return _stand_in(settings, workspace)
     if name == RENDERED:
         samples, backgrounds = rendered_photos(settings.rendered, settings.split.seed, workspace)
         credits = (RENDERS, *_credits(backgrounds))
+    elif name == MERGED:
+        if not (names := sets_to_merge()):
+            raise DataError(
+                f"There is no labelled set under {data_root()} to merge. Set CRACKGAUGE_DATA to their folder."
+            )
+        name, samples, credits = " + ".join(names), without_duplicates(_pooled(names)), _credits(names)
     elif name in PUBLIC_SETS:
         samples, credits = PUBLIC_SETS[name].read(), _credits([name])
     elif Path(name).is_dir():
-        samples, name = read_folder(Path(name).resolve()), Path(name).resolve().name
-        credits = (DataCredit(name=name, licence="not stated", credit="the user's own folder"),)
+        return _own_folder(Path(name).resolve(), settings)
     else:
-        raise DataError(f"--data {name} is neither a folder nor one of {', '.join([RENDERED, SHIP, *PUBLIC_SETS])}.")
+        raise DataError(
+            f"--data {name} is neither a folder nor one of {', '.join([RENDERED, MERGED, SHIP, *PUBLIC_SETS])}."
+        )
     return LabelledSet(name, split_samples(samples, settings.split), credits)

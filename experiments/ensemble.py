@@ -57,7 +57,7 @@ def train_classifier(name: str, settings: RunSettings, data: LabelledSet, worksp
     fragments = _fragment_folder(settings, data, workspace)
     parameters = plan.model_dump(mode="json", exclude={"ensemble", "folds", "int8"}) | {
         "model": name,
-        "pretrained": pretrained,
+        "started_pretrained": pretrained,
         "data": data.name,
         "data_fingerprint": data.fingerprint,
         **settings.model_dump(include={"seed", "budget", "precision"}),

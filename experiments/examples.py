@@ -1,6 +1,7 @@
-"""Pictures of a few test photos, logged with a run."""
+"""What a run keeps of its test: every predicted mask on disk, and pictures of a few in MLflow."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from crackgauge.detection.tiles import resize
 from crackgauge.experiments.tracking import TrackedRun
 from crackgauge.labels.decoding import CRACK
 from crackgauge.labels.sample import Sample
+from crackgauge.photos.pixels import decode_channels, write_image
 
 EXAMPLE_COUNT = 6
 _LONGEST_SIDE_PX = 640
@@ -40,9 +42,19 @@ def log_example(run: TrackedRun, number: int, pixels: np.ndarray, label: np.ndar
         run.log_image(resize(picture, shape), f"examples/{number}/{file}")
 
 
+def _prediction_path(folder: Path, index: int) -> Path:
+    return folder / "predictions" / f"{index:05}.png"
+
+
+def read_prediction(folder: Path, index: int) -> np.ndarray:
+    """The mask for the test photo at this place in `splits.json`."""
+    path = _prediction_path(folder, index)
+    return decode_channels(path.read_bytes(), path.name) > 0
+
+
 class Examples(Callback):
-    def __init__(self, run: TrackedRun, samples: Sequence[Sample]) -> None:
-        self.run, self.indices = run, example_indices(len(samples))
+    def __init__(self, run: TrackedRun, samples: Sequence[Sample], folder: Path) -> None:
+        self.run, self.folder, self.indices = run, folder, example_indices(len(samples))
         run.log_data([samples[index].name for index in self.indices], "examples/names.json")
 
     def on_test_batch_end(
@@ -54,5 +66,6 @@ class Examples(Callback):
         batch_idx: int,
         dataloader_idx: int = 0,
     ) -> None:
+        write_image(_prediction_path(self.folder, batch_idx), outputs["mask"] * np.uint8(255))
         if batch_idx in self.indices:
             log_example(self.run, self.indices.index(batch_idx), batch[0], batch[1], outputs["mask"])

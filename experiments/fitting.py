@@ -81,7 +81,12 @@ def _fit_here(fit: Fit) -> None:
     callbacks += [StopWhenAllStall(modes, fit.schedule.patience), DataWait(), LearningRateMonitor("epoch")]
     is_shared = settings.devices * settings.nodes > 1
     # Pretrained encoders can hold layers that no output uses. torch synchronises batch norm on GPUs only.
-    sharing = {"devices": settings.devices, "num_nodes": settings.nodes, "strategy": "ddp_find_unused_parameters_true", "sync_batchnorm": hardware.has_gpu()}  # fmt: skip
+    sharing = {
+        "devices": settings.devices,
+        "num_nodes": settings.nodes,
+        "strategy": "ddp_find_unused_parameters_true",
+        "sync_batchnorm": hardware.has_gpu(),
+    }
     trainer = make_trainer(
         callbacks,
         is_shared,

@@ -29,6 +29,7 @@ _NOT_IDENTITY = {"devices", "nodes", "workers", "data", "rendered", "beams"}
 @dataclass(frozen=True)
 class TrainedSegmenter:
     key: str  # names its stage, its bundle and its run in MLflow
+    folder: Path
     bundle: Path
     checkpoint: Path
     test_scores: dict[str, float]
@@ -70,7 +71,7 @@ def _test(
             module = SegmentationModule.load_from_checkpoint(
                 checkpoint_path(folder, kept_by), "cpu", pretrained=False, threshold=threshold
             )
-            examples = [] if tested else [Examples(run, datamodule.splits.test)]
+            examples = [] if tested else [Examples(run, datamodule.splits.test, folder)]
             trainer = make_trainer([*examples], logger=False, enable_checkpointing=False, precision=settings.precision)
             trainer.test(module, datamodule=datamodule, verbose=False)
             tested[epoch] = module
@@ -117,4 +118,4 @@ def train_segmenter(settings: RunSettings, data: LabelledSet, workspace: Workspa
         return scores
 
     scores = stage.once(train, is_intact=lambda: bundle.exists() and tracker.is_finished(key))
-    return TrainedSegmenter(key, bundle, checkpoint_path(stage.folder, settings.keep_by[0]), scores)
+    return TrainedSegmenter(key, stage.folder, bundle, checkpoint_path(stage.folder, settings.keep_by[0]), scores)

@@ -59,9 +59,10 @@ class BeamTest(Strict):
     """Paper 1's beams: the stand-in's size, and the regressors that are fitted to any such test."""
 
     frames_per_beam: int = Field(50, ge=10, multiple_of=5)
-    frame_px: int = Field(1024, ge=256, multiple_of=256)
+    frame_px: int = Field(1024, ge=128)
     extra_patches: int = Field(2333, ge=0)
     held_out: str | None = None  # a beam that the segmenter must not see
+    retrain_without_each: bool = False  # when a beam is left out, train the segmenter and sweep again too
     regressors: tuple[RegressorName, ...] = ("rf", "nn", "svr", "gbr", "xgbr")
     storage: str | None = None  # an Optuna storage URL; None is OUT/optuna.db
     sweep_workers: int = Field(1, ge=1)

@@ -24,7 +24,12 @@ class CrackScores(Metric):
 
     def __init__(self) -> None:
         super().__init__()
-        shapes = {"counts": (len(_COUNTS),), "photo_sums": (len(scoring.PER_PHOTO_SCORES) + 1,), "photos": (), "histograms": (2, len(THRESHOLDS) + 1)}  # fmt: skip
+        shapes = {
+            "counts": (len(_COUNTS),),
+            "photo_sums": (len(scoring.PER_PHOTO_SCORES) + 1,),
+            "photos": (),
+            "histograms": (2, len(THRESHOLDS) + 1),
+        }
         for name, shape in shapes.items():
             self.add_state(name, torch.zeros(shape, dtype=torch.float64), "sum")
 

@@ -17,7 +17,6 @@ budgets:
   cpu:
     narrow_to: 16
     settings:
-      loss: bce-dice
       optimiser: {learning_rate: 3.0e-3, schedule: cosine}
       batch_size: 8
       crop_px: 96

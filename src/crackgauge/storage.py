@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 FINGERPRINT_DIGITS = 16
 
@@ -17,14 +17,21 @@ def _scratch_beside(path: Path) -> Path:
     return path.with_name(f".{uuid.uuid4().hex[:12]}.partial")
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    """Replace `path` in one step, making its folder if needed."""
+@contextmanager
+def atomic_file(path: Path) -> Iterator[BinaryIO]:
+    """Yield a file that replaces `path` in one step if the block ends well. Its folder is made if needed."""
     scratch = _scratch_beside(path)
     try:
-        scratch.write_bytes(content)
+        with scratch.open("wb") as file:
+            yield file
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic_file(path) as file:
+        file.write(content)
 
 
 def write_text(path: Path, text: str) -> None:

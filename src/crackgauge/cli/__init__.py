@@ -5,6 +5,10 @@ from collections.abc import Callable
 
 import typer
 
+from crackgauge.cli.demo import demo
+from crackgauge.cli.marker import marker
+from crackgauge.cli.measure import measure
+from crackgauge.cli.train import fetch_weights, report, reproduce, sweep, train
 from crackgauge.errors import CrackgaugeError
 
 
@@ -25,3 +29,8 @@ def _app(*commands: Callable[..., None], help: str | None = None) -> typer.Typer
 
 def run_alone(command: Callable[..., None]) -> None:
     _run(_app(command))
+
+
+def main() -> None:
+    commands = measure, marker, demo, train, sweep, reproduce, report, fetch_weights
+    _run(_app(*commands, help="Find concrete cracks in photos and measure them in millimetres."))

@@ -42,6 +42,7 @@ class Bundle:
         preferred = ("fp32", "int8") if has_cuda() else ("int8", "fp32")
         self.precision = min(self.spec.segmenters, key=preferred.index)
         self.fingerprint = fingerprint(self.spec.model_dump(), self.precision)
+        self.name = f"{self.spec.network} {self.precision} {self.fingerprint[:8]}"
 
     def load(self, file: str) -> OnnxFunction:
         path = self.folder / file
@@ -56,6 +57,12 @@ class Bundle:
     @cached_property
     def members(self) -> list[Member]:
         return [Member(self.load(entry.file), entry.window_px, entry.input_px) for entry in self.spec.classifiers]
+
+    @cached_property
+    def regressor(self) -> OnnxFunction:
+        if self.spec.regressor is None:
+            raise BundleError(f"{self.folder} has no width regressor. Training with --preset paper1 adds one.")
+        return self.load(self.spec.regressor.file)
 
     def logits(self, rgb: np.ndarray, wanted: np.ndarray | None = None) -> np.ndarray:
         spec = self.spec

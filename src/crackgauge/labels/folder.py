@@ -17,7 +17,15 @@ from crackgauge.photos.folders import list_photos
 
 _PHOTO_WORDS = {"image", "images", "img", "imgs", "photo", "photos", "frames"}
 _LABEL_WORDS = {"mask", "masks", "lab", "label", "labels", "gt", "groundtruth"}
-_SPLIT_WORDS = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val", "test": "test", "testing": "test"}  # fmt: skip
+_SPLIT_WORDS = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
 # `wall-3` and Roboflow's `wall_jpg.rf.HASH` both come from the photo `wall`.
 _CROP_SUFFIX = re.compile(r"(?<=.)(-\d{1,3})?(_\w+)?\.rf\.\w+$|(?<=.)-\d{1,3}$")
 

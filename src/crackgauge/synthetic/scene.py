@@ -58,11 +58,17 @@ class Crack:
     def width_mm(self) -> np.ndarray:
         return self.gap.left_mm + self.gap.right_mm
 
+    def opening(self, time: float) -> np.ndarray:
+        """The share of its final width that each point has at `time`."""
+        if self.opens_at is None:
+            return np.ones(len(self.gap.points_mm))
+        return np.clip((time - self.opens_at) / (1 - self.opens_at), 0, 1)
+
     def at(self, time: float) -> "Crack | None":
         """The crack as it stands at `time`, or None before it starts."""
         if self.opens_at is None:
             return self
-        opening = np.clip((time - self.opens_at) / (1 - self.opens_at), 0, 1)
+        opening = self.opening(time)
         is_open, gap = opening > 0, self.gap
         if is_open.sum() < 2:
             return None

@@ -1,0 +1,63 @@
+PYTHON ?= python3
+OUT ?= runs
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+# These tools are started without crackgauge, which otherwise turns their telemetry off.
+export MLFLOW_DISABLE_TELEMETRY ?= true
+export HF_HUB_DISABLE_TELEMETRY ?= 1
+
+.PHONY: help demo install test test-slow lint bench reproduce-all weights shipped-model mlflow-ui optuna-dashboard
+
+help:  ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-18s %s\n", $$1, $$2}' Makefile
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/base-installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable .
+	@touch $@
+
+.venv/all-installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python scripts/install_torch.py
+	$(PIP) --editable ".[heic,train,dev]"
+	@touch $@ .venv/base-installed
+
+demo: .venv/base-installed  ## Install the base alone, measure a rendered sample, and say where the report is
+	@$(BIN)/crackgauge demo
+
+install: .venv/all-installed  ## Install every extra but yolo, and the development tools, into .venv
+	@$(BIN)/python scripts/install_torch.py
+
+lint: .venv/all-installed  ## ruff, mypy and import-linter
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint  ## The linters and the quick tests
+	$(BIN)/pytest -m "not slow"
+
+test-slow: .venv/all-installed  ## Every export, DDP, the reproduction, the browser and installs
+	@command -v chromium >/dev/null || (apt-get update -qq && apt-get install -y -qq chromium >/dev/null) \
+		|| (echo "These tests need chromium on PATH." && false)
+	$(BIN)/pytest -m slow
+
+bench: .venv/all-installed  ## Every benchmark; some need CRACKGAUGE_DATA
+	@set -e; for script in benchmarks/[a-z]*.py; do echo "## $$script"; $(BIN)/python $$script; done
+
+reproduce-all: .venv/all-installed  ## All three papers [BUDGET=smoke|cpu|paper] [OUT=DIR]; the page is OUT/report.html
+	$(BIN)/crackgauge reproduce --out "$(OUT)" $(if $(BUDGET),--budget $(BUDGET)) $(ARGS)
+
+weights: .venv/all-installed  ## Download the pretrained weights, for nodes that are offline
+	$(BIN)/crackgauge fetch-weights
+
+shipped-model: .venv/all-installed  ## Train the shipped bundle again; needs CRACKGAUGE_DATA
+	$(BIN)/python scripts/ship_model.py "$(OUT)"
+
+mlflow-ui: .venv/all-installed  ## Compare runs at http://127.0.0.1:5000 [OUT=DIR]
+	$(BIN)/mlflow ui --workers 1 --backend-store-uri "$${MLFLOW_TRACKING_URI:-sqlite:///$(OUT)/mlflow.db}" $(ARGS)
+
+optuna-dashboard: .venv/all-installed  ## Show the sweeps at http://127.0.0.1:8080 [OUT=DIR]
+	$(BIN)/optuna-dashboard "sqlite:///$(OUT)/optuna.db" $(ARGS)

@@ -1,0 +1,54 @@
+"""Plots and picture grids, embedded in the page."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.figure import Figure as Plot
+
+_PANEL_IN = 3.1
+_DPI = 110
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    title: str
+    source: str  # a data URI
+    notes: Sequence[str]
+
+
+def panels(
+    rows: int, columns: int, width_in: float = _PANEL_IN, height_in: float = _PANEL_IN
+) -> tuple[Plot, np.ndarray]:
+    plot = Plot(figsize=(width_in * columns, height_in * rows), layout="constrained")
+    axes = plot.subplots(rows, columns, squeeze=False)
+    for panel in axes.flat:
+        panel.spines[["top", "right"]].set_visible(False)
+    return plot, axes
+
+
+def plain(text: str) -> str:
+    """matplotlib reads dollar signs in a user's names as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def embedded(name: str, title: str, plot: Plot, notes: Sequence[str], kind: str = "png") -> Figure:
+    file = io.BytesIO()
+    plot.savefig(file, format=kind, dpi=_DPI)
+    return Figure(name, title, f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}", notes)
+
+
+def picture_grid(
+    name: str, title: str, headings: Sequence[str], rows: Sequence[Sequence[np.ndarray]], notes: Sequence[str]
+) -> Figure:
+    plot, axes = panels(len(rows), len(headings), 1.8, 1.9)
+    for row_axes, pictures in zip(axes, rows, strict=True):
+        for panel, picture in zip(row_axes, pictures, strict=True):
+            panel.imshow(picture)
+            panel.set_axis_off()
+    for panel, heading in zip(axes[0], headings, strict=True):
+        panel.set_title(plain(heading), fontsize=8)
+    return embedded(name, title, plot, notes, "jpeg")

@@ -1,0 +1,107 @@
+"""Reads a beam test in the shape of paper 1's.
+
+FOLDER/frames/BEAM/*.png     FOLDER/masks/BEAM/*.png     FOLDER/widths.csv
+FOLDER/patches/images/*      FOLDER/patches/masks/*      optional: more patches to train on
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+from crackgauge.errors import DataError
+from crackgauge.labels.folder import read_folder
+from crackgauge.labels.sample import Sample, content_fingerprint
+from crackgauge.storage import fingerprint
+from crackgauge.tables import Row, read_table
+
+WIDTHS_TABLE = "widths.csv"
+COLUMNS = ("frame", "x", "y", "width_mm", "length_mm", "px_per_mm")
+FRAMES_PER_GROUP = 5  # neighbouring frames are near copies, so cross-validation keeps them together
+
+
+@dataclass(frozen=True)
+class WidthPoint:
+    x: float
+    y: float
+    width_mm: float
+
+
+@dataclass(frozen=True)
+class Frame:
+    sample: Sample
+    beam: str
+    group: str
+    px_per_mm: float
+    length_mm: float
+    points: tuple[WidthPoint, ...]
+
+    @property
+    def is_test(self) -> bool:
+        return self.sample.split == "test"
+
+
+@dataclass(frozen=True)
+class Beams:
+    frames: tuple[Frame, ...]
+    patches: tuple[Sample, ...]
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(frame.beam for frame in self.frames))
+
+    def fingerprint(self) -> str:
+        return fingerprint(
+            [(frame.sample.split, frame.px_per_mm, frame.length_mm, frame.points) for frame in self.frames],
+            content_fingerprint(frame.sample for frame in self.frames),
+        )
+
+
+def _frame_key(name: str) -> str:
+    """`C1/7`, `c1\\7.PNG` and `frames/C1/7.png` name one frame."""
+    path = PurePosixPath(name.replace("\\", "/").casefold())
+    return f"{path.parent.name}/{path.stem if path.suffix[1:].isalpha() else path.name}"
+
+
+def _frame(sample: Sample, place: int, rows: list[Row]) -> Frame:
+    beam, first = PurePosixPath(sample.name).parent.name, rows[0]
+    split = first.cells.get("split", "test" if place % FRAMES_PER_GROUP == 2 else "train").casefold()
+    if split not in ("train", "test"):
+        raise DataError(f"{first.place}: split is train or test, not {split!r}.")
+    for row in rows:
+        if row.number("px_per_mm") <= 0 or min(row.number("width_mm"), row.number("length_mm")) < 0:
+            raise DataError(f"{row.place}: px_per_mm must be above zero, and width_mm and length_mm zero or more.")
+        if any(row.number(column) != first.number(column) for column in ("px_per_mm", "length_mm")):
+            raise DataError(f"{row.place}: px_per_mm or length_mm differs from line {first.line}, of the same frame.")
+    return Frame(
+        replace(sample, parent=sample.name, split=split),
+        beam,
+        f"{beam}/{place // FRAMES_PER_GROUP}",
+        first.number("px_per_mm"),
+        first.number("length_mm"),
+        tuple(WidthPoint(row.number("x"), row.number("y"), row.number("width_mm")) for row in rows),
+    )
+
+
+def read_beams(folder: Path) -> Beams:
+    """The table has a row for each location in each frame. Without a `split` column every fifth frame is tested."""
+    rows: dict[str, list[Row]] = defaultdict(list)
+    for row in read_table(folder / WIDTHS_TABLE, COLUMNS, ("split",)):
+        rows[_frame_key(row.text("frame"))].append(row)
+    samples = read_folder(folder)
+    patches = [replace(sample, split=None) for sample in samples if sample.name.casefold().startswith("patches/")]
+    frames: list[Frame] = []
+    places: dict[Path, int] = defaultdict(int)
+    for sample in (sample for sample in samples if sample.name.casefold().startswith("frames/")):
+        if not (own_rows := rows.pop(_frame_key(sample.name), None)):
+            raise DataError(
+                f"{WIDTHS_TABLE} has no row for {sample.name}. Add one for each location, or take the frame out."
+            )
+        frames.append(_frame(sample, places[Path(sample.name).parent], own_rows))
+        places[Path(sample.name).parent] += 1
+    for stray, *_ in rows.values():
+        raise DataError(
+            f"{stray.place} names {stray.text('frame')}, which is not in {folder / 'frames'}. Write it as BEAM/FILE."
+        )
+    if len({frame.is_test for frame in frames}) < 2:
+        raise DataError(f"{folder} needs frames to train on and frames to test. Add frames, or a split column.")
+    return Beams(tuple(frames), tuple(patches))
