@@ -1,8 +1,9 @@
 """Where studies live: a SQLite file, a journal file or a database server."""
 
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
@@ -10,13 +11,14 @@ from optuna.exceptions import StorageInternalError
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 from sqlalchemy import URL, make_url
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from crackgauge.errors import SettingsError
 from crackgauge.storage import fingerprint
 
 JOURNAL_SUFFIXES = (".log", ".journal")
 SQLITE_PATIENCE_S = 60
+RETRY_PAUSES_S = (0.5, 1.5)
 
 
 def machine_lock(subject: str) -> BaseFileLock:
@@ -69,5 +71,12 @@ def _open(place: URL | Path) -> BaseStorage:
     if isinstance(place, Path):
         # The default lock is a symbolic link, which Windows refuses to most users.
         return JournalStorage(JournalFileBackend(str(place), JournalFileOpenLock(str(place))))
-    options = {"connect_args": {"timeout": SQLITE_PATIENCE_S}} if place.get_backend_name() == "sqlite" else {}
-    return RDBStorage(place.render_as_string(hide_password=False), engine_kwargs=options)
+    url = place.render_as_string(hide_password=False)
+    if place.get_backend_name() == "sqlite":
+        return RDBStorage(url, engine_kwargs={"connect_args": {"timeout": SQLITE_PATIENCE_S}})
+    # Machines that start together on an empty database collide while making its tables.
+    for pause_s in RETRY_PAUSES_S:
+        with suppress(DBAPIError):
+            return RDBStorage(url)
+        time.sleep(pause_s)
+    return RDBStorage(url)

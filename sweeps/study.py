@@ -6,6 +6,8 @@ to tell a slow worker from a killed one. Optuna's GridSampler is not used: it co
 trial to a finished grid, and hands out one point at a time, which rules out shared fits.
 """
 
+import platform
+import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -83,7 +85,8 @@ class GridStudy:
 
     def _claims(self, families: list[list[Params]]) -> Iterator[list[Params]]:
         """Claim the unscored points of one family at a time, each family at most once."""
-        left = families
+        # Machines share no lock, so each takes the families in an order of its own and they rarely meet.
+        left = random.Random(platform.node()).sample(families, len(families))
         while True:
             with self._lock:
                 complete, running = self._trials()
