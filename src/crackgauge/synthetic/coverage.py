@@ -44,12 +44,13 @@ def stroke_coverage(stroke: Stroke, camera: Camera) -> Coverage:
     pixels = np.stack([columns, rows], axis=1)
     distance, nearest = KDTree(line, balanced_tree=False).query(pixels)
     across = ((pixels - line[nearest]) * normals(line)[nearest]).sum(axis=1)
-    beyond_end = np.sqrt(np.maximum(distance**2 - across**2, 0)) * ((nearest == 0) | (nearest == len(line) - 1))
+    is_at_end = (nearest == 0) | (nearest == len(line) - 1)
+    beyond_end = np.where(is_at_end, np.sqrt(np.maximum(distance**2 - across**2, 0)), -np.inf)
 
     def inside(margin_px: np.ndarray) -> np.ndarray:
         return np.clip(margin_px / ramp_px + 0.5, 0, 1)
 
-    share = (inside(right[nearest] - across) - inside(-left[nearest] - across)) * inside(ramp_px / 4 - beyond_end)
+    share = (inside(right[nearest] - across) - inside(-left[nearest] - across)) * inside(-beyond_end)
     return Coverage(rows, columns, share, strength[nearest])
 
 

@@ -7,6 +7,8 @@ import numpy as np
 from crackgauge.synthetic.noise import log_uniform, normals, ragged_outline, smooth_curve, walk
 from crackgauge.synthetic.scene import Crack, Ink, Mark, Patch, Stroke
 
+_BENDS = ((0.33, 1), (0.3, 3), (0.2, 12))  # the spread of the heading in radians, at three scales
+
 
 def wandering_crack(
     rng: np.random.Generator,
@@ -30,7 +32,7 @@ def wandering_crack(
     count = max(int(length_mm / step_mm), 8)
     # Bends are no tighter than the crack is wide, so that its width stays well defined.
     bend = max(rng.uniform(3, 8) * grain_mm, 1.5 * width_mm) / step_mm
-    turns = sum(spread * smooth_curve(rng, count, bend * scale) for spread, scale in ((0.33, 1), (0.3, 3), (0.2, 12)))
+    turns = np.sum([spread * smooth_curve(rng, count, bend * scale) for spread, scale in _BENDS], axis=0)
     points = walk(start_mm, heading_rad + wander * turns, step_mm)
 
     progress = np.linspace(0, 1, count)
