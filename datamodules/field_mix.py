@@ -27,7 +27,7 @@ _SHARES = {"sdnet-decks": 0.2, "crack-seg": 0.17, "ccic-cracked": 0.05, "sdnet-w
 _RENDERED_CRACK_SHARE = 0.62
 _CLUTTER_SHARE = 0.65
 _TEXTURE_SHARE = 0.3
-_WIDTHS_PX: WidthMix = ((0.66, 0.45, 3.5), (0.26, 3.5, 14.0), (0.08, 14.0, 50.0))
+_WIDTHS_PX: WidthMix = ((0.68, 0.4, 3.5), (0.24, 3.5, 14.0), (0.08, 14.0, 60.0))
 _POOL_SIZE = 2500
 _BRIGHTEST_MEAN = 0.7
 _HIDDEN_BELOW = 0.3  # a crack under clutter that passes less light than this is not held against the model
@@ -54,7 +54,7 @@ def _crack_layer(seed: int, index: int, side_px: int) -> tuple[np.ndarray, np.nd
     for _ in range(1 + (rng.random() < 0.15)):
         for crack in random_crack(rng, np.full(2, side_px), 1.0, _WIDTHS_PX):
             draw_crack(light, mask, crack, camera)
-    remaining = cv2.GaussianBlur(light[..., 0], (0, 0), log_uniform(rng, 0.5, 1.3))
+    remaining = cv2.GaussianBlur(light[..., 0], (0, 0), log_uniform(rng, 0.5, 1.6))
     return remaining.astype(np.float16), tightening.core_label(mask)
 
 

@@ -70,9 +70,7 @@ class SharedDataModule(LightningDataModule):
     def training_loader(self, draws: Dataset, item_count: int) -> DataLoader:
         rank, world_size = self._place()
         if self.batch_size % world_size:
-            raise SettingsError(
-                f"A batch of {self.batch_size} cannot be shared among {world_size} devices. Set batch_size to a multiple."
-            )
+            raise SettingsError(f"batch_size {self.batch_size} is not a multiple of the {world_size} devices.")
         steps = self.steps_per_epoch or -(-item_count // self.batch_size)
         return DataLoader(
             draws,

@@ -14,11 +14,11 @@ from crackgauge.storage import fingerprint
 
 class Splitting(Strict):
     seed: int = 0
-    val_share: float = Field(0.15, gt=0, lt=1)
-    test_share: float = Field(0.15, gt=0, lt=1)
-    max_photos: int | None = Field(None, ge=3)  # each limit takes a seeded subset
-    max_val: int | None = Field(None, ge=1)
-    max_test: int | None = Field(None, ge=1)
+    val_share: float = Field(default=0.15, gt=0, lt=1)
+    test_share: float = Field(default=0.15, gt=0, lt=1)
+    max_photos: int | None = Field(default=None, ge=3)  # each limit takes a seeded subset
+    max_val: int | None = Field(default=None, ge=1)
+    max_test: int | None = Field(default=None, ge=1)
 
 
 @dataclass(frozen=True)

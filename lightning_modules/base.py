@@ -17,19 +17,19 @@ _WARM_UP_SHARE = 0.04
 
 class Optimisation(Strict):
     name: Literal["sgd", "adam", "adamw"] = "adam"
-    learning_rate: float = Field(1e-4, gt=0)
-    weight_decay: float = Field(0.0, ge=0)
-    momentum: float = Field(0.9, ge=0, lt=1)  # SGD only
+    learning_rate: float = Field(default=1e-4, gt=0)
+    weight_decay: float = Field(default=0.0, ge=0)
+    momentum: float = Field(default=0.9, ge=0, lt=1)  # SGD only
     schedule: Literal["constant", "step", "cosine"] = "constant"
-    step_epochs: int = Field(25, ge=1)
-    step_factor: float = Field(0.1, gt=0)
+    step_epochs: int = Field(default=25, ge=1)
+    step_factor: float = Field(default=0.1, gt=0)
 
 
 class Task(LightningModule):
     def __init__(self, network: torch.nn.Module, optimisation: dict[str, Any], channels_last: bool) -> None:
         super().__init__()
         self.layout = torch.channels_last if channels_last else torch.contiguous_format
-        self.network = network.to(memory_format=self.layout)  # type: ignore[call-overload]
+        self.network = network.to(memory_format=self.layout)
         self.optimisation = Optimisation(**optimisation)
         self.val_scores: dict[str, float] = {}
 

@@ -62,8 +62,9 @@ class SegmentationModule(Task):
         pixels, label, counts = photo
         logits = self.photo_logits(pixels)
         if counts:
-            as_batch = (torch.tensor(array)[None, None] for array in (logits, label))
-            loss = segmentation_loss(self.loss, *as_batch, self.crack_weight)  # type: ignore[call-arg]
+            loss = segmentation_loss(
+                self.loss, torch.from_numpy(logits[None]), torch.tensor(label[None]), self.crack_weight
+            )
             self.scores.update(logits, label, self.threshold, loss.item())
         return logits > logit(self.threshold)
 

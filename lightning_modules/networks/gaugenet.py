@@ -20,6 +20,7 @@ class GaugeNet(nn.Module):
         self.encoder = timm_encoder(
             "mobilenetv2_100.ra_in1k", channels, pretrained, features_only=True, out_indices=(0, 1, 2, 3)
         )
+        self.encoder.blocks = self.encoder.blocks[:5]  # type: ignore[index]  # timm keeps the stages that nothing uses
         stages = (96, 32, 24, 16)
         widths = _DECODER_CHANNELS
         self.laterals = nn.ModuleList(nn.Conv2d(stage, width, 1) for stage, width in zip(stages, widths, strict=True))

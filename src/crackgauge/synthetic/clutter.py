@@ -62,10 +62,10 @@ def formwork(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
     marks: list[Mark] = []
     for board in range(-int(rng.integers(3)), int(rng.integers(1, 4))):
         points = first + normals(first) * pitch_mm * (board + rng.normal(0, 0.1))
-        points = points + normals(points) * grain_mm * rng.uniform(0, 0.4) * smooth_curve(rng, len(points), 3)[:, None]
+        points = points + normals(points) * grain_mm * rng.uniform(0, 0.6) * smooth_curve(rng, len(points), 3)[:, None]
         width_mm = grain_mm * log_uniform(rng, 0.6, 4) * np.exp(0.35 * smooth_curve(rng, len(points), 4))
         marks.append(Patch(_one_side(points, size_mm), Ink.shade(rng.uniform(0.87, 1.14))))
-        marks.append(_band(points, width_mm, Ink.shade(rng.uniform(0.2, 0.8)), 0, _patchy(rng, len(points), 0.5)))
+        marks.append(_band(points, width_mm, Ink.shade(rng.uniform(0.12, 0.8)), 0, _patchy(rng, len(points), 0.5)))
     return marks
 
 
@@ -115,6 +115,24 @@ def pen_marks(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
     return marks
 
 
+def writing(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
+    """Loops and corners, as of figures written beside a crack or of sprayed letters."""
+    height_mm, is_sprayed = grain_mm * log_uniform(rng, 20, 220), rng.random() < 0.35
+    width_mm = max(height_mm * (rng.uniform(0.08, 0.2) if is_sprayed else log_uniform(rng, 0.015, 0.1)), grain_mm)
+    ink = Ink.paint(_colour(rng) * rng.choice([0.1, 1]), rng.uniform(0.45, 1))
+    count, corner = int(height_mm / grain_mm * 2.5), rng.uniform(0, 0.7, 2) * size_mm
+    marks: list[Mark] = []
+    for letter in range(rng.integers(1, 6)):
+        turning = rng.uniform(0, 7) / count * (rng.normal() + smooth_curve(rng, count, count / 3))
+        turning[rng.integers(count, size=rng.integers(3))] += rng.uniform(-2.6, 2.6)
+        shake = 0.06 * smooth_curve(rng, count, 8)  # a pen jolts over rough concrete
+        points = walk((0, 0), rng.uniform(0, 7) + np.cumsum(turning) + shake, grain_mm)
+        points += corner + np.array([letter * 0.8 * height_mm, 0]) - points.mean(axis=0)
+        swelling = np.exp(0.15 * smooth_curve(rng, count, 20))
+        marks.append(_band(points, width_mm * swelling, ink, 0, _patchy(rng, count, 0.2), 0.6 * width_mm * is_sprayed))
+    return marks
+
+
 def cable(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
     """A wire, cable or pipe with its shadow and highlight."""
     points = _line(rng, size_mm, grain_mm, bend=rng.uniform(0, 0.3))
@@ -151,14 +169,15 @@ def shadow(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 _SHARES: dict[Callable[[Rng, np.ndarray, float], list[Mark]], float] = {
     joint: 0.12,
-    formwork: 0.13,
-    holes: 0.14,
-    stains: 0.17,
-    runs: 0.08,
-    pen_marks: 0.13,
-    cable: 0.09,
-    grid: 0.05,
-    shadow: 0.09,
+    formwork: 0.15,
+    holes: 0.12,
+    stains: 0.15,
+    runs: 0.07,
+    pen_marks: 0.09,
+    writing: 0.1,
+    cable: 0.08,
+    grid: 0.04,
+    shadow: 0.08,
 }
 
 
