@@ -68,7 +68,8 @@ class BeamWidths:
     ) -> None:
         if data.beams is None:
             raise DataError(
-                f"{data.name} has no widths.csv, so no regressor can be fitted: docs/reproducing.md describes the folder."
+                f"{data.name} has no widths.csv, so no regressor can be fitted: "
+                "docs/reproducing.md describes the folder."
             )
         self.settings, self.data, self.trained, self.workspace = settings, data, trained, workspace
         self.frames, self.tracker = data.beams.frames, open_tracker(workspace.folder)
@@ -127,7 +128,7 @@ class BeamWidths:
             storage=self.settings.beams.storage or self.workspace.optuna_url,
             seed=self.settings.seed,
             workers=self.settings.beams.sweep_workers,
-            mlflow_parent=run and sweep_parent(run),
+            mlflow_parent=sweep_parent(run) if run else None,
         )
 
     def _fit(

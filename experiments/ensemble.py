@@ -15,7 +15,7 @@ from crackgauge.experiments.datasets import LabelledSet
 from crackgauge.experiments.fitting import Fit, checkpoint_path, fit_once, read_checkpoint
 from crackgauge.experiments.onnx_export import export_onnx
 from crackgauge.experiments.quantising import quantise
-from crackgauge.experiments.settings import RunSettings
+from crackgauge.experiments.settings import EnsembleMember, RunSettings
 from crackgauge.experiments.tracking import open_tracker
 from crackgauge.experiments.workspace import Workspace
 from crackgauge.labels.sample import Sample
@@ -43,8 +43,13 @@ def _fragment_folder(settings: RunSettings, data: LabelledSet, workspace: Worksp
     sizes = stage.once(cut)
     missing = sorted({member.window_px for member in plan.ensemble} - set(sizes["train"]))
     if missing or not sizes["val"]:
+        lack = (
+            f"training photos give no pair of fragments of {missing} px"
+            if missing
+            else "validation photos give no fragments"
+        )
         raise DataError(
-            f"The {f'training photos give no pair of fragments of {missing} px' if missing else 'validation photos give no pair of fragments'}: "
+            f"The {lack}: "
             f"one needs {plan.min_crack_share:.0%} crack pixels, the other none. "
             "Lower fourth_channel.min_crack_share, or change fourth_channel.ensemble."
         )
@@ -55,7 +60,7 @@ def train_classifier(name: str, settings: RunSettings, data: LabelledSet, worksp
     """The folder with its checkpoints, one for each of `KEPT_BY`. Its name is the run's key in MLflow."""
     plan, pretrained = settings.fourth_channel, settings.starts_pretrained(name)
     fragments = _fragment_folder(settings, data, workspace)
-    parameters = plan.model_dump(mode="json", exclude={"ensemble", "folds", "int8"}) | {
+    parameters = plan.model_dump(mode="json", exclude={"ensemble", "folds"}) | {
         "model": name,
         "started_pretrained": pretrained,
         "data": data.name,
@@ -82,23 +87,27 @@ def train_classifier(name: str, settings: RunSettings, data: LabelledSet, worksp
     return stage.folder
 
 
-def _export_member(name: str, kept_by: str, settings: RunSettings, data: LabelledSet, workspace: Workspace) -> Path:
-    plan, trained = settings.fourth_channel, train_classifier(name, settings, data, workspace)
-    file = f"{name}-by-{kept_by}.onnx"
+def load_classifier(folder: Path, kept_by: str) -> torch.nn.Module:
+    path = checkpoint_path(folder, kept_by)
+    return ClassificationModule.load_from_checkpoint(path, "cpu", pretrained=False, channels_last=False).network.eval()
+
+
+def _export_member(member: EnsembleMember, settings: RunSettings, data: LabelledSet, workspace: Workspace) -> Path:
+    plan, kept_by = settings.fourth_channel, member.kept_by
+    trained = train_classifier(member.classifier, settings, data, workspace)
+    file = f"{member.classifier}-by-{kept_by}{'-int8' * member.int8}.onnx"
 
     def export(folder: Path) -> None:
-        module = ClassificationModule.load_from_checkpoint(
-            checkpoint_path(trained, kept_by), "cpu", pretrained=False, channels_last=False
-        )
-        export_onnx(module.network, torch.zeros(1, 3, plan.input_px, plan.input_px), folder / file, dynamic_size=False)
-        if plan.int8:
+        example = torch.zeros(1, 3, plan.input_px, plan.input_px)
+        export_onnx(load_classifier(trained, kept_by), example, folder / file, dynamic_size=False)
+        if member.int8:
             fragments = FragmentDataModule(_fragment_folder(settings, data, workspace), 1).fragments("train")
             chosen = np.random.default_rng(0).integers(len(fragments), size=(_CALIBRATION_FRAGMENTS // 32, 32))
             quantise(
                 folder / file, folder / file, (np.stack([fragments[index][0] for index in batch]) for batch in chosen)
             )
 
-    stage = workspace.stage("member", trained.name, kept_by, plan.int8)
+    stage = workspace.stage("member", trained.name, file)
     stage.once(export)
     return stage.folder / file
 
@@ -107,7 +116,7 @@ def train_ensemble(settings: RunSettings, data: LabelledSet, workspace: Workspac
     plan = settings.fourth_channel
     return tuple(
         MemberFile(
-            _export_member(member.classifier, member.kept_by, settings, data, workspace),
+            _export_member(member, settings, data, workspace),
             member.window_px,
             plan.input_px,
         )

@@ -11,7 +11,7 @@ from safetensors.torch import save
 from crackgauge.datamodules.four_channel import Ensemble
 from crackgauge.datamodules.segmentation import Crops
 from crackgauge.detection.bundle import SPEC_FILE, Bundle
-from crackgauge.detection.spec import BundleSpec, DataCredit, RowRegressor, WindowClassifier
+from crackgauge.detection.spec import BundleSpec, DataCredit, Precision, RowRegressor, WindowClassifier
 from crackgauge.experiments.onnx_export import export_onnx
 from crackgauge.experiments.quantising import quantise
 from crackgauge.experiments.settings import RunSettings
@@ -33,10 +33,11 @@ def write_bundle(
 ) -> None:
     shutil.rmtree(target, ignore_errors=True)
     with atomic_folder(target) as folder:
-        segmenters = {"fp32": "segmenter.onnx"} | ({"int8": "segmenter-int8.onnx"} if settings.int8 else {})
+        segmenters: dict[Precision, str] = {"fp32": "segmenter.onnx"}
         network = module.network.cpu().to(memory_format=torch.contiguous_format)
         export_onnx(network, torch.zeros(1, settings.channels, 64, 64), folder / segmenters["fp32"], dynamic_size=True)
         if settings.int8:
+            segmenters["int8"] = "segmenter-int8.onnx"
             draws = np.arange(_CALIBRATION_BATCHES * _CALIBRATION_BATCH).reshape(_CALIBRATION_BATCHES, -1)
             batches = (np.stack([crops[draw][0] for draw in batch]) for batch in draws.tolist())
             quantise(folder / segmenters["fp32"], folder / segmenters["int8"], batches)

@@ -57,7 +57,7 @@ def make_trainer(callbacks: list[Callback], is_shared: bool = False, **options: 
     warnings.filterwarnings("ignore", "Checkpoint directory .* exists")
     warnings.filterwarnings("ignore", ".*LeafSpec")  # between Lightning and torch
     progress = RichProgressBar() if sys.stdout.isatty() else TQDMProgressBar(refresh_rate=200)
-    alone = {} if is_shared else {"devices": 1, "plugins": [LightningEnvironment()]}
+    alone: dict[str, Any] = {} if is_shared else {"devices": 1, "plugins": [LightningEnvironment()]}
     return Trainer(
         accelerator="cuda" if hardware.has_gpu() else "cpu",
         callbacks=[progress, *callbacks],
@@ -81,7 +81,7 @@ def _fit_here(fit: Fit) -> None:
     callbacks += [StopWhenAllStall(modes, fit.schedule.patience), DataWait(), LearningRateMonitor("epoch")]
     is_shared = settings.devices * settings.nodes > 1
     # Pretrained encoders can hold layers that no output uses. torch synchronises batch norm on GPUs only.
-    sharing = {
+    sharing: dict[str, Any] = {
         "devices": settings.devices,
         "num_nodes": settings.nodes,
         "strategy": "ddp_find_unused_parameters_true",

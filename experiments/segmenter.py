@@ -8,6 +8,7 @@ from typing import Any
 from crackgauge.datamodules.field_mix import FieldMixDataModule
 from crackgauge.datamodules.four_channel import Ensemble, FourChannelDataModule
 from crackgauge.datamodules.segmentation import Cropping, SegmentationDataModule
+from crackgauge.detection.bundle import Bundle
 from crackgauge.errors import SettingsError
 from crackgauge.experiments import hardware
 from crackgauge.experiments.datasets import SHIP, LabelledSet
@@ -24,6 +25,8 @@ from crackgauge.progress import console
 
 # These change where or how fast a run goes, or act only through the data's fingerprint.
 _NOT_IDENTITY = {"devices", "nodes", "workers", "data", "rendered", "beams"}
+# A change to these writes the bundle again from the same checkpoint.
+_EXPORT_ONLY = {"deciding", "int8"}
 
 
 @dataclass(frozen=True)
@@ -85,10 +88,17 @@ def _test(
     return first
 
 
+def _is_exported(bundle: Path, settings: RunSettings) -> bool:
+    spec = Bundle(bundle).spec if bundle.exists() else None
+    return spec is not None and spec.deciding == settings.deciding and ("int8" in spec.segmenters) == settings.int8
+
+
 def train_segmenter(settings: RunSettings, data: LabelledSet, workspace: Workspace) -> TrainedSegmenter:
     hardware.check_card()
     name = f"{settings.model.rpartition(':')[2]}-{settings.channels}ch"
-    identity = settings.model_dump(exclude=_NOT_IDENTITY | ({"fourth_channel"} if settings.channels == 3 else set()))
+    identity = settings.model_dump(
+        exclude=_NOT_IDENTITY | _EXPORT_ONLY | ({"fourth_channel"} if settings.channels == 3 else set())
+    )
     source = source_fingerprint(settings.model) if ":" in settings.model else None
     stage = workspace.stage(name, identity, data.fingerprint, source)
     key = stage.folder.name
@@ -98,7 +108,10 @@ def train_segmenter(settings: RunSettings, data: LabelledSet, workspace: Workspa
         datamodule, ensemble = _datamodule(settings, data, workspace)
         console.print(f"Training {name} on {data.description} (preset {settings.preset}, budget {settings.budget})")
         pretrained, resolved = settings.starts_pretrained(settings.model), settings.model_dump(mode="json")
-        parameters = resolved | {"data_fingerprint": data.fingerprint, "started_pretrained": pretrained}
+        parameters = settings.model_dump(mode="json", exclude=_EXPORT_ONLY) | {
+            "data_fingerprint": data.fingerprint,
+            "started_pretrained": pretrained,
+        }
         with tracker.run(f"{name} on {data.name}", key, "segmenter", parameters, data=data.description) as run:
             run.log_data(resolved, "settings.yaml")
             run.log_data(data.splits.names(), "splits.json")
@@ -117,5 +130,5 @@ def train_segmenter(settings: RunSettings, data: LabelledSet, workspace: Workspa
             run.log_folder(bundle, "bundle")
         return scores
 
-    scores = stage.once(train, is_intact=lambda: bundle.exists() and tracker.is_finished(key))
+    scores = stage.once(train, is_intact=lambda: _is_exported(bundle, settings) and tracker.is_finished(key))
     return TrainedSegmenter(key, stage.folder, bundle, checkpoint_path(stage.folder, settings.keep_by[0]), scores)

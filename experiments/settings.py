@@ -30,14 +30,15 @@ class Schedule(Strict):
     optimiser: Optimisation = Optimisation()
     batch_size: int = Field(ge=1)  # over all devices
     epochs: int = Field(ge=1)
-    steps_per_epoch: int | None = Field(None, ge=1)  # None is one pass over the training set
-    patience: int | None = Field(None, ge=1)  # stop after this many epochs in which no kept score improves
+    steps_per_epoch: int | None = Field(default=None, ge=1)  # None is one pass over the training set
+    patience: int | None = Field(default=None, ge=1)  # stop after this many epochs in which no kept score improves
 
 
 class EnsembleMember(Strict):
     classifier: ClassifierName
     kept_by: Literal["loss", "f1"]
     window_px: int = Field(ge=8, multiple_of=2)
+    int8: bool = False
 
 
 class FourthChannel(Schedule):
@@ -45,8 +46,7 @@ class FourthChannel(Schedule):
     min_crack_share: Probability
     input_px: SidePx
     ensemble: tuple[EnsembleMember, ...] = Field(min_length=1)
-    folds: int = Field(1, ge=1)  # above 1, a training photo's map comes from classifiers that never saw it
-    int8: bool = True
+    folds: int = Field(default=1, ge=1)  # above 1, a training photo's map comes from classifiers that never saw it
 
 
 class Rendering(Strict):
@@ -58,14 +58,14 @@ class Rendering(Strict):
 class BeamTest(Strict):
     """Paper 1's beams: the stand-in's size, and the regressors that are fitted to any such test."""
 
-    frames_per_beam: int = Field(50, ge=10, multiple_of=5)
-    frame_px: int = Field(1024, ge=128)
-    extra_patches: int = Field(2333, ge=0)
+    frames_per_beam: int = Field(default=50, ge=10, multiple_of=5)
+    frame_px: int = Field(default=1024, ge=128)
+    extra_patches: int = Field(default=2333, ge=0)
     held_out: str | None = None  # a beam that the segmenter must not see
     retrain_without_each: bool = False  # when a beam is left out, train the segmenter and sweep again too
     regressors: tuple[RegressorName, ...] = ("rf", "nn", "svr", "gbr", "xgbr")
     storage: str | None = None  # an Optuna storage URL; None is OUT/optuna.db
-    sweep_workers: int = Field(1, ge=1)
+    sweep_workers: int = Field(default=1, ge=1)
 
 
 class RunSettings(Schedule):
@@ -75,19 +75,19 @@ class RunSettings(Schedule):
     channels: Literal[3, 4] = 3
     model_options: dict[str, Any] = Field(default_factory=dict)
     pretrained: bool = True
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
 
     data: str = "rendered"
     split: Splitting = Splitting()
     rendered: Rendering
     beams: BeamTest = BeamTest()
     crop_px: SidePx | None = None
-    crack_share: float = Field(0.0, ge=0, le=1)
+    crack_share: float = Field(default=0.0, ge=0, le=1)
     augment: Strength = "none"
     fourth_channel: FourthChannel
 
     loss: LossName = "bce"
-    crack_weight: float = Field(1.0, gt=0)
+    crack_weight: float = Field(default=1.0, gt=0)
     # A checkpoint is kept and tested for each; the first becomes the bundle.
     keep_by: tuple[Literal["loss", "iou", "f1", "f1_tolerant", "best_f1", "centreline_iou"], ...] = Field(min_length=1)
     threshold: Probability | None = 0.5  # None takes the one with the best F1 on validation
@@ -95,10 +95,10 @@ class RunSettings(Schedule):
     deciding: Deciding = Deciding()
     int8: bool = False
 
-    devices: int = Field(1, ge=1)
-    nodes: int = Field(1, ge=1)
+    devices: int = Field(default=1, ge=1)
+    nodes: int = Field(default=1, ge=1)
     precision: Literal["32-true", "16-mixed", "bf16-mixed"]
-    workers: int = Field(0, ge=0)
+    workers: int = Field(default=0, ge=0)
 
     @model_validator(mode="after")
     def _can_be_batched(self) -> Self:

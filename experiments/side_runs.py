@@ -21,7 +21,7 @@ from crackgauge.experiments.tracking import TrackedRun, open_tracker
 from crackgauge.experiments.workspace import Workspace
 from crackgauge.labels.decoding import CRACK
 from crackgauge.labels.public_sets import data_root
-from crackgauge.labels.sample import SPLITS
+from crackgauge.labels.sample import SPLITS, Sample
 from crackgauge.labels.width_profiles import read_width_profiles
 from crackgauge.progress import track
 from crackgauge.storage import fingerprint
@@ -136,8 +136,7 @@ def run_yolo(settings: RunSettings, data: LabelledSet, workspace: Workspace) -> 
 
     def train(run: TrackedRun) -> None:
         train, val = (
-            ((rgb, label == CRACK) for rgb, label in map(lambda sample: sample.read(), data.splits[split]))
-            for split in ("train", "val")
+            ((rgb, label == CRACK) for rgb, label in map(Sample.read, data.splits[split])) for split in ("train", "val")
         )
         folder: Path = workspace.stage(yolo.ARCHITECTURE, parameters).folder
         segmenter = yolo.train_yolo(train, val, folder, devices=settings.devices, **options)  # type: ignore[arg-type]

@@ -1,4 +1,4 @@
-"""The `--out` folder. A stage is named by its inputs and settings, so finished work is found again and stale work never is."""
+"""The `--out` folder. Stages are named by their inputs, so finished work is found again and stale work never is."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -59,7 +59,7 @@ class Task(LightningModule):
 
     def configure_optimizers(self) -> Any:
         plan = self.optimisation
-        options: dict[str, Any] = {"lr": plan.learning_rate, "weight_decay": plan.weight_decay, "foreach": True}
+        options: dict[str, Any] = {"lr": plan.learning_rate, "weight_decay": plan.weight_decay, "fused": True}
         if plan.name == "sgd":
             options["momentum"] = plan.momentum
         kinds = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}

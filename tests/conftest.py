@@ -16,3 +16,38 @@ def real_data():
     if not os.environ.get("CRACKGAUGE_DATA"):
         pytest.skip("CRACKGAUGE_DATA is not set")
     return Path(os.environ["CRACKGAUGE_DATA"])
+
+
+@pytest.fixture(autouse=True)
+def _apart_from_the_machine(request, monkeypatch, tmp_path_factory):
+    """Only tests that ask for the real data see it, and none writes to the user's MLflow server."""
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    if "real_data" not in request.fixturenames:
+        monkeypatch.setenv("CRACKGAUGE_DATA", str(tmp_path_factory.getbasetemp() / "no-data"))
+
+
+@pytest.fixture
+def command(capsys, monkeypatch):
+    """Runs `crackgauge ARGUMENTS` in this process, and gives its status and all that it printed."""
+    from crackgauge.cli import main
+
+    def run(*arguments):
+        monkeypatch.setattr("sys.argv", ["crackgauge", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        printed = capsys.readouterr()
+        return stopped.value.code, printed.out + printed.err
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def wall():
+    """A rendered photo at 0.1 mm a pixel of one crack, about 0.4 mm wide, that crosses it from left to right."""
+    import numpy as np
+
+    from crackgauge.synthetic import Camera, Scene, concrete, render, wandering_crack
+
+    rng, shape = np.random.default_rng(3), (300, 420)
+    crack = wandering_crack(rng, (-3, 14), 0.05, 60, 0.4, unevenness=0.1)
+    return render(Scene(concrete(rng, shape), 0.1, (crack,)), Camera.facing(shape, 0.1))

@@ -55,6 +55,7 @@ def test_perspective_narrows_the_far_end_of_a_crack():
         clutter.stains,
         clutter.runs,
         clutter.pen_marks,
+        clutter.writing,
         clutter.cable,
         clutter.grid,
         clutter.shadow,

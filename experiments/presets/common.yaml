@@ -9,11 +9,11 @@ settings:
     batch_size: 64
     epochs: 200  # ours
     patience: 20  # ours
-    ensemble:
-      - {classifier: mobilenetv2, kept_by: loss, window_px: 32}
+    ensemble:  # int8 is ours; ShuffleNet runs no faster in it
+      - {classifier: mobilenetv2, kept_by: loss, window_px: 32, int8: true}
       - {classifier: shufflenetv2, kept_by: loss, window_px: 32}
-      - {classifier: mobilenetv2, kept_by: f1, window_px: 64}
-      - {classifier: mobilenetv2, kept_by: f1, window_px: 128}
+      - {classifier: mobilenetv2, kept_by: f1, window_px: 64, int8: true}
+      - {classifier: mobilenetv2, kept_by: f1, window_px: 128, int8: true}
 
 budgets:
   cpu:
@@ -36,8 +36,7 @@ budgets:
         batch_size: 8
         epochs: 1
         steps_per_epoch: 3
-        int8: false
         ensemble:
-          - {classifier: mobilenetv2, kept_by: loss, window_px: 32}
+          - {classifier: mobilenetv2, kept_by: loss, window_px: 32, int8: true}
           - {classifier: shufflenetv2, kept_by: loss, window_px: 32}
           - {classifier: mobilenetv2, kept_by: f1, window_px: 64}

@@ -23,9 +23,14 @@ budgets:
       crack_share: 0.8
       augment: flips
       epochs: 4
-      steps_per_epoch: 120
+      steps_per_epoch: 175
       tiling: {resize_px: null, tile_px: 576, overlap_px: 64}
-      split: {max_val: 16}
+      split: {max_val: 16, max_test: 100}
+    models:
+      enet: {steps_per_epoch: 225}
+      hrnet: {steps_per_epoch: 75, optimiser: {learning_rate: 2.0e-3}}
+      deeplabv3plus: &large {steps_per_epoch: 50, optimiser: {learning_rate: 1.0e-3}}
+      fastfcn: *large
   smoke:
     narrow_to: 4
     settings:

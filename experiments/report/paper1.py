@@ -85,7 +85,10 @@ def _segmentation(store: Store, notes: list[str]) -> Table:
             *ours, f1 = (store.score(f"paper1/{model}/segmenter", f"test/{score}{suffix}") for score in (*scores, "f1"))
             rows.append([model, name, *interleave(ours, paper), f1])
     columns = [_MODEL, Column("Match"), *beside_paper(".4f", "PA", "mPA", "mIoU", "FwIoU"), Column("F1", ".4f")]
-    doubt = "The published table cannot hold with the paper's Table 2: at 1.52% crack pixels, a PA of 0.9366 caps mIoU at 0.565."
+    doubt = (
+        "The published table cannot hold with the paper's Table 2: "
+        "at 1.52% crack pixels, a PA of 0.9366 caps mIoU at 0.565."
+    )
     return Table("paper1-table4", "Table 4. Segmentation of the test frames", columns, rows, [*notes, doubt])
 
 
@@ -114,7 +117,8 @@ def _widths(store: Store, notes: list[str]) -> Iterator[Table]:
     refitted = (
         "The segmenter is trained, and the regressor chosen and fitted, without the beam that is scored."
         if store.budget == "paper"
-        else "Only the regressor is fitted again without the beam that is scored: the segmenter and the choice of settings have seen it."
+        else "Only the regressor is fitted again without the beam that is scored: "
+        "the segmenter and the choice of settings have seen it."
     )
     columns = [*names, *(Column(heading, ".2f") for heading in _ERRORS.values())]
     rows = [[*pair, *errors(*pair, "unseen_beam")] for pair in pairs]
@@ -139,7 +143,10 @@ def _best_pairs(store: Store, notes: list[str]) -> Table:
         *beside_paper(".2f", _ERRORS["max_error"]),
         Column("Seconds a patch", ".3f"),
     ]
-    choice = "Our regressor is chosen by cross-validation, the paper's by its test error. A patch is 256 px, in eager fp32 on the CPU."
+    choice = (
+        "Our regressor is chosen by cross-validation, the paper's by its test error. "
+        "A patch is 256 px, in eager fp32 on the CPU."
+    )
     return Table("paper1-table6", "Table 6. Size and best regressor", columns, rows, [*notes, choice])
 
 

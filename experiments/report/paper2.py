@@ -11,7 +11,10 @@ from crackgauge.experiments.report.store import FAILED, NOT_RUN, Store
 from crackgauge.experiments.report.tables import Cell, Column, Table, beside_paper, interleave
 from crackgauge.scoring import PER_PHOTO_SCORES
 
-TITLE = "Paper 2: Integration of probability maps into machine learning models for enhanced crack segmentation in concrete bridges"
+TITLE = (
+    "Paper 2: Integration of probability maps into machine learning models "
+    "for enhanced crack segmentation in concrete bridges"
+)
 _OTHER_DATA = (
     "The published figures are on the authors' 470 photos, which are not available: ours do not reproduce them."
 )
@@ -83,7 +86,7 @@ def _by_channels(store: Store, score: str, notes: list[str]) -> Table:
         for kept_by, paper in (("loss", figures[:2]), ("iou", figures[2:])):
             prefix = f"{'val' if score == 'epoch' else 'test'}_by_{kept_by}/"
             ours = [_mean(store, step, prefix + score) for step in steps]
-            means = [_mean(store, step, f"{prefix}photo_{score}") for step in steps] if has_means else []
+            means: list[Cell] = [_mean(store, step, f"{prefix}photo_{score}") for step in steps] if has_means else []
             change = _change(store, steps[0], steps[1], prefix + score)
             rows.append([model, kept_by, *interleave(ours, paper), *change, 100 * (paper[1] / paper[0] - 1), *means])
     columns = [
@@ -128,7 +131,8 @@ def _out_of_fold(store: Store, notes: list[str]) -> Table:
     ]
     why = (
         "The classifiers have seen the training photos, so their maps of those are too good. Out of fold, each half of "
-        "the training photos gets its maps from classifiers trained on the other half. Changes are in F1, against 3 channels."
+        "the training photos gets its maps from classifiers trained on the other half. "
+        "Changes are in F1, against 3 channels."
     )
     return Table("paper2-out-of-fold", "Maps from classifiers that never saw the photo", columns, rows, [notes[0], why])
 

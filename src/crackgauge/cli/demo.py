@@ -18,7 +18,6 @@ def demo(out: Annotated[Path, typer.Option(metavar="DIR")] = Path("demo")) -> No
     sample = out / "rendered-sample.jpg"
     view = random_photo(_SEED, _SHAPE, widths=((1.0, 3.0, 7.0),))
     write_image(sample, view.rgb)
-    print(
-        f"Rendered {sample}: {sum(crack.length_mm for crack in view.cracks):.0f} mm of cracks, at {MM_PER_PX} mm a pixel."
-    )
+    length_mm = sum(crack.length_mm for crack in view.cracks)
+    print(f"Rendered {sample}: {length_mm:.0f} mm of cracks, at {MM_PER_PX} mm a pixel.")
     measure([sample], out, mm_per_px=MM_PER_PX)

@@ -67,7 +67,8 @@ def train(
     scores = trained.test_scores
     print(
         f"Test scores on {settings.data} data, budget {settings.budget}: F1 {scores['f1']:.3f}, "
-        f"within 2 px {scores['f1_tolerant']:.3f}, IoU {scores['iou']:.3f}, centreline IoU {scores['centreline_iou']:.3f}"
+        f"within 2 px {scores['f1_tolerant']:.3f}, "
+        f"IoU {scores['iou']:.3f}, centreline IoU {scores['centreline_iou']:.3f}"
     )
     print(f"Bundle: {trained.bundle}")
 

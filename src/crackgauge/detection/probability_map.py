@@ -10,14 +10,13 @@ import numpy as np
 from crackgauge.detection.spec import Normalisation
 from crackgauge.detection.tiles import Network, normalise, resize
 
-_BATCH = 16
-
 
 @dataclass(frozen=True)
 class Member:
     network: Network
     window_px: int
     input_px: int
+    batch_size: int = 16  # small enough that a CPU keeps the activations in its cache
 
 
 def window_starts(size: int, window_px: int) -> list[int]:
@@ -45,10 +44,13 @@ def member_map(rgb: np.ndarray, member: Member, normalisation: Normalisation) ->
     logits = [
         member.network(
             np.stack(
-                [classifier_input(window, member.input_px, normalisation) for window in windows[first : first + _BATCH]]
+                [
+                    classifier_input(window, member.input_px, normalisation)
+                    for window in windows[first : first + member.batch_size]
+                ]
             )
         )
-        for first in range(0, len(windows), _BATCH)
+        for first in range(0, len(windows), member.batch_size)
     ]
     probabilities = (0.5 + 0.5 * np.tanh(np.concatenate(logits) / 2)).reshape(len(tops), len(lefts))
     down, across = (_averaging_matrix(size, side) for size in rgb.shape[:2])

@@ -8,6 +8,7 @@ BUNDLE_FORMAT = 1
 SIZE_STEP_PX = 32  # every network takes sides that are multiples of this
 SidePx = Annotated[int, Field(gt=0, multiple_of=SIZE_STEP_PX)]
 Probability = Annotated[float, Field(gt=0, lt=1)]
+Precision = Literal["fp32", "int8"]
 FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]  # never a path out of the bundle
 
 
@@ -25,7 +26,7 @@ class Normalisation(Strict):
 class Tiling(Strict):
     resize_px: SidePx | None = None  # squeeze each photo to this square first; None is native resolution
     tile_px: SidePx = 512
-    overlap_px: int = Field(64, ge=0, multiple_of=SIZE_STEP_PX)  # blended across; 0 butts tiles together
+    overlap_px: int = Field(default=64, ge=0, multiple_of=SIZE_STEP_PX)  # blended across; 0 butts tiles together
 
     @model_validator(mode="after")
     def _overlap_fits(self) -> Self:
@@ -37,11 +38,11 @@ class Tiling(Strict):
 class Deciding(Strict):
     """Which pixels above the threshold `measure` reports: groups that are long enough and somewhere sure."""
 
-    join_px: int = Field(7, ge=1)
-    min_span_px: int = Field(20, ge=0)
+    join_px: int = Field(default=7, ge=1)
+    min_span_px: int = Field(default=20, ge=0)
     sure: Probability = 0.5
-    min_sure_px: int = Field(0, ge=0)
-    coarse_reduction: int | None = Field(None, ge=2)  # a second pass this much smaller, for wide cracks
+    min_sure_px: int = Field(default=0, ge=0)
+    coarse_reduction: int | None = Field(default=None, ge=2)  # a second pass this much smaller, for wide cracks
 
 
 class WindowClassifier(Strict):
@@ -74,7 +75,7 @@ class BundleSpec(Strict):
     tiling: Tiling
     threshold: Probability
     deciding: Deciding = Deciding()
-    segmenters: dict[Literal["fp32", "int8"], FileName] = Field(min_length=1)
+    segmenters: dict[Precision, FileName] = Field(min_length=1)
     weights: FileName
     classifiers: tuple[WindowClassifier, ...] = ()
     regressor: RowRegressor | None = None

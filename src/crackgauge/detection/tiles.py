@@ -57,7 +57,8 @@ def segment(
         return resize(segment(network, squeezed, native, normalisation), pixels.shape)
 
     logits = np.zeros(pixels.shape[:2], np.float32)
-    for (rows, row_weights), (columns, column_weights) in product(*(_spans(size, tiling) for size in logits.shape)):
+    down, across = _spans(pixels.shape[0], tiling), _spans(pixels.shape[1], tiling)
+    for (rows, row_weights), (columns, column_weights) in product(down, across):
         if wanted is not None and not wanted[rows, columns].any():
             logits[rows, columns] = -np.inf
             continue

@@ -27,7 +27,7 @@ def white_lines(content: bytes, rgb: np.ndarray) -> np.ndarray:
 
 
 def instance_stack(content: bytes, rgb: np.ndarray) -> np.ndarray:
-    return np.atleast_3d(np.load(io.BytesIO(content))).any(axis=2).astype(np.uint8)
+    return np.asarray(np.atleast_3d(np.load(io.BytesIO(content))).any(axis=2), np.uint8)
 
 
 def crackforest_mat(content: bytes, rgb: np.ndarray) -> np.ndarray:

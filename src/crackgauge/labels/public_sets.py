@@ -67,7 +67,8 @@ class PublicSet:
     def read(self) -> list[Sample]:
         if not self.path.exists():
             raise DataError(
-                f"The set {self.name} is not at {self.path}. Put it there, or set CRACKGAUGE_DATA to the folder that holds it."
+                f"The set {self.name} is not at {self.path}. "
+                "Put it there, or set CRACKGAUGE_DATA to the folder that holds it."
             )
         return self.reader(self.path)
 

@@ -64,13 +64,13 @@ def measure_mask(
 
     blur_px = photo_blur_px(rgb)
     smallest_px = float(smallest_width_px(blur_px))
-    smallest_mm = scale and smallest_px * scale.coarsest_mm_per_px
+    smallest_mm = smallest_px * scale.coarsest_mm_per_px if scale else None
     verdict = assess(scheme, [grade for _, grade in described if grade], smallest_mm)
     return PhotoResult(
         size_px=(mask.shape[1], mask.shape[0]),
-        mm_per_px=scale and scale.mm_per_px,
-        scale=scale and scale.record(),
-        scheme=scale and scheme.title,
+        mm_per_px=scale.mm_per_px if scale else None,
+        scale=scale.record() if scale else None,
+        scheme=scheme.title if scale else None,
         verdict=verdict.label,
         verdict_reason=verdict.reason,
         verdict_borderline=verdict.borderline,
@@ -80,7 +80,9 @@ def measure_mask(
         spacing_px=crack_spacing([crack.lines_px for crack in cracks]),
         spacing_mm=crack_spacing([lines for crack in cracks if (lines := crack.lines_mm(scale))]),
         length_per_area_per_px=sum(crack.length_px for crack in results) / mask.size,
-        length_per_area_per_mm=scale and sum(crack.length_mm or 0 for crack in results) / scale.covered_area_mm2,
+        length_per_area_per_mm=sum(crack.length_mm or 0 for crack in results) / scale.covered_area_mm2
+        if scale
+        else None,
         mask=reported.view(bool),
         cracks=results,
         probes=tuple(probe(x, y, cracks, scale) for x, y in at),

@@ -65,36 +65,34 @@ class ResultsFolder:
         return map(read_json, sorted((self.folder / _RECORDS).rglob("*.json"), key=natural_key))
 
     def assign_names(self, wanted: Mapping[Path, str]) -> dict[str, Path]:
-        """A photo keeps the name that it has here. Where another photo has the wanted name, folders are put before it."""
-        known = [(record["file"], record["source"], record["content"]) for record in self.records()]
-        name_of_source = {source: name for name, source, _ in known}
-        content_of_name = {name.casefold(): content for name, _, content in known}  # Windows and macOS ignore case
-        named = {
-            name_of_source[_source_of(path)].casefold(): (name_of_source[_source_of(path)], path)
-            for path in wanted
-            if _source_of(path) in name_of_source
-        }
+        """A photo keeps the name that it has here. Where another photo has its name, folders are put before it."""
+        name_of_source, content_of_name = {}, {}
+        for record in self.records():
+            name_of_source[record["source"]] = record["file"]
+            content_of_name[record["file"].casefold()] = record["content"]  # Windows and macOS ignore case
+        names = {path: name for path in wanted if (name := name_of_source.get(_source_of(path)))}
+        in_use = {name.casefold() for name in names.values()}
+
+        def is_free(name: str, path: Path) -> bool:
+            """A copy of the photo that has the name, as after moving a folder, takes its place."""
+            key = name.casefold()
+            return key not in in_use and (key not in content_of_name or content_of_name[key] == fingerprint_file(path))
+
         for path, name in wanted.items():
-            if _source_of(path) in name_of_source:
-                continue
-            above = [*path.resolve().parts[1 : -len(Path(name).parts)]]
-            while name.casefold() in named or (
-                name.casefold() in content_of_name and content_of_name[name.casefold()] != fingerprint_file(path)
-            ):
-                name = f"{above.pop() if above else _source_of(path)}/{name}"
-            named[name.casefold()] = name, path
-        return dict(sorted(named.values(), key=lambda entry: natural_key(entry[0])))
+            if path not in names:
+                above = list(path.parts[1 : -len(Path(name).parts)])
+                while not is_free(name, path):
+                    name = f"{above.pop() if above else _source_of(path)}/{name}"
+                names[path] = name
+                in_use.add(name.casefold())
+        return {names[path]: path for path in wanted}
 
     def current(self, name: str, key: str) -> Record | None:
         """The photo's record, if it is whole and was made from the same photo and settings."""
         path = self._record_path(name)
-        record = read_json(path) if path.exists() else None
-        is_current = record and record["fingerprint"] == key and not record["error"]
-        return (
-            record
-            if is_current and all((self.folder / record[part]).exists() for part in ("mask", "overlay"))
-            else None
-        )  # type: ignore[index]
+        if not path.exists() or (record := read_json(path))["fingerprint"] != key:
+            return None
+        return record if all((self.folder / record[part]).exists() for part in ("mask", "overlay")) else None
 
     def save(
         self,

@@ -1,0 +1,120 @@
+import json
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from crackgauge.detection.bundle import SHIPPED, Bundle
+from crackgauge.detection.deciding import decide
+from crackgauge.detection.probability_map import Member, window_starts, with_probability_map
+from crackgauge.detection.runtime import OnnxFunction
+from crackgauge.detection.spec import Deciding, Normalisation, Tiling
+from crackgauge.detection.tiles import segment
+from crackgauge.errors import BundleError
+
+PLAIN = Normalisation(mean=(0, 0, 0), std=(1, 1, 1))
+SIDES = st.integers(1, 330)
+
+
+def noise(rows, columns):
+    return np.random.default_rng(0).integers(0, 256, (rows, columns, 3), np.uint8)
+
+
+def first_channel(batch):
+    assert batch.shape[2] % 32 == batch.shape[3] % 32 == 0
+    return batch[:, :1].copy()
+
+
+@given(SIDES, SIDES, st.sampled_from([0, 32, 64]))
+def test_tiles_cover_every_pixel_once(rows, columns, overlap_px):
+    rgb = noise(rows, columns)
+    logits = segment(first_channel, rgb, Tiling(tile_px=128, overlap_px=overlap_px), PLAIN)
+    np.testing.assert_allclose(logits, rgb[..., 0] / 255, atol=1e-6)
+
+
+def test_a_network_that_pads_with_zeros_leaves_no_seams():
+    def blur(batch):
+        return cv2.blur(batch[0, 0], (25, 25), borderType=cv2.BORDER_CONSTANT)[None, None]
+
+    rgb = noise(320, 416)
+    tiled, whole, butted = (
+        segment(blur, rgb, Tiling(tile_px=tile, overlap_px=overlap), PLAIN)
+        for tile, overlap in ((128, 64), (512, 0), (128, 0))
+    )
+    np.testing.assert_allclose(tiled, whole, atol=1e-5)
+    assert np.abs(butted - whole).max() > 0.1
+
+
+def test_a_resized_photo_gets_logits_of_its_own_size():
+    seen = []
+    logits = segment(
+        lambda batch: seen.append(batch.shape) or first_channel(batch), noise(90, 200), Tiling(resize_px=64), PLAIN
+    )
+    assert seen == [(1, 3, 64, 64)] and logits.shape == (90, 200)
+
+
+def test_only_wanted_tiles_are_run():
+    wanted = np.zeros((128, 128), bool)
+    wanted[70, 3] = True
+    logits = segment(first_channel, noise(128, 128), Tiling(tile_px=64, overlap_px=0), PLAIN, wanted)
+    assert np.isfinite(logits).sum() == np.isfinite(logits[64:, :64]).sum() == 64 * 64
+
+
+@given(st.integers(8, 90), st.integers(8, 90))
+def test_the_map_is_the_mean_of_the_windows_over_each_pixel(rows, columns):
+    rgb, side = noise(rows, columns), 8
+    total, count = np.zeros((2, rows, columns))
+    for top in window_starts(rows, side):
+        for left in window_starts(columns, side):
+            window = np.s_[top : top + side, left : left + side]
+            total[window] += 1 / (1 + np.exp(-4 * (rgb[top, left, 0] / 255 - 0.5)))
+            count[window] += 1
+    rgba = with_probability_map(rgb, [Member(lambda batch: 4 * (batch[:, 0, 0, 0] - 0.5), side, side)], PLAIN)
+    assert np.array_equal(rgba[..., :3], rgb)
+    np.testing.assert_allclose(rgba[..., 3], 255 * total / count, atol=0.51)
+
+
+def test_windows_step_by_half_and_end_flush():
+    assert window_starts(75, 32) == [0, 16, 32, 43] and window_starts(20, 32) == [0]
+
+
+def test_only_long_groups_that_are_somewhere_sure_are_kept():
+    logits = np.full((100, 200), -9, np.float32)
+    logits[10, 10:60] = logits[10, 64:120] = logits[40, 10:120] = 0  # a broken sure line, and a doubtful one
+    logits[10, 10:30] = logits[70, 10:30] = 9  # the last is sure but short
+    kept = decide(logits, 0.3, Deciding(join_px=7, min_span_px=60, sure=0.97, min_sure_px=15))
+    assert np.array_equal(np.flatnonzero(kept.any(axis=1)), [10]) and kept.sum() == 106
+
+
+def test_the_shipped_bundle_is_small_and_credits_only_what_may_be_shipped():
+    assert sum(path.stat().st_size for path in SHIPPED.iterdir()) < 10e6
+    names = {credit.name for credit in Bundle().spec.training_data}
+    assert names == {"sdnet-decks", "crack-seg", "sdnet-walls", "ccic", "rendered"}
+
+
+def test_the_shipped_int8_network_agrees_with_fp32(wall):
+    spec = Bundle().spec
+    full, small = (
+        segment(OnnxFunction(SHIPPED / spec.segmenters[kind]), wall.rgb, spec.tiling, spec.normalisation) > 0
+        for kind in ("fp32", "int8")
+    )
+    assert (full & small).sum() / (full | small).sum() > 0.85
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format": 2}, "Upgrade"),
+        ({"threshold": 7}, "damaged"),
+        ({"segmenters": {"fp32": "../x.onnx"}}, "damaged"),
+        ({"checksums": {}}, "missing or damaged"),
+    ],
+)
+def test_a_newer_or_damaged_bundle_is_refused(tmp_path, change, message):
+    folder = shutil.copytree(SHIPPED, tmp_path / "bundle")
+    (folder / "bundle.json").write_text(json.dumps(json.loads((SHIPPED / "bundle.json").read_bytes()) | change))
+    with pytest.raises(BundleError, match=message):
+        Bundle(folder).find_cracks(noise(32, 32))

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+from crackgauge.labels.decoding import IGNORED
+from crackgauge.lightning_modules.cpu_speed import spare_slow_kernels
+from crackgauge.lightning_modules.losses import segmentation_loss
+from crackgauge.lightning_modules.metrics import CrackScores
+
+
+def batch():
+    generator = torch.Generator().manual_seed(0)
+    return torch.randn(2, 1, 32, 32, generator=generator), (torch.rand(2, 1, 32, 32, generator=generator) < 0.1).byte()
+
+
+def test_bce_is_torchs_with_the_class_weight():
+    logits, label = batch()
+    expected = functional.binary_cross_entropy_with_logits(logits, label.float(), pos_weight=torch.tensor(200.0))
+    torch.testing.assert_close(segmentation_loss("bce", logits, label, 200), expected)
+
+
+@pytest.mark.parametrize("name", ["bce", "bce-dice", "length-bce-dice"])
+def test_losses_are_fp32_and_blind_to_ignored_pixels(name):
+    logits, label = batch()
+    logits, label[:, :, :8] = logits.bfloat16().requires_grad_(), IGNORED
+    with torch.autocast("cpu"):
+        loss = segmentation_loss(name, logits, label, 1)
+    loss.backward()
+    assert loss.dtype == torch.float32 and not logits.grad[:, :, :8].any() and logits.grad[:, :, 8:].all()
+
+
+def test_length_weighting_brings_a_wide_crack_nearer_to_a_thin_one():
+    def cost_of_missing(name, width_px):
+        label = torch.zeros(1, 1, 64, 64, dtype=torch.uint8)
+        label[..., 20 : 20 + width_px] = 1
+        return segmentation_loss(name, torch.full(label.shape, -9.0), label, 1).item() - 1
+
+    assert cost_of_missing("bce-dice", 12) / cost_of_missing("bce-dice", 3) == pytest.approx(4, rel=0.05)
+    assert cost_of_missing("length-bce-dice", 12) / cost_of_missing("length-bce-dice", 3) < 1.8
+
+
+def test_pooled_scores_differ_from_means_over_photos_and_the_best_threshold_separates():
+    scores, large, small = CrackScores(), np.zeros((20, 20), np.uint8), np.zeros((20, 20), np.uint8)
+    large[:9, :10], small[0, :10] = 1, 1
+    scores.update(np.where(large, 3.0, -2.0), large, 0.5, loss=1.0)
+    scores.update(np.where(small, -1.0, -2.0), small, 0.5, loss=3.0)
+    result = scores.compute()
+    assert (result["recall"], result["photo_recall"], result["loss"], result["best_f1"]) == (0.9, 0.5, 2, 1)
+    assert 0.119 < result["best_threshold"] < 0.269
+
+
+def test_sparing_slow_kernels_keeps_the_result():
+    layer, features = torch.nn.Conv2d(4, 4, 3, 2, groups=4), torch.randn(1, 4, 9, 9)
+    expected = layer(features)
+    spare_slow_kernels(layer)
+    with torch.autocast("cpu"):
+        torch.testing.assert_close(layer(features), expected)

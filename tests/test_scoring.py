@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.ndimage import distance_transform_edt
+from sklearn import metrics
+
+from crackgauge import scoring
+from crackgauge.labels.decoding import IGNORED
+
+
+def line(row, stop=100):
+    mask = np.zeros((40, 100), bool)
+    mask[row, :stop] = True
+    return mask
+
+
+def scores(predicted, label):
+    return scoring.pixel_scores(scoring.pixel_counts(predicted, label.astype(np.uint8)))
+
+
+@given(st.integers(0, 1000))
+def test_scores_agree_with_independent_ones(seed):
+    predicted, truth = np.random.default_rng(seed).random((2, 40, 50)) < 0.04
+    ours, flat = scores(predicted, truth), (truth.ravel(), predicted.ravel())
+    assert ours["f1"] == pytest.approx(metrics.f1_score(*flat))
+    assert ours["pa"] == pytest.approx(metrics.accuracy_score(*flat))
+    assert ours["mpa"] == pytest.approx(metrics.balanced_accuracy_score(*flat))
+    assert ours["miou"] == pytest.approx(metrics.jaccard_score(*flat, average="macro"))
+    assert ours["fwiou"] == pytest.approx(metrics.jaccard_score(*flat, average="weighted"))
+    assert ours["precision_tolerant"] == pytest.approx((distance_transform_edt(~truth)[predicted] <= 2).mean())
+    assert ours["recall_tolerant"] == pytest.approx((distance_transform_edt(~predicted)[truth] <= 2).mean())
+
+
+@pytest.mark.parametrize(("shift", "expected"), [(2, 1.0), (3, 0.0)])
+def test_the_tolerance_is_two_pixels(shift, expected):
+    shifted = scores(line(20 + shift), line(20))
+    assert (shifted["f1"], shifted["f1_tolerant"], shifted["iou_tolerant"]) == (0, expected, expected)
+
+
+@pytest.mark.parametrize(
+    ("predicted", "expected"), [(line(24), 1.0), (line(25), 0.0), (line(20, 46), 0.5), (line(20) | line(5), 0.5)]
+)
+def test_centreline_iou(predicted, expected):
+    assert scoring.centreline_iou(scoring.centreline_counts(predicted, line(20).astype(np.uint8))) == expected
+
+
+def test_ignored_pixels_count_neither_way():
+    label = line(20).astype(np.uint8)
+    label[:10] = IGNORED
+    assert scores(line(20) | line(5), label)["precision"] == 1
+
+
+def test_finding_nothing_is_perfect_only_where_there_is_nothing():
+    nothing = line(0, 0)
+    assert (scores(nothing, nothing)["f1"], scores(nothing, line(3))["f1"], scores(line(3), nothing)["f1"]) == (1, 0, 0)

@@ -1,0 +1,87 @@
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+from pydantic import BaseModel
+
+from crackgauge.errors import SettingsError
+from crackgauge.experiments.settings import BUDGETS, PRESET_NAMES, PRESETS, RunSettings, resolve
+from crackgauge.lightning_modules.networks import SEGMENTERS
+
+
+@pytest.mark.parametrize("preset", PRESET_NAMES)
+def test_every_preset_resolves_for_every_model_and_budget(preset):
+    assert all(
+        resolve(model=model, preset=preset, budget=budget).budget == budget
+        for model in SEGMENTERS
+        for budget in BUDGETS
+    )
+
+
+def test_the_paper_budget_is_each_papers_own():
+    one, two, three = (
+        resolve(model=model, preset=preset, budget="paper")
+        for model, preset in (("attention-unet", None), ("enet", None), ("unet", "paper3"))
+    )
+    assert (one.optimiser.name, one.optimiser.step_epochs, one.optimiser.step_factor, one.epochs) == (
+        "sgd",
+        25,
+        0.1,
+        50,
+    )
+    assert (one.crack_weight, one.tiling.tile_px, one.tiling.overlap_px) == (200, 256, 0)
+    assert (two.optimiser.name, two.optimiser.learning_rate, two.batch_size, two.patience) == ("adam", 1e-4, 16, 50)
+    assert (two.tiling.resize_px, two.fourth_channel.min_crack_share, len(two.fourth_channel.ensemble)) == (640, 0.1, 4)
+    assert (three.epochs, three.steps_per_epoch, three.tiling.resize_px, three.split.max_photos) == (25, 512, 256, 8192)
+    assert all((run.augment, run.model_options, run.loss) == ("none", {}, "bce") for run in (one, two, three))
+
+
+def test_a_file_overrides_the_preset_and_flags_the_file(tmp_path):
+    (tmp_path / "run.yaml").write_text("model: unet\nepochs: 7\nseed: 1\noptimiser: {weight_decay: 0.5}\n")
+    settings = resolve(tmp_path / "run.yaml", ["optimiser.learning_rate=1e-5"], seed=2, budget="paper")
+    assert (settings.preset, settings.epochs, settings.seed) == ("paper2", 7, 2)
+    assert (settings.optimiser.name, settings.optimiser.weight_decay, settings.optimiser.learning_rate) == (
+        "adam",
+        0.5,
+        1e-5,
+    )
+
+
+def test_saved_settings_repeat_the_run(tmp_path):
+    settings = resolve(None, ["fourth_channel.folds=3"], model="segnet", channels=4, budget="cpu")
+    (tmp_path / "settings.yaml").write_text(yaml.safe_dump(settings.model_dump(mode="json")))
+    assert resolve(tmp_path / "settings.yaml") == settings
+
+
+def test_the_v100_file_sets_half_precision():
+    assert resolve(PRESETS / "v100.yaml", model="enet").precision == "16-mixed"
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("epoch=3", "epoch: there is no such setting"),
+        ("optimiser.lr=1", "optimiser.lr: there is no such setting"),
+        ("epochs=many", "epochs: .*integer"),
+        ("epochs", "key=value"),
+        ("crop_px=100", "multiple of 32"),
+        ("budget=huge", "smoke, cpu, paper"),
+        ("model=resnet", "module:callable"),
+        ("devices=3", "cannot be shared among 3"),
+    ],
+)
+def test_a_wrong_setting_is_named(assignment, message):
+    with pytest.raises(SettingsError, match=message):
+        resolve(None, [assignment], model="enet", budget="cpu")
+
+
+def test_the_manual_names_every_setting():
+    def names(model):
+        for name, field in model.model_fields.items():
+            yield name
+            if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+                yield from names(field.annotation)
+
+    manual = (Path(__file__).parents[1] / "docs/settings.md").read_text()
+    assert set(names(RunSettings)) - set(re.findall(r"\w+", " ".join(re.findall("`(.+?)`", manual)))) == set()

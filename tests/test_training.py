@@ -1,0 +1,185 @@
+"""Training through the command, with real MLflow and Optuna stores."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import crackgauge
+from crackgauge.detection.bundle import Bundle
+from crackgauge.experiments.callbacks import DataWait
+from crackgauge.experiments.tracking import open_tracker
+from crackgauge.lightning_modules.segmentation import SegmentationModule
+from crackgauge.width.rows import mask_row, vertical_extent_px
+
+TINY = """
+from torch import nn
+
+def make(channels):
+    return nn.Sequential(nn.Conv2d(channels, 8, 7, padding=3), nn.BatchNorm2d(8), nn.ReLU(), nn.Conv2d(8, 1, 1))
+"""
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    return tmp_path_factory.mktemp("runs")
+
+
+@pytest.fixture
+def train(command, out, tmp_path, monkeypatch):
+    """Gives the bundle and the run in MLflow."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(out)
+    (out / "tiny.py").write_text(TINY)
+
+    def run(*arguments, model="tiny:make", **settings):
+        assignments = [
+            part for key, value in settings.items() for part in ("--set", f"{key.replace('__', '.')}={value}")
+        ]
+        status, printed = command(
+            "train", "--model", model, "--budget", "smoke", "--out", out, *arguments, *assignments
+        )
+        assert status == 0, printed
+        bundle = Path(printed.partition("Bundle: ")[2].splitlines()[0])
+        (tracked,) = open_tracker(out).search(key=bundle.name)
+        return bundle, tracked
+
+    return run
+
+
+def stages(out, name):
+    return sorted((out / "stages").glob(f"{name}-*"))
+
+
+def test_a_run_learns_and_mlflow_gets_all_of_it(train, out):
+    bundle, run = train(
+        epochs=2, steps_per_epoch=60, augment="flips", optimiser__learning_rate=0.03, rendered__photos=24
+    )
+    client, params, metrics = open_tracker(out).client, run.data.params, run.data.metrics
+    assert run.info.status == "FINISHED" and metrics["test/f1_tolerant"] > 0.4
+    assert (params["budget"], params["optimiser.learning_rate"], len(params["data_fingerprint"])) == (
+        "smoke",
+        "0.03",
+        16,
+    )
+    assert [len(client.get_metric_history(run.info.run_id, name)) for name in ("val/f1", "train/loss")] == [2, 6]
+    artifacts = Path(client.download_artifacts(run.info.run_id, ""))
+    assert all(
+        (artifacts / file).exists() for file in ("settings.yaml", "examples/0/overlay.jpg", "bundle/segmenter.onnx")
+    )
+    assert all(json.loads((artifacts / "splits.json").read_text()).values())
+    assert Bundle(bundle).spec.threshold == pytest.approx(metrics["val_by_best_f1/best_threshold"])
+
+
+def test_a_finished_run_is_found_again_and_any_change_is_a_new_one(train, out):
+    bundle, run = train()
+    assert train()[1].info.end_time == run.info.end_time
+    assert train("--seed", 1)[0] != bundle
+    (out / "tiny.py").write_text(TINY + "# edited\n")
+    assert train()[0] != bundle
+
+
+def test_a_stopped_run_goes_on_from_its_last_epoch_to_the_same_weights(train, command, out, monkeypatch):
+    epochs, start = [], DataWait.on_train_epoch_start
+
+    def stop_once(self, trainer, module):
+        epochs.append(trainer.current_epoch)
+        if epochs == [0, 1, 2]:
+            raise RuntimeError("power cut")
+        start(self, trainer, module)
+
+    monkeypatch.setattr(DataWait, "on_train_epoch_start", stop_once)
+    with pytest.raises(RuntimeError, match="power cut"):
+        train(epochs=3, keep_by="[loss]")
+    _, resumed = train(epochs=3, keep_by="[loss]")
+    assert epochs == [0, 1, 2, 2]
+    _, unbroken = train(epochs=3, keep_by="[loss, iou]")
+    assert resumed.data.metrics["val/loss"] == pytest.approx(unbroken.data.metrics["val/loss"], rel=1e-5)
+
+
+def test_training_stops_when_no_kept_score_improves(train, monkeypatch):
+    losses, ious = iter([5, 4, 4, 4, 4, 4]), iter([0.1, 0.1, 0.2, 0.1, 0.1, 0.1])
+    log = SegmentationModule.log_validation
+    monkeypatch.setattr(
+        SegmentationModule,
+        "log_validation",
+        lambda self, scores: log(self, scores | {"loss": next(losses), "iou": next(ious)}),
+    )
+    metrics = train(epochs=6, patience=2, keep_by="[iou, loss]")[1].data.metrics
+    assert (metrics["val_by_loss/epoch"], metrics["val_by_iou/epoch"], list(losses)) == (2, 3, [4])
+
+
+def test_a_loss_that_is_not_finite_fails_the_run(train, out):
+    with pytest.raises(AssertionError, match="The loss became"):
+        train(crack_weight=1e39)
+    assert open_tracker(out).search(kind="segmenter")[0].info.status == "FAILED"
+
+
+def test_the_four_channel_chain_and_a_second_model_reuses_its_maps(train, out, wall):
+    bundle, _ = train("--channels", 4, model="enet")
+    (maps,) = stages(out, "maps")
+    written = {path: path.stat().st_mtime_ns for path in maps.glob("images/*.png")}
+    assert len(written) == 12
+
+    png = min(written)
+    rgba = np.asarray(Image.open(png))
+    (source,) = (
+        path
+        for stage in stages(out, "rendered")
+        for path in stage.glob(f"images/{png.name[:5]}.png")
+        if len(list(path.parent.iterdir())) == 12
+    )
+    assert np.array_equal(rgba[..., :3], np.asarray(Image.open(source)))
+    loaded = Bundle(bundle)
+    module = SegmentationModule.load_from_checkpoint(out / "stages" / bundle.name / "iou.ckpt").eval()
+    np.testing.assert_allclose(loaded.logits(rgba[..., :3]), module.photo_logits(rgba), atol=2e-3)
+    assert crackgauge.measure(wall.rgb, model=bundle).mask.shape == wall.mask.shape
+
+    train("--channels", 4, model="unet")
+    assert written == {path: path.stat().st_mtime_ns for path in maps.glob("images/*.png")}
+    assert len(stages(out, "maps")) == 1 and len(open_tracker(out).search(kind="classifier")) == 2
+
+
+def test_paper_1s_regressor_travels_in_the_bundle_and_a_sweep_runs_alone(train, command, out, wall):
+    bundle, _ = train(model="unet-slim", beams__regressors="[svr]")
+    assert Bundle(bundle).spec.regressor.name == "svr"
+    scaled, unscaled = (
+        crackgauge.measure(wall.rgb, scale, at=[(200, 150)], model=bundle).probes[0] for scale in (0.1, None)
+    )
+    assert 0 <= scaled.regressor_width_mm < 9 and unscaled.regressor_width_mm is None
+    status, printed = command(
+        "sweep", "--regressor", "gbr", "--segmenter", "unet-slim", "--budget", "smoke", "--out", out
+    )
+    assert status == 0 and "unseen_beam/mae" in printed and "Training" not in printed
+
+
+def test_a_row_from_a_finer_photo_is_resampled_to_the_regressors_scale():
+    coarse = np.zeros((9, 300), bool)
+    coarse[:, 140:160] = True
+    fine = coarse.repeat(2, axis=0).repeat(2, axis=1)
+    assert np.array_equal(mask_row(fine, 300, 8, photo_px_per_row_px=2), mask_row(coarse, 150, 4))
+    assert mask_row(coarse, 150, 4).sum() == 20 and mask_row(~coarse, 10, 4).sum() == 60
+
+
+def test_paper_1s_length_is_the_vertical_extent_without_specks():
+    mask = np.zeros((200, 50), bool)
+    mask[60:100, 20:23] = mask[120:190, 25:28] = mask[3:6, 3:6] = True
+    assert (vertical_extent_px(mask), vertical_extent_px(mask[:50])) == (130, 0)
+
+
+def test_gaugenet_exports_in_int8_with_weights_to_fine_tune(train):
+    from safetensors.torch import load_file
+
+    from crackgauge.lightning_modules.networks import build
+
+    bundle = Bundle(train(model="gaugenet")[0])
+    assert bundle.precision == "int8" or torch.cuda.is_available()
+    assert not build("gaugenet").load_state_dict(load_file(bundle.folder / bundle.spec.weights)).missing_keys
+
+
+def test_unknown_data_is_a_clear_error(command, tmp_path):
+    status, printed = command("train", "--model", "enet", "--data", tmp_path / "absent", "--out", tmp_path)
+    assert status == 2 and "neither a folder nor one of" in printed and "Traceback" not in printed
