@@ -46,7 +46,7 @@ def _credits(names: Sequence[str]) -> tuple[DataCredit, ...]:
     )
 
 
-def _prefixed(name: str, samples: Sequence[Sample]) -> list[Sample]:
+def prefixed(name: str, samples: Sequence[Sample]) -> list[Sample]:
     return [replace(sample, name=f"{name}/{sample.name}", parent=f"{name}/{sample.parent}") for sample in samples]
 
 
@@ -54,7 +54,7 @@ def _ship(settings: RunSettings) -> LabelledSet:
     """Each set is split on its own, so that every split holds some of each."""
     rule = settings.split
     whole = rule.model_copy(update={"max_val": None, "max_test": None})
-    parts = [split_samples(_prefixed(name, samples), whole) for name, samples in read_ship_sets().items()]
+    parts = [split_samples(prefixed(name, samples), whole) for name, samples in read_ship_sets().items()]
     train, val, test = ([sample for part in parts for sample in part[split]] for split in SPLITS)
     splits = Splits(tuple(train), subset(val, rule.max_val, rule.seed), subset(test, rule.max_test, rule.seed))
     return LabelledSet(SHIP, splits, (*_credits(SHIP_SETS), RENDERS))
@@ -66,7 +66,7 @@ def _present(names: Sequence[str]) -> list[str]:
 
 def _pooled(names: Sequence[str]) -> list[Sample]:
     """Public sets as one, without their own splits."""
-    return [replace(sample, split=None) for name in names for sample in _prefixed(name, PUBLIC_SETS[name].read())]
+    return [replace(sample, split=None) for name in names for sample in prefixed(name, PUBLIC_SETS[name].read())]
 
 
 def sets_to_merge() -> list[str]:
@@ -82,7 +82,7 @@ def _stand_in(settings: RunSettings, workspace: Workspace) -> LabelledSet:
     if missing := plan.extra_patches - len(patches):
         rendering = settings.rendered.model_copy(update={"photos": missing, "side_px": min(PATCH_PX, plan.frame_px)})
         rendered, backgrounds = rendered_photos(rendering, seed, workspace)
-        patches, names = (*patches, *_prefixed(RENDERED, rendered)), names + backgrounds
+        patches, names = (*patches, *prefixed(RENDERED, rendered)), names + backgrounds
     beams = replace(beams, patches=patches)
     name = f"stand-in (rendered beams{', with patches of ' + ', '.join(names) if names else ''})"
     return LabelledSet(name, beam_splits(beams, settings.split, plan.held_out), (RENDERS, *_credits(names)), beams)

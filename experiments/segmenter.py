@@ -38,7 +38,7 @@ class TrainedSegmenter:
     test_scores: dict[str, float]
 
 
-def _datamodule(
+def build_datamodule(
     settings: RunSettings, data: LabelledSet, workspace: Workspace
 ) -> tuple[SegmentationDataModule, Ensemble]:
     options: dict[str, Any] = {
@@ -105,7 +105,7 @@ def train_segmenter(settings: RunSettings, data: LabelledSet, workspace: Workspa
     bundle, tracker = workspace.bundles / key, open_tracker(workspace.folder)
 
     def train(folder: Path) -> dict[str, float]:
-        datamodule, ensemble = _datamodule(settings, data, workspace)
+        datamodule, ensemble = build_datamodule(settings, data, workspace)
         console.print(f"Training {name} on {data.description} (preset {settings.preset}, budget {settings.budget})")
         pretrained, resolved = settings.starts_pretrained(settings.model), settings.model_dump(mode="json")
         parameters = settings.model_dump(mode="json", exclude=_EXPORT_ONLY) | {

@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -51,3 +52,25 @@ def wall():
     rng, shape = np.random.default_rng(3), (300, 420)
     crack = wandering_crack(rng, (-3, 14), 0.05, 60, 0.4, unevenness=0.1)
     return render(Scene(concrete(rng, shape), 0.1, (crack,)), Camera.facing(shape, 0.1))
+
+
+@pytest.fixture
+def open_page():
+    """Opens a file in Chromium, and fails on any script error, broken picture or request that leaves the disk."""
+    from playwright.sync_api import sync_playwright
+
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    with sync_playwright() as playwright:
+        browser, faults = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet), []
+
+        def load(path):
+            page = browser.new_page()
+            page.on("pageerror", faults.append)
+            page.on("request", lambda request: request.url.startswith(("file:", "data:")) or faults.append(request.url))
+            page.goto(path.as_uri())
+            page.evaluate("Promise.all([...document.images].map(image => (image.loading = 'eager', image.decode())))")
+            return page
+
+        yield load
+        browser.close()
+    assert faults == []

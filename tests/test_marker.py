@@ -170,3 +170,23 @@ def test_real_photos_have_no_marker(real_data):
     paths = [*(real_data / "photos").glob("*.[jJ][pP][gG]"), *(real_data / "cracksight" / "images").iterdir()]
     assert paths
     assert [path.name for path in paths if scale_of(np.array(Image.open(path).convert("RGB")))] == []
+
+
+def test_measuring_uses_a_tilted_marker_and_never_reports_its_lines(tilted):
+    import crackgauge
+
+    # A band 1.5 mm wide on the surface, beside the card, drawn through the scale that the tests above check.
+    scale, rgb = scale_of(tilted), tilted.copy()
+    pixels = np.indices(rgb.shape[1::-1]).T.reshape(-1, 2)
+    x_mm, y_mm = scale.to_mm(pixels).T
+    wander_mm = 1.5 * np.sin(x_mm / 3) + 3 * np.sin(x_mm / 11)
+    across_mm = (y_mm - 70 - wander_mm) / np.hypot(1, 0.5 * np.cos(x_mm / 3) + 3 / 11 * np.cos(x_mm / 11))
+    covered = np.clip((0.75 - np.abs(across_mm)) / 0.25 + 0.5, 0, 1).reshape(rgb.shape[:2])
+    rgb = (rgb * (1 - 0.97 * cv2.GaussianBlur(covered, (0, 0), 0.6))[..., None] ** (1 / 2.2)).astype(np.uint8)
+
+    result = crackgauge.measure(rgb)
+    (crack,) = result.cracks
+    assert result.scale["source"] == "marker" and "scale_extrapolated" in crack.flags
+    assert crack.width_mean_mm == pytest.approx(1.5, rel=0.07)
+    with pytest.raises(ScaleError, match="disagree"):
+        crackgauge.measure(rgb, mm_per_px=0.5)

@@ -208,3 +208,14 @@ def test_the_demo_finds_its_own_cracks(command, tmp_path):
     true_mm = float(printed.partition(": ")[2].split()[0])
     assert status == 0 and str(tmp_path / "report.html") in printed
     assert sum(crack["length_mm"] for crack in photo["cracks"]) == pytest.approx(true_mm, rel=0.1)
+
+
+@pytest.mark.slow
+def test_the_report_in_a_browser(measure, photos, tmp_path, wall, open_page):
+    write_image(photos / "50% <b>wet.png", wall.rgb)
+    (photos / "empty.jpg").touch()
+    results = measure(photos, "--mm-per-px", 0.1, "--at", "5,290", expected=1)
+    page = open_page(tmp_path / "out/report.html")
+    assert page.locator("h2").all_inner_texts() == ["50% <b>wet.png", "deck/IMG_1.png"]
+    assert page.locator("img").count() == 2 and "1 not measured" in page.inner_text("body")
+    assert f"{results['deck/IMG_1.png']['cracks'][0]['width_max_mm']:.2f}" in page.inner_text("#photo-3")

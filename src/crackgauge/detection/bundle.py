@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 
-from crackgauge.detection.deciding import decide
+from crackgauge.detection.deciding import add_wide_cracks, decide
 from crackgauge.detection.probability_map import Member, with_probability_map
 from crackgauge.detection.runtime import OnnxFunction, has_cuda
-from crackgauge.detection.spec import BUNDLE_FORMAT, BundleSpec
-from crackgauge.detection.tiles import segment
+from crackgauge.detection.spec import BUNDLE_FORMAT, SIZE_STEP_PX, BundleSpec
+from crackgauge.detection.tiles import resize, segment
 from crackgauge.errors import BundleError
 from crackgauge.storage import fingerprint, fingerprint_file
 
@@ -64,11 +64,15 @@ class Bundle:
             raise BundleError(f"{self.folder} has no width regressor. Training with --preset paper1 adds one.")
         return self.load(self.spec.regressor.file)
 
-    def logits(self, rgb: np.ndarray, wanted: np.ndarray | None = None) -> np.ndarray:
+    def logits(self, rgb: np.ndarray) -> np.ndarray:
         spec = self.spec
         pixels = with_probability_map(rgb, self.members, spec.normalisation) if spec.channels == 4 else rgb
-        return segment(self.segmenter, pixels, spec.tiling, spec.normalisation, wanted)
+        return segment(self.segmenter, pixels, spec.tiling, spec.normalisation)
 
     def find_cracks(self, rgb: np.ndarray) -> np.ndarray:
         """The mask of what is worth reporting in an RGB photo."""
-        return decide(self.logits(rgb), self.spec.threshold, self.spec.deciding)
+        threshold, rule, logits = self.spec.threshold, self.spec.deciding, self.logits(rgb)
+        if rule.coarse_reduction and min(rgb.shape[:2]) >= rule.coarse_reduction * SIZE_STEP_PX:
+            rows, columns = (side // rule.coarse_reduction for side in rgb.shape[:2])
+            add_wide_cracks(logits, self.logits(resize(rgb, (rows, columns))), threshold)
+        return decide(logits, threshold, rule)

@@ -25,8 +25,10 @@ def window_starts(size: int, window_px: int) -> list[int]:
     return [*range(0, last, window_px // 2), last]
 
 
-def classifier_input(window: np.ndarray, input_px: int, normalisation: Normalisation) -> np.ndarray:
-    return normalise(resize(window, (input_px, input_px)), normalisation)
+def _batch(windows: Sequence[np.ndarray], input_px: int, normalisation: Normalisation) -> np.ndarray:
+    """Normalised as one tall picture, which is far quicker than window by window."""
+    planes = normalise(np.concatenate([resize(window, (input_px, input_px)) for window in windows]), normalisation)
+    return np.ascontiguousarray(planes.reshape(3, -1, input_px, input_px).swapaxes(0, 1))
 
 
 def _averaging_matrix(size: int, window_px: int) -> np.ndarray:
@@ -42,14 +44,7 @@ def member_map(rgb: np.ndarray, member: Member, normalisation: Normalisation) ->
     tops, lefts = (window_starts(size, side) for size in rgb.shape[:2])
     windows = [rgb[top : top + side, left : left + side] for top, left in product(tops, lefts)]
     logits = [
-        member.network(
-            np.stack(
-                [
-                    classifier_input(window, member.input_px, normalisation)
-                    for window in windows[first : first + member.batch_size]
-                ]
-            )
-        )
+        member.network(_batch(windows[first : first + member.batch_size], member.input_px, normalisation))
         for first in range(0, len(windows), member.batch_size)
     ]
     probabilities = (0.5 + 0.5 * np.tanh(np.concatenate(logits) / 2)).reshape(len(tops), len(lefts))

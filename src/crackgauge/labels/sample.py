@@ -60,11 +60,9 @@ class Sample:
             label = np.zeros(pixels.shape[:2], np.uint8)
         else:
             label = self.decode_label(self.label.read_bytes(), pixels[..., :3])
-        if label.shape[:2] != pixels.shape[:2]:
-            raise DataError(
-                f"{self.name} is {pixels.shape[1]} x {pixels.shape[0]} px when upright, "
-                f"but its label is {label.shape[1]} x {label.shape[0]}."
-            )
+        if label.shape != pixels.shape[:2]:
+            sizes = ("{1} x {0}".format(*array.shape) for array in (pixels, label))
+            raise DataError("{} is {} px when upright, but its label is {}.".format(self.name, *sizes))
         return self._cut(pixels), self._cut(label)
 
 

@@ -1,0 +1,88 @@
+"""The whole `crackgauge measure` command, from a cold start to the report, beside a U-Net's forward pass alone.
+
+python benchmarks/measure_speed.py
+
+Photos are rendered; the real ones in CRACKGAUGE_DATA/photos are timed too where they are. Linux and macOS only.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import crackgauge
+from crackgauge.labels.public_sets import data_root
+from crackgauge.photos.folders import list_photos
+from crackgauge.photos.pixels import write_image
+from crackgauge.synthetic import Camera, Scene, concrete, random_photo, render
+
+COMMAND = shutil.which("crackgauge", path=Path(sys.executable).parent)
+WIDTHS = ((1.0, 1.5, 8.0),)
+# A child's peak memory starts from its parent's, so a small process in between runs the command and reports it.
+TIMER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, capture_output=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def write_cases(folder):
+    shape = (3000, 4000)
+    wall = random_photo(5, shape, widths=WIDTHS).rgb
+    write_image(folder / "one photo of 0.2 MP/a.jpg", random_photo(5, widths=WIDTHS).rgb)
+    for index in range(200):
+        write_image(folder / f"200 photos of 0.2 MP/{index}.jpg", random_photo(index % 20, widths=WIDTHS).rgb)
+    for index in range(8):
+        write_image(folder / f"8 photos of 12 MP/{index}.jpg", np.roll(wall, 300 * index, axis=1))
+    sound = render(Scene(concrete(np.random.default_rng(3), shape), 0.1), Camera.facing(shape, 0.1)).rgb
+    write_image(folder / "12 MP, no cracks/a.jpg", sound)
+    network = np.minimum.reduce([random_photo(seed, (500, 500), sound, WIDTHS).rgb for seed in (5, 6)])
+    write_image(folder / "12 MP, dense cracks/a.jpg", np.pad(network, ((0, 2500), (0, 3500), (0, 0)), "symmetric"))
+    write_image(folder / "192 MP/a.jpg", np.tile(wall, (4, 4, 1)))
+    return sorted(folder.iterdir())
+
+
+def unet_megapixels_per_s():
+    import segmentation_models_pytorch as smp
+    import torch
+
+    network, tile = smp.Unet("resnet34", encoder_weights=None).eval(), torch.zeros(1, 3, 512, 512)
+    with torch.inference_mode():
+        network(tile)
+        start = time.perf_counter()
+        for _ in range(8):
+            network(tile)
+    return 8 * 512**2 / 1e6 / (time.perf_counter() - start)
+
+
+def main():
+    with tempfile.TemporaryDirectory() as scratch:
+        cases = {f"rendered, {folder.name}": folder for folder in write_cases(Path(scratch))}
+        if (data_root() / "photos").exists():
+            cases["real, `photos`"] = data_root() / "photos"
+        unet = unet_megapixels_per_s()
+        print(f"{os.cpu_count()} cores. smp's U-Net ResNet-34, eager, forward pass alone: {unet:.2f} MP/s\n")
+        print("| Photos | Seconds | MP/s | Times the U-Net | Peak memory (GB) |\n|---|---|---|---|---|")
+        for index, (name, folder) in enumerate(cases.items()):
+            command = [COMMAND, "measure", folder, "--out", Path(scratch, f"out{index}")]
+            seconds, peak = map(float, subprocess.check_output([sys.executable, "-c", TIMER, *command]).split())
+            rate = sum(np.prod(Image.open(path).size) for path in list_photos(folder)) / 1e6 / seconds
+            peak_gb = peak / (1e9 if sys.platform == "darwin" else 1e6)
+            print(f"| {name} | {seconds:.2f} | {rate:.1f} | {rate / unet:.1f} | {peak_gb:.2f} |", flush=True)
+
+        photo = Path(scratch, "8 photos of 12 MP/0.jpg")
+        crackgauge.measure(photo)
+        start = time.perf_counter()
+        crackgauge.measure(photo)
+        print(f"\n`crackgauge.measure` on one of the 12 MP photos, warm: {time.perf_counter() - start:.2f} s")
+
+
+if __name__ == "__main__":
+    main()
