@@ -53,7 +53,7 @@ def main():
         batch: timed_maps(
             photos,
             [
-                Member(eager(network), member.window_px, plan.input_px, batch)
+                Member(eager(network), member.window_px, plan.input_px, batch, map)
                 for network, member in zip(networks, plan.ensemble, strict=True)
             ],
         )

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from crackgauge.datamodules.beams import PATCH_PX, beam_splits, cut_patches
 from crackgauge.datamodules.field_mix import SHIP_SETS, read_ship_sets
 from crackgauge.datamodules.splits import Splits, split_samples, subset
@@ -14,12 +16,15 @@ from crackgauge.experiments.rendered_sets import RENDERS, rendered_beams, render
 from crackgauge.experiments.settings import RunSettings
 from crackgauge.experiments.workspace import Workspace
 from crackgauge.labels.beams import WIDTHS_TABLE, Beams, read_beams
+from crackgauge.labels.decoding import CRACK
 from crackgauge.labels.duplicates import without_duplicates
 from crackgauge.labels.folder import read_folder
 from crackgauge.labels.public_sets import PUBLIC_SETS, data_root
 from crackgauge.labels.sample import SPLITS, Sample
+from crackgauge.progress import console
 
 RENDERED, MERGED, SHIP = "rendered", "merged", "ship"
+_CHECKED_MASKS = 9
 _PATCH_SETS = ("deepcrack", "cfd", "sdnet-decks")  # those whose labels follow a crack closely
 
 
@@ -88,10 +93,30 @@ def _stand_in(settings: RunSettings, workspace: Workspace) -> LabelledSet:
     return LabelledSet(name, beam_splits(beams, settings.split, plan.held_out), (RENDERS, *_credits(names)), beams)
 
 
+def _refuse_inverted(samples: Sequence[Sample]) -> None:
+    shares = [(sample.read()[1] == CRACK).mean() for sample in subset(samples, _CHECKED_MASKS, seed=0)]
+    if np.median(shares) > 0.5:
+        raise DataError(
+            f"The masks call {np.median(shares):.0%} of a photo crack, so they look inverted. Cracks must be white."
+        )
+
+
+def _as_the_user_split_them(samples: Sequence[Sample]) -> list[Sample]:
+    """Parents are only guessed from names, so they never take a photo out of the user's own split."""
+    if len({(sample.parent, sample.split) for sample in samples}) > len({sample.parent for sample in samples}):
+        console.print(
+            "Warning: names such as wall-1 and wall-2 lie in different splits. "
+"Crops of one photo would flatter the scores."
+        )
+    return [replace(sample, parent=f"{sample.split}/{sample.parent}") if sample.split else sample for sample in samples]
+
+
 def _own_folder(folder: Path, settings: RunSettings) -> LabelledSet:
     credits = (DataCredit(name=folder.name, licence="not stated", credit="the user's own folder"),)
     if not (folder / WIDTHS_TABLE).exists():
-        return LabelledSet(folder.name, split_samples(read_folder(folder), settings.split), credits)
+        samples = read_folder(folder)
+        _refuse_inverted(samples)
+        return LabelledSet(folder.name, split_samples(_as_the_user_split_them(samples), settings.split), credits)
     beams = read_beams(folder)
     return LabelledSet(folder.name, beam_splits(beams, settings.split, settings.beams.held_out), credits, beams)
 

@@ -83,7 +83,7 @@ def train_classifier(name: str, settings: RunSettings, data: LabelledSet, worksp
                 checkpoint = read_checkpoint(folder, kept_by)
                 run.log_scores(checkpoint["val_scores"] | {"epoch": checkpoint["epoch"] + 1}, f"val_by_{kept_by}/")
 
-    stage.once(train)
+    stage.once(train, lambda: open_tracker(workspace.folder).is_finished(stage.folder.name))
     return stage.folder
 
 

@@ -64,7 +64,8 @@ class BeamTest(Strict):
     held_out: str | None = None  # a beam that the segmenter must not see
     retrain_without_each: bool = False  # when a beam is left out, train the segmenter and sweep again too
     regressors: tuple[RegressorName, ...] = ("rf", "nn", "svr", "gbr", "xgbr")
-    storage: str | None = None  # an Optuna storage URL; None is OUT/optuna.db
+    # An Optuna storage URL; None is OUT/optuna.db. It may hold a password, so it is never saved or logged.
+    storage: str | None = Field(default=None, exclude=True)
     sweep_workers: int = Field(default=1, ge=1)
 
 

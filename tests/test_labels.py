@@ -148,3 +148,20 @@ def test_frames_and_rows_must_pair_up(tmp_path, frames, message):
     table = "frame,x,y,width_mm,length_mm,px_per_mm\n" + "".join(f"A/f{index},1,1,1,1,1\n" for index in frames)
     with pytest.raises(DataError, match=message):
         read_beams(beam_folder(tmp_path, table))
+
+
+def test_a_mask_of_several_classes_is_refused_by_name(tmp_path):
+    save(tmp_path / "images/a.jpg")
+    save(tmp_path / "masks/a.png", TRUTH + 255 * (np.arange(60) < 3))
+    with pytest.raises(DataError, match=r"images/a\.jpg.*classes, \[0, 1, 255\]"):
+        only_label(read_folder(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("names", "parents"), [(["a-1", "a-2", "b-1", "b"], 2), (["photo-1", "photo-2", "photo-3"], 3)]
+)
+def test_numbered_crops_share_a_parent_but_a_numbered_set_does_not(tmp_path, names, parents):
+    for name in names:
+        save(tmp_path / f"images/{name}.jpg")
+        save(tmp_path / f"masks/{name}.png")
+    assert len({sample.parent for sample in read_folder(tmp_path)}) == parents

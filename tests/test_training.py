@@ -13,6 +13,7 @@ from crackgauge.detection.bundle import Bundle
 from crackgauge.experiments.callbacks import DataWait
 from crackgauge.experiments.tracking import open_tracker
 from crackgauge.lightning_modules.segmentation import SegmentationModule
+from crackgauge.photos.pixels import write_image
 from crackgauge.width.rows import mask_row, vertical_extent_px
 
 TINY = """
@@ -183,3 +184,22 @@ def test_gaugenet_exports_in_int8_with_weights_to_fine_tune(train):
 def test_unknown_data_is_a_clear_error(command, tmp_path):
     status, printed = command("train", "--model", "enet", "--data", tmp_path / "absent", "--out", tmp_path)
     assert status == 2 and "neither a folder nor one of" in printed and "Traceback" not in printed
+
+
+def own_folder(folder, wall, inverted=False):
+    for index, split in enumerate(["train"] * 3 + ["val", "test"]):
+        part = np.s_[100:200, 60 * index : 60 * index + 90]
+        write_image(folder / split / f"images/wall-{index}.jpg", wall.rgb[part])
+        write_image(folder / split / f"masks/wall-{index}.png", (wall.mask[part] != inverted) * np.uint8(255))
+    return folder
+
+
+def test_a_users_folder_keeps_its_own_splits_and_no_password_is_logged(train, tmp_path, wall):
+    _, run = train("--data", own_folder(tmp_path / "mine", wall), beams__storage="postgresql://me:secret@localhost/db")
+    assert run.data.tags["data"] == "mine: 3 to train, 1 to validate, 1 to test"
+    assert "secret" not in str(run.data.params)
+
+
+def test_inverted_masks_are_refused(train, tmp_path, wall):
+    with pytest.raises(AssertionError, match="look inverted"):
+        train("--data", own_folder(tmp_path / "mine", wall, inverted=True))

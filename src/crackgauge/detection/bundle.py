@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from crackgauge.detection.deciding import add_wide_cracks, decide
 from crackgauge.detection.probability_map import Member, with_probability_map
-from crackgauge.detection.runtime import OnnxFunction, has_cuda
+from crackgauge.detection.runtime import OnnxFunction, across_cores, has_cuda
 from crackgauge.detection.spec import BUNDLE_FORMAT, SIZE_STEP_PX, BundleSpec
 from crackgauge.detection.tiles import resize, segment
 from crackgauge.errors import BundleError
@@ -67,7 +67,7 @@ class Bundle:
     def logits(self, rgb: np.ndarray) -> np.ndarray:
         spec = self.spec
         pixels = with_probability_map(rgb, self.members, spec.normalisation) if spec.channels == 4 else rgb
-        return segment(self.segmenter, pixels, spec.tiling, spec.normalisation)
+        return segment(self.segmenter, pixels, spec.tiling, spec.normalisation, run_each=across_cores)
 
     def find_cracks(self, rgb: np.ndarray) -> np.ndarray:
         """The mask of what is worth reporting in an RGB photo."""

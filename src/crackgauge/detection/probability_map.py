@@ -7,8 +7,9 @@ from itertools import product
 import cv2
 import numpy as np
 
+from crackgauge.detection.runtime import across_cores
 from crackgauge.detection.spec import Normalisation
-from crackgauge.detection.tiles import Network, normalise, resize
+from crackgauge.detection.tiles import Network, RunEach, normalise, resize
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Member:
     window_px: int
     input_px: int
     batch_size: int = 16  # small enough that a CPU keeps the activations in its cache
+    run_each: RunEach = across_cores
 
 
 def window_starts(size: int, window_px: int) -> list[int]:
@@ -43,10 +45,8 @@ def member_map(rgb: np.ndarray, member: Member, normalisation: Normalisation) ->
     side = member.window_px
     tops, lefts = (window_starts(size, side) for size in rgb.shape[:2])
     windows = [rgb[top : top + side, left : left + side] for top, left in product(tops, lefts)]
-    logits = [
-        member.network(_batch(windows[first : first + member.batch_size], member.input_px, normalisation))
-        for first in range(0, len(windows), member.batch_size)
-    ]
+    batches = [windows[first : first + member.batch_size] for first in range(0, len(windows), member.batch_size)]
+    logits = list(member.run_each(lambda batch: member.network(_batch(batch, member.input_px, normalisation)), batches))
     probabilities = (0.5 + 0.5 * np.tanh(np.concatenate(logits) / 2)).reshape(len(tops), len(lefts))
     down, across = (_averaging_matrix(size, side) for size in rgb.shape[:2])
     return down @ (probabilities @ across.T)

@@ -1,8 +1,13 @@
-"""Runs an ONNX file as a plain function."""
+"""Runs ONNX files: one thread a call, and many calls at once, which scales better than threads within a call."""
 
 import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
+from typing import Any
 
+import cv2
 import numpy as np
 import onnxruntime
 
@@ -13,15 +18,25 @@ def has_cuda() -> bool:
     return "CUDAExecutionProvider" in onnxruntime.get_available_providers()
 
 
+@cache
+def _pool(process_id: int) -> ThreadPoolExecutor:
+    """One for each process: threads do not survive a fork."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return ThreadPoolExecutor(int(limit) if limit.isdigit() and int(limit) else cv2.getNumberOfCPUs())
+
+
+def across_cores(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """`map`, on every core that this process may use."""
+    return _pool(os.getpid()).map(function, items)
+
+
 class OnnxFunction:
     """One array in, one out."""
 
     def __init__(self, path: Path) -> None:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
-        options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", 0))
-        # Idle threads would spin on the cores that decoding and tracing need between two runs.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.intra_op_num_threads = 1
         providers = ["CUDAExecutionProvider"] * has_cuda() + ["CPUExecutionProvider"]
         try:
             self._session = onnxruntime.InferenceSession(path.read_bytes(), options, providers)

@@ -1,7 +1,8 @@
 """The one tiler: validation, testing and measuring all get a photo's logits from `segment`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import product
+from typing import Any
 
 import cv2
 import numpy as np
@@ -10,6 +11,9 @@ from crackgauge.detection.spec import SIZE_STEP_PX, Normalisation, Tiling
 
 # Normalised (batch, channels, rows, columns) to logits.
 Network = Callable[[np.ndarray], np.ndarray]
+# `map`, or one like it that uses threads.
+RunEach = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+Span = tuple[slice, np.ndarray]
 
 
 def normalise(pixels: np.ndarray, normalisation: Normalisation) -> np.ndarray:
@@ -26,7 +30,7 @@ def resize(pixels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return cv2.resize(pixels, (shape[1], shape[0]), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
 
 
-def _spans(size: int, tiling: Tiling) -> list[tuple[slice, np.ndarray]]:
+def _spans(size: int, tiling: Tiling) -> list[Span]:
     """Tiles along one axis, with weights that add up to one everywhere."""
     overlap = tiling.overlap_px
     # A tile's outermost pixels have seen padding, so they get no say at all.
@@ -49,19 +53,18 @@ def segment(
     tiling: Tiling,
     normalisation: Normalisation,
     wanted: np.ndarray | None = None,
+    run_each: RunEach = map,
 ) -> np.ndarray:
-    """One logit for each pixel of the photo. Tiles that hold no `wanted` pixel are skipped, and read minus infinity."""
+    """One logit for each pixel of the photo. Tiles with no `wanted` pixel are skipped, and read minus infinity."""
     if tiling.resize_px:
         squeezed = resize(pixels, (tiling.resize_px, tiling.resize_px))
         native = tiling.model_copy(update={"resize_px": None})
-        return resize(segment(network, squeezed, native, normalisation), pixels.shape)
+        return resize(segment(network, squeezed, native, normalisation, run_each=run_each), pixels.shape)
 
-    logits = np.zeros(pixels.shape[:2], np.float32)
-    down, across = _spans(pixels.shape[0], tiling), _spans(pixels.shape[1], tiling)
-    for (rows, row_weights), (columns, column_weights) in product(down, across):
+    def weighted_logits(spans: tuple[Span, Span]) -> np.ndarray | float:
+        (rows, row_weights), (columns, column_weights) = spans
         if wanted is not None and not wanted[rows, columns].any():
-            logits[rows, columns] = -np.inf
-            continue
+            return -np.inf
         height, width = len(row_weights), len(column_weights)
         tile = cv2.copyMakeBorder(
             pixels[rows, columns], 0, -height % SIZE_STEP_PX, 0, -width % SIZE_STEP_PX, cv2.BORDER_REFLECT_101
@@ -69,6 +72,11 @@ def segment(
         answer = network(normalise(tile, normalisation)[None])[0, 0, :height, :width]
         answer *= row_weights[:, None]
         answer *= column_weights
+        return answer
+
+    logits = np.zeros(pixels.shape[:2], np.float32)
+    tiles = list(product(_spans(pixels.shape[0], tiling), _spans(pixels.shape[1], tiling)))
+    for ((rows, _), (columns, _)), answer in zip(tiles, run_each(weighted_logits, tiles), strict=True):
         logits[rows, columns] += answer
     return logits
 

@@ -9,6 +9,8 @@ from crackgauge.errors import DataError
 from crackgauge.photos.pixels import decode_channels, decode_rgb
 
 SOUND, CRACK, IGNORED = 0, 1, 255
+_MOST_CLASSES = 8  # a mask with more grey levels has soft edges, not classes
+_JPEG_START = b"\xff\xd8"
 
 
 def mask_image(content: bytes, rgb: np.ndarray) -> np.ndarray:
@@ -18,6 +20,9 @@ def mask_image(content: bytes, rgb: np.ndarray) -> np.ndarray:
         return (values > 0).astype(np.uint8)
     red, green, blue = cv2.split(decode_rgb(content, "A mask"))
     brightness = np.maximum(np.maximum(red, green), blue)
+    levels = np.flatnonzero(cv2.calcHist([brightness], [0], None, [256], (0, 256)))
+    if 2 < len(levels) <= _MOST_CLASSES and not content.startswith(_JPEG_START):
+        raise DataError(f"A mask holds several classes, {levels.tolist()}. Export cracks alone, as 255 on 0.")
     return (brightness > brightness.max() // 2).astype(np.uint8)
 
 
@@ -42,7 +47,10 @@ def yolo_polygons(content: bytes, rgb: np.ndarray) -> np.ndarray:
     """Lines of `class x y x y ...`, with x and y as shares of the photo's sides."""
     label = np.zeros(rgb.shape[:2], np.uint8)
     for line in content.decode("utf-8-sig").splitlines():
-        if values := line.split()[1:]:
+        if words := line.split():
+            kind, *values = words
+            if kind != "0":
+                raise DataError(f"A YOLO label holds class {kind}. Export cracks alone, as class 0.")
             if len(values) < 6 or len(values) % 2:
                 raise DataError(f"A YOLO label holds a box or a broken polygon: {line[:60]!r}. Export polygons.")
             corners = np.array(values, float).reshape(-1, 2) * label.shape[::-1] - 0.5

@@ -6,6 +6,7 @@ FOLDER/train/images + FOLDER/train/masks  split by the user; also images/train, 
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -80,4 +81,6 @@ def read_folder(
         parent = "/".join([*(word for word in key[:-1] if word not in _SPLIT_WORDS), _CROP_SUFFIX.sub("", key[-1])])
         decode = decode_label or (mask_image if masks else yolo_polygons)
         samples.append(Sample(relative.as_posix(), parent, path, labels[key], decode, split))
+    if len({sample.parent for sample in samples}) == 1 < len(samples):  # photo-1 to photo-600 are no crops
+        return [replace(sample, parent=sample.name) for sample in samples]
     return samples

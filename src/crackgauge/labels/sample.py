@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from crackgauge.errors import DataError
+from crackgauge.errors import CrackgaugeError, DataError
 from crackgauge.labels.decoding import mask_image
 from crackgauge.photos.pixels import decode_channels, decode_rgb
 from crackgauge.storage import fingerprint, fingerprint_bytes
@@ -59,7 +59,10 @@ class Sample:
         if self.label is None:
             label = np.zeros(pixels.shape[:2], np.uint8)
         else:
-            label = self.decode_label(self.label.read_bytes(), pixels[..., :3])
+            try:
+                label = self.decode_label(self.label.read_bytes(), pixels[..., :3])
+            except (CrackgaugeError, ValueError) as error:
+                raise DataError(f"The label of {self.name} cannot be used. {error}") from None
         if label.shape != pixels.shape[:2]:
             sizes = ("{1} x {0}".format(*array.shape) for array in (pixels, label))
             raise DataError("{} is {} px when upright, but its label is {}.".format(self.name, *sizes))

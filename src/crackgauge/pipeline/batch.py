@@ -1,17 +1,16 @@
 """Many photos into a results folder. A photo that fails gets an error of its own, and the rest go on."""
 
-import io
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 import crackgauge
-from crackgauge.errors import PhotoError, ScaleError, SettingsError
+from crackgauge.errors import BundleError, CrackgaugeError, PhotoError, SettingsError
 from crackgauge.photos.camera import Camera, read_camera
 from crackgauge.photos.folders import list_photos
 from crackgauge.photos.pixels import open_photo, upright_rgb
@@ -19,7 +18,7 @@ from crackgauge.pipeline.photo import Gauge
 from crackgauge.pipeline.results_folder import Record, ResultsFolder, is_ours
 from crackgauge.results import PhotoResult
 from crackgauge.scale import ScalePlan, ScaleRequest, find_scale, plan_scales
-from crackgauge.storage import fingerprint, fingerprint_bytes
+from crackgauge.storage import fingerprint, fingerprint_bytes, fingerprint_file
 
 # One photo is decoded, traced or written while the network has the other; more would only cost memory.
 _PHOTOS_IN_FLIGHT = 2
@@ -79,16 +78,21 @@ class Batch:
     def _measure(self, name: str, draw_overlay: Callable[[np.ndarray, PhotoResult], np.ndarray]) -> Record:
         path, plan, content = self.photos[name], self.plans[name], None
         try:
-            stored = _read(path, name)
-            content = fingerprint_bytes(stored)
-            if record := self.folder.current(name, self._key(content, plan)):
-                return record
-            with open_photo(io.BytesIO(stored), name) as image:
+            with closing(open_photo(path, name)) as image:  # closing frees Pillow's copy of the pixels
+                content = fingerprint_file(path)
+                if record := self.folder.current(name, self._key(content, plan)):
+                    return record
                 camera, rgb = read_camera(image), upright_rgb(image, name)
-                image.close()  # frees Pillow's copy of the pixels
             result = self.gauge.measure(rgb, find_scale(plan, rgb, camera))
-        except (PhotoError, ScaleError) as error:
-            return self.folder.save(name, path, content, None, PhotoResult(error=str(error)), None)
+        except BundleError:
+            raise  # every photo would fail alike
+        except Exception as error:
+            cause = (
+                str(error)
+                if isinstance(error, CrackgaugeError)
+                else f"Measuring {name} failed: {type(error).__name__}."
+            )
+            return self.folder.save(name, path, content, None, PhotoResult(error=cause), None)
         return self.folder.save(name, path, content, self._key(content, plan), result, draw_overlay(rgb, result))
 
     def run(self, draw_overlay: Callable[[np.ndarray, PhotoResult], np.ndarray]) -> Iterator[Record]:
@@ -98,10 +102,3 @@ class Batch:
             yield from pool.map(lambda name: self._measure(name, draw_overlay), self.photos)
         finally:
             pool.shutdown(cancel_futures=True)
-
-
-def _read(path: Path, name: str) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise PhotoError(f"{name} cannot be read: {error.strerror}.") from None
