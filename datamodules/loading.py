@@ -8,15 +8,13 @@ import numpy as np
 from lightning import LightningDataModule
 from torch.utils.data import DataLoader, Dataset, Sampler
 
-from crackgauge.errors import SettingsError
-
 
 class DrawSampler(Sampler[int]):
     """Numbers every draw of a run, across epochs. A dataset seeds itself by that number, whichever worker runs it."""
 
-    def __init__(self, draws_per_epoch: int, rank: int = 0, world_size: int = 1) -> None:
+    def __init__(self, draws_per_epoch: int, rank: int = 0, world_size: int = 1, epoch: int = 0) -> None:
         self.draws_per_epoch, self.rank, self.world_size = draws_per_epoch, rank, world_size
-        self.epoch = 0
+        self.epoch = epoch
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch
@@ -63,19 +61,25 @@ class SharedDataModule(LightningDataModule):
     def __init__(self, batch_size: int, steps_per_epoch: int | None, workers: int) -> None:
         super().__init__()
         self.batch_size, self.steps_per_epoch, self.workers = batch_size, steps_per_epoch, workers
+        self.first_epoch = 0
+
+    def state_dict(self) -> dict[str, Any]:
+        """On resuming, workers start to draw before Lightning tells the sampler its epoch."""
+        return {"next_epoch": self.trainer.current_epoch + 1 if self.trainer else 0}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.first_epoch = state_dict["next_epoch"]
 
     def _place(self) -> tuple[int, int]:
         return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
 
     def training_loader(self, draws: Dataset, item_count: int) -> DataLoader:
         rank, world_size = self._place()
-        if self.batch_size % world_size:
-            raise SettingsError(f"batch_size {self.batch_size} is not a multiple of the {world_size} devices.")
         steps = self.steps_per_epoch or -(-item_count // self.batch_size)
         return DataLoader(
             draws,
             self.batch_size // world_size,
-            sampler=DrawSampler(steps * self.batch_size, rank, world_size),
+            sampler=DrawSampler(steps * self.batch_size, rank, world_size, self.first_epoch),
             num_workers=self.workers,
             persistent_workers=self.workers > 0,
             prefetch_factor=8 if self.workers else None,

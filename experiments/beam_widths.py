@@ -157,10 +157,16 @@ class BeamWidths:
             name, self.identity, dict(grid), settings.beams.retrain_without_each, settings.beams.storage
         )
         key, parameters = stage.folder.name, {"model": settings.model, "regressor": name, "budget": settings.budget}
+        parameters |= settings.beams.model_dump(include={"retrain_without_each"})
+        if not self.tracker.is_finished(key):
+            rows = self.rows
+            console.print(f"Sweeping {name} on the rows of {settings.model}")
+            self._sweep(
+                settings.model, name, rows, ~self.is_test
+            )  # before the stage is locked, so that others can join
 
         def fit(folder: Path) -> tuple[float, dict[str, float]]:
             rows = self.rows
-            console.print(f"Sweeping {name} on the rows of {settings.model}")
             with self.tracker.run(
                 f"{settings.model} + {name}", key, "sweep", parameters, data=self.data.description
             ) as run:

@@ -1,4 +1,4 @@
-"""Lightning callbacks that the papers or the logs need."""
+"""What we add to Lightning's Trainer."""
 
 import time
 from collections.abc import Mapping
@@ -6,6 +6,16 @@ from typing import Any
 
 from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Callback
+from lightning.pytorch.plugins import TorchSyncBatchNorm
+from timm.layers import convert_sync_batchnorm
+from torch import nn
+
+
+class SyncBatchNorm(TorchSyncBatchNorm):
+    """torch's own conversion drops the activation that timm keeps inside its batch norms."""
+
+    def apply(self, model: nn.Module) -> nn.Module:
+        return convert_sync_batchnorm(model)
 
 
 class StopWhenAllStall(Callback):

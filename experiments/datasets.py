@@ -93,7 +93,9 @@ def _stand_in(settings: RunSettings, workspace: Workspace) -> LabelledSet:
     return LabelledSet(name, beam_splits(beams, settings.split, plan.held_out), (RENDERS, *_credits(names)), beams)
 
 
-def _refuse_inverted(samples: Sequence[Sample]) -> None:
+def _check_masks(samples: Sequence[Sample]) -> None:
+    if not any((sample.read()[1] == CRACK).any() for sample in samples):
+        raise DataError("No mask holds a crack. Cracks must be white on black.")
     shares = [(sample.read()[1] == CRACK).mean() for sample in subset(samples, _CHECKED_MASKS, seed=0)]
     if np.median(shares) > 0.5:
         raise DataError(
@@ -106,7 +108,7 @@ def _as_the_user_split_them(samples: Sequence[Sample]) -> list[Sample]:
     if len({(sample.parent, sample.split) for sample in samples}) > len({sample.parent for sample in samples}):
         console.print(
             "Warning: names such as wall-1 and wall-2 lie in different splits. "
-"Crops of one photo would flatter the scores."
+            "Crops of one photo would flatter the scores."
         )
     return [replace(sample, parent=f"{sample.split}/{sample.parent}") if sample.split else sample for sample in samples]
 
@@ -115,9 +117,10 @@ def _own_folder(folder: Path, settings: RunSettings) -> LabelledSet:
     credits = (DataCredit(name=folder.name, licence="not stated", credit="the user's own folder"),)
     if not (folder / WIDTHS_TABLE).exists():
         samples = read_folder(folder)
-        _refuse_inverted(samples)
+        _check_masks(samples)
         return LabelledSet(folder.name, split_samples(_as_the_user_split_them(samples), settings.split), credits)
     beams = read_beams(folder)
+    _check_masks([frame.sample for frame in beams.frames])
     return LabelledSet(folder.name, beam_splits(beams, settings.split, settings.beams.held_out), credits, beams)
 
 

@@ -78,7 +78,7 @@ def train_classifier(name: str, settings: RunSettings, data: LabelledSet, worksp
                 ClassificationModule, name, pretrained, plan.optimiser.model_dump(), settings.precision != "32-true"
             )
             datamodule = FragmentDataModule(fragments, plan.batch_size, plan.steps_per_epoch, settings.seed)
-            fit_once(Fit(module, datamodule, plan, KEPT_BY, settings, folder, run))
+            fit_once(Fit(module, datamodule, plan, KEPT_BY, ("loss",), settings, folder, run))
             for kept_by in KEPT_BY:
                 checkpoint = read_checkpoint(folder, kept_by)
                 run.log_scores(checkpoint["val_scores"] | {"epoch": checkpoint["epoch"] + 1}, f"val_by_{kept_by}/")

@@ -7,11 +7,14 @@ from pathlib import Path
 import numpy as np
 import torch
 from safetensors.torch import save
+from scipy.special import expit
 
 from crackgauge.datamodules.four_channel import Ensemble
 from crackgauge.datamodules.segmentation import Crops
 from crackgauge.detection.bundle import SPEC_FILE, Bundle
+from crackgauge.detection.runtime import OnnxFunction
 from crackgauge.detection.spec import BundleSpec, DataCredit, Precision, RowRegressor, WindowClassifier
+from crackgauge.errors import TrainingError
 from crackgauge.experiments.onnx_export import export_onnx
 from crackgauge.experiments.quantising import quantise
 from crackgauge.experiments.settings import RunSettings
@@ -19,7 +22,14 @@ from crackgauge.lightning_modules.segmentation import SegmentationModule
 from crackgauge.storage import atomic_folder, fingerprint_bytes, fingerprint_file, write_bytes, write_json
 
 _CALIBRATION_BATCHES, _CALIBRATION_BATCH = 16, 8
+_MAX_INT8_GAP = 0.02
 _WEIGHTS = "weights.safetensors"
+
+
+def _require_agreement(networks: Sequence[Path], batch: np.ndarray) -> None:
+    full, small = (expit(OnnxFunction(path)(batch)) for path in networks)
+    if (gap := np.abs(full - small).mean()) > _MAX_INT8_GAP:
+        raise TrainingError(f"In int8 this network's probabilities are {gap:.2f} off on average. Add --set int8=false.")
 
 
 def write_bundle(
@@ -39,8 +49,9 @@ def write_bundle(
         if settings.int8:
             segmenters["int8"] = "segmenter-int8.onnx"
             draws = np.arange(_CALIBRATION_BATCHES * _CALIBRATION_BATCH).reshape(_CALIBRATION_BATCHES, -1)
-            batches = (np.stack([crops[draw][0] for draw in batch]) for batch in draws.tolist())
+            unseen, *batches = (np.stack([crops[draw][0] for draw in batch]) for batch in draws.tolist())
             quantise(folder / segmenters["fp32"], folder / segmenters["int8"], batches)
+            _require_agreement([folder / file for file in segmenters.values()], unseen)
         write_bytes(folder / _WEIGHTS, save({name: value.clone() for name, value in network.state_dict().items()}))
         for path in {member.path for member in ensemble}:
             shutil.copyfile(path, folder / path.name)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import mlflow
 import torch
 from lightning import LightningDataModule, LightningModule, Trainer, seed_everything
 from lightning.pytorch.callbacks import Callback, LearningRateMonitor, ModelCheckpoint, RichProgressBar, TQDMProgressBar
@@ -20,7 +21,7 @@ from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
 from crackgauge.errors import SettingsError, TrainingError
 from crackgauge.experiments import hardware
-from crackgauge.experiments.callbacks import DataWait, StopWhenAllStall
+from crackgauge.experiments.callbacks import DataWait, StopWhenAllStall, SyncBatchNorm
 from crackgauge.experiments.settings import RunSettings, Schedule
 from crackgauge.experiments.tracking import TrackedRun
 from crackgauge.storage import write_bytes
@@ -38,6 +39,7 @@ class Fit:
     datamodule: LightningDataModule
     schedule: Schedule
     keep_by: tuple[str, ...]
+    stop_by: tuple[str, ...]
     settings: RunSettings
     folder: Path
     run: TrackedRun
@@ -78,14 +80,15 @@ def _fit_here(fit: Fit) -> None:
     ]
     if fit.schedule.epochs > 1:
         callbacks.append(ModelCheckpoint(folder, _RESUME, enable_version_counter=False, save_on_train_epoch_end=True))
-    callbacks += [StopWhenAllStall(modes, fit.schedule.patience), DataWait(), LearningRateMonitor("epoch")]
+    watched = {f"val/{score}": modes[f"val/{score}"] for score in fit.stop_by}
+    callbacks += [StopWhenAllStall(watched, fit.schedule.patience), DataWait(), LearningRateMonitor("epoch")]
     is_shared = settings.devices * settings.nodes > 1
     # Pretrained encoders can hold layers that no output uses. torch synchronises batch norm on GPUs only.
     sharing: dict[str, Any] = {
         "devices": settings.devices,
         "num_nodes": settings.nodes,
         "strategy": "ddp_find_unused_parameters_true",
-        "sync_batchnorm": hardware.has_gpu(),
+        "plugins": [SyncBatchNorm()] if hardware.has_gpu() else None,
     }
     trainer = make_trainer(
         callbacks,
@@ -96,11 +99,13 @@ def _fit_here(fit: Fit) -> None:
         log_every_n_steps=min(20, fit.schedule.steps_per_epoch or 20),
         **sharing if is_shared else {},
     )
-    resume = checkpoint_path(folder, _RESUME)
+    resume, users_uri = checkpoint_path(folder, _RESUME), os.environ.get("MLFLOW_TRACKING_URI")
     try:
         trainer.fit(fit.build_module(), fit.datamodule, ckpt_path=resume if resume.exists() else None)
     except SystemExit:  # Lightning turns Ctrl-C and SIGTERM into an exit, which must not pass for success
         raise KeyboardInterrupt from None
+    finally:
+        mlflow.set_tracking_uri(users_uri)  # type: ignore[arg-type]  # the logger leaves its own in the environment
 
 
 def _fit_apart(fit: Fit) -> None:

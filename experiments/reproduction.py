@@ -1,8 +1,10 @@
 """Every experiment of the three papers, as steps that are each cached, and each free to fail alone."""
 
+import math
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from crackgauge.experiments.beam_widths import BeamWidths
 from crackgauge.experiments.datasets import MERGED, RENDERED, LabelledSet, load_data, sets_to_merge
 from crackgauge.experiments.ensemble import train_classifier
 from crackgauge.experiments.report.published import CLASSIFIERS, PAPER1_MODELS, PAPER2_MODELS, REGRESSORS
-from crackgauge.experiments.report.store import FAILED, NOT_RUN, STEP_TAG
+from crackgauge.experiments.report.store import FAILED, NOT_RUN, STEP_TAG, owner_tags
 from crackgauge.experiments.segmenter import train_segmenter
 from crackgauge.experiments.settings import RunSettings, default_budget, resolve
 from crackgauge.experiments.tracking import open_tracker
@@ -49,11 +51,21 @@ class Reproduction:
         first = self._resolve(model="enet", budget=budget)
         self.budget: str = first.budget
         self.seeds = range(first.seed, first.seed + (seeds or (_PAPER_SEEDS if self.budget == "paper" else 1)))
-        self.key = f"reproduction-{fingerprint(first.model_dump(exclude={'devices', 'nodes'}), beams, len(self.seeds))}"
+        identity = (
+            first.model_dump(exclude={"devices", "nodes"}),
+            beams,
+            len(self.seeds),
+            owner_tags(self.workspace.folder),
+        )
+        self.key = f"reproduction-{fingerprint(identity)}"
         self._data: dict[str, LabelledSet] = {}
 
     def _settings(self, more: Sequence[str] = (), **chosen: Any) -> RunSettings:
-        return self._resolve(more, budget=self.budget, **chosen)
+        """On as many of the devices as share this model's batch evenly: the papers' batch sizes stand."""
+        settings = self._resolve(more, budget=self.budget, **chosen)
+        counts = product(range(1, settings.nodes + 1), range(1, settings.devices + 1))
+        nodes, devices = max((count for count in counts if settings.can_share_among(math.prod(count))), key=math.prod)
+        return settings.model_copy(update={"nodes": nodes, "devices": devices})
 
     def _load(self, settings: RunSettings) -> LabelledSet:
         key = settings.model_dump_json(include={"data", "preset", "split", "rendered", "beams"})
@@ -154,7 +166,13 @@ class Reproduction:
             f"Budget: {self.budget}{why}. The whole takes {_DURATIONS[self.budget]}; finished steps are not done again."
         )
         tracker, failed = open_tracker(self.workspace.folder), []
-        with tracker.run(f"reproduction ({self.budget})", self.key, "reproduction", {"budget": self.budget}) as run:
+        with tracker.run(
+            f"reproduction ({self.budget})",
+            self.key,
+            "reproduction",
+            {"budget": self.budget},
+            **owner_tags(self.workspace.folder),
+        ) as run:
             for number, (name, work) in enumerate(steps, 1):
                 console.rule(f"{number}/{len(steps)} {name}")
                 try:

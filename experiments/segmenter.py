@@ -95,6 +95,8 @@ def _is_exported(bundle: Path, settings: RunSettings) -> bool:
 
 def train_segmenter(settings: RunSettings, data: LabelledSet, workspace: Workspace) -> TrainedSegmenter:
     hardware.check_card()
+    if not settings.can_share_among(processes := settings.devices * settings.nodes):
+        raise SettingsError(f"batch_size and fourth_channel.batch_size must be multiples of the {processes} devices.")
     name = f"{settings.model.rpartition(':')[2]}-{settings.channels}ch"
     identity = settings.model_dump(
         exclude=_NOT_IDENTITY | _EXPORT_ONLY | ({"fourth_channel"} if settings.channels == 3 else set())
@@ -123,7 +125,7 @@ def train_segmenter(settings: RunSettings, data: LabelledSet, workspace: Workspa
                 threshold=settings.threshold or 0.5,
                 channels_last=settings.precision != "32-true",  # it pays only together with half precision
             )
-            fit_once(Fit(build_module, datamodule, settings, settings.keep_by, settings, folder, run))
+            fit_once(Fit(build_module, datamodule, settings, settings.keep_by, settings.keep_by, settings, folder, run))
             module, scores = _test(folder, settings, datamodule, run)
             run.log_scores({"parameters": sum(weights.numel() for weights in module.parameters())})
             write_bundle(bundle, module, settings, datamodule.crops(), ensemble, data.credits, scores)

@@ -105,13 +105,12 @@ class RunSettings(Schedule):
     def _can_be_batched(self) -> Self:
         if not self.crop_px and not self.tiling.resize_px:
             raise ValueError("set crop_px or tiling.resize_px, so that photos can be batched")
-        processes = self.devices * self.nodes
-        for batch_size in (self.batch_size, *[self.fourth_channel.batch_size] * (self.channels == 4)):
-            if batch_size % processes:
-                raise ValueError(
-                    f"a batch of {batch_size} cannot be shared among {processes} devices; set batch_size to a multiple"
-                )
         return self
+
+    def can_share_among(self, processes: int) -> bool:
+        return self.batch_size % processes == 0 and (
+            self.channels == 3 or self.fourth_channel.batch_size % processes == 0
+        )
 
     def starts_pretrained(self, network: str) -> bool:
         has_weights = SEGMENTERS[network].has_pretrained if network in SEGMENTERS else ":" not in network

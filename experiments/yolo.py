@@ -1,7 +1,7 @@
 """Paper 2's comparator, YOLO11x-seg, through ultralytics. That is AGPL, so it comes only with the `yolo` extra."""
 
 import os
-import tempfile
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -63,15 +63,19 @@ def train_yolo(
     devices: int = 1,
     architecture: str = ARCHITECTURE,
 ) -> YoloSegmenter:
-    """Train on (RGB, bool mask) pairs and keep the epoch of best validation mAP. Its files go to `folder`/run."""
+    """Train on (RGB, bool mask) pairs and keep the epoch of best validation mAP. A stopped run goes on."""
     folder = folder.resolve()
     folder.mkdir(parents=True, exist_ok=True)
     hardware.check_card()
-    with _ultralytics() as ultralytics, tempfile.TemporaryDirectory(dir=folder) as scratch:
-        model = ultralytics.YOLO(fetch_yolo_weights(architecture) if pretrained else f"{architecture}.yaml")
+    with _ultralytics() as ultralytics:
+        last = folder / "run" / "weights" / "last.pt"
+        stopped = last.exists() and ultralytics.YOLO(last).ckpt["epoch"] >= 0  # a finished run's is -1
+        start = last if stopped else fetch_yolo_weights(architecture) if pretrained else f"{architecture}.yaml"
+        model = ultralytics.YOLO(start)
         model.add_callback("on_model_save", _note_best_epoch)
         model.train(
-            data=str(_write_data_set(Path(scratch), train, val)),
+            data=str(_write_data_set(folder / "data", train, val)),
+            resume=stopped,
             project=str(folder),
             name="run",
             exist_ok=True,
@@ -89,6 +93,7 @@ def train_yolo(
             plots=False,
             **PLAIN_RECIPE,
         )
+    shutil.rmtree(folder / "data")
     return YoloSegmenter(model, image_size, best_epoch=int((folder / "run" / BEST_EPOCH_FILE).read_text()))
 
 

@@ -41,16 +41,20 @@ class Task(LightningModule):
     def forward(self, images: Tensor) -> Tensor:
         return self.network(images.contiguous(memory_format=self.layout))
 
-    def logged_loss(self, loss: Tensor) -> Tensor:
-        if not torch.isfinite(loss):
+    def _require_finite(self, loss: float) -> None:
+        if not math.isfinite(loss):
             raise TrainingError(
-                f"The loss became {loss.item()} at step {self.global_step}. "
+                f"The loss became {loss} at step {self.global_step}. "
                 "Lower optimiser.learning_rate, or set precision=32-true."
             )
+
+    def logged_loss(self, loss: Tensor) -> Tensor:
+        self._require_finite(loss.item())
         self.log("train/loss", loss, prog_bar=True)
         return loss
 
     def log_validation(self, scores: dict[str, float]) -> None:
+        self._require_finite(scores["loss"])
         self.val_scores = scores
         self.log_dict({f"val/{name}": value for name, value in scores.items()}, sync_dist=True)
 
@@ -59,9 +63,11 @@ class Task(LightningModule):
 
     def configure_optimizers(self) -> Any:
         plan = self.optimisation
-        options: dict[str, Any] = {"lr": plan.learning_rate, "weight_decay": plan.weight_decay, "fused": True}
+        options: dict[str, Any] = {"lr": plan.learning_rate, "weight_decay": plan.weight_decay}
         if plan.name == "sgd":
-            options["momentum"] = plan.momentum
+            options["momentum"] = plan.momentum  # fused, it is left unset when fp16 skips the first step
+        else:
+            options["fused"] = True
         kinds = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
         optimiser = kinds[plan.name](self.parameters(), **options)
         steps = self.trainer.estimated_stepping_batches

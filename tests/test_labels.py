@@ -165,3 +165,15 @@ def test_numbered_crops_share_a_parent_but_a_numbered_set_does_not(tmp_path, nam
         save(tmp_path / f"images/{name}.jpg")
         save(tmp_path / f"masks/{name}.png")
     assert len({sample.parent for sample in read_folder(tmp_path)}) == parents
+
+
+@pytest.mark.parametrize(
+    "pixels",
+    [TRUTH * np.uint16(255), TRUTH[..., None] * np.array([0, 0, 0, 255], np.uint8)],
+    ids=["16 bits", "black on clear"],
+)
+def test_masks_that_look_black_keep_their_cracks(tmp_path, pixels):
+    save(tmp_path / "images/a.jpg")
+    (tmp_path / "masks").mkdir()
+    Image.fromarray(pixels).save(tmp_path / "masks/a.png")
+    assert np.array_equal(only_label(read_folder(tmp_path)), TRUTH)

@@ -3,10 +3,12 @@ import pytest
 import torch
 from torch.nn import functional
 
+from crackgauge.experiments.callbacks import SyncBatchNorm
 from crackgauge.labels.decoding import IGNORED
 from crackgauge.lightning_modules.cpu_speed import spare_slow_kernels
 from crackgauge.lightning_modules.losses import segmentation_loss
 from crackgauge.lightning_modules.metrics import CrackScores
+from crackgauge.lightning_modules.networks import build
 
 
 def batch():
@@ -56,3 +58,11 @@ def test_sparing_slow_kernels_keeps_the_result():
     spare_slow_kernels(layer)
     with torch.autocast("cpu"):
         torch.testing.assert_close(layer(features), expected)
+
+
+def test_synchronising_batch_norm_keeps_timms_activations():
+    network, images = build("gaugenet").eval(), 30 * torch.randn(1, 3, 64, 64)
+    expected = network(images)
+    converted = SyncBatchNorm().apply(network).eval()
+    assert not any(isinstance(layer, torch.nn.BatchNorm2d) for layer in converted.modules())
+    torch.testing.assert_close(converted(images), expected)

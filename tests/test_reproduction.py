@@ -47,7 +47,7 @@ def test_a_failed_step_fails_the_command_but_loses_no_other_and_is_tried_again(c
     with monkeypatch.context() as broken:
         broken.setattr("crackgauge.lightning_modules.networks.segnet.SegNet.forward", lambda *_: 1 / 0)
         status, printed = command(*arguments)
-    assert status == 2 and "1 step(s) failed" in printed
+    assert status == 2 and "1 step(s) failed" in printed, printed
     assert {row["3 channels"] for row in rows_of(out, "paper2-table5") if row["Segmenter"] == "segnet"} == {"failed"}
     assert 0 <= float(rows_of(out, "paper3-scores")[0]["F1"]) <= 1
 
@@ -71,7 +71,7 @@ def test_every_stage(command, out, open_page, wall):
     assert [name for name in FIGURES if not page.locator(f"#{name} img").count()] == []
     assert all("Budget: smoke" in note for note in page.locator(".notes").all_inner_texts())
     widths = rows_of(out, "paper1-table5")
-    assert len(widths) == 25 and "stand-in" in widths[0]["Data and budget"] and widths[20]["MAE (mm), paper"] == "0.31"
+    assert len(widths) == 25 and "stand-in" in widths[0]["Notes"] and widths[20]["MAE (mm), paper"] == "0.31"
     (sweep,) = (run for run in tracker.search(kind="sweep") if run.info.run_name == "attention-r2unet + rf")
     assert float(widths[20]["MAE (mm)"]) == pytest.approx(sweep.data.metrics["test/mae"], abs=1e-6)
     assert len(tracker.search(**{"mlflow.parentRunId": sweep.info.run_id})) == int(sweep.data.params["grid_points"])

@@ -68,7 +68,6 @@ def test_the_v100_file_sets_half_precision():
         ("crop_px=100", "multiple of 32"),
         ("budget=huge", "smoke, cpu, paper"),
         ("model=resnet", "module:callable"),
-        ("devices=3", "cannot be shared among 3"),
     ],
 )
 def test_a_wrong_setting_is_named(assignment, message):

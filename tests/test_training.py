@@ -51,16 +51,26 @@ def train(command, out, tmp_path, monkeypatch):
     return run
 
 
+def own_folder(folder, wall, inverted=False):
+    for index, split in enumerate(["train"] * 3 + ["val", "test"]):
+        part = np.s_[100:200, 60 * index : 60 * index + 90]
+        write_image(folder / split / f"images/wall-{index}.jpg", wall.rgb[part])
+        write_image(folder / split / f"masks/wall-{index}.png", (wall.mask[part] != inverted) * np.uint8(255))
+    return folder
+
+
 def stages(out, name):
     return sorted((out / "stages").glob(f"{name}-*"))
 
 
-def test_a_run_learns_and_mlflow_gets_all_of_it(train, out):
-    bundle, run = train(
-        epochs=2, steps_per_epoch=60, augment="flips", optimiser__learning_rate=0.03, rendered__photos=24
-    )
+def test_a_run_learns_and_mlflow_gets_all_of_it(train, out, tmp_path, wall):
+    data = "--data", own_folder(tmp_path / "mine", wall)
+    bundle, run = train(*data, epochs=2, steps_per_epoch=60, augment="flips", optimiser__learning_rate=0.03)
     client, params, metrics = open_tracker(out).client, run.data.params, run.data.metrics
-    assert run.info.status == "FINISHED" and metrics["test/f1_tolerant"] > 0.4
+    untrained = train(*data, steps_per_epoch=1)[1].data.metrics
+    assert (
+        run.info.status == "FINISHED" and metrics["test/f1"] > 0.8 and metrics["test/loss"] < untrained["test/loss"] / 3
+    )
     assert (params["budget"], params["optimiser.learning_rate"], len(params["data_fingerprint"])) == (
         "smoke",
         "0.03",
@@ -94,10 +104,10 @@ def test_a_stopped_run_goes_on_from_its_last_epoch_to_the_same_weights(train, co
 
     monkeypatch.setattr(DataWait, "on_train_epoch_start", stop_once)
     with pytest.raises(RuntimeError, match="power cut"):
-        train(epochs=3, keep_by="[loss]")
-    _, resumed = train(epochs=3, keep_by="[loss]")
+        train(epochs=3, workers=1, keep_by="[loss]")
+    _, resumed = train(epochs=3, workers=1, keep_by="[loss]")
     assert epochs == [0, 1, 2, 2]
-    _, unbroken = train(epochs=3, keep_by="[loss, iou]")
+    _, unbroken = train(epochs=3, workers=1, keep_by="[loss, iou]")
     assert resumed.data.metrics["val/loss"] == pytest.approx(unbroken.data.metrics["val/loss"], rel=1e-5)
 
 
@@ -186,14 +196,6 @@ def test_unknown_data_is_a_clear_error(command, tmp_path):
     assert status == 2 and "neither a folder nor one of" in printed and "Traceback" not in printed
 
 
-def own_folder(folder, wall, inverted=False):
-    for index, split in enumerate(["train"] * 3 + ["val", "test"]):
-        part = np.s_[100:200, 60 * index : 60 * index + 90]
-        write_image(folder / split / f"images/wall-{index}.jpg", wall.rgb[part])
-        write_image(folder / split / f"masks/wall-{index}.png", (wall.mask[part] != inverted) * np.uint8(255))
-    return folder
-
-
 def test_a_users_folder_keeps_its_own_splits_and_no_password_is_logged(train, tmp_path, wall):
     _, run = train("--data", own_folder(tmp_path / "mine", wall), beams__storage="postgresql://me:secret@localhost/db")
     assert run.data.tags["data"] == "mine: 3 to train, 1 to validate, 1 to test"
@@ -203,3 +205,13 @@ def test_a_users_folder_keeps_its_own_splits_and_no_password_is_logged(train, tm
 def test_inverted_masks_are_refused(train, tmp_path, wall):
     with pytest.raises(AssertionError, match="look inverted"):
         train("--data", own_folder(tmp_path / "mine", wall, inverted=True))
+
+
+def test_a_batch_that_the_devices_cannot_share_is_refused_at_once(train):
+    with pytest.raises(AssertionError, match="multiples of the 3 devices"):
+        train("--devices", 3)
+
+
+def test_a_bundle_that_shrinks_photos_says_that_it_sees_less(train, wall):
+    native, shrinking = (crackgauge.measure(wall.rgb, model=train(tiling__resize_px=side)[0]) for side in ("null", 64))
+    assert shrinking.smallest_width_px > 3 * native.smallest_width_px

@@ -39,9 +39,9 @@ def photo(column):
     mask[4:44, column : column + 8] = True
     return np.repeat(np.where(mask, 30, 190).astype(np.uint8)[..., None], 3, axis=2), mask
 
-def train(photos, pretrained=False):
+def train(photos, pretrained=False, epochs=1):
     return yolo.train_yolo(
-        photos, [photo(30)], Path("out"), epochs=1, image_size=64, batch_size=2, learning_rate=1e-3, patience=5,
+        photos, [photo(30)], Path("out"), epochs=epochs, image_size=64, batch_size=2, learning_rate=1e-3, patience=5,
         pretrained=pretrained, seed=0, architecture="yolo11n-seg",
     )
 
@@ -140,3 +140,24 @@ print(json.dumps([*messages, refusal(lambda: train([(rgb, mask)], pretrained=Tru
     assert "train split, which has none" in no_cracks
     assert "its mask is (80, 48)" in misfit
     assert "--no-pretrained" in no_weights
+
+
+@pytest.mark.slow
+@needs_ultralytics
+def test_a_stopped_run_goes_on_from_its_last_epoch(tmp_path):
+    script = """
+epochs, note = [], yolo._note_best_epoch
+
+def stop_once(trainer):
+    note(trainer)
+    epochs.append(trainer.epoch)
+    if epochs == [0, 1]:
+        raise yolo.TrainingError("power cut")
+
+yolo._note_best_epoch = stop_once
+photos = [photo(column) for column in (10, 25, 40, 60)]
+refusal(lambda: train(photos, epochs=3))
+train(photos, epochs=3)
+print(json.dumps(epochs))
+"""
+    assert run_offline(tmp_path, script) == [0, 1, 2]

@@ -116,7 +116,7 @@ def _widths(store: Store, notes: list[str]) -> Iterator[Table]:
 
     refitted = (
         "The segmenter is trained, and the regressor chosen and fitted, without the beam that is scored."
-        if store.budget == "paper"
+        if any(run.data.params.get("retrain_without_each") == "True" for run in store.runs("paper1"))
         else "Only the regressor is fitted again without the beam that is scored: "
         "the segmenter and the choice of settings have seen it."
     )

@@ -190,7 +190,8 @@ def exhibits(store: Store) -> Iterator[Table | Figure]:
     tested = (
         "Ours are pooled over the test split at native size; the paper's are on the split that chose its checkpoints."
     )
-    notes = [store.provenance(runs), store.recipes(runs), tested, _OTHER_DATA]
+    rounding = "The paper's changes are worked out from its rounded cells, so their last digits differ from its own."
+    notes = [store.provenance(runs), store.recipes(runs), tested, rounding, _OTHER_DATA]
     yield _classifiers(store)
     yield from _maps(store)
     for score in _TABLES:

@@ -14,15 +14,21 @@ from mlflow.entities import Run
 from crackgauge.errors import DataError
 from crackgauge.experiments.tracking import open_tracker
 from crackgauge.photos.pixels import decode_rgb
+from crackgauge.storage import fingerprint
 
 STEP_TAG = "step/"
 NOT_RUN, FAILED = "not run", "failed"
 
 
+def owner_tags(out: Path) -> dict[str, str]:
+    """Tell this folder's reproduction from others on a shared MLflow server."""
+    return {"out": fingerprint(out)} if "MLFLOW_TRACKING_URI" in os.environ else {}
+
+
 class Store:
     def __init__(self, out: Path) -> None:
         has_store = (out / "mlflow.db").exists() or "MLFLOW_TRACKING_URI" in os.environ
-        reproductions = open_tracker(out).search(kind="reproduction") if has_store else []
+        reproductions = open_tracker(out).search(kind="reproduction", **owner_tags(out)) if has_store else []
         if not reproductions:
             raise DataError(f"{out} holds no reproduction. `crackgauge reproduce --out {out}` runs one.")
         self.tracker = open_tracker(out)
@@ -70,16 +76,15 @@ class Store:
 
     def provenance(self, runs: Iterable[Run | None]) -> str:
         data = dict.fromkeys(run.data.tags["data"] for run in runs if run)
-        return f"Data: {'; '.join(data) or 'none yet'}. Budget: {self.budget}."
+        subsets = " Validation and test sets may be seeded subsets, of the sizes given." * (self.budget != "paper")
+        return f"Data: {'; '.join(data) or 'none yet'}. Budget: {self.budget}.{subsets}"
 
     def recipes(self, runs: Iterable[Run | None]) -> str:
-        """How the networks were trained, where that is not the paper's schedule."""
-        if self.budget == "paper":
-            return "Trained under the paper's settings."
+        """How each network was really trained, overrides included."""
         models: dict[str, dict[str, None]] = {}
         for run in filter(None, runs):
             models.setdefault(_recipe(run.data.params), {})[run.data.params["model"]] = None
-        return "Not the paper's schedule. " + " ".join(
+        return "Not the paper's schedule. " * (self.budget != "paper") + " ".join(
             f"{', '.join(names)}: {recipe}." for recipe, names in models.items()
         )
 

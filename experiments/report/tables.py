@@ -65,10 +65,10 @@ class Table:
         """Numbers keep six digits, and every row says where it came from."""
         text = io.StringIO()
         writer = csv.writer(text)
-        writer.writerow([*(column.full_heading for column in self.columns), "Data and budget"])
+        writer.writerow([*(column.full_heading for column in self.columns), "Notes"])
         for row in self.rows:
             writer.writerow(
-                round(cell, 6) if isinstance(cell, float) else as_cell(cell) for cell in (*row, self.notes[0])
+                round(cell, 6) if isinstance(cell, float) else as_cell(cell) for cell in (*row, " ".join(self.notes))
             )
         return text.getvalue()
 

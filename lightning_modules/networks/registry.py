@@ -32,15 +32,14 @@ class SegmenterSpec:
     paper: Paper
     narrowable: bool = False  # takes the option `width`
     has_pretrained: bool = False
-    pools_globally: bool = False  # every logit depends on the whole tile, so test on tiles like those of training
 
 
 def _unet(paper: Paper, **layout: Any) -> SegmenterSpec:
     return SegmenterSpec(partial(UNet, **layout), paper, narrowable=True)
 
 
-def _on_backbone(network: type[nn.Module], backbone: str, paper: Paper, pools_globally: bool = False) -> SegmenterSpec:
-    return SegmenterSpec(partial(network, backbone=backbone), paper, has_pretrained=True, pools_globally=pools_globally)
+def _on_backbone(network: type[nn.Module], backbone: str, paper: Paper) -> SegmenterSpec:
+    return SegmenterSpec(partial(network, backbone=backbone), paper, has_pretrained=True)
 
 
 class AnySizeGaugeNet(GaugeNet):
@@ -51,7 +50,7 @@ class AnySizeGaugeNet(GaugeNet):
 
 SEGMENTERS: dict[str, SegmenterSpec] = {
     "fcn-resnet101": _on_backbone(FCN, RESNET101, "paper1"),
-    "deeplabv3plus-resnet101": _on_backbone(DeepLabV3Plus, RESNET101, "paper1", pools_globally=True),
+    "deeplabv3plus-resnet101": _on_backbone(DeepLabV3Plus, RESNET101, "paper1"),
     "unet-slim": _unet("paper1", upsampling="bilinear"),
     "attention-unet": _unet("paper1", upsampling="resize-conv", attention=True),
     "attention-r2unet": _unet("paper1", upsampling="resize-conv", attention=True, recurrent=True),
@@ -60,8 +59,8 @@ SEGMENTERS: dict[str, SegmenterSpec] = {
     "segnet": SegmenterSpec(SegNet, "paper2", narrowable=True),
     "enet": SegmenterSpec(ENet, "paper2"),
     "hrnet": _on_backbone(HRNet, HRNET_W18, "paper2"),
-    "fastfcn": _on_backbone(FastFCN, RESNET50, "paper2", pools_globally=True),
-    "deeplabv3plus": _on_backbone(DeepLabV3Plus, RESNET50, "paper2", pools_globally=True),
+    "fastfcn": _on_backbone(FastFCN, RESNET50, "paper2"),
+    "deeplabv3plus": _on_backbone(DeepLabV3Plus, RESNET50, "paper2"),
     "gaugenet": SegmenterSpec(AnySizeGaugeNet, "gauge", has_pretrained=True),
 }
 

@@ -65,8 +65,9 @@ def train(
     )
     trained = training.train(settings, out)
     scores = trained.test_scores
+    subset = f" (at most {settings.split.max_test} photos)" if settings.split.max_test else ""
     print(
-        f"Test scores on {settings.data} data, budget {settings.budget}: F1 {scores['f1']:.3f}, "
+        f"Test scores on {settings.data} data{subset}, budget {settings.budget}: F1 {scores['f1']:.3f}, "
         f"within 2 px {scores['f1_tolerant']:.3f}, "
         f"IoU {scores['iou']:.3f}, centreline IoU {scores['centreline_iou']:.3f}"
     )
@@ -159,8 +160,9 @@ def fetch_weights() -> None:
     from crackgauge.experiments import yolo
     from crackgauge.lightning_modules.networks import fetch_pretrained_weights
 
-    if failures := fetch_pretrained_weights():
-        raise CrackgaugeError("\n".join(f"{name}: {reason}" for name, reason in failures.items()))
+    failures = fetch_pretrained_weights()
     if yolo.is_available():
-        yolo.fetch_yolo_weights()
-    print("All pretrained weights are in the caches under HF_HOME and TORCH_HOME.")
+        print(f"YOLO's weights: {yolo.fetch_yolo_weights()}")
+    if failures:
+        raise CrackgaugeError("\n".join(f"{name}: {reason}" for name, reason in failures.items()))
+    print("The encoders' weights are in the caches under HF_HOME and TORCH_HOME.")

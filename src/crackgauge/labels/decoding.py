@@ -16,8 +16,10 @@ _JPEG_START = b"\xff\xd8"
 def mask_image(content: bytes, rgb: np.ndarray) -> np.ndarray:
     """A mask of 0 and 1, or one where cracks are bright in any colour; JPEG's ripples stay below half."""
     values = decode_channels(content, "A mask")
-    if values.ndim == 2 and values.max() <= 1:
-        return (values > 0).astype(np.uint8)
+    if values.ndim == 2 and (values.max() <= 1 or values.dtype != np.uint8):
+        return (values > values.max() / 2).astype(np.uint8)
+    if values.ndim == 3 and values.shape[2] in (2, 4) and not values[..., -1].all():  # strokes on a clear layer
+        return (values[..., -1] > values[..., -1].max() / 2).astype(np.uint8)
     red, green, blue = cv2.split(decode_rgb(content, "A mask"))
     brightness = np.maximum(np.maximum(red, green), blue)
     levels = np.flatnonzero(cv2.calcHist([brightness], [0], None, [256], (0, 256)))

@@ -22,7 +22,7 @@ from crackgauge.storage import fingerprint, fingerprint_bytes, fingerprint_file
 
 # One photo is decoded, traced or written while the network has the other; more would only cost memory.
 _PHOTOS_IN_FLIGHT = 2
-_MEASURING_PARTS = ("detection", "geometry", "photos", "pipeline", "scale", "width")
+_MEASURING_PARTS = ("detection", "geometry", "outputs", "photos", "pipeline", "scale", "width", ".")
 
 
 def find_inputs(inputs: Sequence[Path]) -> dict[Path, str]:
@@ -34,7 +34,7 @@ def find_inputs(inputs: Sequence[Path]) -> dict[Path, str]:
     with suppress(ValueError):  # on different drives, each keeps its own root
         roots = [Path(os.path.commonpath(roots))] * len(roots)
     found = {
-        photo: photo.relative_to(root).as_posix()
+        photo: os.fsencode(photo.relative_to(root).as_posix()).decode(errors="replace")
         for path, root in zip(inputs, roots, strict=True)
         for photo in (list_photos(path, is_ours) if path.is_dir() else [path])
     }
@@ -50,7 +50,7 @@ def _method_fingerprint() -> str:
     """Of the code and weights that measure, so that an upgrade never reuses what an older method found."""
     package = Path(crackgauge.__file__).parent
     files = [path for part in _MEASURING_PARTS for path in sorted((package / part).glob("*.*"))]
-    return fingerprint_bytes(b"".join(path.read_bytes() for path in files))
+    return fingerprint_bytes(b"".join(path.read_bytes() for path in files if path.is_file()))
 
 
 class Batch:
@@ -84,7 +84,8 @@ class Batch:
                     return record
                 camera, rgb = read_camera(image), upright_rgb(image, name)
             result = self.gauge.measure(rgb, find_scale(plan, rgb, camera))
-        except BundleError:
+            return self.folder.save(name, path, content, self._key(content, plan), result, draw_overlay(rgb, result))
+        except (BundleError, OSError):
             raise  # every photo would fail alike
         except Exception as error:
             cause = (
@@ -93,7 +94,6 @@ class Batch:
                 else f"Measuring {name} failed: {type(error).__name__}."
             )
             return self.folder.save(name, path, content, None, PhotoResult(error=cause), None)
-        return self.folder.save(name, path, content, self._key(content, plan), result, draw_overlay(rgb, result))
 
     def run(self, draw_overlay: Callable[[np.ndarray, PhotoResult], np.ndarray]) -> Iterator[Record]:
         """Each photo's record, once it is stored."""

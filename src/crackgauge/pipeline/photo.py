@@ -19,6 +19,7 @@ from crackgauge.pipeline.cracks import MeasuredCrack, describe_crack, probe
 from crackgauge.results import PhotoResult, ProbeResult
 from crackgauge.scale import Scale, ScaleRequest, find_scale, plan_scales
 from crackgauge.width import measure_lines, photo_blur_px, smallest_width_px
+from crackgauge.width.blur import SHARPEST_PX
 from crackgauge.width.rows import mask_row
 
 Point = tuple[float, float]
@@ -36,7 +37,9 @@ class Gauge:
         found = self.bundle.find_cracks(rgb)
         for polygon in scale.excluded_polygons if scale else ():
             cv2.fillPoly(found.view(np.uint8), [np.rint(polygon).astype(np.int32)], 0)
-        result = measure_mask(rgb, found, scale, self.scheme, self.at)
+        resize_px = self.bundle.spec.tiling.resize_px
+        reduction = max(max(rgb.shape[:2]) / resize_px, 1.0) if resize_px else 1.0
+        result = measure_mask(rgb, found, scale, self.scheme, self.at, reduction)
         probes = tuple(self._with_regressor(probed, found, scale) for probed in result.probes)
         return replace(result, model=self.bundle.name, probes=probes)
 
@@ -51,9 +54,14 @@ class Gauge:
 
 
 def measure_mask(
-    rgb: np.ndarray, mask: np.ndarray, scale: Scale | None, scheme: Scheme, at: Sequence[Point] = ()
+    rgb: np.ndarray,
+    mask: np.ndarray,
+    scale: Scale | None,
+    scheme: Scheme,
+    at: Sequence[Point] = (),
+    reduction: float = 1.0,
 ) -> PhotoResult:
-    """Everything after detection. Cracks are numbered from the longest."""
+    """Everything after detection, for which the photo was made `reduction` times smaller."""
     traced = trace_cracks(mask)
     series = iter(measure_lines(rgb, [branch for crack in traced for branch in crack.branches]))
     cracks = [MeasuredCrack(crack, list(islice(series, len(crack.branches)))) for crack in traced]
@@ -63,7 +71,7 @@ def measure_mask(
     cv2.fillPoly(reported, [outline for crack in traced for outline in crack.outlines], 1)
 
     blur_px = photo_blur_px(rgb)
-    smallest_px = float(smallest_width_px(blur_px))
+    smallest_px = float(smallest_width_px(max(blur_px, SHARPEST_PX * reduction)))
     smallest_mm = smallest_px * scale.coarsest_mm_per_px if scale else None
     verdict = assess(scheme, [grade for _, grade in described if grade], smallest_mm)
     return PhotoResult(
