@@ -19,16 +19,17 @@ from crackgauge.width.simulation import simulate_cracks
 STATIONS = network.LARGEST_CONTEXT
 QUANTILES = (0.5, 0.05, 0.95)
 # The narrowest and widest crack of each class in pixels, and its share of the cracks.
-WIDTH_CLASSES = ((0.2, 4, 0.6), (4, 8, 0.16), (8, 16, 0.12), (16, 32, 0.07), (32, 64, 0.035), (64, 128, 0.015))
+WIDTH_CLASSES = ((0.2, 4, 0.4), (1.5, 4, 0.15), (4, 8, 0.17), (8, 16, 0.14), (16, 32, 0.1), (32, 64, 0.04))
 CHUNK_CRACKS = 100
-BATCH_CRACKS = 48
+BATCH_CRACKS = 32
 LEARNING_RATE = 4e-3
 LAYERS = {
     "edge1": (network.FEATURES, 96),
     "edge2": (96, 96),
     "share": (96, 32),
     "own": (96, 96),
-    "context": (32, 96),
+    "digest": (32, 48),
+    "context": (48, 96),
     "scarcity": (1, 96),
     "head": (96, 64),
     "out": (64, 4),
@@ -70,7 +71,7 @@ def make_examples(cracks: int, rng: np.random.Generator) -> Examples:
 def loss(weights: network.Weights, batch: Examples) -> torch.Tensor:
     """Pinball loss of the width's quantiles, in contexts of every size from a lone profile up."""
     code, shared = network.encode(weights, batch.features)
-    size = torch.tensor([1, 1, 3, 6, STATIONS, STATIONS])[torch.randint(6, (len(code), 1, 1))]
+    size = torch.tensor([1, 1, 4, STATIONS, STATIONS, STATIONS])[torch.randint(6, (len(code), 1, 1))]
     stations = torch.arange(STATIONS)
     together = (stations[:, None] // size == stations // size).float()
     pooled = together.sum(dim=-1)
@@ -80,8 +81,8 @@ def loss(weights: network.Weights, batch: Examples) -> torch.Tensor:
     usual_error_px = 0.3 + 0.7 * (widths_px[..., :1].detach() / 3).clamp(max=1)
     error = ((batch.width_px[..., None] - widths_px) / usual_error_px).asinh()
     quantiles = torch.tensor(QUANTILES)
-    pinball = torch.maximum(quantiles * error, (quantiles - 1) * error).sum(dim=-1)
-    return pinball.mean() + 0.1 * (outputs[..., 3] - batch.blur_px.log()).abs().mean()
+    pinball = torch.maximum(quantiles * error, (quantiles - 1) * error)
+    return pinball.sum(dim=-1).mean() + 0.1 * (outputs[..., 3] - batch.blur_px.log()).abs().mean()
 
 
 def fit(examples: Examples, held_out: Examples, steps: int) -> dict[str, np.ndarray]:
@@ -104,8 +105,8 @@ def fit(examples: Examples, held_out: Examples, steps: int) -> dict[str, np.ndar
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cracks", type=int, default=150_000)
-    parser.add_argument("--steps", type=int, default=60_000)
+    parser.add_argument("--cracks", type=int, default=80_000)
+    parser.add_argument("--steps", type=int, default=24_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, default=Path(network.__file__).with_name(network.WEIGHTS_FILE))
     options = parser.parse_args(arguments)

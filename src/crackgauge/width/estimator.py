@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from crackgauge.errors import DataError
 from crackgauge.width import network
 from crackgauge.width.blur import smallest_width_px
+from crackgauge.width.calibration import SHIPPED, Widths, calibrated
 from crackgauge.width.dips import Floats, Search, find_dips
 
 SHORTEST_PROFILE = 7
@@ -35,13 +36,6 @@ def flag_names(bits: int) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class Calibration:
-    """The constants that real profiles chose; `benchmarks/width_profiles.py` cross-validates them."""
-
-    lean: float = 0.45
-
-
-@dataclass(frozen=True)
 class ProfileWidth:
     """A width, its 90% interval, and the names of its `WidthFlag`s."""
 
@@ -57,7 +51,7 @@ class Readings:
 
     code: Floats
     shared: Floats
-    edges_px: Floats  # (n, 2), from the profile's middle
+    gap_px: Floats
     depth: Floats
     faint: NDArray[np.bool_]
 
@@ -71,18 +65,15 @@ def read_profiles(profiles: Floats, search: Search) -> Readings:
     features = network.edge_features(profiles, dips)
     code, shared = network.encode(network.shipped_weights(), features)
     faint = (dips.depth < FAINT_DEPTH) | (network.unevenness(features) > 1 / FAINT_CONTRAST_RATIO)
-    return Readings(code, shared, dips.edges_px.T - (profiles.shape[1] - 1) / 2, dips.depth, faint)
+    return Readings(code, shared, dips.gap_px, dips.depth, faint)
 
 
-def estimate(readings: Readings, context: Floats, pooled: NDArray, calibration: Calibration) -> Floats:
-    """Rows of width, low end, high end and blur in pixels. `context` is a mean of `pooled` readings' `shared`."""
+def network_widths(readings: Readings, context: Floats, pooled: NDArray) -> Widths:
+    """What the simulation alone says. `context` is, for each reading, a mean of `pooled` readings' `shared`."""
     outputs = network.decode(network.shipped_weights(), readings.code, context, pooled.astype(np.float32))
-    gap_px = readings.edges_px[:, 1] - readings.edges_px[:, 0]
-    low, width, high = np.sort(gap_px[:, None] * np.exp(network.log_stretch(outputs[:, :3], gap_px)), axis=1).T
-    width = width * (low / width) ** (calibration.lean * np.clip((12 - gap_px) / 6, 0, 1))
-    # The network never saw a dip this shallow; the missing light, and so the width, falls to zero with the depth.
-    fading = np.minimum(readings.depth / network.FAINTEST_DEPTH, 1)
-    return np.stack([width * fading, low * fading, high, np.exp(outputs[:, 3])])
+    gap_px = readings.gap_px[:, None]
+    low_px, width_px, high_px = np.sort(gap_px * np.exp(network.log_stretch(outputs[:, :3], readings.gap_px))).T
+    return Widths(width_px, low_px, high_px, np.exp(outputs[:, 3]), readings.gap_px, readings.depth)
 
 
 def range_flags(width_px: NDArray, blur_px: NDArray, faint: NDArray) -> NDArray[np.uint8]:
@@ -92,11 +83,11 @@ def range_flags(width_px: NDArray, blur_px: NDArray, faint: NDArray) -> NDArray[
     return flags.astype(np.uint8)
 
 
-def profile_width(grey_values: ArrayLike, calibration: Calibration | None = None) -> ProfileWidth:
+def profile_width(grey_values: ArrayLike) -> ProfileWidth:
     """The width of the one crack near the middle of a profile of grey values on 0..255, one pixel apart."""
     profile = _checked(grey_values)
     readings = read_profiles(profile[None], Search.anywhere(len(profile)))
-    width_px, low_px, high_px, blur_px = estimate(readings, readings.shared, np.ones(1), calibration or Calibration())
+    width_px, low_px, high_px, blur_px = calibrated(network_widths(readings, readings.shared, np.ones(1)), SHIPPED)
     flags = range_flags(width_px, blur_px, readings.faint)
     return ProfileWidth(float(width_px[0]), float(low_px[0]), float(high_px[0]), flag_names(flags[0]))
 

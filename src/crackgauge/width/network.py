@@ -20,7 +20,7 @@ WEIGHTS_FILE = "network.npz"
 # Bins of samples by their distance outwards from an edge: single pixels near it, coarser ones farther off.
 BIN_BOUNDS_PX = (-15, -11, -8, -6, -5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5, 6, 7, 9, 11, 14, 18)
 FEATURES = len(BIN_BOUNDS_PX) - 1 + 9
-LARGEST_CONTEXT = 12
+LARGEST_CONTEXT = 16
 FAINTEST_DEPTH = 0.02
 
 # The layers are written once, for numpy arrays here and for torch tensors in training.
@@ -60,7 +60,7 @@ def edge_features(profiles: Floats, dips: Dips) -> Floats:
     depth = np.maximum(dips.depth, FAINTEST_DEPTH)
     contrast = depth * surface
     shape = np.clip((bins - surface[:, None]) * (2 / contrast[:, None]) + 1, -4, 5)
-    gap_px = np.minimum(dips.gap_px, 150)
+    gap_px = np.minimum(dips.gap_px, 30)
     scalars = np.broadcast_arrays(
         3 * depth - 1.5,
         np.log(depth) + 1,
@@ -81,8 +81,14 @@ def unevenness(features: Floats) -> Floats:
     return beside.std(axis=-1).mean(axis=0) / 2
 
 
+def _rectified(values: Array) -> Array:
+    return np.maximum(values, 0, out=values) if isinstance(values, np.ndarray) else values.relu_()
+
+
 def _layer(weights: Weights, name: str, inputs: Array) -> Array:
-    return (inputs @ weights[name] + weights[name + "_bias"]).clip(min=0)
+    outputs = inputs @ weights[name]
+    outputs += weights[name + "_bias"]
+    return _rectified(outputs)
 
 
 def encode(weights: Weights, features: Array) -> tuple[Array, Array]:
@@ -93,13 +99,15 @@ def encode(weights: Weights, features: Array) -> tuple[Array, Array]:
 
 
 def decode(weights: Weights, code: Array, context: Array, pooled: Array) -> Array:
-    """Four numbers a profile: the correction to its gap, those of the interval's ends, and the log of its blur.
+    """Four numbers a profile: corrections to its gap for the width's median, 5% and 95% points, and its log blur.
 
     `context` is the mean over `pooled` profiles.
     """
     scarcity = pooled.clip(max=LARGEST_CONTEXT)[..., None] ** -0.5
-    inputs = code @ weights["own"] + context @ weights["context"] + scarcity * weights["scarcity"]
-    hidden = _layer(weights, "head", (inputs + weights["own_bias"]).clip(min=0))
+    inputs = (
+        code @ weights["own"] + _layer(weights, "digest", context) @ weights["context"] + scarcity * weights["scarcity"]
+    )
+    hidden = _layer(weights, "head", _rectified(inputs + weights["own_bias"]))
     return hidden @ weights["out"] + weights["out_bias"]
 
 

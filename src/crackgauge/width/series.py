@@ -8,12 +8,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from crackgauge.errors import DataError
 from crackgauge.geometry.polyline import arc_lengths
+from crackgauge.width.calibration import SHIPPED, calibrated
 from crackgauge.width.dips import Search, find_dips, profile_length_px
-from crackgauge.width.estimator import Calibration, Readings, WidthFlag, estimate, range_flags, read_profiles
+from crackgauge.width.estimator import Readings, WidthFlag, network_widths, range_flags, read_profiles
 from crackgauge.width.stations import Line, Stations, place_stations, sample_profiles
 
 POOLED_STATIONS = 9
 CONTEXT_STATIONS = 129
+MAD_TO_DEVIATION = 1.4826
 # Stations are searched in classes of rough width: all up to the first, then steps of this ratio.
 THINNEST_CLASS_PX, CLASS_RATIO = 5, 1.3
 WIDEST_PX = 2000
@@ -27,7 +29,7 @@ BATCH_POINTS, CHUNK_SAMPLES = 20_000, 32_000
 class WidthSeries:
     """Widths at stations along one line. Every array has one row a station, and there is at least one.
 
-    A width is the running median over nine stations: 27 px, or 0.9 times the crack's width where that is more.
+    A width is the running median over nine stations: 27 px, or 0.45 times the crack's width where that is more.
     """
 
     points: NDArray  # (x, y) on the line
@@ -35,6 +37,7 @@ class WidthSeries:
     width_px: NDArray
     low_px: NDArray  # the 90% interval, without the scale's error
     high_px: NDArray
+    roughness_px: NDArray  # the standard deviation of single profiles' widths around the running median
     flags: NDArray[np.uint8]  # `WidthFlag` bits
     length_px: NDArray  # the stretch of line that the station stands for; they add up to the line's length
 
@@ -66,6 +69,10 @@ def measure_along(
     if points.ndim != 2 or points.shape[1] != 2 or not np.isfinite(points).all() or not (points != points[:1]).any():
         raise DataError(
             f"A line needs two or more different, finite (x, y) points; got an array of shape {points.shape}."
+        )
+    if (points.max(axis=0) < -0.5).any() or (points.min(axis=0) > np.array(image.shape[1::-1]) - 0.5).any():
+        raise DataError(
+            f"The line lies outside the photo of {image.shape[1]} x {image.shape[0]} px: give (x, y) pixels."
         )
     if rough_width_px is None:
         rough_width_px = _scouted_width_px(image, points)
@@ -120,20 +127,21 @@ def _measure(image: NDArray[np.uint8], stations: Stations) -> list[WidthSeries]:
 
     readings = _read(image, stations.take(read))
     first, count = _windows(line, CONTEXT_STATIONS)
-    sums = np.zeros((len(read) + 1, readings.shared.shape[1]))
-    np.cumsum(readings.shared, axis=0, out=sums[1:])
-    context = ((sums[first + count] - sums[first]) / count[:, None]).astype(np.float32)
-    values = np.vstack([estimate(readings, context, count, Calibration()), readings.faint])
-    pooled = _running_median(values, *_windows(line, POOLED_STATIONS))
+    widths = network_widths(readings, _running_mean(readings.shared, first, count), count)
+    depth_per_px = _running_mean((widths.depth / widths.width_px)[:, None], first, count)[:, 0]
+    values = np.vstack([calibrated(widths, SHIPPED, depth_per_px), readings.faint])
+    windows = _windows(line, POOLED_STATIONS)
+    pooled = _running_median(values, *windows)
+    pooled = np.vstack([pooled, MAD_TO_DEVIATION * _running_median(np.abs(values[:1] - pooled[:1]), *windows)])
 
     # Skipped stations lie between those that were read, and never look across to another line.
     last_read = np.flatnonzero(np.diff(line, append=-1))
     ends = read[np.append(0, last_read[:-1] + 1)], read[last_read]
     index = np.clip(np.arange(len(stations.line)), ends[0][stations.line], ends[1][stations.line])
-    width_px, low_px, high_px, blur_px, faint = (np.interp(index, read, row) for row in pooled)
+    width_px, low_px, high_px, blur_px, faint, roughness_px = (np.interp(index, read, row) for row in pooled)
     flags = range_flags(width_px, blur_px, faint > 0.5)
     flags |= (at_border * WidthFlag.AT_BORDER | ~stations.measurable * WidthFlag.NOT_MEASURABLE).astype(np.uint8)
-    columns = stations.points, stations.tangents, width_px, low_px, high_px, flags, stations.length_px
+    columns = stations.points, stations.tangents, width_px, low_px, high_px, roughness_px, flags, stations.length_px
     stretches = map(slice, starts.tolist(), [*starts[1:].tolist(), None])
     return [WidthSeries(*[column[stretch] for column in columns]) for stretch in stretches]
 
@@ -166,6 +174,13 @@ def _windows(line: NDArray, size: int) -> tuple[NDArray, NDArray]:
     start, end = np.searchsorted(line, line), np.searchsorted(line, line, side="right")
     count = np.minimum(size, end - start)
     return np.clip(np.arange(len(line)) - size // 2, start, end - count), count
+
+
+def _running_mean(values: NDArray, first: NDArray, count: NDArray) -> NDArray[np.float32]:
+    """The mean of each column of `values` over each window."""
+    sums = np.zeros((len(values) + 1, values.shape[1]))
+    np.cumsum(values, axis=0, dtype=float, out=sums[1:])
+    return ((sums[first + count] - sums[first]) / count[:, None]).astype(np.float32)
 
 
 def _running_median(values: NDArray, first: NDArray, count: NDArray) -> NDArray:

@@ -64,13 +64,16 @@ def simulate_cracks(
     pixels = (np.arange(samples * OVERSAMPLING, dtype=np.float32) - OVERSAMPLING // 2) / OVERSAMPLING
     across_px = pixels - (MARGIN_PX + (length_px - 1) / 2) - off_centre_px * draw.uniform(-1, 1, each=True)
     # Some pictures were mixed and blurred as grey values, not as light: resized ones, and many renders.
-    gamma = np.where(draw.chance(0.22), 1, np.where(draw.chance(0.6), 2.2, draw.uniform(1.2, 2.6)))
-    s_curved = (gamma > 1.7) & draw.chance(0.6)
-    light = _scene(draw, across_px, width_px, gamma, s_curved)
+    gamma = np.where(draw.chance(0.12), 1, np.where(draw.chance(0.6), 2.2, draw.uniform(1.2, 2.6)))
+    stark = draw.chance(0.2)  # an open, nearly black crack, through a contrasty curve and sharpening
+    gamma = np.where(stark, np.float32(2.2), gamma)
+    steepness = np.where((gamma > 1.7) & draw.chance(0.45), draw.uniform(1.0, 1.6), 1)
+    steepness = np.where(stark, draw.uniform(1.4, 2.0), steepness)
+    light = _scene(draw, across_px, width_px, gamma, stark)
     light, lens_px = _through_lens(draw, light, typical_px)
-    grey, processing_px = _developed(draw, light, gamma, s_curved)
-    blur_px = np.broadcast_to(np.hypot(lens_px, processing_px), width_px.shape)
-    return SimulatedCracks(grey[..., MARGIN_PX : MARGIN_PX + length_px], width_px[..., 0], blur_px[..., 0])
+    grey, processing_px = _developed(draw, light, gamma, steepness, stark)
+    truths = np.broadcast_arrays(width_px, np.hypot(lens_px, processing_px))
+    return SimulatedCracks(grey[..., MARGIN_PX : MARGIN_PX + length_px], *(truth[..., 0] for truth in truths))
 
 
 def _filtered(values: NDArray, gain: NDArray) -> NDArray:
@@ -86,7 +89,7 @@ def _band(across_px: NDArray, width_px: NDArray, soft_px: NDArray | float = 1 / 
     return np.clip((width_px / 2 - np.abs(across_px)) / soft_px + 0.5, 0, np.minimum(1, width_px / soft_px))
 
 
-def _scene(draw: _Draws, across_px: NDArray, width_px: NDArray, gamma: NDArray, s_curved: NDArray) -> NDArray:
+def _scene(draw: _Draws, across_px: NDArray, width_px: NDArray, gamma: NDArray, stark: NDArray) -> NDArray:
     """Light leaving the surface, 1 on plain concrete. Contrasts are drawn as grey values, then raised to gamma."""
     samples = across_px.shape[-1] // OVERSAMPLING
     outside_px = np.abs(across_px) - width_px / 2
@@ -112,13 +115,14 @@ def _scene(draw: _Draws, across_px: NDArray, width_px: NDArray, gamma: NDArray, 
     surface = np.exp(gamma * shade) * (1 - other * _band(across_px - other_at_px, other_px))
 
     # Open cracks are nearly black; shallow, dusty or filled ones are not, and wide ones let light in.
-    palest = np.where(draw.chance(0.7), 0.3, 0.6) + 0.12 * np.minimum(width_px / 10, 1)
-    floor = (0.03 + (palest - 0.03) * draw.uniform(0, 1)) * np.exp(draw.uniform(0, 0.2) * draw.normal())
-    floor = np.where(s_curved, floor**0.85, floor)
+    palest = np.where(stark, 0.3, np.where(draw.chance(0.4), 0.4, 0.65) + 0.12 * np.minimum(width_px / 10, 1))
+    floor = (0.05 + (palest - 0.05) * draw.uniform(0, 1)) * np.exp(draw.uniform(0, 0.2) * draw.normal())
     rubble = draw.chance(0.6) * draw.uniform(0, 0.25) * draw.field(samples, draw.log_uniform(0.5, 8))
     lit_wall = draw.chance(0.3) * draw.uniform(-0.7, 0.7) * np.clip(2 * across_px / width_px, -1, 1)
     floor = np.minimum(floor * np.exp(np.repeat(rubble, OVERSAMPLING, axis=-1) + lit_wall), 0.85) ** gamma
-    floor = np.where(draw.chance(0.4), floor * surface, floor)
+    dust = draw.chance(0.3) * draw.uniform(0, 0.25) * np.abs(draw.normal()).clip(max=2.5) / (1 + (width_px / 5) ** 2)
+    floor = np.where(draw.chance(0.5), floor * surface, floor)
+    floor += ~stark * dust * (surface - floor)
     return surface + (floor - surface) * _band(across_px, width_px)
 
 
@@ -139,21 +143,22 @@ def _through_lens(draw: _Draws, light: NDArray, typical_px: NDArray) -> tuple[ND
     return _filtered(light, gain)[..., OVERSAMPLING // 2 :: OVERSAMPLING], np.sqrt(sigma_px**2 + 1 / 12)
 
 
-def _developed(draw: _Draws, light: NDArray, gamma: NDArray, s_curved: NDArray) -> tuple[NDArray, NDArray]:
+def _developed(
+    draw: _Draws, light: NDArray, gamma: NDArray, steepness: NDArray, stark: NDArray
+) -> tuple[NDArray, NDArray]:
     """Grey values after the tone curve, noise, smoothing, sharpening and sampling; and the blur that these add."""
     exposed = (light * draw.uniform(0.35, 0.8) ** gamma).clip(min=0)
     toe = draw.chance(0.5) * 0.055 * (gamma > 1.7)  # as in sRGB
     grey = np.clip((1 + toe) * (exposed + (toe / (1 + toe)) ** gamma) ** (1 / gamma) - toe, 1e-4, 0.9999)
-    steepness = np.where(s_curved, draw.uniform(1.1, 1.8), 1)
     grey = 1 / (1 + ((1 - grey) / grey) ** steepness)
-    lifted = draw.chance(0.15) * draw.uniform(0, 0.1)
+    lifted = ~stark * draw.chance(0.15) * draw.uniform(0, 0.1)
     grey = 255 * (lifted + (1 - lifted) * grey) + draw.log_uniform(0.3, 4) * draw.normal(light.shape[-1])
 
     frequency = np.fft.rfftfreq(light.shape[-1]).astype(np.float32)
     # Denoising, resizing, and averaging along a ragged edge all blur grey values.
-    smoothing_px = draw.chance(0.6) * draw.uniform(0.1, 0.6) * draw.uniform(0.6, 1.4, each=True)
-    smoothing_px = np.where(draw.chance(0.06), draw.log_uniform(0.6, 2.5), smoothing_px)
-    amount = draw.chance(np.where(s_curved, 0.85, 0.5)) * draw.uniform(0.1, 1.2)
+    smoothing_px = draw.chance(0.6) * draw.uniform(0.1, 0.5) * draw.uniform(0.6, 1.4, each=True)
+    smoothing_px = np.where(draw.chance(0.04), draw.log_uniform(0.6, 2.5), smoothing_px)
+    amount = (stark | draw.chance(0.6)) * draw.uniform(0.1, 1.2)
     gain = _gaussian(frequency, smoothing_px) * (1 + amount * (1 - _gaussian(frequency, draw.log_uniform(0.6, 2.2))))
     grey = np.clip(_filtered(grey, gain), 0, 255)
     return (grey + 0.25 * draw.normal(grey.shape[-1])).clip(min=0).astype(np.float32), smoothing_px

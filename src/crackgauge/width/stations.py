@@ -12,7 +12,7 @@ from crackgauge.geometry.polyline import arc_lengths
 from crackgauge.width.dips import Floats
 
 SPACING_PX = 3
-SPACING_WIDTHS = 0.1  # a wide crack changes slowly, so its stations lie a share of its width apart
+SPACING_WIDTHS = 0.05  # a wide crack changes slowly, so its stations lie a share of its width apart
 ROWS_PX = np.array([-1, 0, 1], np.float32)  # a profile is the mean of these rows along the crack
 TILE_PX = 8192  # cv2.remap takes no picture with a side of 32767 or more
 CUBIC_REACH_PX = 3

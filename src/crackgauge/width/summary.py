@@ -12,7 +12,7 @@ from crackgauge.width.series import WidthSeries
 
 Z_90 = 1.6449  # a 90% interval reaches this many standard deviations to each side
 UNREAD = int(WidthFlag.AT_BORDER | WidthFlag.NOT_MEASURABLE)
-MAXIMUM_NAME = "the largest running median over 27 px of crack, or over 0.9 times its width where that is longer"
+MAXIMUM_NAME = "the largest running median over 27 px of crack, or over 0.45 times its width where that is longer"
 
 
 @dataclass(frozen=True)
@@ -40,14 +40,15 @@ def summarise(series: Sequence[WidthSeries], mm_per_px: ArrayLike = 1.0, scale_e
     """
     if not series:
         raise DataError("A crack with no branch has no width: pass at least one WidthSeries.")
-    points, width_px, low_px, high_px, flags, length_px = (
+    points, width_px, low_px, high_px, roughness_px, flags, length_px = (
         np.concatenate([getattr(branch, name) for branch in series])
-        for name in ("points", "width_px", "low_px", "high_px", "flags", "length_px")
+        for name in ("points", "width_px", "low_px", "high_px", "roughness_px", "flags", "length_px")
     )
-    rows = np.stack([width_px, low_px, high_px, width_px * np.asarray(scale_error)]) * np.asarray(mm_per_px)
+    rows = np.stack([width_px, low_px, high_px, width_px * np.asarray(scale_error), roughness_px])
+    rows *= np.asarray(mm_per_px)
     # A stub that lies wholly in a junction looks as wide as the junction, so it counts only if there is nothing else.
     was_read = (flags & UNREAD) == 0
-    branch_read = np.repeat([(branch.flags & UNREAD == 0).any() for branch in series], [len(s.flags) for s in series])
+    branch_read = np.concatenate([np.full(len(each.flags), ((each.flags & UNREAD) == 0).any()) for each in series])
     weights = np.maximum(length_px, 1e-9) * np.asarray(mm_per_px) * (branch_read | ~was_read.any())
     weights /= weights.sum()
     common = np.packbits(weights @ np.unpackbits(flags[:, None], axis=1) > 0.5)[0]
@@ -56,9 +57,10 @@ def summarise(series: Sequence[WidthSeries], mm_per_px: ArrayLike = 1.0, scale_e
     level = candidates[rows[0, candidates] == rows[0, candidates].max()]
     widest = level[len(level) // 2]
     # The stations share a camera and a floor, so their errors do not average out: the mean keeps the mean interval.
+    # Only the edges' roughness does.
     return WidthSummary(
-        _with_scale_error(rows @ weights, common),
-        _with_scale_error(rows[:, widest], flags[widest]),
+        _widened(rows[:-1] @ weights, common),
+        _widened(rows[:, widest], flags[widest]),
         (float(points[widest, 0]), float(points[widest, 1])),
     )
 
@@ -66,11 +68,19 @@ def summarise(series: Sequence[WidthSeries], mm_per_px: ArrayLike = 1.0, scale_e
 def width_at(series: WidthSeries, station: int, mm_per_px: float = 1.0, scale_error: float = 0.0) -> Width:
     """One station's width, for example `series.nearest(x, y)`'s; the scale is given as to `summarise`."""
     width_px = series.width_px[station]
-    row = np.array([width_px, series.low_px[station], series.high_px[station], width_px * scale_error])
-    return _with_scale_error(row * mm_per_px, series.flags[station])
+    row = (
+        width_px,
+        series.low_px[station],
+        series.high_px[station],
+        width_px * scale_error,
+        series.roughness_px[station],
+    )
+    return _widened(np.array(row) * mm_per_px, series.flags[station])
 
 
-def _with_scale_error(row: NDArray, flags: int) -> Width:
-    width, low, high, deviation = row.tolist()
+def _widened(row: NDArray, flags: int) -> Width:
+    """`row` holds a width, its interval's ends, then the standard deviations of further, independent errors."""
+    width, low, high = row[:3].tolist()
+    deviation = np.linalg.norm(row[3:])
     below, above = np.hypot([width - low, high - width], Z_90 * deviation).tolist()
     return Width(width, max(width - below, 0.0), width + above, flag_names(flags))
