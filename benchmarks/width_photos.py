@@ -1,6 +1,6 @@
 """Width and length error on rendered photos, given the true mask, beside paper 1's pipeline and crackenpy.
 
-    [CRACKGAUGE_DATA=FOLDER] python benchmarks/width_photos.py [--cracks 90] [--seed 0]
+    [CRACKGAUGE_DATA=FOLDER] python benchmarks/width_photos.py [--cracks 150] [--seed 7]
 
 With the data folder, every second crack lies on a real crack-free patch. crackenpy is no dependency; to add its row:
 
@@ -104,8 +104,8 @@ def print_row(name: str, scores: Sequence[list[float]] | np.ndarray) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cracks", type=int, default=90)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--cracks", type=int, default=150)
+    parser.add_argument("--seed", type=int, default=7)
     options = parser.parse_args()
     backgrounds = []
     if data := os.environ.get("CRACKGAUGE_DATA"):

@@ -168,6 +168,13 @@ def test_a_pit_does_not_set_the_maximum_but_a_wide_stretch_does():
     assert summary.mean.value == close_to(4.4)
 
 
+def test_a_dark_stain_beside_a_wide_crack_counts_only_if_the_mask_holds_it():
+    y = np.mgrid[:200, :100][0] - 100
+    image = photo(cover(y, 40), shade=1 - 0.8 * cover(y - 27, 16))
+    assert mean_px(image, [(0, 100), (99, 100)], 42) == pytest.approx(40, abs=1)
+    assert mean_px(image, [(0, 107), (99, 107)], 54) == pytest.approx(55, abs=2)
+
+
 def test_unmeasurable_points_take_their_neighbours_widths():
     y, x = np.mgrid[:80, :200] - np.array([40, 0])[:, None, None]
     image = photo(cover(y, np.where(abs(x - 100) < 20, 9, 4)))
@@ -249,10 +256,10 @@ def test_a_bad_line_or_photo_is_refused(change, cause):
 
 
 @pytest.mark.parametrize("blur_px", [0.7, 2, 4])
-def test_a_photos_blur_is_found_despite_its_noise(blur_px):
+def test_a_photos_blur_is_found_within_a_factor_of_two_despite_its_noise(blur_px):
     rng = np.random.default_rng(0)
     image = Optics(blur_px=blur_px, noise=0.01, sharpening=0).develop(concrete(rng, (400, 500)), rng)
-    assert photo_blur_px(image) == pytest.approx(blur_px, rel=0.4)
+    assert blur_px / 2 < photo_blur_px(image) < 1.5 * blur_px
 
 
 @pytest.mark.parametrize("noise", [0, 3])

@@ -11,6 +11,7 @@ LADDER_RATIO = 1.35
 # Of two dips of like depth the wider is more surely no grain, but a faint stain must not beat a hairline.
 WIDTH_PREFERENCE, SURE_WIDTH_PX = 0.2, 16
 END_SAMPLES = 3
+SHELF_PX, SHELF_LEVEL = 6, 0.2  # a shelf is wider than blur, and above this share of the way up from the floor
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ def extend(profiles: Floats, margin: int) -> Floats:
     return extended
 
 
-def find_dips(profiles: Floats, search: Search) -> Dips:
+def find_dips(profiles: Floats, search: Search, rough_width_px: NDArray | None = None) -> Dips:
+    """A rough width for each profile, if given, decides whether a dark shelf beside a wide crack is part of it."""
     margin = int(search.widest_px) + 8
     # Samples run down the columns, so that each step below works on long contiguous rows.
     grey = np.ascontiguousarray(extend(profiles, margin).T)
@@ -93,11 +95,23 @@ def find_dips(profiles: Floats, search: Search) -> Dips:
     # A wide crack's floor is rough, so there its darkest sample is not its level.
     roughness = np.clip((width - 4) / 6, 0, 1)
     floor = darkest + roughness * (mean(start + 0.2 * width, 0.6 * width) - darkest)
-    levels = ((surface + floor) / 2).astype(np.float32)
-    before = _edge(grey, np.ceil(middle).astype(np.intp), -1, levels[0], width)
-    after = _edge(grey, np.floor(middle).astype(np.intp), 1, levels[1], width)
-    edges = np.stack([np.minimum(before, middle - 0.25), np.maximum(after, middle + 0.25)]) - margin
-    return Dips(edges.astype(np.float32), surface.astype(np.float32), floor.astype(np.float32))
+
+    def edges_at(share: float) -> NDArray:
+        levels = (floor + share * (surface - floor)).astype(np.float32)
+        before = _edge(grey, np.ceil(middle).astype(np.intp), -1, levels[0], width)
+        after = _edge(grey, np.floor(middle).astype(np.intp), 1, levels[1], width)
+        return np.stack([np.minimum(before, middle - 0.25), np.maximum(after, middle + 0.25)])
+
+    edges = edges_at(0.5)
+    gap = edges[1] - edges[0]
+    if rough_width_px is not None and (gap > rough_width_px + SHELF_PX).any():
+        # A stain or a chip, darker than half depth: the crack ends at an earlier step, and the shelf is its surface.
+        inner = edges_at(SHELF_LEVEL)
+        nearer = np.abs(inner[1] - inner[0] - rough_width_px) < (gap - rough_width_px) / 2
+        shelf = nearer & (gap > rough_width_px + SHELF_PX) & (np.abs(edges - inner) > SHELF_PX)
+        surface = np.where(shelf, mean(inner + np.array([[-4.5], [2.5]]), 3), surface)
+        edges = edges_at(0.5)
+    return Dips((edges - margin).astype(np.float32), surface.astype(np.float32), floor.astype(np.float32))
 
 
 def _guard_and_flank(width: NDArray) -> tuple[NDArray, NDArray]:

@@ -60,8 +60,8 @@ class Readings:
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts])[order] for field in fields(cls)))
 
 
-def read_profiles(profiles: Floats, search: Search) -> Readings:
-    dips = find_dips(profiles, search)
+def read_profiles(profiles: Floats, search: Search, rough_width_px: NDArray | None = None) -> Readings:
+    dips = find_dips(profiles, search, rough_width_px)
     features = network.edge_features(profiles, dips)
     code, shared = network.encode(network.shipped_weights(), features)
     faint = (dips.depth < FAINT_DEPTH) | (network.unevenness(features) > 1 / FAINT_CONTRAST_RATIO)

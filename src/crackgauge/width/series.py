@@ -120,7 +120,7 @@ def _scouted_width_px(image: NDArray[np.uint8], points: NDArray) -> NDArray:
 def _measure(image: NDArray[np.uint8], stations: Stations) -> list[WidthSeries]:
     at_border = _at_border(image, stations)
     # A line that has no good station is measured at its poor ones.
-    quality = 2 * ~at_border + stations.measurable
+    quality = 4 * ~at_border + 2 * stations.measurable + ~stations.at_blunt_end
     starts = np.flatnonzero(np.diff(stations.line, prepend=-1))
     read = np.flatnonzero(quality == np.maximum.reduceat(quality, starts)[stations.line])
     line = stations.line[read]
@@ -163,8 +163,9 @@ def _read(image: NDArray[np.uint8], stations: Stations) -> Readings:
         length_px = profile_length_px(class_px)
         chunk = max(CHUNK_SAMPLES // length_px, 100)
         for start in range(0, len(members), chunk):
-            profiles = sample_profiles(image, stations.take(members[start : start + chunk]), length_px)
-            parts.append(read_profiles(profiles, Search.near(class_px)))
+            some = members[start : start + chunk]
+            profiles = sample_profiles(image, stations.take(some), length_px)
+            parts.append(read_profiles(profiles, Search.near(class_px), rough_px[some]))
         order.append(members)
     return Readings.joined(parts, np.argsort(np.concatenate(order)))
 

@@ -39,6 +39,7 @@ class Stations:
     length_px: NDArray
     rough_width_px: NDArray
     measurable: NDArray[np.bool_]
+    at_blunt_end: NDArray[np.bool_]  # a section here may leave a wide crack through its end
 
     @property
     def normals(self) -> NDArray:
@@ -75,7 +76,8 @@ def place_stations(lines: Sequence[Line]) -> Stations:
     tangents[~tangents.any(axis=1)] = (1, 0)
     tangents /= np.hypot(tangents[:, :1], tangents[:, 1:])
     measurable = np.interp(middle_px, along_px, np.concatenate([line.measurable for line in lines])) > 0.5
-    return Stations(line, at, tangents, end_px - start_px, rough_px, measurable)
+    from_end_px = np.minimum(middle_px - along_px[first][line], along_px[last][line] - middle_px)
+    return Stations(line, at, tangents, end_px - start_px, rough_px, measurable, from_end_px < rough_px / 4)
 
 
 def sample_profiles(image: NDArray[np.uint8], stations: Stations, length_px: int) -> Floats:
