@@ -175,6 +175,14 @@ def test_a_dark_stain_beside_a_wide_crack_counts_only_if_the_mask_holds_it():
     assert mean_px(image, [(0, 107), (99, 107)], 54) == pytest.approx(55, abs=2)
 
 
+def test_a_hairline_in_a_damp_band_is_flagged_and_its_interval_reaches_down_to_it():
+    y = np.mgrid[:80, :200][0] - 40
+    image = photo(cover(y, 0.1), shade=1 - 0.3 * cover(y, 8))
+    mean = summarise([measure_along(image, [(0, 40), (199, 40)], 3)]).mean
+    assert "too_faint" in mean.flags
+    assert mean.low <= 0.1
+
+
 def test_unmeasurable_points_take_their_neighbours_widths():
     y, x = np.mgrid[:80, :200] - np.array([40, 0])[:, None, None]
     image = photo(cover(y, np.where(abs(x - 100) < 20, 9, 4)))

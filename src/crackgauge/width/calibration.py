@@ -13,7 +13,9 @@ from crackgauge.width.network import FAINTEST_DEPTH
 
 # The constants hold for the kinds of dip that the real profiles have, and fade out between each pair of values.
 HAIRLINE_PX, HAIRLINE_DEPTH_PER_PX = (2.4, 3.9), (0.22, 0.15)
-BLACK_DEPTH, BLACK_WIDTH_PX = (0.9, 0.8), (8, 14)
+BLACK_DEPTH, BLACK_WIDTH_PX, BLACK_BLUR_PX = (0.9, 0.8), (8, 14), (1.0, 1.3)
+# A band this pale, yet wide enough to show its own darkness, may be the damp stain along a far thinner crack.
+STAIN_DEPTH, STAIN_WIDTH_PX = 0.25, 2
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,10 @@ class Widths:
     gap_px: NDArray
     depth: NDArray
 
+    @property
+    def may_be_stain(self) -> NDArray[np.bool_]:
+        return (self.depth < STAIN_DEPTH) & (self.width_px > STAIN_WIDTH_PX) & (self.width_px > 0.5 * self.gap_px)
+
 
 def calibrated(widths: Widths, calibration: Calibration, depth_per_px: NDArray | None = None) -> NDArray:
     """Rows of width, low end, high end and blur, in pixels.
@@ -48,6 +54,7 @@ def calibrated(widths: Widths, calibration: Calibration, depth_per_px: NDArray |
     than the real hairlines, and the network's width stands. One profile shows it too unsteadily to be told so.
     """
     black = _fade(widths.depth, *BLACK_DEPTH) * _fade(widths.width_px, *BLACK_WIDTH_PX)
+    black *= _fade(widths.blur_px, *BLACK_BLUR_PX)
     thin = _fade(widths.width_px, *HAIRLINE_PX)
     if depth_per_px is not None:
         thin *= _fade(depth_per_px, *HAIRLINE_DEPTH_PER_PX)
@@ -59,6 +66,7 @@ def calibrated(widths: Widths, calibration: Calibration, depth_per_px: NDArray |
     nearest_low_px = width_px - calibration.shortfall * width_px
     low_px = np.minimum(widths.low_px + share * (nearest_low_px - widths.low_px), width_px)
     high_px = np.maximum(widths.high_px, width_px)
+    low_px = np.where(widths.may_be_stain, 0, low_px)
     # The network saw no shallower dip; the missing light, and so the width, falls to zero with the depth.
     present = np.minimum(widths.depth / FAINTEST_DEPTH, 1)
     return np.stack([width_px * present, low_px * present, high_px, widths.blur_px])

@@ -87,8 +87,9 @@ def profile_width(grey_values: ArrayLike) -> ProfileWidth:
     """The width of the one crack near the middle of a profile of grey values on 0..255, one pixel apart."""
     profile = _checked(grey_values)
     readings = read_profiles(profile[None], Search.anywhere(len(profile)))
-    width_px, low_px, high_px, blur_px = calibrated(network_widths(readings, readings.shared, np.ones(1)), SHIPPED)
-    flags = range_flags(width_px, blur_px, readings.faint)
+    widths = network_widths(readings, readings.shared, np.ones(1))
+    width_px, low_px, high_px, blur_px = calibrated(widths, SHIPPED)
+    flags = range_flags(width_px, blur_px, readings.faint | widths.may_be_stain)
     return ProfileWidth(float(width_px[0]), float(low_px[0]), float(high_px[0]), flag_names(flags[0]))
 
 

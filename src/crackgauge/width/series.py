@@ -129,7 +129,7 @@ def _measure(image: NDArray[np.uint8], stations: Stations) -> list[WidthSeries]:
     first, count = _windows(line, CONTEXT_STATIONS)
     widths = network_widths(readings, _running_mean(readings.shared, first, count), count)
     depth_per_px = _running_mean((widths.depth / widths.width_px)[:, None], first, count)[:, 0]
-    values = np.vstack([calibrated(widths, SHIPPED, depth_per_px), readings.faint])
+    values = np.vstack([calibrated(widths, SHIPPED, depth_per_px), readings.faint | widths.may_be_stain])
     windows = _windows(line, POOLED_STATIONS)
     pooled = _running_median(values, *windows)
     pooled = np.vstack([pooled, MAD_TO_DEVIATION * _running_median(np.abs(values[:1] - pooled[:1]), *windows)])
@@ -141,7 +141,8 @@ def _measure(image: NDArray[np.uint8], stations: Stations) -> list[WidthSeries]:
     width_px, low_px, high_px, blur_px, faint, roughness_px = (np.interp(index, read, row) for row in pooled)
     flags = range_flags(width_px, blur_px, faint > 0.5)
     flags |= (at_border * WidthFlag.AT_BORDER | ~stations.measurable * WidthFlag.NOT_MEASURABLE).astype(np.uint8)
-    columns = stations.points, stations.tangents, width_px, low_px, high_px, roughness_px, flags, stations.length_px
+    columns: list[NDArray] = [stations.points, stations.tangents, width_px, low_px, high_px, roughness_px, flags]
+    columns.append(stations.length_px)
     stretches = map(slice, starts.tolist(), [*starts[1:].tolist(), None])
     return [WidthSeries(*[column[stretch] for column in columns]) for stretch in stretches]
 
