@@ -45,7 +45,7 @@ test-slow: .venv/all-installed  ## Every export, DDP, the reproduction, the brow
 	$(BIN)/pytest -m slow
 
 bench: .venv/all-installed  ## Every benchmark; some need CRACKGAUGE_DATA
-	@set -e; for script in benchmarks/[a-z]*.py; do echo "## $$script"; $(BIN)/python $$script; done
+	@set -e; for script in $$(grep -l __main__ benchmarks/*.py); do echo "## $$script"; $(BIN)/python $$script; done
 
 reproduce-all: .venv/all-installed  ## All three papers [BUDGET=smoke|cpu|paper] [OUT=DIR]; the page is OUT/report.html
 	$(BIN)/crackgauge reproduce --out "$(OUT)" $(if $(BUDGET),--budget $(BUDGET)) $(ARGS)

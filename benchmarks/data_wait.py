@@ -2,7 +2,7 @@
 
 python benchmarks/data_wait.py
 
-The second epoch counts: the first also decodes each photo once. Exits with 1 at 10% or more.
+The second epoch counts: the first also starts the loader. Exits with 1 at 10% or more.
 """
 
 import tempfile

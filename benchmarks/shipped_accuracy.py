@@ -10,9 +10,9 @@ import numpy as np
 import crackgauge
 from crackgauge import scoring
 from crackgauge.datamodules.splits import split_samples
-from crackgauge.experiments.datasets import prefixed
+from crackgauge.experiments.datasets import cracked_walls, prefixed
 from crackgauge.experiments.settings import PRESETS, resolve
-from crackgauge.labels.public_sets import PUBLIC_SETS, read_patches
+from crackgauge.labels.public_sets import PUBLIC_SETS
 
 
 def wall_patches(split):
@@ -20,10 +20,7 @@ def wall_patches(split):
     walls, rule = PUBLIC_SETS["sdnet-walls"], resolve(PRESETS / "shipped.yaml").split
     whole = rule.model_copy(update={"max_val": None, "max_test": None})
     sound = split_samples(prefixed(walls.name, walls.read()), whole)[split]
-    parents = {sample.parent for sample in sound}
-    return sound, [
-        sample for sample in prefixed(walls.name, read_patches("CW", walls.path)) if sample.parent in parents
-    ]
+    return sound, cracked_walls(sound)
 
 
 def main():

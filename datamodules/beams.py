@@ -1,6 +1,5 @@
 """Paper 1's splits for `SegmentationDataModule`: patches of 256 px to train and validate on, whole frames to test."""
 
-import io
 from dataclasses import replace
 
 from crackgauge.datamodules.splits import Splits, Splitting, split_samples, subset
@@ -15,7 +14,8 @@ PATCH_PX = 256
 
 def cut_patches(sample: Sample) -> list[Sample]:
     """Squares side by side; the last in each direction lies flush with the edge."""
-    camera = read_camera(open_photo(io.BytesIO(sample.photo.read_bytes()), sample.name))
+    with open_photo(sample.photo.read_bytes(), sample.name) as image:
+        camera = read_camera(image)
     tops, lefts = (
         [*range(0, size - PATCH_PX, PATCH_PX), max(size - PATCH_PX, 0)] for size in (camera.height_px, camera.width_px)
     )

@@ -93,6 +93,10 @@ class FieldCrops(Crops):
         ]
         self.flips = Augmentation("flips")
 
+    def preload(self) -> None:
+        for source in self.sources:
+            source.preload()
+
     def pick(self, draw: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         source = self.sources[rng.choice(len(_SHARES), p=list(_SHARES.values()))]
         index = int(rng.integers(len(source)))

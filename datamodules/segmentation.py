@@ -13,9 +13,10 @@ from crackgauge.datamodules.splits import Splits
 from crackgauge.detection.spec import Normalisation
 from crackgauge.detection.tiles import normalise, resize
 from crackgauge.labels.decoding import CRACK
-from crackgauge.labels.sample import Sample
+from crackgauge.labels.sample import Sample, read_all
+from crackgauge.progress import track
 
-_CACHE_BYTES = 1 << 30  # for each process
+_CACHE_BYTES = 2 << 30  # for each process
 _TRIES_FOR_A_CRACK = 4
 
 
@@ -39,9 +40,16 @@ class Photos:
         return len(self.samples)
 
     def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]:
-        if index in self._kept:
-            return self._kept[index]
-        pixels, label = self.samples[index].read()
+        return self._kept[index] if index in self._kept else self._keep(index, *self.samples[index].read())
+
+    def preload(self) -> None:
+        """Decodes before training what would otherwise be waited for during it, and again in each worker."""
+        for index, (pixels, label) in enumerate(track(read_all(self.samples), "Loading photos", len(self))):
+            if self._kept_bytes >= _CACHE_BYTES:
+                break
+            self._keep(index, pixels, label)
+
+    def _keep(self, index: int, pixels: np.ndarray, label: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self.resize_px:
             square = (self.resize_px, self.resize_px)
             pixels, label = resize(pixels, square), cv2.resize(label, square, interpolation=cv2.INTER_NEAREST_EXACT)
@@ -58,6 +66,9 @@ class Crops(Dataset):
         self.photos, self.cropping, self.seed = Photos(samples, cropping.resize_px), cropping, seed
         self.shuffle = Shuffle(len(samples), seed)
         self.augmentation = Augmentation(cropping.augment, cropping.crop_px, cropping.crack_share)
+
+    def preload(self) -> None:
+        self.photos.preload()
 
     def pick(self, draw: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         pixels, label = self.photos[self.shuffle(draw)]
@@ -93,7 +104,9 @@ class SegmentationDataModule(SharedDataModule):
         return Crops(self.samples("train"), self.cropping, self.seed)
 
     def train_dataloader(self) -> DataLoader:
-        return self.training_loader(self.crops(), len(self.splits.train))
+        crops = self.crops()
+        crops.preload()
+        return self.training_loader(crops, len(self.splits.train))
 
     def val_dataloader(self) -> DataLoader:
         return self.scoring_loader(Photos(self.samples("val")), None)

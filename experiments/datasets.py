@@ -9,7 +9,7 @@ import numpy as np
 
 from crackgauge.datamodules.beams import PATCH_PX, beam_splits, cut_patches
 from crackgauge.datamodules.field_mix import SHIP_SETS, read_ship_sets
-from crackgauge.datamodules.splits import Splits, split_samples, subset
+from crackgauge.datamodules.splits import Splits, Splitting, split_samples, subset
 from crackgauge.detection.spec import DataCredit
 from crackgauge.errors import DataError
 from crackgauge.experiments.rendered_sets import RENDERS, rendered_beams, rendered_photos
@@ -19,7 +19,7 @@ from crackgauge.labels.beams import WIDTHS_TABLE, Beams, read_beams
 from crackgauge.labels.decoding import CRACK
 from crackgauge.labels.duplicates import without_duplicates
 from crackgauge.labels.folder import read_folder
-from crackgauge.labels.public_sets import PUBLIC_SETS, data_root
+from crackgauge.labels.public_sets import PUBLIC_SETS, data_root, read_patches
 from crackgauge.labels.sample import SPLITS, Sample
 from crackgauge.progress import console
 
@@ -55,14 +55,18 @@ def prefixed(name: str, samples: Sequence[Sample]) -> list[Sample]:
     return [replace(sample, name=f"{name}/{sample.name}", parent=f"{name}/{sample.parent}") for sample in samples]
 
 
-def _ship(settings: RunSettings) -> LabelledSet:
+def cracked_walls(samples: Sequence[Sample]) -> list[Sample]:
+    """The patches of `sdnet-walls` that show a crack, from the same parent photos as `samples`. They have no masks."""
+    walls, parents = PUBLIC_SETS["sdnet-walls"], {sample.parent for sample in samples}
+    return [patch for patch in prefixed(walls.name, read_patches("CW", walls.path)) if patch.parent in parents]
+
+
+def ship_splits(rule: Splitting) -> Splits:
     """Each set is split on its own, so that every split holds some of each."""
-    rule = settings.split
     whole = rule.model_copy(update={"max_val": None, "max_test": None})
     parts = [split_samples(prefixed(name, samples), whole) for name, samples in read_ship_sets().items()]
     train, val, test = ([sample for part in parts for sample in part[split]] for split in SPLITS)
-    splits = Splits(tuple(train), subset(val, rule.max_val, rule.seed), subset(test, rule.max_test, rule.seed))
-    return LabelledSet(SHIP, splits, (*_credits(SHIP_SETS), RENDERS))
+    return Splits(tuple(train), subset(val, rule.max_val, rule.seed), subset(test, rule.max_test, rule.seed))
 
 
 def _present(names: Sequence[str]) -> list[str]:
@@ -128,7 +132,7 @@ def load_data(settings: RunSettings, workspace: Workspace) -> LabelledSet:
     """A known name wins over a folder of that name; `./name` means the folder."""
     name = settings.data
     if name == SHIP:
-        return _ship(settings)
+        return LabelledSet(SHIP, ship_splits(settings.split), (*_credits(SHIP_SETS), RENDERS))
     if name == RENDERED and settings.preset == "paper1":
         return _stand_in(settings, workspace)
     if name == RENDERED:

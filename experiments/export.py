@@ -13,8 +13,10 @@ from crackgauge.datamodules.four_channel import Ensemble
 from crackgauge.datamodules.segmentation import Crops
 from crackgauge.detection.bundle import SPEC_FILE, Bundle
 from crackgauge.detection.runtime import OnnxFunction
-from crackgauge.detection.spec import BundleSpec, DataCredit, Precision, RowRegressor, WindowClassifier
+from crackgauge.detection.spec import BundleSpec, Precision, RowRegressor, WindowClassifier
 from crackgauge.errors import TrainingError
+from crackgauge.experiments.datasets import LabelledSet, ship_splits
+from crackgauge.experiments.judging import fit_judge
 from crackgauge.experiments.onnx_export import export_onnx
 from crackgauge.experiments.quantising import quantise
 from crackgauge.experiments.settings import RunSettings
@@ -38,7 +40,7 @@ def write_bundle(
     settings: RunSettings,
     crops: Crops,
     ensemble: Ensemble,
-    credits: Sequence[DataCredit],
+    data: LabelledSet,
     scores: Mapping[str, float],
 ) -> None:
     shutil.rmtree(target, ignore_errors=True)
@@ -69,11 +71,19 @@ def write_bundle(
                 for member in ensemble
             ),
             budget=settings.budget,
-            training_data=tuple(credits),
+            training_data=data.credits,
             scores={name: round(value, 4) for name, value in scores.items()},
             checksums={path.name: fingerprint_file(path) for path in sorted(folder.iterdir())},
         )
         write_json(folder / SPEC_FILE, spec.model_dump())
+        if settings.deciding.false_alarms:
+            judge = fit_judge(
+                Bundle(folder),
+                ship_splits(settings.split.model_copy(update={"max_val": None})),
+                settings.deciding.false_alarms,
+                settings.seed,
+            )
+            write_json(folder / SPEC_FILE, spec.model_copy(update={"judge": judge}).model_dump())
 
 
 def attach_regressor(folder: Path, graph: bytes, name: str, row_px: int, px_per_mm: float) -> None:

@@ -128,7 +128,7 @@ def train_segmenter(settings: RunSettings, data: LabelledSet, workspace: Workspa
             fit_once(Fit(build_module, datamodule, settings, settings.keep_by, settings.keep_by, settings, folder, run))
             module, scores = _test(folder, settings, datamodule, run)
             run.log_scores({"parameters": sum(weights.numel() for weights in module.parameters())})
-            write_bundle(bundle, module, settings, datamodule.crops(), ensemble, data.credits, scores)
+            write_bundle(bundle, module, settings, datamodule.crops(), ensemble, data, scores)
             run.log_folder(bundle, "bundle")
         return scores
 

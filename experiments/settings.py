@@ -105,6 +105,8 @@ class RunSettings(Schedule):
     def _can_be_batched(self) -> Self:
         if not self.crop_px and not self.tiling.resize_px:
             raise ValueError("set crop_px or tiling.resize_px, so that photos can be batched")
+        if self.deciding.false_alarms and self.data != "ship":
+            raise ValueError("deciding.false_alarms fits a judge, which needs the crack-free patches of --data ship")
         return self
 
     def can_share_among(self, processes: int) -> bool:

@@ -21,7 +21,7 @@ from crackgauge.experiments.tracking import TrackedRun, open_tracker
 from crackgauge.experiments.workspace import Workspace
 from crackgauge.labels.decoding import CRACK
 from crackgauge.labels.public_sets import data_root
-from crackgauge.labels.sample import SPLITS, Sample
+from crackgauge.labels.sample import SPLITS, Sample, read_all
 from crackgauge.labels.width_profiles import read_width_profiles
 from crackgauge.progress import track
 from crackgauge.storage import fingerprint
@@ -49,8 +49,7 @@ def describe_beams(data: LabelledSet, workspace: Workspace) -> str:
         splits = {}
         for split in SPLITS:
             samples, crack_px, all_px = data.splits[split], 0, 0
-            for sample in track(samples, f"Counting crack pixels in {split}"):
-                label = sample.read()[1]
+            for _, label in track(read_all(samples), f"Counting crack pixels in {split}", len(samples)):
                 crack_px, all_px = crack_px + int(np.count_nonzero(label == CRACK)), all_px + label.size
             beams = [beam_of.get(sample.parent) for sample in samples]
             by_beam = {beam: beams.count(beam) for beam in beam_of.values()}

@@ -8,10 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crackgauge.detection.bundle import SHIPPED, Bundle
-from crackgauge.detection.deciding import decide
+from crackgauge.detection.candidates import Candidates
+from crackgauge.detection.deciding import add_wide_cracks, decide, judged
 from crackgauge.detection.probability_map import Member, window_starts, with_probability_map
 from crackgauge.detection.runtime import OnnxFunction
-from crackgauge.detection.spec import Deciding, Normalisation, Tiling
+from crackgauge.detection.spec import Normalisation, Tiling
 from crackgauge.detection.tiles import segment
 from crackgauge.errors import BundleError
 
@@ -81,12 +82,34 @@ def test_windows_step_by_half_and_end_flush():
     assert window_starts(75, 32) == [0, 16, 32, 43] and window_starts(20, 32) == [0]
 
 
-def test_only_long_groups_that_are_somewhere_sure_are_kept():
+def test_without_a_judge_long_groups_are_kept_and_the_sensitivity_moves_the_threshold():
     logits = np.full((100, 200), -9, np.float32)
-    logits[10, 10:60] = logits[10, 64:120] = logits[40, 10:120] = 0  # a broken sure line, and a doubtful one
-    logits[10, 10:30] = logits[70, 10:30] = 9  # the last is sure but short
-    kept = decide(logits, 0.3, Deciding(join_px=7, min_span_px=60, sure=0.97, min_sure_px=15))
-    assert np.array_equal(np.flatnonzero(kept.any(axis=1)), [10]) and kept.sum() == 106
+    logits[10, 10:25] = logits[10, 28:40] = logits[70, 10:25] = 3  # a broken line, and a short one
+    logits[40, 10:120] = -0.5
+    spec = Bundle().spec.model_copy(update={"judge": None, "threshold": 0.5})
+    usual, eager = (decide(noise(100, 200), logits, spec, sensitivity) for sensitivity in (0.5, 0.8))
+    assert [np.flatnonzero(found.any(axis=1)).tolist() for found in (usual, eager)] == [[10], [10, 40]]
+    assert np.count_nonzero(usual) == 27 and usual.max() / 255 == pytest.approx(0.95, abs=0.01)
+
+
+def test_the_judge_trusts_a_winding_line_more_than_a_straight_one(wall):
+    straight = np.zeros_like(wall.mask)
+    straight[148:152] = True
+    confidences = []
+    for mask in (wall.mask, straight):
+        logits, rgb = (
+            np.where(mask, 3, -9).astype(np.float32),
+            np.dstack([np.where(mask, 60, 150).astype(np.uint8)] * 3),
+        )
+        confidences += [judged(Bundle().spec.judge, Candidates.above(logits, 0.3).features(rgb, logits)).item()]
+    assert confidences[0] > confidences[1] + 0.2
+
+
+def test_the_coarse_pass_adds_wide_cracks_alone():
+    logits, coarse = np.full((200, 200), -9, np.float32), np.full((50, 50), -9, np.float32)
+    coarse[10:13] = coarse[30:40] = 5
+    add_wide_cracks(logits, coarse, 0.5)
+    assert (logits[122:158] > 0).all() and (logits[:118] < 0).all()
 
 
 def test_the_shipped_bundle_is_small_and_credits_only_what_may_be_shipped():

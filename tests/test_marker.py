@@ -189,4 +189,4 @@ def test_measuring_uses_a_tilted_marker_and_never_reports_its_lines(tilted):
     assert result.scale["source"] == "marker" and "scale_extrapolated" in crack.flags
     assert crack.width_mean_mm == pytest.approx(1.5, rel=0.07)
     with pytest.raises(ScaleError, match="disagree"):
-        crackgauge.measure(rgb, mm_per_px=0.5)
+        crackgauge.measure(rgb, mm_per_px=2)

@@ -13,7 +13,7 @@ import crackgauge
 from crackgauge import scoring
 from crackgauge.errors import PhotoError, ScaleError
 from crackgauge.photos.pixels import write_image
-from crackgauge.synthetic import Camera, Optics, Scene, concrete, render, wandering_crack
+from crackgauge.synthetic import Camera, Optics, Scene, concrete, random_photo, render, wandering_crack
 
 
 @pytest.fixture
@@ -219,3 +219,23 @@ def test_the_report_in_a_browser(measure, photos, tmp_path, wall, open_page):
     assert page.locator("h2").all_inner_texts() == ["50% <b>wet.png", "deck/IMG_1.png"]
     assert page.locator("img").count() == 2 and "1 not measured" in page.inner_text("body")
     assert f"{results['deck/IMG_1.png']['cracks'][0]['width_max_mm']:.2f}" in page.inner_text("#photo-3")
+
+
+def test_heic(measure, tmp_path, wall):
+    import pillow_heif
+
+    pillow_heif.from_pillow(Image.fromarray(wall.rgb)).save(tmp_path / "IMG_1.HEIC", quality=95)
+    (crack,) = measure(tmp_path / "IMG_1.HEIC")["IMG_1.HEIC"]["cracks"]
+    assert crack["width_mean_px"] == pytest.approx(crackgauge.measure(wall.rgb).cracks[0].width_mean_px, rel=0.03)
+
+
+def test_a_photo_past_the_limit_is_refused_from_its_header(measure, tmp_path):
+    Image.new("1", (21_000, 20_000)).save(tmp_path / "huge.png")
+    assert "over 400 megapixels" in measure(tmp_path / "huge.png", expected=1)["huge.png"]["error"]
+
+
+def test_a_higher_sensitivity_reports_no_less():
+    rgb = random_photo(11, (500, 600), widths=((1.0, 0.3, 0.6),)).rgb
+    cautious, eager = (crackgauge.measure(rgb, sensitivity=sensitivity) for sensitivity in (0.001, 0.999))
+    assert cautious.mask.sum() < eager.mask.sum() and not (cautious.mask & ~eager.mask).any()
+    assert all(0 <= crack.confidence <= 1 for crack in eager.cracks)

@@ -8,4 +8,4 @@ epochs: 3
 steps_per_epoch: 3000
 keep_by: [centreline_iou]
 threshold: 0.3
-deciding: {join_px: 7, min_span_px: 60, sure: 0.97, min_sure_px: 45}
+deciding: {coarse_reduction: 4, false_alarms: 0.012}

@@ -17,6 +17,7 @@ Interval = tuple[float, float]
 @dataclass(frozen=True, kw_only=True)
 class CrackResult:
     id: int
+    confidence: float
     length_px: float
     width_mean_px: float
     width_mean_interval_px: Interval

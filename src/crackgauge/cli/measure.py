@@ -38,6 +38,7 @@ def measure(
     model: Annotated[
         Path | None, typer.Option(metavar="BUNDLE", help="A bundle from training. Default: gaugenet.")
     ] = None,
+    sensitivity: Annotated[float, typer.Option(help="Towards 1 reports more doubtful cracks, towards 0 fewer.")] = 0.5,
     mm_per_px: options.MmPerPx = None,
     points: options.Points = None,
     known_distance: options.KnownDistance = None,
@@ -73,7 +74,7 @@ def measure(
         marker_ruler=marker_ruler,
         scale_error=scale_error,
     )
-    gauge = Gauge(Bundle(model or SHIPPED), find_scheme(scheme, limits), tuple(map(_point, at or ())))
+    gauge = Gauge(Bundle(model or SHIPPED), find_scheme(scheme, limits), tuple(map(_point, at or ())), sensitivity)
     inputs, results = find_inputs(photos), ResultsFolder(out)
     failed = unscaled = 0
     with results.claimed():

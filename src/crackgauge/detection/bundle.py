@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 
-from crackgauge.detection.deciding import add_wide_cracks, decide
+from crackgauge.detection.deciding import DEFAULT_SENSITIVITY, add_wide_cracks, decide
 from crackgauge.detection.probability_map import Member, with_probability_map
 from crackgauge.detection.runtime import OnnxFunction, across_cores, has_cuda
 from crackgauge.detection.spec import BUNDLE_FORMAT, SIZE_STEP_PX, BundleSpec
@@ -69,10 +69,14 @@ class Bundle:
         pixels = with_probability_map(rgb, self.members, spec.normalisation) if spec.channels == 4 else rgb
         return segment(self.segmenter, pixels, spec.tiling, spec.normalisation, run_each=across_cores)
 
-    def find_cracks(self, rgb: np.ndarray) -> np.ndarray:
-        """The mask of what is worth reporting in an RGB photo."""
-        threshold, rule, logits = self.spec.threshold, self.spec.deciding, self.logits(rgb)
-        if rule.coarse_reduction and min(rgb.shape[:2]) >= rule.coarse_reduction * SIZE_STEP_PX:
-            rows, columns = (side // rule.coarse_reduction for side in rgb.shape[:2])
-            add_wide_cracks(logits, self.logits(resize(rgb, (rows, columns))), threshold)
-        return decide(logits, threshold, rule)
+    def crack_logits(self, rgb: np.ndarray) -> np.ndarray:
+        """With the coarse pass, where the bundle has one and the photo is large enough."""
+        logits, reduction = self.logits(rgb), self.spec.deciding.coarse_reduction
+        if reduction and min(rgb.shape[:2]) >= reduction * SIZE_STEP_PX:
+            rows, columns = (side // reduction for side in rgb.shape[:2])
+            add_wide_cracks(logits, self.logits(resize(rgb, (rows, columns))), self.spec.threshold)
+        return logits
+
+    def find_cracks(self, rgb: np.ndarray, sensitivity: float = DEFAULT_SENSITIVITY) -> np.ndarray:
+        """Zero but on the cracks worth reporting, where it is their confidence on 1..255."""
+        return decide(rgb, self.crack_logits(rgb), self.spec, sensitivity)

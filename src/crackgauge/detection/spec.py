@@ -36,13 +36,21 @@ class Tiling(Strict):
 
 
 class Deciding(Strict):
-    """Which pixels above the threshold `measure` reports: groups that are long enough and somewhere sure."""
+    """How `measure` goes from pixels to the cracks that it reports."""
 
-    join_px: int = Field(default=7, ge=1)
-    min_span_px: int = Field(default=20, ge=0)
-    sure: Probability = 0.5
-    min_sure_px: int = Field(default=0, ge=0)
+    min_length_px: int = Field(default=20, ge=0)
     coarse_reduction: int | None = Field(default=None, ge=2)  # a second pass this much smaller, for wide cracks
+    false_alarms: Probability | None = None  # fit a judge that flags this share of the crack-free validation photos
+
+
+class Judge(Strict):
+    """A perceptron with one tanh layer, from a candidate's features to its confidence."""
+
+    hidden_weights: dict[str, tuple[float, ...]]  # by feature
+    hidden_bias: tuple[float, ...]
+    output_weights: tuple[float, ...]
+    output_bias: float
+    threshold: Probability
 
 
 class WindowClassifier(Strict):
@@ -75,6 +83,7 @@ class BundleSpec(Strict):
     tiling: Tiling
     threshold: Probability
     deciding: Deciding = Deciding()
+    judge: Judge | None = None
     segmenters: dict[Precision, FileName] = Field(min_length=1)
     weights: FileName
     classifiers: tuple[WindowClassifier, ...] = ()

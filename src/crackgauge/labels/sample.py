@@ -1,9 +1,10 @@
 """One labelled photo, read when it is needed."""
 
 import zipfile
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -67,6 +68,14 @@ class Sample:
             sizes = ("{1} x {0}".format(*array.shape) for array in (pixels, label))
             raise DataError("{} is {} px when upright, but its label is {}.".format(self.name, *sizes))
         return self._cut(pixels), self._cut(label)
+
+
+def read_all(samples: Iterable[Sample]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each sample's `read`, decoding a photo once for the squares that follow one another in it."""
+    for _, group in groupby(samples, lambda sample: (sample.photo, sample.label)):
+        squares = list(group)
+        pixels, label = replace(squares[0], box=None).read()
+        yield from ((square._cut(pixels), square._cut(label)) for square in squares)
 
 
 def content_fingerprint(samples: Iterable[Sample]) -> str:

@@ -7,7 +7,7 @@ from crackgauge.results import PhotoResult
 
 LONGEST_SIDE_PX = 1600
 _CRACK, _PROBE, _INK, _PAPER = (255, 40, 110), (0, 200, 255), (20, 20, 20), (255, 255, 255)
-_NUMBERED_CRACKS = 60  # the longest; more numbers would hide the photo
+NUMBERED_CRACKS = 20  # the widest; more numbers would hide the photo
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
@@ -33,7 +33,8 @@ def draw_overlay(rgb: np.ndarray, result: PhotoResult) -> np.ndarray:
     lines = [np.rint(placed(line) * 16).astype(np.int32) for crack in result.cracks for line in crack.branches]
     drawn = cv2.polylines(picture.copy(), lines, False, _CRACK, 2, cv2.LINE_AA, shift=4)
     picture = cv2.addWeighted(drawn, 0.75, picture, 0.25, 0)
-    for crack in result.cracks[:_NUMBERED_CRACKS]:
+    widest = sorted(result.cracks, key=lambda crack: (-(crack.width_max_mm or 0), -crack.width_max_px))
+    for crack in reversed(widest[:NUMBERED_CRACKS]):
         _tag(picture, str(crack.id), placed(crack.width_max_at), _PAPER)
     for number, probe in enumerate(result.probes, 1):
         if 0 <= probe.x < rgb.shape[1] and 0 <= probe.y < rgb.shape[0]:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from crackgauge.outputs.overlay import NUMBERED_CRACKS
 from crackgauge.pipeline.results_folder import Record
 from crackgauge.storage import write_text
 from crackgauge.width import MAXIMUM_NAME
 
-_LISTED_CRACKS = 25
 _FLAG_WORDS = {
     "too_thin": "thinner than the photo resolves",
     "too_blurred": "too blurred",
@@ -24,7 +24,7 @@ _FLAG_WORDS = {
 def _summary(photo: Record) -> Record:
     """What the page shows of a photo: its widest cracks, without their geometry."""
     cracks = sorted(photo["cracks"], key=lambda crack: (-(crack["width_max_mm"] or 0), -crack["width_max_px"]))
-    listed = [crack | {"branches": None} for crack in cracks[:_LISTED_CRACKS]]
+    listed = [crack | {"branches": None} for crack in cracks[:NUMBERED_CRACKS]]
     return photo | {
         "cracks": listed,
         "crack_count": len(cracks),

@@ -46,11 +46,27 @@ def write_cracks_csv(path: Path, records: Iterable[Record]) -> None:
     table = csv.writer(text)
     place = ["width_max_x", "width_max_y", "orientation_deg", "branches"]
     table.writerow(
-        ["file", "id", *_columns("mm"), "grade", "borderline", "flags", *place, "mm_per_px", *_columns("px")]
+        [
+            "file",
+            "id",
+            *_columns("mm"),
+            "grade",
+            "borderline",
+            "confidence",
+            "flags",
+            *place,
+            "mm_per_px",
+            *_columns("px"),
+        ]
     )
     for photo in records:
         for crack in photo["cracks"]:
-            judged = [crack["grade"], "yes" if crack["borderline"] else "", " ".join(crack["flags"])]
+            judged = [
+                crack["grade"],
+                "yes" if crack["borderline"] else "",
+                crack["confidence"],
+                " ".join(crack["flags"]),
+            ]
             placed = [
                 *(round(value, 1) for value in (*crack["width_max_at"], crack["orientation_deg"])),
                 len(crack["branches"]),

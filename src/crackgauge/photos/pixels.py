@@ -1,10 +1,11 @@
 """Decodes photos to upright 8-bit RGB, and encodes what we write."""
 
 import io
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import BinaryIO
 
 import cv2
 import numpy as np
@@ -27,20 +28,23 @@ def _enable_heic() -> None:
     pillow_heif.register_heif_opener()
 
 
-def open_photo(file: Path | BinaryIO, name: str) -> Image.Image:
-    """The photo with its header read and its pixels not yet decoded."""
+@contextmanager
+def open_photo(source: Path | bytes, name: str) -> Iterator[Image.Image]:
+    """The photo with its header read and its pixels not yet decoded. Leaving the block frees Pillow's copy of them."""
     if Path(name).suffix.lower() in HEIC_SUFFIXES:
         _enable_heic()
-    try:
-        image = Image.open(file)
-    except UnidentifiedImageError:
-        raise PhotoError(f"{name} is not a photo in a known format, or is damaged.") from None
-    except (OSError, ValueError) as error:
-        raise PhotoError(f"{name} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
-    if image.width * image.height > MAX_MEGAPIXELS * 1e6:
-        image.close()
-        raise PhotoError(f"{name} has over {MAX_MEGAPIXELS} megapixels. Cut it into parts.")
-    return image
+    with ExitStack() as opened:
+        try:
+            # Never the path itself: Pillow would map the file into memory, which scrambles a turned TIFF.
+            file = opened.enter_context(source.open("rb") if isinstance(source, Path) else io.BytesIO(source))
+            image = opened.enter_context(closing(Image.open(file)))
+        except UnidentifiedImageError:
+            raise PhotoError(f"{name} is not a photo in a known format, or is damaged.") from None
+        except (OSError, ValueError) as error:
+            raise PhotoError(f"{name} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+        if image.width * image.height > MAX_MEGAPIXELS * 1e6:
+            raise PhotoError(f"{name} has over {MAX_MEGAPIXELS} megapixels. Cut it into parts.")
+        yield image
 
 
 def _load_upright(image: Image.Image, name: str) -> None:
@@ -75,14 +79,15 @@ def as_rgb(pixels: np.ndarray) -> np.ndarray:
 
 
 def decode_rgb(content: bytes, name: str) -> np.ndarray:
-    return upright_rgb(open_photo(io.BytesIO(content), name), name)
+    with open_photo(content, name) as image:
+        return upright_rgb(image, name)
 
 
 def decode_channels(content: bytes, name: str) -> np.ndarray:
     """A mask or a four-channel PNG, upright, with its values as stored."""
-    image = open_photo(io.BytesIO(content), name)
-    _load_upright(image, name)
-    return np.asarray(image)
+    with open_photo(content, name) as image:
+        _load_upright(image, name)
+        return np.asarray(image)
 
 
 def encode(pixels: np.ndarray, suffix: str, jpeg_quality: int = 85) -> bytes:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -72,13 +72,19 @@ class Batch:
 
     def _key(self, content: str, plan: ScalePlan) -> str:
         return fingerprint(
-            content, plan, self.gauge.bundle.fingerprint, self.gauge.scheme, self.gauge.at, _method_fingerprint()
+            content,
+            plan,
+            self.gauge.bundle.fingerprint,
+            self.gauge.scheme,
+            self.gauge.at,
+            self.gauge.sensitivity,
+            _method_fingerprint(),
         )
 
     def _measure(self, name: str, draw_overlay: Callable[[np.ndarray, PhotoResult], np.ndarray]) -> Record:
         path, plan, content = self.photos[name], self.plans[name], None
         try:
-            with closing(open_photo(path, name)) as image:  # closing frees Pillow's copy of the pixels
+            with open_photo(path, name) as image:
                 content = fingerprint_file(path)
                 if record := self.folder.current(name, self._key(content, plan)):
                     return record

@@ -20,6 +20,7 @@ _STORED_STEP = 3  # of the centreline's points, which lie a pixel apart
 class MeasuredCrack:
     traced: TracedCrack
     widths: Sequence[WidthSeries]  # one for each branch
+    confidence: float
 
     @property
     def lines_px(self) -> list[np.ndarray]:
@@ -45,6 +46,7 @@ def describe_crack(
     in_px = summarise(crack.widths)
     result = CrackResult(
         id=number,
+        confidence=crack.confidence,
         length_px=sum(map(polyline_length, lines)),
         width_mean_px=in_px.mean.value,
         width_mean_interval_px=_interval(in_px.mean),

@@ -11,7 +11,9 @@ import cv2
 import numpy as np
 
 from crackgauge.detection.bundle import SHIPPED, SPEC_FILE, Bundle
-from crackgauge.geometry import crack_spacing, trace_cracks
+from crackgauge.detection.deciding import DEFAULT_SENSITIVITY
+from crackgauge.errors import SettingsError
+from crackgauge.geometry import TracedCrack, crack_spacing, trace_cracks
 from crackgauge.grading import Scheme, assess, find_scheme
 from crackgauge.photos.camera import Camera, read_camera
 from crackgauge.photos.pixels import as_rgb, open_photo, upright_rgb
@@ -32,15 +34,22 @@ class Gauge:
     bundle: Bundle
     scheme: Scheme
     at: tuple[Point, ...] = ()
+    sensitivity: float = DEFAULT_SENSITIVITY
+
+    def __post_init__(self) -> None:
+        if not 0 < self.sensitivity < 1:
+            raise SettingsError(
+                f"The sensitivity lies between 0 and 1, with 0.5 the default, not at {self.sensitivity}."
+            )
 
     def measure(self, rgb: np.ndarray, scale: Scale | None) -> PhotoResult:
-        found = self.bundle.find_cracks(rgb)
+        found = self.bundle.find_cracks(rgb, self.sensitivity)
         for polygon in scale.excluded_polygons if scale else ():
-            cv2.fillPoly(found.view(np.uint8), [np.rint(polygon).astype(np.int32)], 0)
+            cv2.fillPoly(found, [np.rint(polygon).astype(np.int32)], 0)
         resize_px = self.bundle.spec.tiling.resize_px
         reduction = max(max(rgb.shape[:2]) / resize_px, 1.0) if resize_px else 1.0
-        result = measure_mask(rgb, found, scale, self.scheme, self.at, reduction)
-        probes = tuple(self._with_regressor(probed, found, scale) for probed in result.probes)
+        result = measure_found(rgb, found, scale, self.scheme, self.at, reduction)
+        probes = tuple(self._with_regressor(probed, found > 0, scale) for probed in result.probes)
         return replace(result, model=self.bundle.name, probes=probes)
 
     def _with_regressor(self, probed: ProbeResult, mask: np.ndarray, scale: Scale | None) -> ProbeResult:
@@ -53,21 +62,23 @@ class Gauge:
         return replace(probed, regressor_width_mm=max(self.bundle.regressor(row[None]).item(), 0.0))
 
 
-def measure_mask(
+def measure_found(
     rgb: np.ndarray,
-    mask: np.ndarray,
+    found: np.ndarray,
     scale: Scale | None,
     scheme: Scheme,
     at: Sequence[Point] = (),
     reduction: float = 1.0,
 ) -> PhotoResult:
     """Everything after detection, for which the photo was made `reduction` times smaller."""
-    traced = trace_cracks(mask)
+    traced = trace_cracks(found)
     series = iter(measure_lines(rgb, [branch for crack in traced for branch in crack.branches]))
-    cracks = [MeasuredCrack(crack, list(islice(series, len(crack.branches)))) for crack in traced]
+    cracks = [
+        MeasuredCrack(crack, list(islice(series, len(crack.branches))), _confidence(crack, found)) for crack in traced
+    ]
     described = [describe_crack(number, crack, scale, scheme) for number, crack in enumerate(cracks, 1)]
     results = tuple(result for result, _ in described)
-    reported = np.zeros(mask.shape, np.uint8)
+    reported = np.zeros(found.shape, np.uint8)
     cv2.fillPoly(reported, [outline for crack in traced for outline in crack.outlines], 1)
 
     blur_px = photo_blur_px(rgb)
@@ -75,7 +86,7 @@ def measure_mask(
     smallest_mm = smallest_px * scale.coarsest_mm_per_px if scale else None
     verdict = assess(scheme, [grade for _, grade in described if grade], smallest_mm)
     return PhotoResult(
-        size_px=(mask.shape[1], mask.shape[0]),
+        size_px=(found.shape[1], found.shape[0]),
         mm_per_px=scale.mm_per_px if scale else None,
         scale=scale.record() if scale else None,
         scheme=scheme.title if scale else None,
@@ -87,7 +98,7 @@ def measure_mask(
         smallest_width_mm=smallest_mm,
         spacing_px=crack_spacing([crack.lines_px for crack in cracks]),
         spacing_mm=crack_spacing([lines for crack in cracks if (lines := crack.lines_mm(scale))]),
-        length_per_area_per_px=sum(crack.length_px for crack in results) / mask.size,
+        length_per_area_per_px=sum(crack.length_px for crack in results) / found.size,
         length_per_area_per_mm=sum(crack.length_mm or 0 for crack in results) / scale.covered_area_mm2
         if scale
         else None,
@@ -95,6 +106,12 @@ def measure_mask(
         cracks=results,
         probes=tuple(probe(x, y, cracks, scale) for x, y in at),
     )
+
+
+def _confidence(crack: TracedCrack, found: np.ndarray) -> float:
+    """That of its surest piece."""
+    x, y = np.concatenate(crack.outlines).reshape(-1, 2).T
+    return round(float(found[y, x].max()) / 255, 2)
 
 
 @lru_cache(maxsize=2)
@@ -111,12 +128,14 @@ def measure(
     scale: ScaleRequest | None = None,
     scheme: str | None = None,
     limits: str | Sequence[float] | None = None,
+    sensitivity: float = DEFAULT_SENSITIVITY,
 ) -> PhotoResult:
     """Finds and measures the cracks in a photo, given as a path or as an RGB or grey array.
 
     The scale is `mm_per_px`, any other source that `scale` names, or a printed marker in the photo; with none, the
     result is in pixels. `at` lists (x, y) points to probe, and `model` is a bundle's folder. `scheme` or `limits` (in
-    millimetres) chooses the grading. Raises a `CrackgaugeError` that names the cause of any fault.
+    millimetres) chooses the grading. A `sensitivity` towards 1 reports more doubtful cracks. Raises a
+    `CrackgaugeError` that names the cause of any fault.
     """
     folder = Path(model or SHIPPED).resolve()
     spec = folder / SPEC_FILE
@@ -132,5 +151,5 @@ def measure(
         with open_photo(Path(photo), name) as image:
             camera, rgb = read_camera(image), upright_rgb(image, name)
     (plan,) = plan_scales(request, {name or "the photo": camera}).by_photo.values()
-    gauge = Gauge(bundle, find_scheme(scheme, limits), tuple(at))
+    gauge = Gauge(bundle, find_scheme(scheme, limits), tuple(at), sensitivity)
     return replace(gauge.measure(rgb, find_scale(plan, rgb, camera)), file=name)
