@@ -159,12 +159,13 @@ def _parse_assignment(assignment: str) -> dict[str, Any]:
     return reduce(lambda inner, name: {name: inner}, reversed(key.strip().split(".")), value)
 
 
-def _preset_layers(preset: str, budget: str, model: str) -> list[dict[str, Any]]:
-    """Each file gives `settings` and `models`, first for every budget and then under `budgets` for one."""
+def _preset_layers(preset: str, budget: str, model: str, data: str) -> list[dict[str, Any]]:
+    """Each file gives `settings`, `models` and `data`, first for every budget and then under `budgets` for one."""
     layers = []
     for file in (_read_yaml(PRESETS / f"{name}.yaml") for name in ("common", preset)):
         for section in (file, file["budgets"].get(budget, {})):
             layers += [section.get("settings", {}), section.get("models", {}).get(model, {})]
+            layers.append(section.get("data", {}).get(data, {}))
             if model in SEGMENTERS and SEGMENTERS[model].narrowable and "narrow_to" in section:
                 layers.append({"model_options": {"width": section["narrow_to"]}})
     return layers
@@ -193,7 +194,8 @@ def resolve(config: Path | None = None, assignments: Sequence[str] = (), **flags
     for key, choices in (("preset", PRESET_NAMES), ("budget", BUDGETS)):
         if chosen[key] not in choices:
             raise SettingsError(f"--{key} takes {', '.join(choices)}, not {chosen[key]!r}.")
+    layers = _preset_layers(preset, budget, model, str(chosen.get("data", RunSettings.model_fields["data"].default)))
     try:
-        return RunSettings(**reduce(_merge, [*_preset_layers(preset, budget, model), chosen], _machine_defaults()))
+        return RunSettings(**reduce(_merge, [*layers, chosen], _machine_defaults()))
     except ValidationError as error:
         raise SettingsError(_explain(error)) from None

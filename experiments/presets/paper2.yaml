@@ -31,6 +31,8 @@ budgets:
       hrnet: {steps_per_epoch: 75, optimiser: {learning_rate: 2.0e-3}}
       deeplabv3plus: &large {steps_per_epoch: 50, optimiser: {learning_rate: 1.0e-3}}
       fastfcn: *large
+    data:
+      rendered: {epochs: 7, crack_share: 0.35}  # its clutter takes longer to learn, and must be in more of the crops
   smoke:
     narrow_to: 4
     settings:

@@ -21,6 +21,8 @@ budgets:
       epochs: 8
       steps_per_epoch: 75
       split: {max_val: 24, max_test: 100}
+    data:
+      rendered: {epochs: 20, crack_share: 0.35}  # as for paper 2
   smoke:
     narrow_to: 4
     settings:

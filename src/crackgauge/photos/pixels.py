@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import BinaryIO
 
 import cv2
 import numpy as np
@@ -36,7 +37,7 @@ def open_photo(source: Path | bytes, name: str) -> Iterator[Image.Image]:
     with ExitStack() as opened:
         try:
             # Never the path itself: Pillow would map the file into memory, which scrambles a turned TIFF.
-            file = opened.enter_context(source.open("rb") if isinstance(source, Path) else io.BytesIO(source))
+            file: BinaryIO = opened.enter_context(source.open("rb")) if isinstance(source, Path) else io.BytesIO(source)
             image = opened.enter_context(closing(Image.open(file)))
         except UnidentifiedImageError:
             raise PhotoError(f"{name} is not a photo in a known format, or is damaged.") from None
