@@ -18,6 +18,7 @@ from types import SimpleNamespace
 import numpy as np
 from width_scenes import CAMERAS, Case, rendered_cases
 
+import crackgauge
 from crackgauge.geometry import trace_cracks
 from crackgauge.sweeps import WidthRegressor, fit_regressor
 from crackgauge.sweeps.grids import PAPER_FOREST
@@ -57,6 +58,21 @@ def ours(case: Case) -> list[float]:
         *errors(case, mean.value, np.array([width.value for width in found]), length_mm),
         mean.low <= case.view.cracks[0].width_mm.mean() <= mean.high,
         np.mean([width.low <= truth <= width.high for width, truth in zip(found, truths_mm, strict=True)]),
+    ]
+
+
+def whole_path(case: Case) -> list[float]:
+    """With the shipped model's mask in place of the true one. A missed crack counts as width and length 0."""
+    (points, truths_mm), truth = probes(case), case.view.cracks[0]
+    result = crackgauge.measure(case.view.rgb, case.mm_per_px, at=points.tolist())
+    if not result.cracks:
+        return [*errors(case, 0, 0, 0), 0, 0]
+    crack, at_probes_mm = result.cracks[0], np.array([probe.width_mm or 0 for probe in result.probes])
+    low, high = np.array([probe.interval_mm or (0, 0) for probe in result.probes]).T
+    return [
+        *errors(case, crack.width_mean_mm, at_probes_mm, crack.length_mm),
+        crack.width_mean_interval_mm[0] <= truth.width_mm.mean() <= crack.width_mean_interval_mm[1],
+        np.mean((low <= truths_mm) & (truths_mm <= high)),
     ]
 
 
@@ -119,6 +135,7 @@ def main() -> None:
     forest = fit_forest(list(rendered_cases(options.cracks, 0.1, options.seed + 1)))
     print_header("At 0.1 mm a pixel")
     print_row("**crackgauge**", scores)
+    print_row("crackgauge, finding the crack itself", [whole_path(case) for case in cases])
     print_row("Paper 1's pipeline", [paper_1(case, forest) for case in cases])
     if find_spec("crackest"):
         print_row("crackenpy", [crackenpy(case) for case in cases])

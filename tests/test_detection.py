@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 
 from crackgauge.detection.bundle import SHIPPED, Bundle
 from crackgauge.detection.candidates import Candidates
-from crackgauge.detection.deciding import add_wide_cracks, decide, judged
+from crackgauge.detection.deciding import decide, judged
 from crackgauge.detection.probability_map import Member, window_starts, with_probability_map
 from crackgauge.detection.runtime import OnnxFunction
 from crackgauge.detection.spec import Normalisation, Tiling
 from crackgauge.detection.tiles import segment
+from crackgauge.detection.wide_cracks import add_wide_cracks, complete_wide_cracks
 from crackgauge.errors import BundleError
 
 PLAIN = Normalisation(mean=(0, 0, 0), std=(1, 1, 1))
@@ -110,6 +111,16 @@ def test_the_coarse_pass_adds_wide_cracks_alone():
     coarse[10:13] = coarse[30:40] = 5
     add_wide_cracks(logits, coarse, 0.5)
     assert (logits[122:158] > 0).all() and (logits[:118] < 0).all()
+
+
+@pytest.mark.parametrize("meets_shadow", [False, True])
+def test_a_wide_crack_is_carried_on_along_its_darkness_but_not_into_a_shadow(meets_shadow):
+    rgb, found = np.full((300, 400, 3), 160, np.uint8), np.zeros((300, 400), np.uint8)
+    rgb[100:130, :330], found[100:130, :200] = 20, 250
+    if meets_shadow:
+        rgb[:, 330:] = 20
+    complete_wide_cracks(found, rgb, 4)
+    assert np.count_nonzero(found) == 30 * (200 if meets_shadow else 330)
 
 
 def test_the_shipped_bundle_is_small_and_credits_only_what_may_be_shipped():

@@ -7,7 +7,7 @@ import typer
 
 from crackgauge.cli.measure import measure
 
-_SEED, _SHAPE = 5, (1000, 1500)
+_SEED, _SHAPE = 8, (600, 900)
 
 
 def demo(out: Annotated[Path, typer.Option(metavar="DIR")] = Path("demo")) -> None:

@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 
-from crackgauge.detection.deciding import DEFAULT_SENSITIVITY, add_wide_cracks, decide
+from crackgauge.detection.deciding import DEFAULT_SENSITIVITY, decide
 from crackgauge.detection.probability_map import Member, with_probability_map
 from crackgauge.detection.runtime import OnnxFunction, across_cores, has_cuda
 from crackgauge.detection.spec import BUNDLE_FORMAT, SIZE_STEP_PX, BundleSpec
 from crackgauge.detection.tiles import resize, segment
+from crackgauge.detection.wide_cracks import add_wide_cracks, complete_wide_cracks
 from crackgauge.errors import BundleError
 from crackgauge.storage import fingerprint, fingerprint_file
 
@@ -79,4 +80,7 @@ class Bundle:
 
     def find_cracks(self, rgb: np.ndarray, sensitivity: float = DEFAULT_SENSITIVITY) -> np.ndarray:
         """Zero but on the cracks worth reporting, where it is their confidence on 1..255."""
-        return decide(rgb, self.crack_logits(rgb), self.spec, sensitivity)
+        found = decide(rgb, self.crack_logits(rgb), self.spec, sensitivity)
+        if self.spec.deciding.coarse_reduction:
+            complete_wide_cracks(found, rgb, self.spec.deciding.coarse_reduction)
+        return found

@@ -2,27 +2,13 @@
 
 from collections.abc import Mapping
 
-import cv2
 import numpy as np
 
 from crackgauge.detection.candidates import Candidates
 from crackgauge.detection.spec import BundleSpec, Judge
-from crackgauge.detection.tiles import logit, resize
+from crackgauge.detection.tiles import logit
 
 DEFAULT_SENSITIVITY = 0.5
-_WIDE_PX = 7  # in the reduced photo, where a hairline's mask is 3 to 5 px wide
-
-
-def add_wide_cracks(logits: np.ndarray, coarse_logits: np.ndarray, threshold: float) -> None:
-    """Raises `logits` where a pass over the reduced photo found a wide crack.
-
-    The network's view is too small for the middle of a wide crack. Thin ones stay with the finer pass, which places
-    them better.
-    """
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (_WIDE_PX, _WIDE_PX))
-    wide = cv2.morphologyEx(coarse_logits, cv2.MORPH_OPEN, disc)
-    if wide.max() > logit(threshold):
-        np.maximum(logits, resize(wide, logits.shape), out=logits)
 
 
 def _sigmoid(logits: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ import numpy as np
 from crackgauge.detection.bundle import SHIPPED, SPEC_FILE, Bundle
 from crackgauge.detection.deciding import DEFAULT_SENSITIVITY
 from crackgauge.errors import SettingsError
-from crackgauge.geometry import TracedCrack, crack_spacing, trace_cracks
+from crackgauge.geometry import TracedCrack, crack_spacing, polyline_length, trace_cracks
 from crackgauge.grading import Scheme, assess, find_scheme
 from crackgauge.photos.camera import Camera, read_camera
 from crackgauge.photos.pixels import as_rgb, open_photo, upright_rgb
@@ -46,11 +46,50 @@ class Gauge:
         found = self.bundle.find_cracks(rgb, self.sensitivity)
         for polygon in scale.excluded_polygons if scale else ():
             cv2.fillPoly(found, [np.rint(polygon).astype(np.int32)], 0)
-        resize_px = self.bundle.spec.tiling.resize_px
-        reduction = max(max(rgb.shape[:2]) / resize_px, 1.0) if resize_px else 1.0
-        result = measure_found(rgb, found, scale, self.scheme, self.at, reduction)
+        result = self._measure_found(rgb, found, scale)
         probes = tuple(self._with_regressor(probed, found > 0, scale) for probed in result.probes)
-        return replace(result, model=self.bundle.name, probes=probes)
+        return replace(result, probes=probes)
+
+    def _measure_found(self, rgb: np.ndarray, found: np.ndarray, scale: Scale | None) -> PhotoResult:
+        spec = self.bundle.spec
+        traced = [crack for crack in trace_cracks(found) if _length_px(crack) >= spec.deciding.min_length_px]
+        series = iter(measure_lines(rgb, [branch for crack in traced for branch in crack.branches]))
+        cracks = [
+            MeasuredCrack(crack, list(islice(series, len(crack.branches))), _confidence(crack, found))
+            for crack in traced
+        ]
+        described = [describe_crack(number, crack, scale, self.scheme) for number, crack in enumerate(cracks, 1)]
+        results = tuple(result for result, _ in described)
+        reported = np.zeros(found.shape, np.uint8)
+        cv2.fillPoly(reported, [outline for crack in traced for outline in crack.outlines], 1)
+
+        blur_px = photo_blur_px(rgb)
+        reduction = max(found.shape) / spec.tiling.resize_px if spec.tiling.resize_px else 1  # that the network saw
+        smallest_px = float(smallest_width_px(max(blur_px, SHARPEST_PX * reduction)))
+        smallest_mm = smallest_px * scale.coarsest_mm_per_px if scale else None
+        verdict = assess(self.scheme, [grade for _, grade in described if grade], smallest_mm)
+        return PhotoResult(
+            size_px=(found.shape[1], found.shape[0]),
+            mm_per_px=scale.mm_per_px if scale else None,
+            scale=scale.record() if scale else None,
+            model=self.bundle.name,
+            scheme=self.scheme.title if scale else None,
+            verdict=verdict.label,
+            verdict_reason=verdict.reason,
+            verdict_borderline=verdict.borderline,
+            blur_px=blur_px,
+            smallest_width_px=smallest_px,
+            smallest_width_mm=smallest_mm,
+            spacing_px=crack_spacing([crack.lines_px for crack in cracks]),
+            spacing_mm=crack_spacing([lines for crack in cracks if (lines := crack.lines_mm(scale))]),
+            length_per_area_per_px=sum(crack.length_px for crack in results) / found.size,
+            length_per_area_per_mm=sum(crack.length_mm or 0 for crack in results) / scale.covered_area_mm2
+            if scale
+            else None,
+            mask=reported.view(bool),
+            cracks=results,
+            probes=tuple(probe(x, y, cracks, scale) for x, y in self.at),
+        )
 
     def _with_regressor(self, probed: ProbeResult, mask: np.ndarray, scale: Scale | None) -> ProbeResult:
         spec, point = self.bundle.spec.regressor, [(probed.x, probed.y)]
@@ -62,50 +101,8 @@ class Gauge:
         return replace(probed, regressor_width_mm=max(self.bundle.regressor(row[None]).item(), 0.0))
 
 
-def measure_found(
-    rgb: np.ndarray,
-    found: np.ndarray,
-    scale: Scale | None,
-    scheme: Scheme,
-    at: Sequence[Point] = (),
-    reduction: float = 1.0,
-) -> PhotoResult:
-    """Everything after detection, for which the photo was made `reduction` times smaller."""
-    traced = trace_cracks(found)
-    series = iter(measure_lines(rgb, [branch for crack in traced for branch in crack.branches]))
-    cracks = [
-        MeasuredCrack(crack, list(islice(series, len(crack.branches))), _confidence(crack, found)) for crack in traced
-    ]
-    described = [describe_crack(number, crack, scale, scheme) for number, crack in enumerate(cracks, 1)]
-    results = tuple(result for result, _ in described)
-    reported = np.zeros(found.shape, np.uint8)
-    cv2.fillPoly(reported, [outline for crack in traced for outline in crack.outlines], 1)
-
-    blur_px = photo_blur_px(rgb)
-    smallest_px = float(smallest_width_px(max(blur_px, SHARPEST_PX * reduction)))
-    smallest_mm = smallest_px * scale.coarsest_mm_per_px if scale else None
-    verdict = assess(scheme, [grade for _, grade in described if grade], smallest_mm)
-    return PhotoResult(
-        size_px=(found.shape[1], found.shape[0]),
-        mm_per_px=scale.mm_per_px if scale else None,
-        scale=scale.record() if scale else None,
-        scheme=scheme.title if scale else None,
-        verdict=verdict.label,
-        verdict_reason=verdict.reason,
-        verdict_borderline=verdict.borderline,
-        blur_px=blur_px,
-        smallest_width_px=smallest_px,
-        smallest_width_mm=smallest_mm,
-        spacing_px=crack_spacing([crack.lines_px for crack in cracks]),
-        spacing_mm=crack_spacing([lines for crack in cracks if (lines := crack.lines_mm(scale))]),
-        length_per_area_per_px=sum(crack.length_px for crack in results) / found.size,
-        length_per_area_per_mm=sum(crack.length_mm or 0 for crack in results) / scale.covered_area_mm2
-        if scale
-        else None,
-        mask=reported.view(bool),
-        cracks=results,
-        probes=tuple(probe(x, y, cracks, scale) for x, y in at),
-    )
+def _length_px(crack: TracedCrack) -> float:
+    return sum(polyline_length(branch.points) for branch in crack.branches)
 
 
 def _confidence(crack: TracedCrack, found: np.ndarray) -> float:
