@@ -25,10 +25,11 @@ from crackgauge.synthetic.random_scenes import WidthMix, random_crack
 Photo = tuple[np.ndarray, np.ndarray | None]  # with no label, it is known only to hold a crack
 Features = dict[str, np.ndarray]
 _REAL_PATCHES = {"sdnet-decks": 200, "crack-seg": 60, "ccic-cracked": 100, "sdnet-walls": 1700, "ccic": 200}
-_SCENES, _SCENE_PX = 400, 700
+_SCENES, _SCENE_PX = 500, 700
 _WIDTHS_PX: WidthMix = ((0.45, 0.3, 1.0), (0.25, 1.0, 5.0), (0.3, 5.0, 110.0))
-_STRAIGHT_SHARE = 0.2
+_PLAIN_SHARE = 0.35
 _FULL_WEIGHT_PX = 300
+_MEMBERS = 8
 
 
 def _zoomed(rgb: np.ndarray, label: np.ndarray, zoom: float) -> Photo:
@@ -41,9 +42,22 @@ def _scene(rng: np.random.Generator, sound: Sequence[Sample]) -> Photo:
     zoom = rng.choice([1, 1, 1.6, 2.4])
     side = int(_SCENE_PX / zoom**0.7)
     shape, size, cracks = (side, side), np.full(2, float(side)), []
-    if rng.random() < _STRAIGHT_SHARE:  # straightness speaks against a candidate, but must not condemn it
+    if rng.random() < _PLAIN_SHARE:  # being straight or stubby speaks against a candidate, but must not condemn it
+        is_stubby = rng.random() < 0.55
+        width = log_uniform(rng, 14 if is_stubby else 1, 90) / zoom
+        length, wander = (
+            (width * rng.uniform(6, 14), rng.uniform(0.4, 1)) if is_stubby else (2 * side, rng.uniform(0.1, 0.5))
+        )
         crack = synthetic.wandering_crack(
-            rng, (0, 0), rng.uniform(0, 7), 2 * side, log_uniform(rng, 1, 90), grain_mm=1, wander=rng.uniform(0.1, 0.5)
+            rng,
+            (0, 0),
+            rng.uniform(0, 7),
+            length,
+            width,
+            grain_mm=1,
+            floor=log_uniform(rng, 0.01, 0.25),
+            wander=wander,
+            unevenness=rng.uniform(0.05, 0.25),
         )
         points = crack.gap.points_mm
         cracks = [synthetic.Crack(replace(crack.gap, points_mm=points - points[len(points) // 2] + size / 2))]
@@ -96,14 +110,21 @@ def fit_judge(bundle: Bundle, splits: Splits, false_alarms: float, seed: int) ->
     weights = np.sqrt(np.minimum(np.exp(columns["length"]), _FULL_WEIGHT_PX))
     weights *= len(weights) / 2 / np.bincount(is_crack, weights)[is_crack.astype(int)]
     mean, spread = inputs.mean(axis=0), inputs.std(axis=0) + 1e-6
-    model = MLPClassifier((12,), "tanh", solver="lbfgs", alpha=6, max_iter=2000, random_state=seed)
-    model.fit((inputs - mean) / spread, is_crack, sample_weight=weights)
-    hidden = model.coefs_[0] / spread[:, None]
+    # One small perceptron errs at random away from its examples. Their mean is itself a perceptron, only wider.
+    members = [
+        MLPClassifier((6,), "tanh", solver="lbfgs", alpha=6, tol=1e-3, max_iter=2000, random_state=seed + member).fit(
+            (inputs - mean) / spread,
+            is_crack,
+            sample_weight=weights * np.random.default_rng((seed, member)).exponential(size=len(weights)),
+        )
+        for member in range(_MEMBERS)
+    ]
+    hidden = np.hstack([model.coefs_[0] for model in members]) / spread[:, None]
     judge = Judge(
         hidden_weights=dict(zip(columns, hidden.round(5).tolist(), strict=True)),
-        hidden_bias=(model.intercepts_[0] - mean @ hidden).round(5).tolist(),
-        output_weights=model.coefs_[1].ravel().round(5).tolist(),
-        output_bias=round(model.intercepts_[1].item(), 5),
+        hidden_bias=(np.hstack([model.intercepts_[0] for model in members]) - mean @ hidden).round(5).tolist(),
+        output_weights=(np.hstack([model.coefs_[1].ravel() for model in members]) / _MEMBERS).round(5).tolist(),
+        output_bias=round(float(np.mean([model.intercepts_[1] for model in members])), 5),
         threshold=0.5,
     )
     sound = [sample for sample in splits.val if sample.label is None]

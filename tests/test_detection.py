@@ -115,12 +115,12 @@ def test_the_coarse_pass_adds_wide_cracks_alone():
 
 @pytest.mark.parametrize("meets_shadow", [False, True])
 def test_a_wide_crack_is_carried_on_along_its_darkness_but_not_into_a_shadow(meets_shadow):
-    rgb, found = np.full((300, 400, 3), 160, np.uint8), np.zeros((300, 400), np.uint8)
-    rgb[100:130, :330], found[100:130, :200] = 20, 250
+    rgb, logits = np.full((300, 400, 3), 160, np.uint8), np.full((300, 400), -9, np.float32)
+    rgb[100:130, :330], logits[100:130, :200] = 20, 4
     if meets_shadow:
         rgb[:, 330:] = 20
-    complete_wide_cracks(found, rgb, 4)
-    assert np.count_nonzero(found) == 30 * (200 if meets_shadow else 330)
+    complete_wide_cracks(logits, rgb, 0.5, 4)
+    assert np.count_nonzero(logits > 0) == 30 * (200 if meets_shadow else 330)
 
 
 def test_the_shipped_bundle_is_small_and_credits_only_what_may_be_shipped():

@@ -32,7 +32,6 @@ budgets:
       fourth_channel:
         fragment_sizes_px: [16, 32, 64]
         min_crack_share: 0.01
-        input_px: 32
         batch_size: 8
         epochs: 1
         steps_per_epoch: 3

@@ -76,11 +76,9 @@ class Bundle:
         if reduction and min(rgb.shape[:2]) >= reduction * SIZE_STEP_PX:
             rows, columns = (side // reduction for side in rgb.shape[:2])
             add_wide_cracks(logits, self.logits(resize(rgb, (rows, columns))), self.spec.threshold)
+            complete_wide_cracks(logits, rgb, self.spec.threshold, reduction)
         return logits
 
     def find_cracks(self, rgb: np.ndarray, sensitivity: float = DEFAULT_SENSITIVITY) -> np.ndarray:
         """Zero but on the cracks worth reporting, where it is their confidence on 1..255."""
-        found = decide(rgb, self.crack_logits(rgb), self.spec, sensitivity)
-        if self.spec.deciding.coarse_reduction:
-            complete_wide_cracks(found, rgb, self.spec.deciding.coarse_reduction)
-        return found
+        return decide(rgb, self.crack_logits(rgb), self.spec, sensitivity)

@@ -12,6 +12,7 @@ CELL_PX = 4  # pixels in neighbouring cells belong to one candidate
 _CHAIN_CELLS = 11  # pieces this near one another may be one crack with faint gaps
 _SURE_LOGIT, _TOP_LOGIT = logit(0.97), 8.0
 _SURROUND_PX = 16
+_FILLS_SURROUND_PX, _FAR_CELLS = 10, 13  # a wider candidate needs its surface from farther off
 _FLARE = np.float32(8)  # grey levels; keeps ratios of near-black values finite
 
 
@@ -85,15 +86,28 @@ class Candidates:
             "chain_strength": self.mean((np.bincount(chain, strength) / np.bincount(chain))[chain]),
         }
 
-    def _look(self, rgb: np.ndarray) -> dict[str, np.ndarray]:
-        """A crack darkens the surface unevenly and keeps its colour; ink does neither."""
+    def _look(self, rgb: np.ndarray, width_px: np.ndarray) -> dict[str, np.ndarray]:
+        """A crack darkens the surface unevenly and keeps its colour, unlike ink, and has sharp edges, unlike spray."""
         size = [-(-side // _SURROUND_PX) for side in rgb.shape[1::-1]]
         surface = cv2.medianBlur(cv2.resize(rgb[::4, ::4], size, interpolation=cv2.INTER_AREA), 5)
-        surround = surface[self.rows // _SURROUND_PX, self.columns // _SURROUND_PX]
+        cell = self.rows // _SURROUND_PX, self.columns // _SURROUND_PX
+        farther = cv2.morphologyEx(surface, cv2.MORPH_CLOSE, np.ones((_FAR_CELLS,) * 2, np.uint8))
+        surround = np.where((width_px > _FILLS_SURROUND_PX)[self.owner, None], farther[cell], surface[cell])
         red, green, blue = np.log((surround + _FLARE) / (rgb[self.rows, self.columns] + _FLARE)).T
         depth = self.mean(green)
         unevenness = np.sqrt(np.maximum(self.mean(green**2) - depth**2, 0))
+        grey, (rows, columns) = rgb[..., 1], (self.rows, self.columns)
+        steps = [
+            grey[np.minimum(rows + down, grey.shape[0] - 1), np.minimum(columns + right, grey.shape[1] - 1)].astype(
+                np.float32
+            )
+            - grey[np.maximum(rows - down, 0), np.maximum(columns - right, 0)]
+            for down, right in ((2, 0), (0, 2))
+        ]
+        step, contrast = np.hypot(*steps), self.mean(surround[:, 1] - grey[rows, columns].astype(np.float32))
+        steepest = self.mean(step**3) / (self.mean(step**2) + 1)  # a mean that the edges dominate
         return {
+            "sharpness": np.minimum(steepest / np.maximum(contrast, 5), 2),
             "depth": np.log(np.maximum(depth, 0.02)),
             "mottling": np.minimum(unevenness / np.maximum(depth, 0.02), 2),
             "colour": np.hypot(self.mean(red - green), self.mean(blue - green)) / (np.abs(depth) + 0.1),
@@ -101,4 +115,5 @@ class Candidates:
 
     def features(self, rgb: np.ndarray, logits: np.ndarray) -> dict[str, np.ndarray]:
         """Stored judges know these by name: a changed definition needs a new name."""
-        return self._shape() | self._support(logits) | self._look(rgb)
+        shape = self._shape()
+        return shape | self._support(logits) | self._look(rgb, np.exp(shape["width"]))

@@ -45,11 +45,12 @@ def _continuation(grey: np.ndarray, seed: np.ndarray) -> tuple[np.ndarray, float
     return band, level
 
 
-def complete_wide_cracks(found: np.ndarray, rgb: np.ndarray, reduction: int) -> None:
-    """Carries each wide crack in `found` on along its own darkness: the network gives up where one runs smooth."""
+def complete_wide_cracks(logits: np.ndarray, rgb: np.ndarray, threshold: float, reduction: int) -> None:
+    """Carries each wide candidate on along its own darkness: the network gives up where one runs smooth."""
     every = np.s_[::reduction, ::reduction]
-    confidence = np.ascontiguousarray(found[every])
-    seeds = cv2.morphologyEx((confidence > 0).view(np.uint8), cv2.MORPH_OPEN, np.ones((_SEED_PX,) * 2, np.uint8))
+    sampled = np.ascontiguousarray(logits[every])
+    is_found = sampled > logit(threshold)
+    seeds = cv2.morphologyEx(is_found.view(np.uint8), cv2.MORPH_OPEN, np.ones((_SEED_PX,) * 2, np.uint8))
     _, labels, boxes, _ = cv2.connectedComponentsWithStats(seeds)
     for number, (x, y, width, height, area) in enumerate(boxes.tolist()[1:], 1):
         if area < (4 * _SEED_PX) ** 2:
@@ -62,10 +63,9 @@ def complete_wide_cracks(found: np.ndarray, rgb: np.ndarray, reduction: int) -> 
             continue
         band, level = continued
         # Each new cell and its neighbours are settled pixel by pixel.
-        cells = np.argwhere(cv2.dilate((band & (confidence[box] == 0)).view(np.uint8), _disc(3))) + np.array(
-            [top, left]
-        )
+        cells = np.argwhere(cv2.dilate((band & ~is_found[box]).view(np.uint8), _disc(3))) + np.array([top, left])
         offsets = np.argwhere(np.ones((reduction, reduction))) - reduction // 2
-        rows, columns = np.clip((cells[:, None] * reduction + offsets).reshape(-1, 2), 0, np.array(found.shape) - 1).T
+        rows, columns = np.clip((cells[:, None] * reduction + offsets).reshape(-1, 2), 0, np.array(logits.shape) - 1).T
         is_dark = rgb[rows, columns, 1] < level
-        found[rows[is_dark], columns[is_dark]] = confidence[box][seed].max()
+        pixels = rows[is_dark], columns[is_dark]
+        logits[pixels] = np.maximum(logits[pixels], sampled[box][seed].mean())
