@@ -6,6 +6,8 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # These tools are started without crackgauge, which otherwise turns their telemetry off.
 export MLFLOW_DISABLE_TELEMETRY ?= true
 export HF_HUB_DISABLE_TELEMETRY ?= 1
+# The UI would otherwise start a dozen job runners that nothing here uses.
+export MLFLOW_SERVER_ENABLE_JOB_EXECUTION ?= false
 
 .PHONY: help demo install test test-slow lint bench reproduce-all weights shipped-model mlflow-ui optuna-dashboard
 

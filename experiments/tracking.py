@@ -106,4 +106,6 @@ def open_tracker(out: Path) -> Tracker:
         client = MlflowClient(uri)
         if experiment := client.get_experiment_by_name(EXPERIMENT):
             return Tracker(uri, experiment.experiment_id)
-        return Tracker(uri, client.create_experiment(EXPERIMENT, None if own_uri else (out / "artifacts").as_uri()))
+        artifacts = None if own_uri else (out / "artifacts").as_uri()
+        tags = {"mlflow.experimentKind": "custom_model_development"}  # the UI then opens on runs, not on traces
+        return Tracker(uri, client.create_experiment(EXPERIMENT, artifacts, tags))
