@@ -29,8 +29,12 @@ budgets:
     models:
       enet: {steps_per_epoch: 225}
       hrnet: {steps_per_epoch: 75, optimiser: {learning_rate: 2.0e-3}}
-      deeplabv3plus: &large {steps_per_epoch: 50, optimiser: {learning_rate: 1.0e-3}}
-      fastfcn: *large
+      # These two pool over all that they see, so their tiles must be about as small as their crops.
+      deeplabv3plus: &pooling
+        steps_per_epoch: 50
+        optimiser: {learning_rate: 1.0e-3}
+        tiling: {tile_px: 128, overlap_px: 32}
+      fastfcn: *pooling
     data:
       rendered: {epochs: 7, crack_share: 0.35}  # its clutter takes longer to learn, and must be in more of the crops
   smoke:
