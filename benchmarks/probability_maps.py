@@ -19,6 +19,7 @@ from crackgauge.experiments.datasets import load_data
 from crackgauge.experiments.ensemble import load_classifier, train_classifier, train_ensemble
 from crackgauge.experiments.settings import resolve
 from crackgauge.experiments.workspace import Workspace
+from crackgauge.lightning_modules.cpu_speed import keep_freed_memory
 
 MIN_SPEED_UP, MAX_MEAN_DIFFERENCE = 3, 2
 
@@ -40,6 +41,7 @@ def main():
     parser.add_argument("--out", type=Path, default=Path("runs"))
     parser.add_argument("--photos", type=int, default=6)
     arguments = parser.parse_args()
+    keep_freed_memory()  # eager PyTorch is much slower without it
     settings, workspace = resolve(model="enet", channels=4, budget="cpu", data=arguments.data), Workspace(arguments.out)
     data, plan = load_data(settings, workspace), settings.fourth_channel
     photos = [sample.read()[0] for sample in data.splits.test[:: max(len(data.splits.test) // arguments.photos, 1)]]

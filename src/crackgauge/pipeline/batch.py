@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import crackgauge
 from crackgauge.errors import BundleError, CrackgaugeError, PhotoError, SettingsError
@@ -105,6 +106,7 @@ class Batch:
         """Each photo's record, once it is stored."""
         pool = ThreadPoolExecutor(_PHOTOS_IN_FLIGHT)
         try:
-            yield from pool.map(lambda name: self._measure(name, draw_overlay), self.photos)
+            with threadpool_limits(1, "blas"):  # its threads would spin between our small products
+                yield from pool.map(lambda name: self._measure(name, draw_overlay), self.photos)
         finally:
             pool.shutdown(cancel_futures=True)
