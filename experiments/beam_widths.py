@@ -27,7 +27,7 @@ from crackgauge.labels.beams import Frame
 from crackgauge.lightning_modules.segmentation import SegmentationModule
 from crackgauge.progress import console, track
 from crackgauge.storage import fingerprint, write_bytes
-from crackgauge.width.rows import ROW_PX, mask_row, row_columns, vertical_extent_px
+from crackgauge.width.rows import ROW_PX, SPECK_PX, mask_row, row_columns, vertical_extent_px
 
 _TIMED_PATCHES = 3
 _HALF = {"16-mixed": torch.float16, "bf16-mixed": torch.bfloat16}
@@ -204,7 +204,7 @@ class BeamWidths:
 
     def lengths(self) -> str:
         """Logs the errors of length on the tested frames, by beam, and the time a patch. Returns the run's key."""
-        key = f"lengths-{fingerprint(self.identity)}"
+        key = f"lengths-{fingerprint(self.identity, SPECK_PX)}"
         if self.tracker.is_finished(key):
             return key
         frames = {frame.sample.name: frame for frame in self.frames}

@@ -168,6 +168,16 @@ def test_a_pit_does_not_set_the_maximum_but_a_wide_stretch_does():
     assert summary.mean.value == close_to(4.4)
 
 
+@pytest.mark.parametrize("radius_px", [10, 25, 45])
+@pytest.mark.parametrize("x_px", [250, 645], ids=["in the middle", "at its end"])
+def test_a_bug_hole_on_a_crack_sets_neither_its_maximum_nor_its_mean(radius_px, x_px):
+    y, x = np.mgrid[:200, :760] - np.array([100, 0])[:, None, None]
+    covered = np.maximum(cover(y, 5) * (x < 645), np.hypot(x - x_px, y) < radius_px)
+    (crack,) = trace_cracks(covered > 0.5)
+    summary = summarise(measure_lines(photo(covered), crack.branches))
+    assert summary.maximum.value == pytest.approx(5, abs=1.5) and summary.mean.value == close_to(5)
+
+
 def test_a_dark_stain_beside_a_wide_crack_counts_only_if_the_mask_holds_it():
     y = np.mgrid[:200, :100][0] - 100
     image = photo(cover(y, 40), shade=1 - 0.8 * cover(y - 27, 16))

@@ -99,8 +99,8 @@ def _widths(store: Store, notes: list[str]) -> Iterator[Table]:
         return [store.score(f"paper1/{model}/{regressor}", f"{split}/{error}") for error in _ERRORS]
 
     method = (
-        "Settings are chosen by cross-validation over groups of five consecutive training frames, and every test frame "
-        "is scored once. Only the tiles that a row crosses are segmented, which changes no row."
+        "Settings are chosen by cross-validation over groups of five consecutive training frames, and all test frames, "
+        "never a subset, are scored once. Only the tiles that a row crosses are segmented, which changes no row."
     )
     leak = "Training and test frames come from the same videos, as in the paper; the next table leaves a beam out."
     rows = [

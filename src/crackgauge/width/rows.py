@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 ROW_PX = 100
-SPECK_PX = 60  # ours: the paper says only that noise is removed
+SPECK_PX = 40  # ours, to cover a bug hole of 4 mm: the paper says only that noise is removed
 
 
 def row_columns(x: float, row_px: int = ROW_PX, photo_px_per_row_px: float = 1.0) -> np.ndarray:
@@ -24,6 +24,6 @@ def mask_row(
 def vertical_extent_px(mask: np.ndarray) -> int:
     """From the top to the bottom of what is left when specks are removed."""
     _, _, pieces, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
-    pieces = pieces[1:][pieces[1:, cv2.CC_STAT_AREA] >= SPECK_PX]
+    pieces = pieces[1:][pieces[1:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max(axis=1) >= SPECK_PX]
     tops, heights = pieces[:, cv2.CC_STAT_TOP], pieces[:, cv2.CC_STAT_HEIGHT]
     return int((tops + heights).max() - tops.min()) if len(pieces) else 0

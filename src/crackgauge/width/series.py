@@ -11,6 +11,7 @@ from crackgauge.geometry.polyline import arc_lengths
 from crackgauge.width.calibration import SHIPPED, calibrated
 from crackgauge.width.dips import Search, find_dips, profile_length_px
 from crackgauge.width.estimator import Readings, WidthFlag, network_widths, range_flags, read_profiles
+from crackgauge.width.pits import find_pits
 from crackgauge.width.stations import Line, Stations, place_stations, sample_profiles
 
 POOLED_STATIONS = 9
@@ -133,6 +134,10 @@ def _measure(image: NDArray[np.uint8], stations: Stations) -> list[WidthSeries]:
     windows = _windows(line, POOLED_STATIONS)
     pooled = _running_median(values, *windows)
     pooled = np.vstack([pooled, MAD_TO_DEVIATION * _running_median(np.abs(values[:1] - pooled[:1]), *windows)])
+    is_pit = find_pits(pooled[0], (np.cumsum(stations.length_px) - stations.length_px / 2)[read], line)
+    measurable = stations.measurable.copy()
+    measurable[read[is_pit]] = False
+    read, line, pooled = read[~is_pit], line[~is_pit], pooled[:, ~is_pit]
 
     # Skipped stations lie between those that were read, and never look across to another line.
     last_read = np.flatnonzero(np.diff(line, append=-1))
@@ -140,7 +145,7 @@ def _measure(image: NDArray[np.uint8], stations: Stations) -> list[WidthSeries]:
     index = np.clip(np.arange(len(stations.line)), ends[0][stations.line], ends[1][stations.line])
     width_px, low_px, high_px, blur_px, faint, roughness_px = (np.interp(index, read, row) for row in pooled)
     flags = range_flags(width_px, blur_px, faint > 0.5)
-    flags |= (at_border * WidthFlag.AT_BORDER | ~stations.measurable * WidthFlag.NOT_MEASURABLE).astype(np.uint8)
+    flags |= (at_border * WidthFlag.AT_BORDER | ~measurable * WidthFlag.NOT_MEASURABLE).astype(np.uint8)
     columns: list[NDArray] = [stations.points, stations.tangents, width_px, low_px, high_px, roughness_px, flags]
     columns.append(stations.length_px)
     stretches = map(slice, starts.tolist(), [*starts[1:].tolist(), None])

@@ -12,7 +12,10 @@ from crackgauge.width.series import WidthSeries
 
 Z_90 = 1.6449  # a 90% interval reaches this many standard deviations to each side
 UNREAD = int(WidthFlag.AT_BORDER | WidthFlag.NOT_MEASURABLE)
-MAXIMUM_NAME = "the largest running median over 27 px of crack, or over 0.45 times its width where that is longer"
+MAXIMUM_NAME = (
+    "the largest running median over 27 px of crack, or over 0.45 times its width where that is longer, "
+    "away from junctions and holes"
+)
 
 
 @dataclass(frozen=True)
