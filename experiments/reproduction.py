@@ -26,8 +26,8 @@ from crackgauge.storage import fingerprint
 # A step's name, and a function that gives its run's key in MLflow, or says why it is not run.
 Step = tuple[str, Callable[[], str]]
 _DURATIONS = {
-    "smoke": "about 5 minutes on two cores",
-    "cpu": "about an hour on two cores",
+    "smoke": "a few minutes",
+    "cpu": "about an hour on two cores with bf16 instructions, and up to twice that without",
     "paper": "roughly two days on one V100, going by operation counts; months without a GPU",
 }
 _PAPER_SEEDS = 3

@@ -10,7 +10,7 @@ FLANK_RATIO = 0.9
 
 
 def find_pits(width_px: NDArray, along_px: NDArray, line: NDArray) -> NDArray[np.bool_]:
-    """Stations in a bulge that is far wider than the crack beside it, and not much longer than wide. Lines come in order."""
+    """Stations in a bulge that is far wider than the crack beside it, and not much longer than wide."""
     in_pit = np.zeros(len(line), bool)
     starts = np.flatnonzero(np.diff(line, prepend=-1))
     widest_px, narrowest_px = np.maximum.reduceat(width_px, starts), np.minimum.reduceat(width_px, starts)
