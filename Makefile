@@ -47,7 +47,9 @@ test-slow: .venv/all-installed  ## Every export, DDP, the reproduction, the brow
 	$(BIN)/pytest -m slow
 
 bench: .venv/all-installed  ## Every benchmark; some need CRACKGAUGE_DATA
-	@set -e; for script in $$(grep -l __main__ benchmarks/*.py); do echo "## $$script"; $(BIN)/python $$script; done
+	@status=0; for script in $$(grep -l __main__ benchmarks/*.py); do \
+		echo "## $$script"; $(BIN)/python $$script || status=1; \
+	done; exit $$status
 
 reproduce-all: .venv/all-installed  ## All three papers [BUDGET=smoke|cpu|paper] [OUT=DIR]; the page is OUT/report.html
 	$(BIN)/crackgauge reproduce --out "$(OUT)" $(if $(BUDGET),--budget $(BUDGET)) $(ARGS)

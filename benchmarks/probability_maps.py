@@ -15,8 +15,8 @@ import torch
 from crackgauge.datamodules.four_channel import load_ensemble
 from crackgauge.detection.probability_map import Member, with_probability_map
 from crackgauge.detection.spec import Normalisation
-from crackgauge.experiments.datasets import load_data
 from crackgauge.experiments.ensemble import load_classifier, train_classifier, train_ensemble
+from crackgauge.experiments.labelled_sets import load_data
 from crackgauge.experiments.settings import resolve
 from crackgauge.experiments.workspace import Workspace
 from crackgauge.lightning_modules.cpu_speed import keep_freed_memory

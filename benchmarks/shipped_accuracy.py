@@ -10,7 +10,7 @@ import numpy as np
 import crackgauge
 from crackgauge import scoring
 from crackgauge.datamodules.splits import split_samples
-from crackgauge.experiments.datasets import cracked_walls, prefixed
+from crackgauge.experiments.labelled_sets import cracked_walls, prefixed
 from crackgauge.experiments.settings import PRESETS, resolve
 from crackgauge.labels.public_sets import PUBLIC_SETS
 

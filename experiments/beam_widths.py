@@ -16,9 +16,9 @@ from crackgauge.detection.probability_map import with_probability_map
 from crackgauge.detection.tiles import logit
 from crackgauge.errors import DataError
 from crackgauge.experiments import hardware
-from crackgauge.experiments.datasets import LabelledSet, load_data
 from crackgauge.experiments.examples import read_prediction
 from crackgauge.experiments.export import attach_regressor
+from crackgauge.experiments.labelled_sets import LabelledSet, load_data
 from crackgauge.experiments.segmenter import TrainedSegmenter, train_segmenter
 from crackgauge.experiments.settings import RunSettings
 from crackgauge.experiments.tracking import TrackedRun, open_tracker

@@ -11,8 +11,8 @@ import torch
 from crackgauge.datamodules.four_channel import Ensemble, MemberFile
 from crackgauge.datamodules.fragments import FragmentDataModule, cut_fragments
 from crackgauge.errors import DataError
-from crackgauge.experiments.datasets import LabelledSet
 from crackgauge.experiments.fitting import Fit, checkpoint_path, fit_once, read_checkpoint
+from crackgauge.experiments.labelled_sets import LabelledSet
 from crackgauge.experiments.onnx_export import export_onnx
 from crackgauge.experiments.quantising import quantise
 from crackgauge.experiments.settings import EnsembleMember, RunSettings

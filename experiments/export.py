@@ -15,8 +15,8 @@ from crackgauge.detection.bundle import SPEC_FILE, Bundle
 from crackgauge.detection.runtime import OnnxFunction
 from crackgauge.detection.spec import BundleSpec, Precision, RowRegressor, WindowClassifier
 from crackgauge.errors import TrainingError
-from crackgauge.experiments.datasets import LabelledSet, ship_splits
 from crackgauge.experiments.judging import fit_judge
+from crackgauge.experiments.labelled_sets import LabelledSet, ship_splits
 from crackgauge.experiments.onnx_export import export_onnx
 from crackgauge.experiments.quantising import quantise
 from crackgauge.experiments.settings import RunSettings

@@ -14,7 +14,7 @@ from crackgauge.detection.candidates import Candidates
 from crackgauge.detection.deciding import judged
 from crackgauge.detection.spec import Judge
 from crackgauge.detection.tiles import resize
-from crackgauge.experiments.datasets import cracked_walls
+from crackgauge.experiments.labelled_sets import cracked_walls
 from crackgauge.labels.decoding import CRACK, IGNORED
 from crackgauge.labels.sample import Sample
 from crackgauge.progress import track

@@ -11,8 +11,8 @@ from typing import Any
 from crackgauge.errors import CrackgaugeError, SettingsError
 from crackgauge.experiments import hardware, side_runs, yolo
 from crackgauge.experiments.beam_widths import BeamWidths
-from crackgauge.experiments.datasets import MERGED, RENDERED, LabelledSet, load_data, sets_to_merge
 from crackgauge.experiments.ensemble import train_classifier
+from crackgauge.experiments.labelled_sets import MERGED, RENDERED, LabelledSet, load_data, sets_to_merge
 from crackgauge.experiments.report.published import CLASSIFIERS, PAPER1_MODELS, PAPER2_MODELS, REGRESSORS
 from crackgauge.experiments.report.store import FAILED, NOT_RUN, STEP_TAG, owner_tags
 from crackgauge.experiments.segmenter import train_segmenter

@@ -11,11 +11,11 @@ from crackgauge.datamodules.segmentation import Cropping, SegmentationDataModule
 from crackgauge.detection.bundle import Bundle
 from crackgauge.errors import SettingsError
 from crackgauge.experiments import hardware
-from crackgauge.experiments.datasets import SHIP, LabelledSet
 from crackgauge.experiments.ensemble import train_ensemble, train_out_of_fold
 from crackgauge.experiments.examples import Examples
 from crackgauge.experiments.export import write_bundle
 from crackgauge.experiments.fitting import Fit, checkpoint_path, fit_once, make_trainer, read_checkpoint
+from crackgauge.experiments.labelled_sets import SHIP, LabelledSet
 from crackgauge.experiments.settings import RunSettings
 from crackgauge.experiments.tracking import TrackedRun, open_tracker
 from crackgauge.experiments.workspace import Workspace

@@ -13,9 +13,9 @@ from crackgauge.detection.probability_map import member_map
 from crackgauge.detection.spec import Normalisation
 from crackgauge.experiments import yolo
 from crackgauge.experiments.beam_widths import sweep_parent
-from crackgauge.experiments.datasets import LabelledSet
 from crackgauge.experiments.ensemble import train_ensemble
 from crackgauge.experiments.examples import example_indices
+from crackgauge.experiments.labelled_sets import LabelledSet
 from crackgauge.experiments.settings import RunSettings
 from crackgauge.experiments.tracking import TrackedRun, open_tracker
 from crackgauge.experiments.workspace import Workspace

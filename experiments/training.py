@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from crackgauge.experiments.datasets import load_data
+from crackgauge.experiments.labelled_sets import load_data
 from crackgauge.experiments.segmenter import TrainedSegmenter, train_segmenter
 from crackgauge.experiments.settings import RunSettings
 from crackgauge.experiments.tracking import open_tracker

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from crackgauge.experiments.datasets import load_data
 from crackgauge.experiments.fitting import make_trainer, read_checkpoint
+from crackgauge.experiments.labelled_sets import load_data
 from crackgauge.experiments.segmenter import build_datamodule
 from crackgauge.experiments.settings import resolve
 from crackgauge.experiments.tracking import open_tracker
@@ -65,7 +65,7 @@ def test_the_four_channel_chain_on_two_processes(tmp_path):
 
 
 def test_two_nodes_of_a_slurm_job_run_the_same_experiment_as_one_process(tmp_path):
-    (tmp_path / "plain.py").write_text(PLAIN)
+    (tmp_path / "training.py").write_text(PLAIN)  # named like one of the modules beside run.py
     (tmp_path / "srun").write_text(f"#!{sys.executable}{SRUN}")
     (tmp_path / "srun").chmod(0o755)
     with socket.socket() as spare:
@@ -80,7 +80,15 @@ def test_two_nodes_of_a_slurm_job_run_the_same_experiment_as_one_process(tmp_pat
     assignments = ["optimiser.name=sgd", "optimiser.learning_rate=0.1", "steps_per_epoch=6"]
     bundles = [
         run_py(
-            tmp_path, "--model", "plain:make", "--out", f"on-{nodes}", "--nodes", nodes, assignments=assignments, **job
+            tmp_path,
+            "--model",
+            "training:make",
+            "--out",
+            f"on-{nodes}",
+            "--nodes",
+            nodes,
+            assignments=assignments,
+            **job,
         )
         for nodes in (1, 2)
     ]
