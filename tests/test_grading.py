@@ -129,4 +129,16 @@ def test_verdict(widths, smallest_mm, status, label, borderline):
 
 
 def test_a_borderline_worst_crack_makes_the_verdict_borderline():
-    assert assess(find_scheme(), [Grade("CS2", 1, False), Grade("CS2", 1, True)], 0.1).borderline
+    assert assess(find_scheme(), [Grade("CS2", 1, 1, 1), Grade("CS2", 1, 1, 2)], 0.1).borderline
+
+
+def test_a_photo_is_borderline_only_if_its_worst_grade_is_in_doubt():
+    scheme = find_scheme(limits=[0.1, 0.3])
+    wide, just_over, maybe_over = (
+        scheme.grade(4, 3.5, 4.5),
+        scheme.grade(0.31, 0.25, 0.4),
+        scheme.grade(0.08, 0.05, 0.35),
+    )
+    assert not assess(scheme, [just_over, wide], 0.05).borderline
+    assert assess(scheme, [just_over], 0.05).borderline
+    assert assess(scheme, [scheme.grade(0.2, 0.15, 0.25), maybe_over], 0.05).borderline

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -26,11 +26,16 @@ class Limit:
 
 @dataclass(frozen=True)
 class Grade:
-    """`rank` counts the limits reached, so 0 is best. `borderline`: the width's interval spans a limit."""
+    """`rank` counts the limits reached, so 0 is best. The other two are the ranks of the interval's ends."""
 
     label: str
     rank: int
-    borderline: bool
+    low_rank: int
+    high_rank: int
+
+    @property
+    def borderline(self) -> bool:
+        return self.low_rank != self.high_rank
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,7 @@ class Scheme:
     def grade(self, width_mm: float, low_mm: float, high_mm: float) -> Grade:
         """Grade a width whose interval runs from `low_mm` to `high_mm`."""
         rank = self._rank(width_mm)
-        return Grade(self.labels[rank], rank, self._rank(low_mm) != self._rank(high_mm))
+        return Grade(self.labels[rank], rank, self._rank(low_mm), self._rank(high_mm))
 
     def _rank(self, width_mm: float) -> int:
         if math.isnan(width_mm):
@@ -69,11 +74,11 @@ class Verdict:
     borderline: bool = False
 
 
-def assess(scheme: Scheme, grades: Iterable[Grade], smallest_width_mm: float | None) -> Verdict:
+def assess(scheme: Scheme, grades: Sequence[Grade], smallest_width_mm: float | None) -> Verdict:
     """Judge a photo by its cracks' grades and the smallest width that it could show (None without a scale)."""
     if smallest_width_mm is None:
         return Verdict("no_scale", "not graded", "The photo has no scale, so its widths are in pixels.")
-    worst = max(grades, key=lambda grade: (grade.rank, grade.borderline), default=None)
+    worst = max(grades, key=lambda grade: grade.rank, default=None)
     shows = f"The smallest width that this photo could show is {smallest_width_mm:.3g} mm"
     # An unseen crack matters only if it could reach a limit that the cracks found do not.
     unreached = scheme.limits[worst.rank if worst else 0 :]
@@ -84,7 +89,8 @@ def assess(scheme: Scheme, grades: Iterable[Grade], smallest_width_mm: float | N
         return Verdict("graded", worst.label, reason, worst.rank, borderline=True)
     if worst is None:
         return Verdict("no_cracks", "no cracks found", f"{shows}.")
-    return Verdict("graded", worst.label, "The grade of the worst crack.", worst.rank, worst.borderline)
+    is_borderline = max(grade.low_rank for grade in grades) != max(grade.high_rank for grade in grades)
+    return Verdict("graded", worst.label, "The grade of the worst crack.", worst.rank, is_borderline)
 
 
 def _aashto(name: str, title: str, fair_from: str, poor_above: str) -> Scheme:
