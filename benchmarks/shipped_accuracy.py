@@ -9,17 +9,15 @@ import numpy as np
 
 import crackgauge
 from crackgauge import scoring
-from crackgauge.datamodules.splits import split_samples
-from crackgauge.experiments.labelled_sets import cracked_walls, prefixed
+from crackgauge.experiments.labelled_sets import cracked_walls, ship_splits
 from crackgauge.experiments.settings import PRESETS, resolve
 from crackgauge.labels.public_sets import PUBLIC_SETS
 
 
 def wall_patches(split):
     """Crack-free and cracked patches of the parent photos in one split of the shipped model's data."""
-    walls, rule = PUBLIC_SETS["sdnet-walls"], resolve(PRESETS / "shipped.yaml").split
-    whole = rule.model_copy(update={"max_val": None, "max_test": None})
-    sound = split_samples(prefixed(walls.name, walls.read()), whole)[split]
+    whole = resolve(PRESETS / "shipped.yaml").split.model_copy(update={"max_val": None, "max_test": None})
+    sound = [sample for sample in ship_splits(whole)[split] if sample.name.startswith("sdnet-walls/")]
     return sound, cracked_walls(sound)
 
 

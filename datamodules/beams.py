@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from crackgauge.datamodules.splits import Splits, Splitting, split_samples, subset
+from crackgauge.detection.probability_map import window_starts
 from crackgauge.errors import DataError
 from crackgauge.labels.beams import Beams
 from crackgauge.labels.sample import Sample
@@ -16,9 +17,7 @@ def cut_patches(sample: Sample) -> list[Sample]:
     """Squares side by side; the last in each direction lies flush with the edge."""
     with open_photo(sample.photo.read_bytes(), sample.name) as image:
         camera = read_camera(image)
-    tops, lefts = (
-        [*range(0, size - PATCH_PX, PATCH_PX), max(size - PATCH_PX, 0)] for size in (camera.height_px, camera.width_px)
-    )
+    tops, lefts = (window_starts(size, PATCH_PX, PATCH_PX) for size in (camera.height_px, camera.width_px))
     return [
         replace(sample, name=f"{sample.name}@{left},{top}", box=(top, left, PATCH_PX), split=None)
         for top in tops

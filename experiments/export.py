@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import torch
 from safetensors.torch import save
-from scipy.special import expit
 
 from crackgauge.datamodules.four_channel import Ensemble
 from crackgauge.datamodules.segmentation import Crops
 from crackgauge.detection.bundle import SPEC_FILE, Bundle
 from crackgauge.detection.runtime import OnnxFunction
 from crackgauge.detection.spec import BundleSpec, Precision, RowRegressor, WindowClassifier
+from crackgauge.detection.tiles import sigmoid
 from crackgauge.errors import TrainingError
 from crackgauge.experiments.judging import fit_judge
 from crackgauge.experiments.labelled_sets import LabelledSet, ship_splits
@@ -29,7 +29,7 @@ _WEIGHTS = "weights.safetensors"
 
 
 def _require_agreement(networks: Sequence[Path], batch: np.ndarray) -> None:
-    full, small = (expit(OnnxFunction(path)(batch)) for path in networks)
+    full, small = (sigmoid(OnnxFunction(path)(batch)) for path in networks)
     if (gap := np.abs(full - small).mean()) > _MAX_INT8_GAP:
         raise TrainingError(f"In int8 this network's probabilities are {gap:.2f} off on average. Add --set int8=false.")
 

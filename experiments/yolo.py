@@ -16,6 +16,7 @@ from platformdirs import user_cache_path
 
 from crackgauge.errors import DataError, TrainingError
 from crackgauge.experiments import hardware
+from crackgauge.photos.pixels import write_image
 from crackgauge.storage import write_bytes, write_json, write_text
 
 ARCHITECTURE = "yolo11x-seg"
@@ -140,9 +141,8 @@ def _write_data_set(folder: Path, train: LabelledPhotos, val: LabelledPhotos) ->
         for index, (rgb, mask) in enumerate(photos):
             if mask.shape != rgb.shape[:2]:
                 raise DataError(f"Photo {index} of {split} is {rgb.shape[:2]} but its mask is {mask.shape}.")
-            _, png = cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))
             rows = [" ".join(["0", *map("{:.6f}".format, polygon.flat)]) for polygon in mask_to_polygons(mask)]
-            write_bytes(folder / "images" / split / f"{index}.png", png.tobytes())
+            write_image(folder / "images" / split / f"{index}.png", rgb)
             write_text(folder / "labels" / split / f"{index}.txt", "\n".join(rows))
             cracks += len(rows)
         if not cracks:

@@ -1,6 +1,5 @@
 """A trained model as a folder. Loading one runs no code from it."""
 
-import json
 from functools import cached_property
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from crackgauge.detection.spec import BUNDLE_FORMAT, SIZE_STEP_PX, BundleSpec
 from crackgauge.detection.tiles import resize, segment
 from crackgauge.detection.wide_cracks import add_wide_cracks, complete_wide_cracks
 from crackgauge.errors import BundleError
-from crackgauge.storage import fingerprint, fingerprint_file
+from crackgauge.storage import fingerprint, fingerprint_file, read_json
 
 SHIPPED = Path(__file__).parent / "gaugenet"
 SPEC_FILE = "bundle.json"
@@ -22,7 +21,7 @@ SPEC_FILE = "bundle.json"
 
 def _read_spec(folder: Path) -> BundleSpec:
     try:
-        stored = json.loads((folder / SPEC_FILE).read_bytes())
+        stored = read_json(folder / SPEC_FILE)
         if stored["format"] > BUNDLE_FORMAT:
             raise BundleError(
                 f"{folder} has bundle format {stored['format']}, newer than this program. Upgrade crackgauge."

@@ -6,20 +6,16 @@ import numpy as np
 
 from crackgauge.detection.candidates import Candidates
 from crackgauge.detection.spec import BundleSpec, Judge
-from crackgauge.detection.tiles import logit
+from crackgauge.detection.tiles import logit, sigmoid
 
 DEFAULT_SENSITIVITY = 0.5
-
-
-def _sigmoid(logits: np.ndarray) -> np.ndarray:
-    return 0.5 + 0.5 * np.tanh(logits / 2)
 
 
 def judged(judge: Judge, features: Mapping[str, np.ndarray]) -> np.ndarray:
     """Each candidate's confidence, from 0 to 1."""
     inputs = np.stack([features[name] for name in judge.hidden_weights], axis=1)
     hidden = np.tanh(inputs @ np.array(list(judge.hidden_weights.values())) + judge.hidden_bias)
-    return _sigmoid(hidden @ judge.output_weights + judge.output_bias)
+    return sigmoid(hidden @ judge.output_weights + judge.output_bias)
 
 
 def decide(
@@ -31,7 +27,7 @@ def decide(
     """
 
     def eased(bar: float) -> float:
-        return float(_sigmoid(np.array(logit(bar) - logit(sensitivity))))
+        return float(sigmoid(np.array(logit(bar) - logit(sensitivity))))
 
     found = np.zeros(logits.shape, np.uint8)
     candidates = Candidates.above(logits, spec.threshold if spec.judge else eased(spec.threshold))
@@ -41,6 +37,6 @@ def decide(
             confidence = judged(spec.judge, candidates.features(rgb, logits))
             is_kept &= confidence > eased(spec.judge.threshold)
         else:
-            confidence = candidates.mean(_sigmoid(logits[pixels]))
+            confidence = candidates.mean(sigmoid(logits[pixels]))
         found[pixels] = (np.ceil(255 * confidence) * is_kept)[candidates.owner]
     return found

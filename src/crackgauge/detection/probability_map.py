@@ -9,7 +9,7 @@ import numpy as np
 
 from crackgauge.detection.runtime import across_cores
 from crackgauge.detection.spec import Normalisation
-from crackgauge.detection.tiles import Network, RunEach, normalise, resize
+from crackgauge.detection.tiles import Network, RunEach, normalise, resize, sigmoid
 
 
 @dataclass(frozen=True)
@@ -21,10 +21,10 @@ class Member:
     run_each: RunEach = across_cores
 
 
-def window_starts(size: int, window_px: int) -> list[int]:
-    """Half a window apart, with the last flush with the edge."""
+def window_starts(size: int, window_px: int, step_px: int | None = None) -> list[int]:
+    """Half a window apart unless a step is given, with the last flush with the edge."""
     last = max(size - window_px, 0)
-    return [*range(0, last, window_px // 2), last]
+    return [*range(0, last, step_px or window_px // 2), last]
 
 
 def _batch(windows: Sequence[np.ndarray], input_px: int, normalisation: Normalisation) -> np.ndarray:
@@ -47,7 +47,7 @@ def member_map(rgb: np.ndarray, member: Member, normalisation: Normalisation) ->
     windows = [rgb[top : top + side, left : left + side] for top, left in product(tops, lefts)]
     batches = [windows[first : first + member.batch_size] for first in range(0, len(windows), member.batch_size)]
     logits = list(member.run_each(lambda batch: member.network(_batch(batch, member.input_px, normalisation)), batches))
-    probabilities = (0.5 + 0.5 * np.tanh(np.concatenate(logits) / 2)).reshape(len(tops), len(lefts))
+    probabilities = sigmoid(np.concatenate(logits)).reshape(len(tops), len(lefts))
     down, across = (_averaging_matrix(size, side) for size in rgb.shape[:2])
     return down @ (probabilities @ across.T)
 

@@ -83,3 +83,7 @@ def segment(
 
 def logit(probability: float) -> float:
     return float(np.log(probability / (1 - probability)))
+
+
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    return 0.5 + 0.5 * np.tanh(logits / 2)

@@ -47,7 +47,7 @@ class Gauge:
         for polygon in scale.excluded_polygons if scale else ():
             cv2.fillPoly(found, [np.rint(polygon).astype(np.int32)], 0)
         result = self._measure_found(rgb, found, scale)
-        probes = tuple(self._with_regressor(probed, found > 0, scale) for probed in result.probes)
+        probes = tuple(self._with_regressor(probed, found, scale) for probed in result.probes)
         return replace(result, probes=probes)
 
     def _measure_found(self, rgb: np.ndarray, found: np.ndarray, scale: Scale | None) -> PhotoResult:

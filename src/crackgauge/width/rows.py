@@ -18,7 +18,7 @@ def mask_row(
     """The 0s and 1s of a horizontal row centred on a point. Beyond the photo's edges there is no crack."""
     columns = np.rint(row_columns(x, row_px, photo_px_per_row_px)).astype(int)
     inside = (columns >= 0) & (columns < mask.shape[1])
-    return (mask[round(y), columns * inside] & inside).astype(np.float32)
+    return ((mask[round(y), columns * inside] > 0) & inside).astype(np.float32)
 
 
 def vertical_extent_px(mask: np.ndarray) -> int:
