@@ -1,6 +1,5 @@
 import json
 import os
-import re
 import shutil
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -15,8 +14,7 @@ settings.register_profile("quick", max_examples=25, derandomize=True, deadline=N
 settings.load_profile("quick")
 
 if not find_spec("torch"):  # a base install, as on the systems that test the wheel
-    training = re.compile(rb"crackgauge\.(experiments|datamodules|lightning|sweeps)|(import|from) (torch|sklearn)")
-    collect_ignore = [path for path in Path(__file__).parent.glob("test_*.py") if training.search(path.read_bytes())]
+    collect_ignore = ["datamodules", "experiments", "lightning_modules", "sweeps"]
 
 
 @pytest.fixture(scope="session")

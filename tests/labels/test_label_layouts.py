@@ -9,7 +9,7 @@ import pytest
 from crackgauge.errors import DataError
 from crackgauge.labels.reading import read_labelled
 from crackgauge.labels.settings import Labelling
-from tests.label_files import (
+from tests.labels.label_files import (
     BRANCH,
     CRACKS,
     SET,

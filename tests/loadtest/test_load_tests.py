@@ -19,8 +19,8 @@ from crackgauge.detection.bundle import Bundle
 from crackgauge.scale.card import SMALL, dark_squares
 from crackgauge.synthetic import Camera, render
 from crackgauge.synthetic.beam import bending_beam
-from tests import filmed_beams
-from tests.filmed_beams import (
+from tests.loadtest import filmed_beams
+from tests.loadtest.filmed_beams import (
     CAMERA,
     SHAPE,
     TIMES,

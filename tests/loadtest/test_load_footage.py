@@ -13,8 +13,8 @@ from crackgauge.change.sequences.selection import Selection
 from crackgauge.change.sequences.stills import Photos
 from crackgauge.change.sequences.video import Video
 from crackgauge.errors import SettingsError
-from tests import filmed_beams
-from tests.filmed_beams import (
+from tests.loadtest import filmed_beams
+from tests.loadtest.filmed_beams import (
     at,
     folder_of,
     series,

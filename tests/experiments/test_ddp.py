@@ -17,7 +17,7 @@ from crackgauge.experiments.workspace import Workspace
 from crackgauge.lightning_modules.segmentation import SegmentationModule
 
 pytestmark = pytest.mark.slow
-RUN = Path(__file__).parents[1] / "experiments/run.py"
+RUN = Path(__file__).parents[2] / "experiments/run.py"
 # No batch norm, which torch synchronises on GPUs only.
 PLAIN = "from torch import nn\n\ndef make(channels):\n    return nn.Conv2d(channels, 1, 5, padding=2)\n"
 # Starts one task a "node" on this machine, with the variables that SLURM would set.

@@ -9,7 +9,7 @@ import torch
 from crackgauge.errors import TrainingError
 from crackgauge.experiments import hardware
 
-SCRIPT = Path(__file__).parents[1] / "scripts" / "install_torch.py"
+SCRIPT = Path(__file__).parents[2] / "scripts" / "install_torch.py"
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120"]
 CUDA_12_6 = ["sm_50", "sm_60", "sm_70", "sm_75", "sm_80", "sm_86", "sm_90"]
 K80, V100, T4, A100, RTX_4060, B200 = (3, 7), (7, 0), (7, 5), (8, 0), (8, 9), (10, 0)

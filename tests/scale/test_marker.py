@@ -18,7 +18,7 @@ from crackgauge.photos.camera import Camera
 from crackgauge.scale import Scale, ScaleRequest, find_scale, plan_scales
 from crackgauge.scale.card import LARGE, SMALL, TAG_DICTIONARY
 
-studio = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "marker_scale.py")))
+studio = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "marker_scale.py")))
 Placement = studio.Placement
 VIEW = studio.View(size_px=(1600, 1200), mm_per_px=0.25, tilt_axis_deg=30)
 POINTS = np.random.default_rng(0).uniform(0, 1, (3000, 2)) * VIEW.size_px

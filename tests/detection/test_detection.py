@@ -15,7 +15,7 @@ from crackgauge.detection.passes import Passes, at_three_sizes
 from crackgauge.detection.probability_map import Member, window_starts, with_probability_map
 from crackgauge.detection.runtime import OnnxFunction
 from crackgauge.detection.second_look import look_again
-from crackgauge.detection.spec import Deciding, Normalisation, Tiling
+from crackgauge.detection.spec import Normalisation, Postprocessing, Tiling
 from crackgauge.detection.tiles import resize, segment
 from crackgauge.detection.wide_cracks import add_wide_cracks, complete_wide_cracks
 from crackgauge.errors import BundleError
@@ -91,7 +91,7 @@ def test_without_a_judge_long_groups_are_kept_and_the_sensitivity_moves_the_thre
     logits = np.full((100, 200), -9, np.float32)
     logits[10, 10:25] = logits[10, 28:40] = logits[70, 10:25] = 3  # a broken line, and a short one
     logits[40, 10:120] = -0.5
-    spec = Bundle().spec.model_copy(update={"judge": None, "threshold": 0.5, "deciding": Deciding()})
+    spec = Bundle().spec.model_copy(update={"judge": None, "threshold": 0.5, "deciding": Postprocessing()})
     usual, eager = (decide(noise(100, 200), Passes(logits), spec, sensitivity) for sensitivity in (0.5, 0.8))
     assert [np.flatnonzero(found.any(axis=1)).tolist() for found in (usual, eager)] == [[10], [10, 40]]
     assert np.count_nonzero(usual) == 27 and usual.max() / 255 == pytest.approx(0.95, abs=0.01)

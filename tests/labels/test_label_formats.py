@@ -18,7 +18,7 @@ from crackgauge.labels.formats import entries, registry, runs
 from crackgauge.labels.formats.shapes import Drawing, Shape
 from crackgauge.labels.reading import read_labelled
 from crackgauge.labels.settings import Labelling
-from tests.label_files import (
+from tests.labels.label_files import (
     BRANCH,
     CRACKS,
     SET,

@@ -4,7 +4,7 @@ import pytest
 
 from crackgauge.errors import DataError
 from crackgauge.labels.formats import entries
-from tests.label_files import (
+from tests.labels.label_files import (
     CRACKS,
     HEIGHT,
     TRUTH,

@@ -13,8 +13,8 @@ from crackgauge.change.sequences.folder import claimed_folder
 from crackgauge.change.sequences.selection import Selection
 from crackgauge.change.sequences.video import Video
 from crackgauge.outputs import sequence_video
-from tests import filmed_beams
-from tests.filmed_beams import at, folder_of, video_of
+from tests.loadtest import filmed_beams
+from tests.loadtest.filmed_beams import at, folder_of, video_of
 
 by_threshold, measured = filmed_beams.by_threshold, filmed_beams.measured
 beam, frames = filmed_beams.beam, filmed_beams.frames

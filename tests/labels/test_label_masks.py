@@ -6,7 +6,7 @@ from PIL import Image
 
 from crackgauge.errors import DataError
 from crackgauge.labels.decoding import IGNORED
-from tests.label_files import HEIGHT, SPALL, TRUTH, WIDTH, filled, labels, mask_folder, photo, put
+from tests.labels.label_files import HEIGHT, SPALL, TRUTH, WIDTH, filled, labels, mask_folder, photo, put
 
 
 def paletted(indices, palette):

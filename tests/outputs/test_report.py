@@ -36,7 +36,7 @@ from crackgauge.synthetic import Camera, Scene, concrete, render, wandering_crac
 
 SHAPE = (300, 420)
 ODD_NAME = f"deck/a {'' if sys.platform == 'win32' else '<b>'}thin &amp; 50%.png"  # Windows allows no <
-Repeated = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/report_size.py"))["Repeated"]
+Repeated = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/report_size.py"))["Repeated"]
 
 
 def cracked(*widths_mm):

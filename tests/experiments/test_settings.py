@@ -99,7 +99,7 @@ def test_the_manual_names_every_setting():
             if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
                 yield from names(field.annotation)
 
-    manual = (Path(__file__).parents[1] / "docs/settings.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/settings.md").read_text()
     assert set(names(RunSettings)) - set(re.findall(r"\w+", " ".join(re.findall("`(.+?)`", manual)))) == set()
 
 

@@ -165,7 +165,7 @@ def test_the_cost_of_one_convolution_is_known():
 
 
 def test_the_example_trains_and_exports_and_an_edit_to_its_loss_is_a_new_run(command, folder):
-    example = Path(shutil.copy(Path(__file__).parents[1] / "examples/my_experiment.py", folder))
+    example = Path(shutil.copy(Path(__file__).parents[2] / "examples/my_experiment.py", folder))
     train = (
         "train",
         "--budget",

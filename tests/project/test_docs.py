@@ -9,7 +9,7 @@ import typer
 
 from crackgauge import cli
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 SOURCE_FOLDERS = "src benchmarks datamodules examples experiments lightning_modules scripts sweeps".split()  # noqa: SIM905
 SOURCE_SUFFIXES = {".py", ".html", ".js", ".yaml", ".sbatch"}

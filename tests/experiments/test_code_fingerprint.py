@@ -18,7 +18,7 @@ from crackgauge.experiments.workspace import Workspace
 def edit_changes(monkeypatch):
     def changes(key, file, old, new):
         before, read = key(), Path.read_bytes
-        assert old.encode() in (Path(__file__).parents[1] / "src/crackgauge" / file).read_bytes()
+        assert old.encode() in (Path(__file__).parents[2] / "src/crackgauge" / file).read_bytes()
 
         def edited(path):
             return read(path).replace(old.encode(), new.encode()) if path.as_posix().endswith(file) else read(path)

@@ -6,7 +6,7 @@ from PIL import Image, ImageOps
 
 from crackgauge.errors import DataError
 from crackgauge.labels.decoding import CRACK
-from tests.label_files import (
+from tests.labels.label_files import (
     CRACKS,
     HEIGHT,
     SHAPE_WRITERS,
