@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from crackgauge.datamodules.augmentation import Strength
 from crackgauge.detection.bundle import Bundle
-from crackgauge.detection.spec import SIZE_STEP_PX, Deciding, Probability, SidePx, Strict, Tiling
+from crackgauge.detection.spec import SIZE_STEP_PX, Postprocessing, Probability, SidePx, Strict, Tiling
 from crackgauge.errors import SettingsError
 from crackgauge.experiments import hardware
 from crackgauge.experiments.named_bundles import open_bundle
@@ -102,7 +102,7 @@ class RunSettings(Schedule):
     keep_by: tuple[Literal["loss", "iou", "f1", "f1_tolerant", "best_f1", "centreline_iou"], ...] = Field(min_length=1)
     threshold: Probability | None = 0.5  # None takes the one with the best F1 on validation
     tiling: Tiling = Tiling()
-    deciding: Deciding = Deciding()
+    deciding: Postprocessing = Postprocessing()
     export: bool = True
     int8: bool = False
     trained_by: str | None = None  # the fingerprint of earlier training code, whose run is then taken as it is

@@ -13,7 +13,7 @@ from crackgauge.change.outcomes import Comparison
 from crackgauge.change.pairs import OnPair, compare_visits, warnings_about
 from crackgauge.change.visits import Visit, require_size
 from crackgauge.detection.bundle import SHIPPED, Bundle
-from crackgauge.detection.deciding import DEFAULT_SENSITIVITY
+from crackgauge.detection.spec import DEFAULT_SENSITIVITY
 from crackgauge.errors import SettingsError
 from crackgauge.grading import find_scheme
 from crackgauge.photos.photo import Photo, read_photo

@@ -6,19 +6,19 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 
-from crackgauge.detection.deciding import DEFAULT_SENSITIVITY, decide
-from crackgauge.detection.passes import Passes, at_three_sizes
+from crackgauge.detection.deciding import decide
+from crackgauge.detection.inference import predict
+from crackgauge.detection.passes import Passes
+from crackgauge.detection.postprocess import CrackMap
 from crackgauge.detection.probability_map import Member, with_probability_map
 from crackgauge.detection.runtime import OnnxFunction, across_cores, has_cuda
-from crackgauge.detection.second_look import look_again
-from crackgauge.detection.spec import BUNDLE_FORMAT, BundleSpec
+from crackgauge.detection.spec import BUNDLE_FORMAT, DEFAULT_SENSITIVITY, BundleSpec
 from crackgauge.detection.tiles import segment
 from crackgauge.errors import BundleError
 from crackgauge.storage import fingerprint, fingerprint_file, read_json
 
 SHIPPED = Path(__file__).parent / "gaugenet"
 SPEC_FILE = "bundle.json"
-_SMALL_PHOTO_PX = 1e6  # has too few tiles to gain from smaller ones
 
 
 def _read_spec(folder: Path) -> BundleSpec:
@@ -73,20 +73,15 @@ class Bundle:
         spec = self.spec
         return segment(self.segmenter, self._with_channels(rgb), spec.tiling, spec.normalisation, run_each=across_cores)
 
-    def _close_logits(self, rgb: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        """Only where `wanted`, and twice where in doubt."""
-        if self.spec.tiling.resize_px:
-            return self.logits(rgb)
-        spec, pixels = self.spec, self._with_channels(rgb)
-        tiling = spec.tiling.following_cracks() if wanted.size > _SMALL_PHOTO_PX else spec.tiling
-        logits = segment(self.segmenter, pixels, tiling, spec.normalisation, wanted, across_cores)
-        look_again(logits, self.segmenter, pixels, tiling, spec.normalisation, spec.threshold, across_cores)
-        return logits
-
     def passes(self, rgb: np.ndarray) -> Passes:
-        if self.spec.deciding.reduced_passes:
-            return at_three_sizes(self.logits, self._close_logits, rgb, self.spec.threshold)
-        return Passes(self.logits(rgb))
+        return predict(self.segmenter, self._with_channels(rgb), self.spec, across_cores)
+
+    def detect(self, rgb: np.ndarray, sensitivity: float = DEFAULT_SENSITIVITY) -> CrackMap:
+        """Find the cracks to grade and the candidates to check in an RGB photo."""
+        passes = self.passes(rgb)
+        graded, both = (decide(rgb, passes, self.spec, level) for level in (sensitivity, (1 + sensitivity) / 2))
+        graded_from = int(graded[graded > 0].min(initial=255))
+        return CrackMap(both, graded_from)
 
     def find_cracks(self, rgb: np.ndarray, sensitivity: float = DEFAULT_SENSITIVITY) -> np.ndarray:
         """Zero but on the cracks worth reporting, where it is their confidence on 1..255."""

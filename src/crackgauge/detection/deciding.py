@@ -7,10 +7,9 @@ import numpy as np
 
 from crackgauge.detection.candidates import Candidates
 from crackgauge.detection.passes import Passes
-from crackgauge.detection.spec import BundleSpec, Judge
+from crackgauge.detection.spec import DEFAULT_SENSITIVITY, BundleSpec, Judge
 from crackgauge.detection.tiles import logit, sigmoid
 
-DEFAULT_SENSITIVITY = 0.5
 _BAND_ROWS = 128
 _KEPT_LEVEL = 0.47 * 255  # just under half, so that a line of two pixels survives
 

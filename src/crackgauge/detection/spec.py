@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 BUNDLE_FORMAT = 1
+DEFAULT_SENSITIVITY = 0.5
 SIZE_STEP_PX = 32  # every network takes sides that are multiples of this
 SidePx = Annotated[int, Field(gt=0, multiple_of=SIZE_STEP_PX)]
 Probability = Annotated[float, Field(gt=0, lt=1)]
@@ -39,7 +40,7 @@ class Tiling(Strict):
         return self.model_copy(update={"tile_px": max(min(self.tile_px, 256), 2 * self.overlap_px)})
 
 
-class Deciding(Strict):
+class Postprocessing(Strict):
     """How `measure` goes from pixels to the cracks that it reports."""
 
     min_length_px: int = Field(default=20, ge=0)
@@ -80,15 +81,20 @@ class DataCredit(Strict):
     credit: str
 
 
-class BundleSpec(Strict):
+class InferenceSettings(Strict):
+    """All that decides a photo's logits, apart from the network itself."""
+
+    normalisation: Normalisation = Normalisation()
+    tiling: Tiling
+    threshold: Probability
+    deciding: Postprocessing = Postprocessing()
+
+
+class BundleSpec(InferenceSettings):
     format: Literal[1] = 1
     network: str
     network_options: dict[str, Any] = {}
     channels: Literal[3, 4]
-    normalisation: Normalisation = Normalisation()
-    tiling: Tiling
-    threshold: Probability
-    deciding: Deciding = Deciding()
     judge: Judge | None = None
     segmenters: dict[Precision, FileName] = Field(min_length=1)
     weights: FileName

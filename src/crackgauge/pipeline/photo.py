@@ -10,7 +10,7 @@ import numpy as np
 
 from crackgauge.corrections.log import Corrections
 from crackgauge.detection.bundle import SHIPPED, SPEC_FILE, Bundle
-from crackgauge.detection.deciding import DEFAULT_SENSITIVITY
+from crackgauge.detection.spec import DEFAULT_SENSITIVITY
 from crackgauge.errors import SettingsError
 from crackgauge.grading import Scheme, find_scheme, scheme_of
 from crackgauge.photos.photo import Photo, read_photo

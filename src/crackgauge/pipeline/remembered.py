@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from crackgauge.detection.bundle import SHIPPED, Bundle
-from crackgauge.detection.deciding import DEFAULT_SENSITIVITY
+from crackgauge.detection.spec import DEFAULT_SENSITIVITY
 from crackgauge.errors import BundleError
 from crackgauge.grading import Scheme, find_scheme
 from crackgauge.pipeline.photo import Gauge
