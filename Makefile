@@ -29,8 +29,7 @@ install: .venv/all-installed  ## Install every extra but yolo, and the developme
 lint: .venv/all-installed  ## ruff, mypy and import-linter
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/python scripts/check_package.py
 
 test: lint  ## The linters and the quick tests
 	$(BIN)/pytest -m "not slow"
