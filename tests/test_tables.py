@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from crackgauge import tables
 from crackgauge.errors import DataError
-from crackgauge.tables import parse_number, read_table
+from crackgauge.tables import decode_text, parse_number, read_table
 
 
 def widths(folder, content):
@@ -31,16 +31,35 @@ def test_any_spreadsheet_gives_the_same_rows(tmp_path, content):
     assert widths(tmp_path, content) == [("é", 0.25), ("b", 1.125)]
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "mac_roman"])
-def test_excels_plain_csv_is_read_where_the_columns_in_use_are_ascii(tmp_path, encoding):
-    content = "Brücke Süd\nframe;T (°C);width_mm;Prüfer\na;20;0,25;José\n# geprüft\nb;21;0,5;Zoë\n"
-    assert widths(tmp_path, content.encode(encoding)) == [("a", 0.25), ("b", 0.5)]
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 
 
-def test_a_unit_that_lost_its_prefix_is_not_taken_for_another(tmp_path):
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_excels_plain_csv_keeps_its_accents(tmp_path, encoding):
+    content = "Brücke Süd\nframe;T (°C);width_mm;Prüfer\nfaçade;20;0,25;José\n# geprüft\naño;21;0,5;Zoë\n"
+    assert widths(tmp_path, content.encode(encoding)) == [("façade", 0.25), ("año", 0.5)]
+
+
+@given(
+    st.lists(
+        st.sampled_from(
+            ["Brücke", "façade", "año", "µm", "°C", "Größe", "été", "Øresund", "±", "m²", "€", "–", ",", ";", "a", "1"]
+        )
+    )
+)
+def test_western_text_comes_back_from_every_encoding(words):
+    text = " ".join(words)
+    assert {decode_text(text.encode(encoding), "a.txt") for encoding in ENCODINGS} == {text}
+
+
+@given(st.lists(st.sampled_from(["Δt", "ε", "→", "≥", "橋", "Мост", "Łódź", "€", "load,1", "0.5"])))
+def test_utf8_is_never_taken_for_windows_1252(words):
+    assert decode_text(" ".join(words).encode(), "a.txt") == " ".join(words)
+
+
+def test_a_unit_keeps_its_prefix(tmp_path):
     (tmp_path / "a.csv").write_text("file,Distance (µm)\na,900", "cp1252")
-    with pytest.raises(DataError, match="CSV UTF-8"):
-        read_table(tmp_path / "a.csv", ["file"], ["distance_m"])
+    assert read_table(tmp_path / "a.csv", ["file"], ["distance_m"])[0].cells == {"file": "a"}
 
 
 def test_a_workbook_is_refused_with_the_way_out(tmp_path):
@@ -65,8 +84,6 @@ def test_other_numbers_settle_a_thousands_mark(tmp_path):
         ("frame,width_mm\na,n/a", "width_mm is empty"),
         ("frame,width\na,1", "no column named width_mm"),
         ("frame,image,width_mm\na,b,1", "two columns"),
-        ("frame,width_mm\na,1\nBrücke,1".encode("cp1252"), r"line 3: 'Br\?cke'.*CSV UTF-8"),
-        ("frame,width (mµm)\na,1".encode("cp1252"), "line 1.*CSV UTF-8"),
         ("\n", "is empty"),
     ],
 )

@@ -1,12 +1,11 @@
-"""The one reader of users' CSV tables, as any spreadsheet saves them."""
+"""Reads the text files and tables that users write: CSV as any spreadsheet saves it, and Excel workbooks."""
 
 import csv
 import io
-import json
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -15,14 +14,33 @@ from crackgauge.errors import DataError
 
 MAX_TABLE_BYTES = 50_000_000
 MAX_ROWS_ABOVE_HEADER = 100
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 SEPARATORS = ",;\t|"
 NO_VALUE = {"", "-", "–", "—", "n/a", "na", "#n/a", "nan", "null", "none"}
-_UNREADABLE = "\N{REPLACEMENT CHARACTER}"  # what decoding leaves of a letter that was not saved as Unicode
 
 # A number may carry a unit, so these look at its start alone.
 _EITHER_MARK = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}(?![\d.,]|[eE][+-]?\d)")
 _DECIMAL_MARK = re.compile(r"[+-]?\d*(?:[.,]\d{3})*([.,])\d+(?:[eE][+-]?\d+)?\s*[a-z]{0,2}")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,\s'\u2019])\d{3}(?:\1\d{3})*(?!\1)(?:[.,]\d+)?")
+
+
+def decode_text(content: bytes, name: str) -> str:
+    """Decode a user's text file, saved as UTF-8, UTF-16 or Windows-1252, and drop its byte-order mark.
+
+    Args:
+        content: The file's bytes.
+        name: What to call the file in an error message.
+
+    Raises:
+        DataError: If the bytes are not text in one of those encodings.
+    """
+    from charset_normalizer import from_bytes
+
+    # The last three arguments turn off the ranking by plausibility, which takes UTF-8's "Δt" for Windows-1252.
+    match = from_bytes(content, cp_isolation=_ENCODINGS, steps=1, chunk_size=1, threshold=math.inf).best()
+    if match is None or "\0" in str(match):
+        raise DataError(f"{name} is not a text file. Save it as UTF-8 text, or from a spreadsheet as 'CSV UTF-8'.")
+    return unicodedata.normalize("NFC", str(match))
 
 
 def parse_number(text: str, decimal_mark: str | None = None) -> float:
@@ -82,8 +100,7 @@ def read_table(
 ) -> list[Row]:
     """The rows under the header that names every `required` column, with those and the `optional` columns.
 
-    Names are compared as `column_name` spells them, and `aliases` maps other headings onto them. A file that is not
-    Unicode, like Excel's plain CSV, is read as long as those columns hold plain ASCII.
+    Names are compared as `column_name` spells them, and `aliases` maps other headings onto them.
     """
     text = _read_text(path)
     known = {name: name for name in (*required, *optional)} | dict(aliases or {})
@@ -101,7 +118,6 @@ def read_table(
             )
         named = zip(header.names, cells, strict=False)
         if values := {name: cell for name, cell in named if name and cell.casefold() not in NO_VALUE}:
-            _require_readable(path, line, values.values())
             records.append((line, values))
     decimal_mark = _decimal_mark([cell for _, values in records for cell in values.values()], header.separator)
     return [Row(path.name, line, values, decimal_mark) for line, values in records]
@@ -118,11 +134,9 @@ class _Header:
 def _find_header(path: Path, text: str, known: Mapping[str, str]) -> _Header:
     """The row, and the separator, that show the most `known` headings."""
     by_heading = {heading.replace("_", ""): name for heading, name in known.items()}
-    by_ascii = {heading.encode("ascii", "ignore").decode(): name for heading, name in by_heading.items()}
 
     def name_of(cell: str) -> str | None:
-        """A heading that has lost a letter is known by the rest, so that it is refused and not passed over."""
-        return (by_ascii if _UNREADABLE in cell else by_heading).get(column_name(cell).replace("_", ""))
+        return by_heading.get(column_name(cell).replace("_", ""))
 
     candidates = [
         _Header(separator, line, cells, list(map(name_of, cells)))
@@ -135,8 +149,6 @@ def _find_header(path: Path, text: str, known: Mapping[str, str]) -> _Header:
 
 
 def _check_header(path: Path, header: _Header, required: Sequence[str]) -> None:
-    used = [cell for cell, name in zip(header.cells, header.names, strict=True) if name]
-    _require_readable(path, header.line, used or header.cells)
     if missing := [name for name in required if name not in header.names]:
         raise DataError(
             f"{path.name} has no column named {' or '.join(missing)}. Its header, line {header.line}, "
@@ -146,15 +158,6 @@ def _check_header(path: Path, header: _Header, required: Sequence[str]) -> None:
         raise DataError(f"{path.name}, line {header.line}: two columns both give {twice[0]}. Remove one.")
 
 
-def _require_readable(path: Path, line: int, cells: Iterable[str]) -> None:
-    for cell in cells:
-        if _UNREADABLE in cell:
-            raise DataError(
-                f"{path.name}, line {line}: {cell[:40].replace(_UNREADABLE, '?')!r} is not Unicode text. "
-                "Save the table from the spreadsheet as 'CSV UTF-8'."
-            )
-
-
 def _read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_TABLE_BYTES:
@@ -162,7 +165,7 @@ def _read_text(path: Path) -> str:
         content = path.read_bytes()
     except OSError as error:
         raise DataError(f"Cannot read the table {path}: {error.strerror}.") from None
-    return unicodedata.normalize("NFC", content.decode(json.detect_encoding(content), errors="replace"))
+    return decode_text(content, path.name)
 
 
 def _records(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:

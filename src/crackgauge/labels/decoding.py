@@ -1,7 +1,6 @@
 """Turns a label file's bytes into an array of SOUND, CRACK and IGNORED. Each decoder also gets the photo."""
 
 import io
-import json
 import zlib
 from collections.abc import Iterator
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from crackgauge.errors import DataError
 from crackgauge.photos.pixels import decode_channels, decode_rgb
+from crackgauge.tables import decode_text
 
 SOUND, CRACK, IGNORED = 0, 1, 255
 
@@ -44,7 +44,7 @@ def crackforest_mat(content: bytes, rgb: np.ndarray) -> np.ndarray:
 
 def yolo_rows(content: bytes) -> Iterator[tuple[str, np.ndarray]]:
     """Lines of `class x y x y ...`, as the class and rows of x and y, which are shares of the photo's sides."""
-    for line in content.decode(json.detect_encoding(content)).splitlines():
+    for line in decode_text(content, "A YOLO label").splitlines():
         if words := line.split():
             kind, *values = map(float, words)
             if len(values) < 4 or len(values) % 2 or not kind.is_integer() or not all(-1 < v < 2 for v in values):

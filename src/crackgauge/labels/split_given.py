@@ -13,7 +13,7 @@ from crackgauge.labels.path_names import SPLIT_WORDS, folded, named_split, pairi
 from crackgauge.labels.sample import SPLITS, Sample
 from crackgauge.labels.settings import Splitting
 from crackgauge.labels.split_names import folders_above, last_part, splits_named_alike, splits_side_by_side
-from crackgauge.tables import MAX_TABLE_BYTES, column_name, read_table
+from crackgauge.tables import MAX_TABLE_BYTES, column_name, decode_text, read_table
 
 TABLE_NAMES = ("splits.csv", "split.csv")
 GROUPINGS = ("auto", "subfolder", "photo", "none")
@@ -84,10 +84,7 @@ def _list_lines(listing: Listing) -> Iterator[Line]:
     for name in listing.ending_in(".txt"):
         path = listing.folder / name
         if (split := named_split(PurePosixPath(name).stem)) and path.stat().st_size <= MAX_TABLE_BYTES:
-            try:
-                lines = path.read_text("utf-8-sig").splitlines()
-            except UnicodeDecodeError:
-                raise DataError(f"{name} is not Unicode text. Save it as UTF-8.") from None
+            lines = decode_text(path.read_bytes(), name).splitlines()
             yield from (
                 (f"{name}, line {at}", line.strip(), split, None) for at, line in enumerate(lines, 1) if line.strip()
             )

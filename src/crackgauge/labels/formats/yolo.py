@@ -10,6 +10,7 @@ from crackgauge.labels.formats.shapes import Drawing, Shape
 from crackgauge.labels.listing import Listing
 from crackgauge.labels.pairing import pair_by_path
 from crackgauge.labels.path_names import folder_of, named_split, shared_start
+from crackgauge.tables import decode_text
 
 _NAME_LISTS = ("classes.txt", "obj.names")
 _MAX_NAME_LIST_BYTES, _MAX_FILE_BYTES = 1_000_000, 20_000_000
@@ -21,12 +22,14 @@ def _class_names(path: Path) -> ClassNames:
     if path.stat().st_size > _MAX_NAME_LIST_BYTES:
         return {}
     if path.name.lower() in _NAME_LISTS:
-        names = [line.strip() for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
+        names = [line.strip() for line in decode_text(path.read_bytes(), path.name).splitlines() if line.strip()]
     else:
         import yaml
 
         try:
-            content = yaml.load(path.read_bytes(), yaml.BaseLoader)  # leaves every value as text
+            content = yaml.load(
+                decode_text(path.read_bytes(), path.name), yaml.BaseLoader
+            )  # leaves every value as text
         except yaml.YAMLError as error:
             raise ValueError(str(error).partition("\n")[0]) from None
         names = content.get("names", []) if isinstance(content, dict) else []
