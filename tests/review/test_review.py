@@ -16,7 +16,7 @@ from crackgauge.outputs.pictures import draw_pictures
 from crackgauge.photos.pixels import encode, write_image
 from crackgauge.pipeline import places
 from crackgauge.pipeline.results_folder import ResultsFolder
-from crackgauge.pipeline.review import Review
+from crackgauge.review.session import ReviewSession
 
 NAME = "deck/wall.png"
 
@@ -38,7 +38,7 @@ def measure(command, tmp_path, wall):
 @pytest.fixture
 def restart(measure, tmp_path):
     measure()
-    return lambda *folders: Review(ResultsFolder(tmp_path / "out"), draw_pictures, folders)
+    return lambda *folders: ReviewSession(ResultsFolder(tmp_path / "out"), draw_pictures, folders)
 
 
 def model_that_finds(tmp_path, what):

@@ -19,7 +19,7 @@ from PIL import ExifTags, Image
 from crackgauge.outputs.pictures import draw_pictures
 from crackgauge.photos.pixels import decode_channels, decode_rgb, encode, write_image
 from crackgauge.pipeline.results_folder import ResultsFolder
-from crackgauge.pipeline.review import Review
+from crackgauge.review.session import ReviewSession
 from crackgauge.synthetic import Camera, Scene, concrete, render
 from crackgauge.web import tiles
 from crackgauge.web.app import create_app
@@ -35,7 +35,7 @@ SCALE = {"kind": "scale", "points": [[10, 20], [410, 20]], "distance_mm": 40}
 def serving(folder, photo_folders=()):
     results = ResultsFolder(folder)
     with results.claimed():
-        app = create_app(Desk(Review(results, draw_pictures, photo_folders)))
+        app = create_app(Desk(ReviewSession(results, draw_pictures, photo_folders)))
         with TestClient(app, base_url=HERE) as client:
             yield client
 

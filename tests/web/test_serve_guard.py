@@ -11,7 +11,7 @@ from fastapi.testclient import TestClient
 from crackgauge.outputs.pictures import draw_pictures
 from crackgauge.photos.pixels import encode, write_image
 from crackgauge.pipeline.results_folder import ResultsFolder
-from crackgauge.pipeline.review import Review
+from crackgauge.review.session import ReviewSession
 from crackgauge.web import guard, server
 from crackgauge.web.app import STATIC, create_app
 from crackgauge.web.desk import Desk
@@ -23,7 +23,7 @@ WALL = {"name": "wall.png"}
 def serving(folder, secret=None):
     results = ResultsFolder(folder)
     with results.claimed():
-        app = create_app(Desk(Review(results, draw_pictures)), secret)
+        app = create_app(Desk(ReviewSession(results, draw_pictures)), secret)
         with TestClient(app, base_url="http://127.0.0.1:8737") as client:
             yield client
 

@@ -58,7 +58,7 @@ def serve(
     """Check and correct results on a local page, and drop in more photos."""
     from crackgauge.outputs.pictures import draw_pictures
     from crackgauge.pipeline.results_folder import REPORT_HTML, ResultsFolder
-    from crackgauge.pipeline.review import Review
+    from crackgauge.review.session import ReviewSession
     from crackgauge.web.desk import Desk
     from crackgauge.web.server import Door, listen, run
 
@@ -66,7 +66,7 @@ def serve(
     _refuse_photos(results)
     gauge = _gauge(results, model) if model else None
     with listen(host, port) as listener, results.claimed():
-        desk = Desk(Review(results, draw_pictures, photos or (), gauge=gauge, request=request))
+        desk = Desk(ReviewSession(results, draw_pictures, photos or (), gauge=gauge, request=request))
         door = Door.at(*listener.getsockname()[:2])
         print(f"Reviewing {folder} at {door.url}", flush=True)
         if door.secret:

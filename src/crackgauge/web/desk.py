@@ -10,8 +10,8 @@ from crackgauge.grading import Scheme
 from crackgauge.outputs import assemble
 from crackgauge.outputs.fields import Fields, fields_of
 from crackgauge.outputs.ledger import Ledger
-from crackgauge.pipeline.open_photo import OpenPhoto
-from crackgauge.pipeline.review import Review
+from crackgauge.review.open_photo import OpenPhoto
+from crackgauge.review.session import ReviewSession
 from crackgauge.web.deferred import Deferred
 from crackgauge.web.views import View, line_view, photo_view
 
@@ -27,7 +27,7 @@ def _fields(photo: OpenPhoto) -> Fields:
 class Desk:
     """The caller holds the folder's claim, and calls `close` at the end."""
 
-    def __init__(self, review: Review) -> None:
+    def __init__(self, review: ReviewSession) -> None:
         self.review, self.results = review, review.results
         self.run = uuid.uuid4().hex[:8]
         self.scratch = self.results.folder / ".serving"  # uploads and downloads on their way

@@ -4,7 +4,7 @@ from crackgauge.corrections import CopiedScale
 from crackgauge.errors import ScaleError
 from crackgauge.outputs.fields import Fields, scale_source
 from crackgauge.photos.camera import Camera
-from crackgauge.pipeline.open_photo import OpenPhoto
+from crackgauge.review.open_photo import OpenPhoto
 from crackgauge.scale import Scale
 from crackgauge.scale.projection import centre_px
 

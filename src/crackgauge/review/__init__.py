@@ -1,0 +1,1 @@
+"""Reviewing a results folder: correcting photos, adding and removing them, and exporting labels."""
