@@ -65,7 +65,7 @@ def parse_number(text: str, decimal_mark: str | None = None) -> float:
 
 
 @dataclass(frozen=True)
-class Row:
+class TableRow:
     """One row's cells by column name. Empty cells are absent."""
 
     table: str
@@ -97,7 +97,7 @@ def column_name(heading: str) -> str:
 
 def read_table(
     path: Path, required: Sequence[str], optional: Sequence[str] = (), aliases: Mapping[str, str] | None = None
-) -> list[Row]:
+) -> list[TableRow]:
     """The rows under the header that names every `required` column, with those and the `optional` columns.
 
     Names are compared as `column_name` spells them, and `aliases` maps other headings onto them.
@@ -120,7 +120,7 @@ def read_table(
         if values := {name: cell for name, cell in named if name and cell.casefold() not in NO_VALUE}:
             records.append((line, values))
     decimal_mark = _decimal_mark([cell for _, values in records for cell in values.values()], header.separator)
-    return [Row(path.name, line, values, decimal_mark) for line, values in records]
+    return [TableRow(path.name, line, values, decimal_mark) for line, values in records]
 
 
 @dataclass(frozen=True)
@@ -186,3 +186,6 @@ def _decimal_mark(cells: list[str], separator: str) -> str | None:
     if not marks and separator == "," and not any("," in cell for cell in cells if _EITHER_MARK.match(cell)):
         return "."
     return marks.pop() if len(marks) == 1 else None
+
+
+Row = TableRow  # MOVED

@@ -10,7 +10,7 @@ from PIL import Image
 from pycocotools import mask as coco_mask
 
 from crackgauge.labels.reading import read_labelled
-from crackgauge.labels.settings import Labelling
+from crackgauge.labels.settings import LabelSettings
 
 WIDTH, HEIGHT = 90, 60
 CRACKS = [[(5.2, 8.1), (40.7, 20.3), (84.1, 14.6), (84.6, 19.9), (40.2, 25.8), (4.4, 12.7)]]
@@ -47,7 +47,7 @@ def photo(mask=TRUTH):
 
 
 def labels(folder, **options):
-    return [sample.read()[1] for sample in read_labelled(folder, Labelling(**options))]
+    return [sample.read()[1] for sample in read_labelled(folder, LabelSettings(**options))]
 
 
 def lengths(flat):

@@ -14,15 +14,13 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from crackgauge.errors import DataError
-from crackgauge.labels.contact_sheet import contact_sheet
-from crackgauge.labels.findings import Findings
-from crackgauge.labels.identity import already_seen, photo_marks
+from crackgauge.labels.duplicates import already_seen, perceptual_hashes
 from crackgauge.labels.reading import check_set, read_labelled
+from crackgauge.labels.report import Findings, contact_sheet
 from crackgauge.labels.sample import Sample, content_fingerprint
-from crackgauge.labels.settings import Labelling, Splitting
-from crackgauge.labels.split_lots import Group, deal, fold_shares
-from crackgauge.labels.split_memory import Memory
-from crackgauge.labels.splitting import split_checked
+from crackgauge.labels.settings import LabelSettings, SplitSettings
+from crackgauge.labels.splits.drawing import PhotoGroup, SplitStore, deal, fold_shares
+from crackgauge.labels.splits.splitting import split_checked
 from crackgauge.photos.pixels import write_image
 from crackgauge.storage import fingerprint
 
@@ -54,10 +52,10 @@ def split(mine, tmp_path):
     """Each photo's split by its name under images/, as training would have it."""
 
     def run(out="runs", **rule):
-        findings, rule = Findings(), Splitting(**rule)
-        checked = check_set(mine, Labelling(), rule, tmp_path / "runs/cache", findings)
+        findings, rule = Findings(), SplitSettings(**rule)
+        checked = check_set(mine, LabelSettings(), rule, tmp_path / "runs/cache", findings)
         findings.settle()
-        samples = split_checked(checked, rule, Memory(tmp_path / out / "splits"), findings)
+        samples = split_checked(checked, rule, SplitStore(tmp_path / out / "splits"), findings)
         findings.settle()
         return {sample.name.split("images/")[1].removesuffix(".jpg"): sample.split for sample in samples}
 
@@ -89,7 +87,7 @@ def test_the_checks_table_can_replace_the_users_own(check, split, mine, tmp_path
     assert check()[0] == 0
     (mine / "splits.csv").write_bytes((tmp_path / "runs/checks/mine/splits.csv").read_bytes())
     assert split(out="elsewhere") == before and "IMG_0" not in before
-    assert len(set(check_set(mine, Labelling(), Splitting(), None, Findings()).groups.values())) == 4
+    assert len(set(check_set(mine, LabelSettings(), SplitSettings(), None, Findings()).groups.values())) == 4
 
 
 @pytest.mark.skipif(cv2.getVersionMajor() < 5, reason="earlier ones draw ASCII alone")
@@ -122,7 +120,7 @@ def test_one_check_finds_every_fault(check, mine):
 
 def test_a_repeat_decodes_nothing_but_sees_every_change(mine, tmp_path, monkeypatch):
     def digest(**options):
-        return content_fingerprint(read_labelled(mine, Labelling(**options), tmp_path / "cache"))
+        return content_fingerprint(read_labelled(mine, LabelSettings(**options), tmp_path / "cache"))
 
     add(mine, "a", "b")
     first = digest()
@@ -306,18 +304,18 @@ def test_each_photo_is_held_out_in_one_fold(split, mine, has_test):
 
 @given(st.lists(st.integers(1, 200), min_size=5, max_size=40), st.lists(st.integers(1, 200)), st.integers(0, 99))
 def test_dealing_fills_every_part_in_any_order_and_keeps_what_was_dealt(sizes, added, seed):
-    groups = [Group(str(place), size) for place, size in enumerate(sizes)]
+    groups = [PhotoGroup(str(place), size) for place, size in enumerate(sizes)]
     for shares in ({"rest": 0.85, "test": 0.15}, fold_shares(5)):
         parts = deal(groups, shares, seed)
         assert set(parts.values()) == set(shares) and parts == deal(groups[::-1], shares, seed)
-        old = [Group(group.name, group.photos, part=parts[group.name]) for group in groups]
-        new = [Group(f"new {place}", size) for place, size in enumerate(added)]
+        old = [PhotoGroup(group.name, group.photos, part=parts[group.name]) for group in groups]
+        new = [PhotoGroup(f"new {place}", size) for place, size in enumerate(added)]
         assert parts.items() <= deal(old + new, shares, seed).items()
 
 
 def test_a_mark_knows_a_changed_copy_and_no_other_photo(mine):
     add(mine, *numbered(20))
-    marks = photo_marks(read_labelled(mine)[:10])
+    marks = perceptual_hashes(read_labelled(mine)[:10])
     changes = (
         lambda image: image.resize((200, 130)),
         lambda image: image.transpose(Image.Transpose.TRANSVERSE),
@@ -334,4 +332,4 @@ def test_plain_photos_are_not_copies_of_each_other(tmp_path):
     samples = [Sample(f"{level}.png", "", tmp_path / f"{level}.png", None) for level in (90, 150)]
     for sample, level in zip(samples, (90, 150), strict=True):
         write_image(sample.photo, np.full((70, 70, 3), level, np.uint8))
-    assert already_seen(samples, photo_marks(samples[:1])) == [True, False]
+    assert already_seen(samples, perceptual_hashes(samples[:1])) == [True, False]

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from crackgauge.labels import fetching
+from crackgauge.labels.fetching import UPSTREAMS, Upstream
 from crackgauge.labels.public_sets import PUBLIC_SETS
-from crackgauge.labels.upstreams import UPSTREAMS, Upstream
 from crackgauge.photos.pixels import encode
 from crackgauge.storage import write_json
 

@@ -14,10 +14,10 @@ from pycocotools import mask as coco_mask
 
 from crackgauge.errors import DataError, SettingsError
 from crackgauge.labels.decoding import IGNORED
-from crackgauge.labels.formats import entries, registry, runs
+from crackgauge.labels.formats import entries, registry, shapes
 from crackgauge.labels.formats.shapes import Drawing, Shape
 from crackgauge.labels.reading import read_labelled
-from crackgauge.labels.settings import Labelling
+from crackgauge.labels.settings import LabelSettings
 from tests.labels.label_files import (
     BRANCH,
     CRACKS,
@@ -48,7 +48,7 @@ from tests.labels.label_files import (
 @pytest.mark.parametrize("write", WRITERS)
 def test_one_set_gives_the_same_masks_in_every_format(tmp_path, write):
     names = ("1", "2") if write is write_masks else ("Crack", "spalling")
-    samples = read_labelled(written(tmp_path, write), Labelling(crack=names[0]))
+    samples = read_labelled(written(tmp_path, write), LabelSettings(crack=names[0]))
     assert [sample.name for sample in samples] == [f"images/{name}" for name in SET]
     for sample, classes in zip(samples, SET.values(), strict=True):
         assert np.array_equal(sample.read()[1], filled(classes.get("crack")))
@@ -164,15 +164,15 @@ def test_runs_that_the_tools_own_encoders_wrote():
     brush = [0, 0, 0, 60, 57, 27, 252, 96, 0, 127, 194, 1, 15, 252, 32, 16, 255, 194, 0, 7, 252, 96, 0, 127, 194, 0]
     brush += [1, 70, 31, 0, 3, 254, 16, 0, 50, 0]
     expected = np.array([[0, 1, 1, 1, 0], [0, 0, 0, 0, 0], [0, 0, 0, 0, 1]])
-    assert np.array_equal(runs.from_brush(bytes(brush), 5, 3), expected)
-    assert np.array_equal(runs.from_lengths([0, 3, 8, 1], 4, 3, by_columns=False), expected[:, 1:])
+    assert np.array_equal(shapes.from_brush(bytes(brush), 5, 3), expected)
+    assert np.array_equal(shapes.from_lengths([0, 3, 8, 1], 4, 3, by_columns=False), expected[:, 1:])
 
 
 @given(st.integers(1, 300), st.integers(1, 300), st.floats(0, 1))
 def test_compressed_runs_agree_with_pycocotools(width, height, share):
     mask = np.random.default_rng(width).random((height, width)) < share**6
     code = coco_mask.encode(np.asfortranarray(mask, np.uint8))["counts"].decode()
-    assert np.array_equal(runs.from_lengths(runs.coco_lengths(code), width, height, by_columns=True), mask)
+    assert np.array_equal(shapes.from_lengths(shapes.coco_lengths(code), width, height, by_columns=True), mask)
 
 
 def test_a_real_coco_annotator_file_is_drawn_as_pycocotools_draws_it(real_data, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 
 from crackgauge.errors import DataError
 from crackgauge.labels.reading import read_labelled
-from crackgauge.labels.settings import Labelling
+from crackgauge.labels.settings import LabelSettings
 from tests.labels.label_files import (
     BRANCH,
     CRACKS,
@@ -42,7 +42,7 @@ def test_a_missing_photos_label_does_not_go_to_its_namesake(tmp_path, write, cap
 
 
 def names_in(folder, **options):
-    return [sample.name for sample in read_labelled(folder, Labelling(**options))]
+    return [sample.name for sample in read_labelled(folder, LabelSettings(**options))]
 
 
 def beside(folder, label_format, *names):

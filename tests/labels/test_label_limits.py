@@ -57,7 +57,7 @@ def test_a_label_file_past_the_limit_is_refused_unread(tmp_path):
 
 
 def test_a_folder_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("crackgauge.labels.listing.MAX_FILES", 3)
+    monkeypatch.setattr("crackgauge.labels.layout.MAX_FILES", 3)
     with pytest.raises(DataError, match="over 3 files"):
         labels(mask_folder(tmp_path, TRUTH, TRUTH))
 

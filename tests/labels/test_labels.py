@@ -10,9 +10,9 @@ from crackgauge.errors import DataError
 from crackgauge.labels import tightening
 from crackgauge.labels.beams import read_beams
 from crackgauge.labels.decoding import CRACK, IGNORED, yolo_polygons
-from crackgauge.labels.identity import without_duplicates
-from crackgauge.labels.known_folder import read_folder
-from crackgauge.labels.path_names import parents
+from crackgauge.labels.duplicates import without_duplicates
+from crackgauge.labels.layout import parents
+from crackgauge.labels.pairing import read_folder
 from crackgauge.labels.public_sets import PUBLIC_SETS
 from crackgauge.labels.reading import read_labelled
 from crackgauge.synthetic import random_photo

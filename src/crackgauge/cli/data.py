@@ -7,8 +7,8 @@ import typer
 
 from crackgauge.cli.label_options import (
     CrackClass,
-    Format,
     IgnoreClass,
+    LabelFormat,
     LinePx,
     SkipUnlabelled,
     labelling_from,
@@ -35,8 +35,8 @@ def _print_splits(samples: "list[Sample]") -> None:
 
 def _write_views(out: Path, checked: "CheckedSet", samples: "list[Sample]") -> None:
     from crackgauge.labels.cache import tag_as_cache
-    from crackgauge.labels.contact_sheet import contact_sheet
-    from crackgauge.labels.split_given import SKIP
+    from crackgauge.labels.report import contact_sheet
+    from crackgauge.labels.splits.given import SKIP
     from crackgauge.outputs.spreadsheet import write_csv
     from crackgauge.photos.pixels import write_image
 
@@ -61,7 +61,7 @@ def check(
     crack_class: CrackClass = None,
     ignore_class: IgnoreClass = None,
     line_px: LinePx = None,
-    label_format: Format = None,
+    label_format: LabelFormat = None,
     skip_unlabelled: SkipUnlabelled = False,
     split_table: Annotated[
         str | None, typer.Option(help="A CSV of photo, split and group. Default: the folder's splits.csv.")
@@ -75,20 +75,20 @@ def check(
     Exits with 2 if training would refuse the folder, with 1 if it would warn, and otherwise with 0.
     """
     from crackgauge.labels.beams import is_beam_test, read_beams
-    from crackgauge.labels.findings import Findings
     from crackgauge.labels.public_sets import PUBLIC_SETS
     from crackgauge.labels.reading import check_set
-    from crackgauge.labels.settings import Splitting
-    from crackgauge.labels.split_memory import Memory
-    from crackgauge.labels.splitting import split_checked
+    from crackgauge.labels.report import Findings
+    from crackgauge.labels.settings import SplitSettings
+    from crackgauge.labels.splits.drawing import SplitStore
+    from crackgauge.labels.splits.splitting import split_checked
 
     labelling = labelling_from(crack_class, ignore_class, line_px, label_format, skip_unlabelled)
-    rule, findings = validated(Splitting, table=split_table, group_by=group_by), Findings(lists_all=True)
+    rule, findings = validated(SplitSettings, table=split_table, group_by=group_by), Findings(lists_all=True)
     checked = check_set(folder, labelling, rule, out / "cache", findings)
     samples = checked.samples
     try:
         if samples and not is_beam_test(folder):
-            samples = split_checked(checked, rule, Memory(out / "splits", is_kept=False), findings)
+            samples = split_checked(checked, rule, SplitStore(out / "splits", is_kept=False), findings)
         elif samples and not findings.errors:  # a frame that cannot be read would be missed once more
             beams = read_beams(Path(folder), samples)
             samples = [*(frame.sample for frame in beams.frames), *beams.patches]
@@ -113,7 +113,7 @@ def fetch(
 ) -> None:
     """Get a public set from its upstream into $CRACKGAUGE_DATA, with each file's checksum verified."""
     from crackgauge.labels import fetching
-    from crackgauge.labels.upstreams import UPSTREAMS
+    from crackgauge.labels.fetching import UPSTREAMS
     from crackgauge.storage import fingerprint
 
     if name is None:

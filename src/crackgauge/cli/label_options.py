@@ -7,7 +7,7 @@ import typer
 from crackgauge.errors import SettingsError
 
 if TYPE_CHECKING:
-    from crackgauge.labels.settings import Labelling
+    from crackgauge.labels.settings import LabelSettings
 
 Settings = TypeVar("Settings")
 
@@ -19,7 +19,7 @@ IgnoreClass = Annotated[
     list[str] | None, typer.Option("--ignore-class", help="A class that is neither learnt nor scored. Repeatable.")
 ]
 LinePx = Annotated[float | None, typer.Option("--line-px", help="How wide polylines are drawn. Default: 3.")]
-Format = Annotated[
+LabelFormat = Annotated[
     str | None,
     typer.Option("--format", help="The labels to read, such as masks or coco, if the folder holds several."),
 ]
@@ -45,9 +45,12 @@ def labelling_from(
     line_px: float | None,
     label_format: str | None,
     skip_unlabelled: bool = False,
-) -> "Labelling":
-    from crackgauge.labels.settings import Labelling
+) -> "LabelSettings":
+    from crackgauge.labels.settings import LabelSettings
 
     return validated(
-        Labelling, crack=crack, ignore=ignore, line_px=line_px, format=label_format, skip_unlabelled=skip_unlabelled
+        LabelSettings, crack=crack, ignore=ignore, line_px=line_px, format=label_format, skip_unlabelled=skip_unlabelled
     )
+
+
+Format = LabelFormat  # MOVED

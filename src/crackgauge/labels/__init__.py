@@ -16,7 +16,7 @@ Reading a folder, in the order in which `reading` takes the steps
     checking        decodes everything once, and finds what would spoil a run
     contact_sheet   the picture that `crackgauge data check` draws
 
-Splitting it, in the order in which `splitting` takes the steps
+SplitSettings it, in the order in which `splitting` takes the steps
     split_given     the splits and groups that the user gave, by names or in a table
     split_names     which names, such as `crack_test`, mean a split beside their fellows
     identity        knows near-duplicates

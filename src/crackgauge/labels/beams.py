@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from crackgauge.errors import DataError
-from crackgauge.labels.known_folder import read_folder
-from crackgauge.labels.path_names import SPLIT_WORDS
+from crackgauge.labels.layout import SPLIT_WORDS
+from crackgauge.labels.pairing import read_folder
 from crackgauge.labels.public_sets import PUBLIC_SETS
 from crackgauge.labels.sample import Sample, content_fingerprint
 from crackgauge.storage import fingerprint
-from crackgauge.tables import Row, read_table
+from crackgauge.tables import TableRow, read_table
 
 WIDTHS_TABLE = "widths.csv"
 COLUMNS = ("frame", "x", "y", "width_mm", "length_mm", "px_per_mm")
@@ -30,7 +30,7 @@ class WidthPoint:
 
 
 @dataclass(frozen=True)
-class Frame:
+class BeamFrame:
     sample: Sample
     beam: str
     group: str
@@ -45,7 +45,7 @@ class Frame:
 
 @dataclass(frozen=True)
 class Beams:
-    frames: tuple[Frame, ...]
+    frames: tuple[BeamFrame, ...]
     patches: tuple[Sample, ...]
 
     @property
@@ -65,7 +65,7 @@ def _frame_key(name: str) -> str:
     return f"{path.parent.name}/{path.stem if path.suffix[1:].isalpha() else path.name}"
 
 
-def _split(rows: list[Row], place: int) -> str:
+def _split(rows: list[TableRow], place: int) -> str:
     """As any of the frame's rows says; where none does, every fifth frame is tested."""
     split = None
     for row in (row for row in rows if "split" in row.cells):
@@ -78,7 +78,7 @@ def _split(rows: list[Row], place: int) -> str:
     return split or ("test" if place % FRAMES_PER_GROUP == 2 else "train")
 
 
-def _frame(sample: Sample, place: int, rows: list[Row]) -> Frame:
+def _frame(sample: Sample, place: int, rows: list[TableRow]) -> BeamFrame:
     beam, first, facts = PurePosixPath(sample.name).parent.name, rows[0], sample.facts
     for row in rows:
         if row.number("px_per_mm") <= 0 or min(row.number("width_mm"), row.number("length_mm")) < 0:
@@ -88,7 +88,7 @@ def _frame(sample: Sample, place: int, rows: list[Row]) -> Frame:
         column, line = round(row.number("x")), round(row.number("y"))
         if facts and not (0 <= column < facts.width_px and 0 <= line < facts.height_px):
             raise DataError(f"{row.place}: x and y lie outside the frame's {facts.width_px} x {facts.height_px} px.")
-    return Frame(
+    return BeamFrame(
         replace(sample, parent=sample.name, split=_split(rows, place)),
         beam,
         f"{beam}/{place // FRAMES_PER_GROUP}",
@@ -104,12 +104,12 @@ def is_beam_test(data: str) -> bool:
 
 def read_beams(folder: Path, samples: Sequence[Sample] | None = None) -> Beams:
     """The table has a row for each location in each frame. Without a `split` column every fifth frame is tested."""
-    rows: dict[str, list[Row]] = defaultdict(list)
+    rows: dict[str, list[TableRow]] = defaultdict(list)
     for row in read_table(folder / WIDTHS_TABLE, COLUMNS, ("split",)):
         rows[_frame_key(row.text("frame"))].append(row)
     samples = samples or read_folder(folder)
     patches = [replace(sample, split=None) for sample in samples if sample.name.casefold().startswith("patches/")]
-    frames: list[Frame] = []
+    frames: list[BeamFrame] = []
     places: dict[Path, int] = defaultdict(int)
     for sample in (sample for sample in samples if sample.name.casefold().startswith("frames/")):
         if not (own_rows := rows.pop(_frame_key(sample.name), None)):
@@ -126,3 +126,6 @@ def read_beams(folder: Path, samples: Sequence[Sample] | None = None) -> Beams:
     if len({frame.is_test for frame in frames}) < 2:
         raise DataError(f"{folder} needs frames to train on and frames to test. Add frames, or a split column.")
     return Beams(tuple(frames), tuple(patches))
+
+
+Frame = BeamFrame  # MOVED

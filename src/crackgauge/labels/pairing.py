@@ -3,14 +3,25 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
 from crackgauge.errors import DataError
-from crackgauge.labels.findings import Findings
+from crackgauge.labels.decoding import mask_image
 from crackgauge.labels.formats.entries import Entry
-from crackgauge.labels.listing import Listing
-from crackgauge.labels.path_names import folded, folder_of, pairing_key, shared_start, split_of, stem_of
+from crackgauge.labels.layout import (
+    Listing,
+    folded,
+    folder_of,
+    list_folder,
+    pairing_key,
+    parents,
+    shared_start,
+    split_of,
+    stem_of,
+)
+from crackgauge.labels.report import Findings
+from crackgauge.labels.sample import Decoder, Sample
 from crackgauge.photos.folders import natural_key
 
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio's
@@ -166,3 +177,18 @@ def pair_entries(listing: Listing, entries: Sequence[Entry], findings: Findings)
         findings.warnings.append(f"{len(stray)} label(s) have no photo: {findings.listed(named)}.")
     in_order = sorted(photos | paired.keys(), key=lambda name: (natural_key(name), name))
     return {name: paired.get(name) for name in in_order}
+
+
+def read_folder(folder: Path, decode_label: Decoder = mask_image, label_suffix: str | None = None) -> list[Sample]:
+    """Pairs photos by name with masks, or with files that end in `label_suffix`."""
+    listing = list_folder(folder)
+    labels = by_pairing_key(listing.ending_in(label_suffix) if label_suffix else listing.masks)
+    photos = list(by_pairing_key(listing.photos).values())
+    if not photos:
+        raise DataError(f"{folder} holds no photos.")
+    if unpaired := [name for name in photos if pairing_key(name) not in labels]:
+        raise DataError(f"{len(unpaired)} photo(s) in {folder} have no label, the first {unpaired[0]}.")
+    return [
+        Sample(name, parent, folder / name, folder / labels[pairing_key(name)], decode_label, split_of(name))
+        for name, parent in zip(photos, parents(photos), strict=True)
+    ]

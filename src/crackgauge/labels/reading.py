@@ -1,35 +1,25 @@
 """From what a user gives as `--data` to checked samples."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from crackgauge.errors import DataError
 from crackgauge.labels.cache import tag_as_cache
-from crackgauge.labels.checking import judge_labels, with_facts
-from crackgauge.labels.findings import Findings
+from crackgauge.labels.checks import CheckedSet, judge_labels, with_facts
 from crackgauge.labels.formats.classes import choose_roles
 from crackgauge.labels.formats.entries import Entry
 from crackgauge.labels.formats.masks import mask_decoder
-from crackgauge.labels.formats.painting import Painter
 from crackgauge.labels.formats.registry import FORMATS, MASKS, format_titles, read_labels
-from crackgauge.labels.listing import Listing, list_folder
+from crackgauge.labels.formats.shapes import Painter
+from crackgauge.labels.layout import Listing, list_folder, parents
 from crackgauge.labels.pairing import pair_entries
-from crackgauge.labels.path_names import parents
 from crackgauge.labels.public_sets import PUBLIC_SETS
+from crackgauge.labels.report import Findings
 from crackgauge.labels.sample import Decoder, Sample
-from crackgauge.labels.settings import Labelling, Splitting
-from crackgauge.labels.split_given import SKIP, as_the_names_say, as_the_table_says, settled_split
+from crackgauge.labels.settings import LabelSettings, SplitSettings
+from crackgauge.labels.splits.given import SKIP, as_the_names_say, as_the_table_says, settled_split
 
 
-@dataclass(frozen=True)
-class CheckedSet:
-    name: str
-    samples: list[Sample]  # each with its facts, and with the split that the user gave it
-    groups: dict[str, str]  # from the split table, by the sample's name
-    skipped: list[str]  # as that table asks
-
-
-def _report_unlabelled(photos: list[str], labelling: Labelling, findings: Findings) -> None:
+def _report_unlabelled(photos: list[str], labelling: LabelSettings, findings: Findings) -> None:
     message = f"{len(photos)} photo(s) have no label: {findings.listed(photos)}."
     if labelling.skip_unlabelled:
         findings.notes.append(f"{message} They are left out.")
@@ -41,7 +31,7 @@ def _report_unlabelled(photos: list[str], labelling: Labelling, findings: Findin
 
 
 def _labelled_photos(
-    listing: Listing, labelling: Labelling, cache: Path | None, findings: Findings
+    listing: Listing, labelling: LabelSettings, cache: Path | None, findings: Findings
 ) -> tuple[dict[str, Entry], Decoder]:
     """The entry of each photo that has one, and what turns an entry's label into pixels."""
     if ours := listing.our_folders:
@@ -66,7 +56,7 @@ def _labelled_photos(
 
 
 def _read_users_folder(
-    folder: Path, labelling: Labelling, rule: Splitting, cache: Path | None, findings: Findings
+    folder: Path, labelling: LabelSettings, rule: SplitSettings, cache: Path | None, findings: Findings
 ) -> tuple[list[Sample], dict[str, str]]:
     """Samples whose photos have not been looked at yet, and the split table's groups."""
     listing = list_folder(folder)
@@ -88,7 +78,7 @@ def _read_users_folder(
 
 
 def check_set(
-    data: str | Path, labelling: Labelling, rule: Splitting, cache: Path | None, findings: Findings
+    data: str | Path, labelling: LabelSettings, rule: SplitSettings, cache: Path | None, findings: Findings
 ) -> CheckedSet:
     """A known name wins over a folder of that name; `./name` means the folder. Faults go to `findings`."""
     if data not in PUBLIC_SETS and not Path(data).is_dir():
@@ -107,11 +97,11 @@ def check_set(
     return CheckedSet(name, samples, groups, skipped)
 
 
-def read_labelled(data: str | Path, labelling: Labelling | None = None, cache: Path | None = None) -> list[Sample]:
+def read_labelled(data: str | Path, labelling: LabelSettings | None = None, cache: Path | None = None) -> list[Sample]:
     """A public set by name, or a folder in any format, which is checked first."""
     if data in PUBLIC_SETS:
         return PUBLIC_SETS[str(data)].read()
     findings = Findings()
-    checked = check_set(data, labelling or Labelling(), Splitting(), cache, findings)
+    checked = check_set(data, labelling or LabelSettings(), SplitSettings(), cache, findings)
     findings.settle()
     return checked.samples

@@ -11,8 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from crackgauge.errors import CrackgaugeError, DataError
-from crackgauge.labels.decoding import mask_image
-from crackgauge.labels.orientation import exif_orientation, landed
+from crackgauge.labels.decoding import exif_orientation, landed, mask_image
 from crackgauge.photos.pixels import decode_channels, open_photo, upright_rgb
 from crackgauge.storage import fingerprint, fingerprint_bytes
 
@@ -21,7 +20,7 @@ SQUARE_PX = 512
 Decoder = Callable[[bytes, np.ndarray], np.ndarray]  # from a label's bytes and the photo
 
 
-class Source(Protocol):
+class ByteSource(Protocol):
     """A file, or whatever gives bytes as one does."""
 
     def read_bytes(self) -> bytes: ...
@@ -50,7 +49,7 @@ class ZipMember:
 
 
 @dataclass(frozen=True)
-class Facts:
+class SampleFacts:
     """What the check learnt by decoding a sample once."""
 
     photo_digest: str
@@ -75,16 +74,16 @@ class Facts:
 class Sample:
     name: str  # unique in its set
     parent: str  # the photo that it was cut from
-    photo: Source
-    label: Source | None  # None where the set says that the photo has no crack
+    photo: ByteSource
+    label: ByteSource | None  # None where the set says that the photo has no crack
     decode_label: Decoder = mask_image
     split: str | None = None  # where the set itself decides
     has_map: bool = False  # the photo is one of our PNGs, with a probability map for alpha
     box: tuple[int, int, int] | None = None  # top, left and side, where the sample is one square of the photo
-    facts: Facts | None = field(default=None, compare=False, repr=False)  # of the whole photo, once it is checked
+    facts: SampleFacts | None = field(default=None, compare=False, repr=False)  # of the whole photo, once it is checked
 
     @property
-    def checked(self) -> Facts:
+    def checked(self) -> SampleFacts:
         if self.facts is None:
             raise ValueError(f"{self.name} has not been checked")
         return self.facts

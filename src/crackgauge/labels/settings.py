@@ -13,7 +13,7 @@ def _as_names(given: Any) -> Any:
 ClassNames = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
 
 
-class Labelling(BaseModel):
+class LabelSettings(BaseModel):
     """A class goes by its name; in a mask by its value or colour, such as 2 or ff0000."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
@@ -25,7 +25,7 @@ class Labelling(BaseModel):
     skip_unlabelled: bool = False  # leave out photos that have no label, instead of refusing the folder
 
 
-class Splitting(BaseModel):
+class SplitSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     seed: int = 0
@@ -52,3 +52,7 @@ class Splitting(BaseModel):
         if self.val_share + self.test_share >= 1:
             raise ValueError("val_share and test_share must leave a share to train on")
         return self
+
+
+Labelling = LabelSettings  # MOVED
+Splitting = SplitSettings  # MOVED

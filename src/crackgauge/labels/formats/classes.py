@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from crackgauge.errors import DataError
-from crackgauge.labels.findings import Findings
-from crackgauge.labels.path_names import folded
-from crackgauge.labels.settings import Labelling
+from crackgauge.labels.layout import folded
+from crackgauge.labels.report import Findings
+from crackgauge.labels.settings import LabelSettings
 from crackgauge.photos.folders import natural_key
 
 BACKGROUND_NAMES = ("background", "Background", "_background_")
@@ -15,7 +15,7 @@ _CLASSES_SHOWN = 30
 
 
 @dataclass(frozen=True)
-class Roles:
+class ClassRoles:
     crack: tuple[str, ...]
     ignore: tuple[str, ...]
 
@@ -47,16 +47,18 @@ def must_name(classes: Collection[str]) -> DataError:
     )
 
 
-def settled(crack: set[str], ignore: set[str], used: Collection[str], findings: Findings) -> Roles:
+def settled(crack: set[str], ignore: set[str], used: Collection[str], findings: Findings) -> ClassRoles:
     if both := crack & ignore:
         raise DataError(f"The class {_spelled(both)} cannot be both a crack and ignored.")
     said = {"Crack": crack, "Ignored": ignore, "Not a crack": set(used) - crack - ignore}
     if crack:
         findings.notes.append(" ".join(f"{role}: {_spelled(names)}." for role, names in said.items() if names))
-    return Roles(in_order(crack), in_order(ignore))
+    return ClassRoles(in_order(crack), in_order(ignore))
 
 
-def choose_roles(used: set[str], declared: Mapping[str, str], labelling: Labelling, findings: Findings) -> Roles:
+def choose_roles(
+    used: set[str], declared: Mapping[str, str], labelling: LabelSettings, findings: Findings
+) -> ClassRoles:
     """For classes that have names. Unasked, the only class is taken, or the only one that speaks of cracks."""
     numbers = dict.fromkeys(used, "") | dict(declared)
     crack, ignore = named(labelling.crack, numbers), named(labelling.ignore, numbers)

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from crackgauge.errors import DataError
 from crackgauge.labels.formats.shapes import Drawing
-from crackgauge.labels.sample import Source
+from crackgauge.labels.sample import ByteSource
 
 MAX_LABEL_FILE_BYTES = 500_000_000
 
@@ -35,7 +35,7 @@ class LabelFile:
 
 
 @dataclass(frozen=True)
-class Held:
+class InMemoryFile:
     """Bytes in memory, in place of a file."""
 
     content: bytes = field(repr=False)
@@ -49,16 +49,16 @@ class Entry:
     """One photo's label."""
 
     source: str  # the file that holds it
-    label: Source
+    label: ByteSource
     classes: frozenset[str] = frozenset()
     photo_names: tuple[str, ...] = ()  # what that file calls the photo, the likeliest first
     paired_photo: str | None = None  # in place of those, where the file pairs with a photo by its own path
-    embedded_photo: Source | None = None
+    embedded_photo: ByteSource | None = None
     split: str | None = None
 
     @classmethod
     def of(cls, source: str, drawing: Drawing, photo_names: Sequence[str] = (), **more: Any) -> "Entry":
-        held = Held(drawing.model_dump_json(exclude_defaults=True).encode())
+        held = InMemoryFile(drawing.model_dump_json(exclude_defaults=True).encode())
         classes = frozenset(shape.class_name for shape in drawing.shapes)
         return cls(source, held, classes, tuple(map(str, photo_names)), **more)
 

@@ -1,23 +1,127 @@
-"""Masks: a picture for each photo, whose values or colours are its classes."""
+"""The classes in one mask: grey values such as 255, or colours such as ff0000; in a palette also their indices."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
+from PIL import ImageOps
 
-from crackgauge.errors import CrackgaugeError
+from crackgauge.errors import CrackgaugeError, DataError
 from crackgauge.labels.cache import in_threads, remembered
 from crackgauge.labels.decoding import CRACK, IGNORED, SOUND, crackforest_mat
-from crackgauge.labels.findings import Findings
-from crackgauge.labels.formats.classes import Roles, must_name, named, settled
+from crackgauge.labels.formats.classes import ClassRoles, must_name, named, settled
 from crackgauge.labels.formats.entries import Document, Entry, LabelFile
-from crackgauge.labels.formats.mask_classes import MAX_CLASSES, mask_classes
-from crackgauge.labels.listing import Listing
+from crackgauge.labels.layout import Listing
 from crackgauge.labels.pairing import pair_by_path
+from crackgauge.labels.report import Findings
 from crackgauge.labels.sample import Decoder
-from crackgauge.labels.settings import Labelling
+from crackgauge.labels.settings import LabelSettings
+from crackgauge.photos.pixels import decode_channels, open_photo
 from crackgauge.storage import fingerprint_bytes
+
+MAX_CLASSES = 32  # a mask with more values has soft edges
+_GREY = 0x010101
+_VOTE_PX, _FAINTEST_JPEG = 7, 16
+
+
+@dataclass(frozen=True)
+class MaskClasses:
+    """Only what is not black is kept: that is little of a mask."""
+
+    shape: tuple[int, ...]
+    places: np.ndarray  # in the flattened mask
+    codes: np.ndarray  # one for each place
+    names: dict[int, str]  # by code
+    is_paletted: bool = False  # then codes are indices
+
+
+def _packed(colours: np.ndarray) -> np.ndarray:
+    return colours.astype(np.int32) @ np.array([1 << 16, 1 << 8, 1], np.int32)
+
+
+def _colour_name(packed: int) -> str:
+    return str(packed // _GREY) if packed % _GREY == 0 else f"{packed:06x}"
+
+
+def _paletted(indices: np.ndarray, palette: list[int], clear_index: object) -> MaskClasses:
+    """Named by colour, since programs reorder a palette; by index only where colours do not tell classes apart."""
+    colours = _packed(np.pad(palette, (0, 768 - len(palette))).reshape(-1, 3))
+    if isinstance(clear_index, int):
+        colours[clear_index] = 0
+    places = np.flatnonzero(indices != 0) if colours[0] == 0 else np.arange(indices.size)
+    codes = indices.ravel()[places]
+    used = sorted({0, *np.unique(codes).tolist()} if colours[0] == 0 else np.unique(codes).tolist())
+    names = {index: _colour_name(int(colours[index])) for index in used}
+    if len(set(names.values())) < len(names):
+        names = {index: str(index) for index in used}
+    return MaskClasses(indices.shape, places, codes, names, is_paletted=True)
+
+
+def _without_alpha(values: np.ndarray) -> np.ndarray:
+    """What is clear is background, and black strokes on a clear layer are as good as white."""
+    colours, alpha = values[..., :-1], values[..., -1]
+    if (is_drawn := alpha > alpha.max() // 2).all() or not alpha.any():
+        return colours
+    colours = colours * is_drawn[..., None]
+    if is_drawn.mean() < 0.5:
+        colours[is_drawn & ~colours.any(axis=2)] = 255
+    return colours
+
+
+def _neighbours(shape: tuple[int, ...], places: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    marked = np.zeros(shape, np.uint8)
+    marked.ravel()[places[counted]] = 1
+    return cv2.boxFilter(marked, -1, (_VOTE_PX, _VOTE_PX), normalize=False).ravel()[places]
+
+
+def _hardened(shape: tuple[int, ...], places: np.ndarray, colours: np.ndarray) -> MaskClasses:
+    """For JPEG and soft edges: a pixel is in above half the brightness, and its class is the nearest pure hue."""
+    brightness = colours.max(axis=1)
+    kept = brightness > brightness.max(initial=0) / 2
+    codes = _packed(np.broadcast_to(colours[kept] > 0.7 * brightness[kept, None], (kept.sum(), 3))) * 255
+    if len(hues := np.unique(codes)) > 1:  # JPEG's false colours at an edge are outvoted by their neighbours
+        codes = hues[np.argmax([_neighbours(shape, places[kept], codes == hue) for hue in hues], axis=0)]
+    return MaskClasses(shape, places[kept], codes, {hue: _colour_name(hue) for hue in np.unique(codes).tolist()})
+
+
+def _is_soft(levels: np.ndarray) -> bool:
+    return len(levels) > MAX_CLASSES or (len(levels) > 8 and (levels >= 128).sum() > 2)
+
+
+def mask_classes(content: bytes) -> MaskClasses:
+    with open_photo(content, "The mask") as image:
+        mode, is_jpeg = image.mode, image.format in ("JPEG", "MPO")
+        if mode == "P":
+            try:
+                upright = ImageOps.exif_transpose(image)
+            except (OSError, SyntaxError) as error:
+                raise DataError(f"The mask is cut off or damaged ({error}). Copy it again.") from None
+            if len(upright.getcolors() or ()) <= MAX_CLASSES:
+                return _paletted(np.asarray(upright), upright.getpalette() or [], upright.info.get("transparency"))
+            values = np.asarray(upright.convert("RGBA"))
+    if mode == "CMYK":
+        raise DataError("The mask is in CMYK. Save it as a grey or RGB PNG.")
+    if mode != "P":
+        values = decode_channels(content, "The mask")
+    values = np.atleast_3d(values * np.uint8(255) if values.dtype == bool else values)
+    if values.shape[2] in (2, 4):
+        values = _without_alpha(values)
+    is_grey = values.shape[2] == 1
+    merged = values if is_grey else values[..., 0] | values[..., 1] | values[..., 2]
+    places = np.flatnonzero(merged != 0)  # numpy searches booleans many times faster than numbers
+    colours = values.reshape(-1, values.shape[2])[places]
+    codes = colours[:, 0] if is_grey else _packed(colours)
+    used = np.unique(codes)
+    if is_jpeg and 0 < colours.max(initial=0) < _FAINTEST_JPEG:
+        raise DataError("JPEG cannot keep values as close as 0 and 1 apart. Save the mask as a PNG.")
+    is_fractional = values.dtype.kind == "f" and (used % 1).any()
+    if is_jpeg or is_fractional or _is_soft(used if is_grey else used // _GREY):
+        return _hardened(values.shape[:2], places, colours)
+    names = {code: str(int(code)) if is_grey else _colour_name(code) for code in used.tolist()}
+    return MaskClasses(values.shape[:2], places, codes, names)
+
 
 _BLACK, _FULL = "0", "255"
 
@@ -38,7 +142,7 @@ def _census(content: bytes) -> dict[str, str]:
     return ({_BLACK: ""} if len(classes.places) < np.prod(classes.shape) else {}) | found
 
 
-def _choose_roles(masks: Sequence[dict[str, str]], labelling: Labelling, findings: Findings) -> Roles:
+def _choose_roles(masks: Sequence[dict[str, str]], labelling: LabelSettings, findings: Findings) -> ClassRoles:
     """Decided for the whole set: a mask of 0 and 255 may show a crack, or only what is ignored beside cracks of 1."""
     numbers = {name: index for mask in masks for name, index in mask.items()}
     crack, ignore = named(labelling.crack, numbers), named(labelling.ignore, numbers)
@@ -64,7 +168,7 @@ def _choose_roles(masks: Sequence[dict[str, str]], labelling: Labelling, finding
 
 @dataclass(frozen=True)
 class MaskDecoder:
-    roles: Roles
+    roles: ClassRoles
 
     def _value(self, name: str) -> int:
         return CRACK if name in self.roles.crack else IGNORED if name in self.roles.ignore else SOUND
@@ -77,7 +181,7 @@ class MaskDecoder:
         return label
 
 
-def mask_decoder(entries: Sequence[Entry], labelling: Labelling, cache: Path | None, findings: Findings) -> Decoder:
+def mask_decoder(entries: Sequence[Entry], labelling: LabelSettings, cache: Path | None, findings: Findings) -> Decoder:
     """Looks at every mask first, to learn the set's classes."""
     if entries[0].source.lower().endswith(".mat"):
         return crackforest_mat

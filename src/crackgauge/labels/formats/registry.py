@@ -3,12 +3,12 @@
 from collections import defaultdict
 
 from crackgauge.errors import DataError, SettingsError
-from crackgauge.labels.findings import Findings
-from crackgauge.labels.formats import coco, cvat, label_studio, labelme, masks, yolo
+from crackgauge.labels.formats import exports, masks, yolo
 from crackgauge.labels.formats.entries import Document, LabelFile, noting_faults
-from crackgauge.labels.listing import Listing
+from crackgauge.labels.layout import Listing
+from crackgauge.labels.report import Findings
 
-FORMATS = (coco.FORMAT, labelme.FORMAT, cvat.FORMAT, label_studio.FORMAT)
+FORMATS = (exports.COCO, exports.LABELME, exports.CVAT, exports.LABEL_STUDIO)
 
 # These two are not known by what a file holds, but by its lying beside a photo of its name.
 MASKS, YOLO = "masks", "yolo"

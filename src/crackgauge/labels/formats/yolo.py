@@ -7,9 +7,8 @@ from crackgauge.errors import DataError
 from crackgauge.labels.decoding import yolo_rows
 from crackgauge.labels.formats.entries import Document, Entry, LabelFile, noting_faults
 from crackgauge.labels.formats.shapes import Drawing, Shape
-from crackgauge.labels.listing import Listing
+from crackgauge.labels.layout import Listing, folder_of, named_split, shared_start
 from crackgauge.labels.pairing import pair_by_path
-from crackgauge.labels.path_names import folder_of, named_split, shared_start
 from crackgauge.tables import decode_text
 
 _NAME_LISTS = ("classes.txt", "obj.names")

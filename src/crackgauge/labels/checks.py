@@ -1,7 +1,7 @@
 """Decodes every photo and label once, and finds what would spoil a run. A repeat only hashes the files."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,22 +9,30 @@ import numpy as np
 from crackgauge.errors import CrackgaugeError
 from crackgauge.labels.cache import in_threads, remembered
 from crackgauge.labels.decoding import CRACK, IGNORED
-from crackgauge.labels.findings import Findings
-from crackgauge.labels.identity import thumbnail
-from crackgauge.labels.sample import SQUARE_PX, Facts, Sample
+from crackgauge.labels.duplicates import thumbnail
+from crackgauge.labels.report import Findings
+from crackgauge.labels.sample import SQUARE_PX, Sample, SampleFacts
 from crackgauge.storage import fingerprint, fingerprint_bytes
 
 _INVERTED_SET_SHARE, _INVERTED_MASK_SHARE = 0.5, 0.8
 
 
-def _look_at(sample: Sample, photo_digest: str) -> Facts:
+@dataclass(frozen=True)
+class CheckedSet:
+    name: str
+    samples: list[Sample]  # each with its facts, and with the split that the user gave it
+    groups: dict[str, str]  # from the split table, by the sample's name
+    skipped: list[str]  # as that table asks
+
+
+def _look_at(sample: Sample, photo_digest: str) -> SampleFacts:
     rgb, label, was_turned = sample.read_whole()
     is_crack, (height_px, width_px) = label == CRACK, label.shape
     crack_px = [
         [int(np.count_nonzero(row[:, left : left + SQUARE_PX])) for left in range(0, width_px, SQUARE_PX)]
         for row in np.split(is_crack, range(SQUARE_PX, height_px, SQUARE_PX))
     ]
-    return Facts(
+    return SampleFacts(
         photo_digest,
         fingerprint(label.shape, fingerprint_bytes(label.tobytes())),
         height_px,
@@ -48,7 +56,7 @@ def with_facts(samples: Sequence[Sample], cache: Path | None, findings: Findings
             return str(error)
         except OSError as error:
             return f"{sample.name} or its label cannot be read: {error.strerror}."
-        return replace(sample, facts=Facts(**known))
+        return replace(sample, facts=SampleFacts(**known))
 
     results = list(in_threads(check, samples, "Checking photos"))
     findings.errors += [result for result in results if isinstance(result, str)]

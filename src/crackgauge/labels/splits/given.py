@@ -1,19 +1,57 @@
-"""The splits and groups that a user gave: by the names of folders and files, in a CSV table, or in lists."""
+"""Names such as `crack_test`, which stand for a split only by the company that they keep.
 
+A place is the path of a folder or of a label file.
+"""
+
+import re
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path, PurePosixPath
 
 from crackgauge.errors import DataError
-from crackgauge.labels.findings import Findings
 from crackgauge.labels.formats.entries import Entry
-from crackgauge.labels.listing import Listing
+from crackgauge.labels.layout import SPLIT_WORDS, Listing, folded, folder_of, named_split, pairing_key, stem_of
 from crackgauge.labels.pairing import PhotoIndex
-from crackgauge.labels.path_names import SPLIT_WORDS, folded, named_split, pairing_key, stem_of
+from crackgauge.labels.report import Findings
 from crackgauge.labels.sample import SPLITS, Sample
-from crackgauge.labels.settings import Splitting
-from crackgauge.labels.split_names import folders_above, last_part, splits_named_alike, splits_side_by_side
+from crackgauge.labels.settings import SplitSettings
 from crackgauge.tables import MAX_TABLE_BYTES, column_name, decode_text, read_table
+
+_SPLIT_WORD = re.compile("|".join(sorted(SPLIT_WORDS, key=len, reverse=True)))
+
+
+def folders_above(name: str) -> list[str]:
+    """From the outermost."""
+    return list(accumulate(name.split("/")[:-1], "{}/{}".format))
+
+
+def last_part(place: str) -> str:
+    return place.rpartition("/")[2]
+
+
+def splits_named_alike(places: Iterable[str]) -> dict[str, str]:
+    """Those that differ only in the split's word, as `crack_train` and `crack_test` or `trainA` and `testA` do."""
+    families: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    for place in sorted(places):
+        name = folded(last_part(place))
+        for word in _SPLIT_WORD.finditer(name):
+            families[name[: word.start()], name[word.end() :]][place] = SPLIT_WORDS[word[0]]
+    telling = (family for family in families.values() if len(set(family.values())) > 1)
+    return {place: split for family in telling for place, split in family.items()}
+
+
+def splits_side_by_side(places: Iterable[str]) -> dict[str, str]:
+    """Such as `test_hard` beside `train`. With nothing to train on beside it, `load-test` is somebody's experiment."""
+    siblings: dict[str, dict[str, str]] = defaultdict(dict)
+    for place in places:
+        words = re.findall(r"[^\W\d_]+", folded(last_part(place)))
+        if len(said := {SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS}) == 1:
+            siblings[folder_of(place)][place] = said.pop()
+    telling = (own for own in siblings.values() if set(own.values()) > {"train"})
+    return {place: split for own in telling for place, split in own.items()}
+
 
 TABLE_NAMES = ("splits.csv", "split.csv")
 GROUPINGS = ("auto", "subfolder", "photo", "none")
@@ -90,7 +128,7 @@ def _list_lines(listing: Listing) -> Iterator[Line]:
             )
 
 
-def _lines(listing: Listing | None, rule: Splitting) -> Iterator[Line]:
+def _lines(listing: Listing | None, rule: SplitSettings) -> Iterator[Line]:
     tables = [listing.folder / name for name in listing.others if name.lower() in TABLE_NAMES] if listing else []
     if rule.table:
         inside = listing and listing.folder / rule.table
@@ -105,7 +143,7 @@ def _lines(listing: Listing | None, rule: Splitting) -> Iterator[Line]:
 
 
 def as_the_table_says(
-    samples: Sequence[Sample], listing: Listing | None, rule: Splitting, findings: Findings
+    samples: Sequence[Sample], listing: Listing | None, rule: SplitSettings, findings: Findings
 ) -> tuple[list[Sample], dict[str, str]]:
     """The samples with the table's splits, which win over the folders' and may be SKIP; and any groups, by name."""
     index = PhotoIndex(

@@ -4,15 +4,18 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from pathlib import Path
 
-from crackgauge.storage import FINGERPRINT_DIGITS, fingerprint
+from crackgauge.errors import DataError
+from crackgauge.labels.sample import Sample
+from crackgauge.storage import FINGERPRINT_DIGITS, fingerprint, read_json, write_json
 
 _LEAST_OF_MAJOR, _LEAST_OF_FOLD, _LEAST_OF_MINOR = 0.85, 0.75, 0.3  # of a part's share
 _SMALL_GROUP_SHARE = 0.07  # a set of such groups is left to the hash, which needs no memory of earlier runs
 
 
 @dataclass(frozen=True)
-class Group:
+class PhotoGroup:
     name: str
     photos: int
     has_crack: bool = True
@@ -35,7 +38,7 @@ def _least(shares: Mapping[str, float], photos: int) -> dict[str, float]:
     }
 
 
-def _even_out(groups: Sequence[Group], parts: dict[str, str], least: Mapping[str, float]) -> None:
+def _even_out(groups: Sequence[PhotoGroup], parts: dict[str, str], least: Mapping[str, float]) -> None:
     """Moves one new group at a time, for as long as that brings the parts nearer to the least that each should hold."""
     sizes = Counter[str]()
     for group in groups:
@@ -45,7 +48,7 @@ def _even_out(groups: Sequence[Group], parts: dict[str, str], least: Mapping[str
         lack = least[part] - sizes[part]
         return max(lack, 0) - max(lack - change, 0)
 
-    def gain(move: tuple[Group, str]) -> tuple[float, int]:
+    def gain(move: tuple[PhotoGroup, str]) -> tuple[float, int]:
         """Among equals, the smallest group moves."""
         group, part = move
         return round(relief(part, group.photos) + relief(parts[group.name], -group.photos), 6), -group.photos
@@ -61,7 +64,7 @@ def _even_out(groups: Sequence[Group], parts: dict[str, str], least: Mapping[str
         parts[group.name] = part
 
 
-def _fill(groups: Sequence[Group], parts: dict[str, str], wanted: Sequence[str]) -> None:
+def _fill(groups: Sequence[PhotoGroup], parts: dict[str, str], wanted: Sequence[str]) -> None:
     """Gives a part that has none of `groups` the smallest that another can spare, a new one if there is any."""
     for part in wanted:
         counts = Counter(parts[group.name] for group in groups)
@@ -69,7 +72,7 @@ def _fill(groups: Sequence[Group], parts: dict[str, str], wanted: Sequence[str])
             parts[min(spare, key=lambda group: (group.part is not None, group.photos)).name] = part
 
 
-def deal(groups: Sequence[Group], shares: Mapping[str, float], salt: object) -> dict[str, str]:
+def deal(groups: Sequence[PhotoGroup], shares: Mapping[str, float], salt: object) -> dict[str, str]:
     """The part of each group. With few groups a hash leaves parts empty or lopsided, which is then put right."""
     lots = {group.name: int(fingerprint(salt, group.name), 16) / 16**FINGERPRINT_DIGITS for group in groups}
     groups = sorted(groups, key=lambda group: lots[group.name])
@@ -85,6 +88,36 @@ def deal(groups: Sequence[Group], shares: Mapping[str, float], salt: object) -> 
     return parts
 
 
-def _lacking_cracks(groups: Sequence[Group], parts: Sequence[str]) -> list[str]:
+def _lacking_cracks(groups: Sequence[PhotoGroup], parts: Sequence[str]) -> list[str]:
     settled = {group.part for group in groups if group.has_crack}
     return [part for part in parts if part not in settled]
+
+
+def _aliases(sample: Sample) -> tuple[str, ...]:
+    return f"{sample.checked.photo_digest} {sample.name}", sample.checked.photo_digest, sample.name
+
+
+@dataclass(frozen=True)
+class SplitStore:
+    """Where earlier runs put each photo, by its content and by its name, so that either may change."""
+
+    folder: Path
+    is_kept: bool = True  # False only looks
+
+    def recall(self, key: str, samples: Sequence[Sample]) -> dict[str, str]:
+        known = self._read(key)
+        found = {sample.name: next(filter(None, map(known.get, _aliases(sample))), None) for sample in samples}
+        return {name: part for name, part in found.items() if part}
+
+    def note(self, key: str, samples: Sequence[Sample], parts: Mapping[str, str]) -> None:
+        known = self._read(key)
+        new = {name: parts[sample.name] for sample in samples for name in _aliases(sample)}
+        if self.is_kept and known | new != known:
+            write_json(self.folder / f"{key}.json", known | new)
+
+    def _read(self, key: str) -> dict[str, str]:
+        path = self.folder / f"{key}.json"
+        try:
+            return read_json(path) if path.exists() else {}
+        except ValueError:
+            raise DataError(f"{path} is damaged. Delete it, and the splits are drawn anew.") from None
