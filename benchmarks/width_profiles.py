@@ -20,7 +20,7 @@ from crackgauge.sweeps import REGRESSORS, grid_for, sweep_profiles
 from crackgauge.sweeps.shared_fits import grouped_folds
 from crackgauge.width import profile_width
 from crackgauge.width.calibration import Calibration, Widths, calibrated
-from crackgauge.width.dips import Search
+from crackgauge.width.dips import DipSearch
 from crackgauge.width.estimator import network_widths, read_profiles
 
 SEED = 0
@@ -33,7 +33,7 @@ def uncalibrated(profiles: Sequence[WidthProfile]) -> Widths:
     rows = []
     for profile in profiles:
         grey = profile.grey_values.astype(np.float32)
-        readings = read_profiles(grey[None], Search.anywhere(len(grey)))
+        readings = read_profiles(grey[None], DipSearch.anywhere(len(grey)))
         rows.append(astuple(network_widths(readings, readings.shared, np.ones(1))))
     return Widths(*np.concatenate(rows, axis=1, dtype=float))
 

@@ -13,7 +13,7 @@ import torch
 
 from crackgauge.storage import write_bytes
 from crackgauge.width import network
-from crackgauge.width.dips import Search, find_dips, profile_length_px
+from crackgauge.width.dips import DipSearch, find_dips, profile_length_px
 from crackgauge.width.simulation import simulate_cracks
 
 STATIONS = network.LARGEST_CONTEXT
@@ -59,7 +59,9 @@ def make_examples(cracks: int, rng: np.random.Generator) -> Examples:
             widths_px = np.exp(rng.uniform(np.log(narrowest_px), np.log(widest_px), CHUNK_CRACKS))
             made = simulate_cracks(rng, widths_px, STATIONS, length_px, off_centre_px=1.5)
             profiles = made.profiles.reshape(-1, length_px)
-            dips = find_dips(profiles, Search.near(rough_px) if rng.random() < 0.7 else Search.anywhere(length_px))
+            dips = find_dips(
+                profiles, DipSearch.near(rough_px) if rng.random() < 0.7 else DipSearch.anywhere(length_px)
+            )
             features.append(network.edge_features(profiles, dips).reshape(2, CHUNK_CRACKS, STATIONS, -1))
             truths.append(np.stack([dips.gap_px.reshape(-1, STATIONS), made.width_px, made.blur_px]))
     return Examples(
@@ -111,7 +113,6 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--out", type=Path, default=network.WEIGHTS_FILE)
     options = parser.parse_args(arguments)
     torch.manual_seed(options.seed)
-    torch.set_flush_denormal(True)
     rng = np.random.default_rng(options.seed)
     held_out = make_examples(min(options.cracks, 3000), rng)
     weights = fit(make_examples(options.cracks, rng), held_out, options.steps)
@@ -121,4 +122,5 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
+    torch.set_flush_denormal(True)  # much faster, but it changes the whole process, so `main` does not set it
     main()

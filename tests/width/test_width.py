@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import crackgauge
 from crackgauge.errors import DataError
 from crackgauge.geometry import Branch, polyline_length, trace_cracks
-from crackgauge.geometry.trimming import trimmed
+from crackgauge.geometry.outlines import trimmed
 from crackgauge.synthetic import Camera, Optics, Scene, concrete, render, wandering_crack
 from crackgauge.width import (
     WidthFlag,

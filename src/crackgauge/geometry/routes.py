@@ -9,9 +9,8 @@ from itertools import combinations
 
 import numpy as np
 
-from crackgauge.geometry.regions import Regions
-from crackgauge.geometry.skeleton import skeleton_lines
-from crackgauge.geometry.strands import Groups, Strands, chains, entered_by
+from crackgauge.geometry.packed import DisjointSets, PackedLines, chains, entered_by
+from crackgauge.geometry.skeleton import MaskRegions, skeleton_lines
 
 # A side branch must stand out of its parent by the sum of these; anything less is a chip or a rough edge.
 BRANCH_PX = 4.0
@@ -21,7 +20,7 @@ SHARP_FORK_DEG = 60
 
 @dataclass(frozen=True)
 class Routes:
-    strands: Strands
+    packed: PackedLines
     points: np.ndarray
     clear: np.ndarray  # by point: away from junctions
     region: np.ndarray  # by route
@@ -53,7 +52,7 @@ class _Network:
         return _Network(lines, [self.node_at[end] for end in ends], [self.beyond_px[end] for end in ends])
 
 
-def find_routes(regions: Regions) -> Routes | None:
+def find_routes(regions: MaskRegions) -> Routes | None:
     lines, node_at, node_points = skeleton_lines(regions)
     nodes, radius = node_points.tolist(), regions.radius(node_points).tolist()
     network = _fuse(_prune(_Network(lines, node_at, [math.inf] * len(node_at)), nodes, radius))
@@ -120,7 +119,7 @@ def _fuse(network: _Network) -> _Network:
 
 def _merge_junctions(network: _Network, nodes: list[complex], radius: list[float]) -> _Network:
     """Thinning splits a crossing into two forks, farther apart the sharper they are: makes them one node again."""
-    arms, groups, kept = network.arms(), Groups(len(nodes)), []
+    arms, groups, kept = network.arms(), DisjointSets(len(nodes)), []
 
     def is_sharp(node: int, stem: int) -> bool:
         prongs = [network.heading(end, radius[node]) for end in arms[node] if end // 2 != stem]
@@ -138,7 +137,7 @@ def _merge_junctions(network: _Network, nodes: list[complex], radius: list[float
     return _Network(network.lines, [groups.find(node) for node in network.node_at], network.beyond_px).keep(kept)
 
 
-def _arm_radii(network: _Network, radius: list[float], regions: Regions) -> list[float]:
+def _arm_radii(network: _Network, radius: list[float], regions: MaskRegions) -> list[float]:
     """By end, the crack's radius just clear of the node, plus two pixels so that all hairlines look alike."""
     samples = []
     for end, node in enumerate(network.node_at):
@@ -167,7 +166,7 @@ def _pair_arms(network: _Network, ends: list[int], radius_px: float, arm_px: lis
     return pairs
 
 
-def _route(network: _Network, radius: list[float], regions: Regions) -> Routes:
+def _route(network: _Network, radius: list[float], regions: MaskRegions) -> Routes:
     arms, node_at = network.arms(), network.node_at
     partner, junction_px = [-1] * len(node_at), [0] * len(node_at)
     arm_px = _arm_radii(network, radius, regions)
@@ -182,18 +181,16 @@ def _route(network: _Network, radius: list[float], regions: Regions) -> Routes:
     routes = chains(partner)
     entries = [end for route in routes for end in route]
     lines = [entered_by(end, network.lines) for end in entries]
-    pieces, points = Strands([len(line) for line in lines]), np.concatenate(lines)
+    pieces, points = PackedLines([len(line) for line in lines]), np.concatenate(lines)
     piece_ends = np.column_stack([entries, np.array(entries) ^ 1]).ravel()
     margin = np.array(junction_px)[piece_ends]
     clear = (pieces.before >= pieces.each_point(margin[::2])) & (pieces.after >= pieces.each_point(margin[1::2]))
 
-    by_route = Strands([len(route) for route in routes])
-    strands = Strands(np.add.reduceat(pieces.counts, by_route.first))
+    by_route = PackedLines([len(route) for route in routes])
+    packed = PackedLines(np.add.reduceat(pieces.counts, by_route.first))
     piece_nodes, through = np.array(node_at)[piece_ends], np.array(partner)[piece_ends] >= 0
     passage = np.full(len(radius), -1)
     passage[piece_nodes[through]] = pieces.ends[through]
     outer = np.column_stack([2 * by_route.first, 2 * by_route.last + 1]).ravel()
     meets = np.where(through[outer], -1, passage[piece_nodes[outer]])
-    return Routes(
-        strands, points, clear, regions.region_at(points[strands.first]), ~through[outer] & (meets < 0), meets
-    )
+    return Routes(packed, points, clear, regions.region_at(points[packed.first]), ~through[outer] & (meets < 0), meets)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from crackgauge.geometry.strands import Strands, as_complex, unit
+from crackgauge.geometry.packed import PackedLines, as_complex, unit
 
 PROBES = 256
 MOST_SEGMENTS = 40_000  # denser lines are thinned out first, to bound the time
@@ -23,17 +23,19 @@ def crack_spacing(cracks: Sequence[Sequence[np.ndarray]]) -> float | None:
         return None
     stride = sum(map(len, lines)) // MOST_SEGMENTS + 1
     lines = [np.concatenate([line[:-1:stride], line[-1:]]) for line in lines]
-    strands, points = Strands([len(line) for line in lines]), as_complex(np.concatenate(lines))
+    packed, points = PackedLines([len(line) for line in lines]), as_complex(np.concatenate(lines))
     crack_of = np.repeat(np.arange(len(cracks)), [len(crack) for crack in cracks])
     # The first estimate says over what stretch a wandering crack's direction should be taken.
-    rough = _median_distance(strands, points, crack_of, stretch=None)
-    return rough and (_median_distance(strands, points, crack_of, stretch=rough) or rough)
+    rough = _median_distance(packed, points, crack_of, stretch=None)
+    return rough and (_median_distance(packed, points, crack_of, stretch=rough) or rough)
 
 
-def _median_distance(strands: Strands, points: np.ndarray, crack_of: np.ndarray, stretch: float | None) -> float | None:
-    home, origins, headings = _probes(strands, points, stretch)
+def _median_distance(
+    packed: PackedLines, points: np.ndarray, crack_of: np.ndarray, stretch: float | None
+) -> float | None:
+    home, origins, headings = _probes(packed, points, stretch)
     probe, segment, aside = _crossings(points, origins, headings)
-    line_of = strands.each_point(np.arange(len(crack_of)))
+    line_of = packed.each_point(np.arange(len(crack_of)))
     line = line_of[segment]
     on_another = (line == line_of[segment + 1]) & (line != home[probe])
     probe, line, aside = probe[on_another], line[on_another], aside[on_another]
@@ -48,10 +50,12 @@ def _median_distance(strands: Strands, points: np.ndarray, crack_of: np.ndarray,
     return float(np.median(distance[counted])) if counted.any() else None
 
 
-def _probes(strands: Strands, points: np.ndarray, stretch: float | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _probes(
+    packed: PackedLines, points: np.ndarray, stretch: float | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Places spread evenly over all the lines: the line of each, its point, and the line's heading over a stretch."""
     along = np.cumsum(np.abs(np.diff(points, prepend=points[0])))
-    starts, stops = along[strands.first], along[strands.last]
+    starts, stops = along[packed.first], along[packed.last]
     drawn = np.cumsum(stops - starts)
     wanted = (np.arange(PROBES) + 0.5) / PROBES * drawn[-1]
     home = np.searchsorted(drawn, wanted)

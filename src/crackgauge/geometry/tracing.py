@@ -7,13 +7,11 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from crackgauge.geometry.centring import Centrelines, centre, centre_roughly
-from crackgauge.geometry.ends import redraw_ends
-from crackgauge.geometry.gaps import pair_loose_ends
+from crackgauge.geometry.centrelines import Centrelines, centre, centre_roughly, redraw_ends, steps
+from crackgauge.geometry.packed import DisjointSets, PackedLines, chains, entered_by, ranges, unit
 from crackgauge.geometry.polyline import polyline_length
-from crackgauge.geometry.regions import Regions
 from crackgauge.geometry.routes import find_routes
-from crackgauge.geometry.strands import Groups, Strands, chains, entered_by
+from crackgauge.geometry.skeleton import MaskRegions
 
 SHORTEST_CRACK_PX = 3.0  # anything shorter is a speck with no direction
 
@@ -56,7 +54,7 @@ def trace_cracks(mask: np.ndarray) -> list[TracedCrack]:
     """The cracks in a two-dimensional mask, longest first. Any value but zero is crack."""
     if mask.ndim != 2:
         raise ValueError(f"A mask has rows and columns only, but this one has the shape {mask.shape}.")
-    regions = Regions(mask)
+    regions = MaskRegions(mask)
     routes = find_routes(regions) if regions.outlines else None
     if routes is None:
         return []
@@ -67,7 +65,7 @@ def trace_cracks(mask: np.ndarray) -> list[TracedCrack]:
     lines = _across_gaps(lines, bridged, partner).respaced()
 
     region_of = routes.region.tolist()
-    groups = Groups(max(region_of) + 1)
+    groups = DisjointSets(max(region_of) + 1)
     for end, other in enumerate(partner):
         if other > end:
             groups.join(region_of[end // 2], region_of[other // 2])
@@ -78,27 +76,27 @@ def trace_cracks(mask: np.ndarray) -> list[TracedCrack]:
 
 
 def _across_gaps(lines: Centrelines, bridged: list[list[int]], partner: list[int]) -> Centrelines:
-    pieces = np.split(lines.strands.index, lines.strands.first[1:])
+    pieces = np.split(lines.packed.index, lines.packed.first[1:])
     measurable = lines.measurable.copy()
-    measurable[lines.strands.ends[np.array(partner) >= 0]] = False
+    measurable[lines.packed.ends[np.array(partner) >= 0]] = False
     paths = []
     for chain in bridged:
         parts = [entered_by(end, pieces) for end in chain]
         closes = partner[chain[0]] >= 0
         paths.append(np.concatenate([*parts, parts[0][:1]] if closes else parts))
     order = np.concatenate(paths)
-    strands = Strands([len(path) for path in paths])
-    return Centrelines(strands, lines.points[order], lines.width_px[order], measurable[order])
+    packed = PackedLines([len(path) for path in paths])
+    return Centrelines(packed, lines.points[order], lines.width_px[order], measurable[order])
 
 
 def _gather(lines: Centrelines, crack_of: list[int], outlines: dict[int, list[np.ndarray]]) -> list[TracedCrack]:
-    strands, xy = lines.strands, lines.points.view(float).reshape(-1, 2)
+    packed, xy = lines.packed, lines.points.view(float).reshape(-1, 2)
     steps_px = np.abs(np.diff(lines.points, prepend=0))
-    steps_px[strands.first] = 0
-    length_px = np.add.reduceat(steps_px, strands.first)
+    steps_px[packed.first] = 0
+    length_px = np.add.reduceat(steps_px, packed.first)
     branches = defaultdict(list)
     for line in np.argsort(-length_px).tolist():
-        span = slice(strands.first[line], strands.last[line] + 1)
+        span = slice(packed.first[line], packed.last[line] + 1)
         branches[crack_of[line]].append(Branch(xy[span], lines.width_px[span], lines.measurable[span]))
     total_px = np.bincount(crack_of, length_px)
     return [
@@ -106,3 +104,49 @@ def _gather(lines: Centrelines, crack_of: list[int], outlines: dict[int, list[np
         for crack in sorted(branches, key=lambda crack: -total_px[crack])
         if total_px[crack] >= SHORTEST_CRACK_PX
     ]
+
+
+GAP_PX = 14.0  # the longest gap between hairlines
+GAP_WIDTHS = 2.0  # and how much longer it may be between wider pieces
+AIM = np.tan(np.radians(35))
+
+
+def pair_loose_ends(lines: Centrelines, loose: np.ndarray) -> list[int]:
+    """For each end, the end across the gap, or -1. The shortest, best aimed gaps are taken first."""
+    packed, ends = lines.packed, np.flatnonzero(loose)
+    width_px, length_px = packed.mean(lines.width_px)[ends // 2], packed.counts[ends // 2]
+    tips = lines.points[packed.ends[ends]]
+    behind = packed.shift(packed.ends[ends], packed.inward[ends] * (steps(width_px) + 14))
+    heading = unit(tips - lines.points[behind])
+    limit_px = GAP_PX + GAP_WIDTHS * width_px
+
+    a, b = _nearby(tips, limit_px)
+    gap = tips[b] - tips[a]
+    from_a, from_b = gap / heading[a], -gap / heading[b]  # real: ahead of the tip; imaginary: to its side
+    ahead, aside = np.minimum(from_a.real, from_b.real), (np.abs(from_a.imag) + np.abs(from_b.imag)) / 2
+    fits = (
+        (np.abs(gap) <= np.minimum(np.minimum(limit_px[a], limit_px[b]), length_px[a] + length_px[b]))
+        & (ahead > -1)
+        & (aside <= AIM * ahead + 2 + np.minimum(width_px[a], width_px[b]) / 4)
+        & ((heading[a] / heading[b]).real < -0.3)
+    )
+    order = np.argsort((np.abs(gap) + 2 * aside)[fits])
+    partner = [-1] * len(loose)
+    for one, other in zip(ends[a[fits][order]].tolist(), ends[b[fits][order]].tolist(), strict=True):
+        if partner[one] < 0 and partner[other] < 0:
+            partner[one], partner[other] = other, one
+    return partner
+
+
+def _nearby(points: np.ndarray, limit_px: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Index pairs (a < b) that include every b within a's limit, found by sorting the points into bands."""
+    band_px, stride = 16, 2 * (points.real.max(initial=0) + limit_px.max(initial=0))
+    keys = points.imag // band_px * stride + points.real
+    order = np.argsort(keys)
+    top, bottom = (((points.imag + side * limit_px) // band_px).astype(int) for side in (-1, 1))
+    band, asker = ranges(top, bottom - top + 1)
+    centre = band * stride + points.real[asker]
+    low, high = (np.searchsorted(keys[order], centre + side * limit_px[asker]) for side in (-1, 1))
+    found, query = ranges(low, high - low)
+    a, b = asker[query], order[found]
+    return a[a < b], b[a < b]

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from crackgauge.geometry.strands import ranges
+from crackgauge.geometry.packed import ranges
 
 Floats = NDArray[np.float32]
 
@@ -20,7 +20,7 @@ _END_MEAN = np.full((END_SAMPLES, 1), 1 / END_SAMPLES, np.float32)
 
 
 @dataclass(frozen=True)
-class Search:
+class DipSearch:
     """Which dips to consider: how wide they look, and how far from the profile's middle they lie."""
 
     narrowest_px: float
@@ -28,11 +28,11 @@ class Search:
     reach_px: float
 
     @classmethod
-    def anywhere(cls, length_px: int) -> "Search":
+    def anywhere(cls, length_px: int) -> "DipSearch":
         return cls(2, 0.85 * length_px, max(2, length_px / 6))
 
     @classmethod
-    def near(cls, rough_width_px: float) -> "Search":
+    def near(cls, rough_width_px: float) -> "DipSearch":
         """Around a mask's width, which says little below 5 px and may be a third off above."""
         return cls(max(2, 0.25 * rough_width_px), 1.6 * rough_width_px + 2, 2 + 0.1 * rough_width_px)
 
@@ -110,7 +110,7 @@ class _Columns:
         return np.array([np.minimum(before, middle - 0.25), np.maximum(after, middle + 0.25)])
 
 
-def find_dips(profiles: Floats, search: Search, rough_width_px: NDArray | None = None) -> Dips:
+def find_dips(profiles: Floats, search: DipSearch, rough_width_px: NDArray | None = None) -> Dips:
     """A rough width for each profile, if given, decides whether a dark shelf beside a wide crack is part of it."""
     margin = int(search.widest_px) + 8
     grey = _Columns(extend(profiles, margin))
@@ -148,7 +148,7 @@ def _guard_and_flank(width: NDArray) -> tuple[NDArray, NDArray]:
 
 
 @lru_cache(maxsize=32)
-def _boxes(length: int, search: Search) -> tuple[NDArray, NDArray, Floats]:
+def _boxes(length: int, search: DipSearch) -> tuple[NDArray, NDArray, Floats]:
     """The first sample and the width of every box to try, and a weight that prefers wide and central ones."""
     ladder = np.array(search.ladder_px())
     centred, reach = (length - ladder) / 2, search.reach_px + 0.15 * ladder
@@ -160,7 +160,7 @@ def _boxes(length: int, search: Search) -> tuple[NDArray, NDArray, Floats]:
     return start, width, preference.astype(np.float32)
 
 
-def _best_boxes(sums: Floats, search: Search) -> tuple[NDArray, NDArray]:
+def _best_boxes(sums: Floats, search: DipSearch) -> tuple[NDArray, NDArray]:
     """The first sample and the width of the box that is darkest against both of its flanks."""
     start, width, preference = _boxes(len(sums) - 1, search)
     guard, flank = _guard_and_flank(width)
@@ -173,3 +173,6 @@ def _best_boxes(sums: Floats, search: Search) -> tuple[NDArray, NDArray]:
     contrast = 0.8 * np.minimum(before, after) + 0.1 * (before + after) - inside
     best = (contrast * preference[:, None]).argmax(axis=0)
     return start[best], width[best]
+
+
+Search = DipSearch  # MOVED

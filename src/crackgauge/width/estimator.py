@@ -11,7 +11,7 @@ from crackgauge.errors import DataError
 from crackgauge.width import network
 from crackgauge.width.blur import smallest_width_px
 from crackgauge.width.calibration import SHIPPED, Widths, calibrated
-from crackgauge.width.dips import Floats, Search, find_dips
+from crackgauge.width.dips import DipSearch, Floats, find_dips
 
 SHORTEST_PROFILE = 7
 # A dip is faint below this share of the surface's brightness, or this many times the surface's own unevenness.
@@ -64,7 +64,7 @@ class Readings:
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts])[order] for field in fields(cls)))
 
 
-def read_profiles(profiles: Floats, search: Search, rough_width_px: NDArray | None = None) -> Readings:
+def read_profiles(profiles: Floats, search: DipSearch, rough_width_px: NDArray | None = None) -> Readings:
     dips = find_dips(profiles, search, rough_width_px)
     features = network.edge_features(profiles, dips)
     code, shared = network.encode(network.shipped_weights(), features)
@@ -90,7 +90,7 @@ def range_flags(width_px: NDArray, blur_px: NDArray, faint: NDArray) -> NDArray[
 def profile_width(grey_values: ArrayLike) -> ProfileWidth:
     """The width of the one crack near the middle of a profile of grey values on 0..255, one pixel apart."""
     profile = _checked(grey_values)
-    readings = read_profiles(profile[None], Search.anywhere(len(profile)))
+    readings = read_profiles(profile[None], DipSearch.anywhere(len(profile)))
     widths = network_widths(readings, readings.shared, np.ones(1))
     width_px, low_px, high_px, blur_px = calibrated(widths, SHIPPED)
     flags = range_flags(width_px, blur_px, readings.faint | widths.may_be_stain)

@@ -10,14 +10,15 @@ from crackgauge.errors import DataError
 from crackgauge.geometry.polyline import arc_lengths
 from crackgauge.geometry.tracing import Branch
 from crackgauge.width.calibration import SHIPPED, calibrated
-from crackgauge.width.dips import Search, find_dips, profile_length_px
+from crackgauge.width.dips import DipSearch, find_dips, profile_length_px
 from crackgauge.width.estimator import Readings, WidthFlag, network_widths, range_flags, read_profiles
 from crackgauge.width.pits import find_pits
 from crackgauge.width.stations import Stations, place_stations, sample_profiles
 
+from crackgauge.width.stations import MAD_TO_DEVIATION, running_mean, running_median, station_windows  # isort: skip  # MOVED
+
 POOLED_STATIONS = 9
 CONTEXT_STATIONS = 129
-MAD_TO_DEVIATION = 1.4826
 # Stations are searched in classes of rough width: all up to the first, then steps of this ratio.
 THINNEST_CLASS_PX, CLASS_RATIO = 5, 1.3
 WIDEST_PX = 2000
@@ -109,7 +110,7 @@ def _scouted_width_px(image: NDArray[np.uint8], points: NDArray) -> NDArray:
     stations = place_stations([Branch(points, np.zeros(len(points)), np.ones(len(points), bool))])
     chosen = np.unique(np.linspace(0, len(stations.line) - 1, SCOUTS).round().astype(int))
     profiles = sample_profiles(image, stations.take(chosen), profile_length_px(SCOUTED_WIDEST_PX))
-    gaps_px = find_dips(profiles, Search(2, SCOUTED_WIDEST_PX, 3)).gap_px
+    gaps_px = find_dips(profiles, DipSearch(2, SCOUTED_WIDEST_PX, 3)).gap_px
     steady_px = running_median(gaps_px[None], *station_windows(stations.line[chosen], 5))[0]
     return np.interp(arc_lengths(points), np.cumsum(stations.length_px)[chosen], steady_px)
 
@@ -192,29 +193,6 @@ def _read(image: NDArray[np.uint8], stations: Stations) -> Readings:
         for start in range(0, len(members), chunk):
             some = members[start : start + chunk]
             profiles = sample_profiles(image, stations.take(some), length_px)
-            parts.append(read_profiles(profiles, Search.near(class_px), rough_px[some]))
+            parts.append(read_profiles(profiles, DipSearch.near(class_px), rough_px[some]))
         order.append(members)
     return Readings.joined(parts, np.argsort(np.concatenate(order)))
-
-
-def station_windows(line: NDArray, size: int) -> tuple[NDArray, NDArray]:
-    """The first index and the length of a window around each station, shifted to stay on its own line."""
-    start, end = np.searchsorted(line, line), np.searchsorted(line, line, side="right")
-    count = np.minimum(size, end - start)
-    return np.clip(np.arange(len(line)) - size // 2, start, end - count), count
-
-
-def running_mean(values: NDArray, first: NDArray, count: NDArray) -> NDArray:
-    """The mean along the first axis of `values` over each window."""
-    sums = np.zeros((len(values) + 1, *values.shape[1:]))
-    np.cumsum(values, axis=0, dtype=float, out=sums[1:])
-    return ((sums[first + count] - sums[first]).T / count).T
-
-
-def running_median(values: NDArray, first: NDArray, count: NDArray) -> NDArray:
-    """The median of each row of `values` over each window."""
-    steps = np.arange(count.max())
-    padded = np.pad(values, ((0, 0), (0, 1)), constant_values=np.inf)
-    ranked = np.sort(padded[:, np.where(steps < count[:, None], first[:, None] + steps, -1)], axis=-1)
-    windows = np.arange(len(first))
-    return (ranked[:, windows, (count - 1) // 2] + ranked[:, windows, count // 2]) / 2

@@ -11,6 +11,7 @@ from crackgauge.geometry.polyline import arc_lengths
 from crackgauge.geometry.tracing import Branch
 from crackgauge.width.dips import Floats
 
+MAD_TO_DEVIATION = 1.4826
 SPACING_PX = 3
 SPACING_WIDTHS = 0.05  # a wide crack changes slowly, so its stations lie a share of its width apart
 ROWS_PX = np.array([-1, 0, 1], np.float32)  # a profile is the mean of these rows along the crack
@@ -89,3 +90,26 @@ def sample_profiles(image: NDArray[np.uint8], stations: Stations, length_px: int
         mean = rows.reshape(len(ROWS_PX), -1, *rows.shape[1:]).mean(axis=0, dtype=np.float32)
         profiles[here] = mean if image.ndim == 2 else cv2.cvtColor(mean, cv2.COLOR_RGB2GRAY)
     return profiles
+
+
+def station_windows(line: NDArray, size: int) -> tuple[NDArray, NDArray]:
+    """The first index and the length of a window around each station, shifted to stay on its own line."""
+    start, end = np.searchsorted(line, line), np.searchsorted(line, line, side="right")
+    count = np.minimum(size, end - start)
+    return np.clip(np.arange(len(line)) - size // 2, start, end - count), count
+
+
+def running_mean(values: NDArray, first: NDArray, count: NDArray) -> NDArray:
+    """The mean along the first axis of `values` over each window."""
+    sums = np.zeros((len(values) + 1, *values.shape[1:]))
+    np.cumsum(values, axis=0, dtype=float, out=sums[1:])
+    return ((sums[first + count] - sums[first]).T / count).T
+
+
+def running_median(values: NDArray, first: NDArray, count: NDArray) -> NDArray:
+    """The median of each row of `values` over each window."""
+    steps = np.arange(count.max())
+    padded = np.pad(values, ((0, 0), (0, 1)), constant_values=np.inf)
+    ranked = np.sort(padded[:, np.where(steps < count[:, None], first[:, None] + steps, -1)], axis=-1)
+    windows = np.arange(len(first))
+    return (ranked[:, windows, (count - 1) // 2] + ranked[:, windows, count // 2]) / 2

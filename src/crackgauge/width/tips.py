@@ -6,8 +6,8 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
+from crackgauge.geometry.outlines import trimmed
 from crackgauge.geometry.tracing import TracedCrack
-from crackgauge.geometry.trimming import trimmed
 from crackgauge.width.estimator import WidthFlag
 from crackgauge.width.series import BORDER_CLEARANCE_PX, WidthSeries, measure_lines, to_border_px
 
