@@ -17,15 +17,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from crackgauge.experiments.labelled_sets import load_data
 from crackgauge.experiments.settings import resolve
 from crackgauge.experiments.tracking import open_tracker
 from crackgauge.experiments.training import train
-from crackgauge.experiments.workspace import Workspace
+from crackgauge.experiments.training.data import load_data
 from crackgauge.photos.pixels import encode, write_image
 from crackgauge.progress import track
 from crackgauge.storage import write_bytes
 from crackgauge.synthetic import random_photo
+from crackgauge.workspace import Workspace
 
 SHORT = ["epochs=2", "steps_per_epoch=40", "rendered.photos=40", "split.max_val=1", "split.max_test=1", "int8=false"]
 SMALL_BEAMS = ["beams={frames_per_beam: 10, frame_px: 512, extra_patches: 20, regressors: []}"]

@@ -15,11 +15,11 @@ import torch
 from crackgauge.datamodules.four_channel import load_ensemble
 from crackgauge.detection.probability_map import Member, with_probability_map
 from crackgauge.detection.spec import Normalisation
-from crackgauge.experiments.ensemble import load_classifier, train_classifier, train_ensemble
-from crackgauge.experiments.labelled_sets import load_data
 from crackgauge.experiments.settings import resolve
-from crackgauge.experiments.workspace import Workspace
-from crackgauge.lightning_modules.cpu_speed import keep_freed_memory
+from crackgauge.experiments.training.classifiers import load_classifier, train_classifier, train_ensemble
+from crackgauge.experiments.training.data import load_data
+from crackgauge.lightning_modules.callbacks import keep_freed_memory
+from crackgauge.workspace import Workspace
 
 MIN_SPEED_UP, MAX_MEAN_DIFFERENCE = 3, 2
 

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from crackgauge.datamodules.splits import Splits, split_samples
 from crackgauge.detection.probability_map import window_starts
 from crackgauge.errors import DataError
 from crackgauge.labels.beams import Beams
 from crackgauge.labels.sample import Sample, subset
-from crackgauge.labels.settings import Splitting
+from crackgauge.labels.settings import SplitSettings
+from crackgauge.labels.splits import Splits, split_samples
 from crackgauge.photos.camera import read_camera
 from crackgauge.photos.pixels import open_photo
 
@@ -26,7 +26,7 @@ def cut_patches(sample: Sample) -> list[Sample]:
     ]
 
 
-def beam_splits(beams: Beams, rule: Splitting, held_out: str | None = None) -> Splits:
+def beam_splits(beams: Beams, rule: SplitSettings, held_out: str | None = None) -> Splits:
     """With a beam `held_out`, none of its frames is learnt from, and only its own are tested."""
     if held_out and held_out not in beams.names:
         raise DataError(f"There is no beam {held_out!r} to hold out: the beams are {', '.join(beams.names)}.")

@@ -9,15 +9,15 @@ import cv2
 import numpy as np
 from torch.utils.data import DataLoader, Dataset
 
-from crackgauge.datamodules.augmentation import Augmentation, Strength
 from crackgauge.datamodules.loading import SharedDataModule, Shuffle
-from crackgauge.datamodules.splits import Splits
 from crackgauge.datamodules.squares import validation_squares
 from crackgauge.datamodules.tiles import TiledPhoto, tiled_photos
+from crackgauge.datamodules.transforms import Augmentation, Strength
 from crackgauge.detection.spec import Normalisation
 from crackgauge.detection.tiles import normalise, resize
 from crackgauge.labels.decoding import CRACK
 from crackgauge.labels.sample import Sample, read_all
+from crackgauge.labels.splits import Splits
 from crackgauge.progress import track
 
 _CACHE_BYTES = 2 << 30  # for each process

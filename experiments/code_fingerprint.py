@@ -21,9 +21,9 @@ _BYSTANDERS = (
     "crackgauge.errors",
     "crackgauge.progress",
     "crackgauge.storage",
-    "crackgauge.experiments.hardware",
+    "crackgauge.experiments.training.hardware",
     "crackgauge.experiments.tracking",
-    "crackgauge.experiments.workspace",
+    "crackgauge.workspace",
     "crackgauge.lightning_modules.own_code",
 )
 

@@ -1,72 +1,13 @@
-"""What this machine can train on, and at which precision."""
+"""MOVED."""
 
-import os
-import re
-from importlib.metadata import version
-from typing import Literal
-
-import torch
-
-from crackgauge.errors import TrainingError
-
-NATIVE_BF16 = (8, 0)  # Ampere; a V100 only emulates it
-OLDEST_CARD = (5, 0)
-OLDEST_CARD_OF_CUDA_13 = (7, 5)
-
-Capability = tuple[int, int]
-
-
-def has_gpu() -> bool:
-    """Whether torch sees a CUDA card. `check_card` tells whether it can run on it."""
-    return torch.cuda.is_available()
-
-
-def visible_gpus() -> list[str]:
-    """Each card as CUDA_VISIBLE_DEVICES names it, so that another process can be given one."""
-    count, named = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
-    return [name.strip() for name in named.split(",")][:count] if named else [str(index) for index in range(count)]
-
-
-def check_card() -> None:
-    """Refuse a card for which the installed torch has no kernels, which would otherwise fail in the first step."""
-    if not has_gpu() or torch.version.cuda is None:  # ROCm builds name their targets otherwise
-        return
-    targets = torch.cuda.get_arch_list()
-    for index, capability in enumerate(_capabilities()):
-        if not any(_runs_on(target, capability) for target in targets):
-            raise TrainingError(
-                f"torch {torch.__version__} has no kernels for GPU {index}, {torch.cuda.get_device_name(index)} "
-                f"(compute capability {capability[0]}.{capability[1]}); it was built for {', '.join(targets)}. "
-                f"{_remedy(capability)}"
-            )
-
-
-def default_precision() -> Literal["bf16-mixed", "16-mixed"]:
-    """Lightning's precision on a GPU: bf16 where every card computes it natively."""
-    return "bf16-mixed" if has_gpu() and min(_capabilities()) >= NATIVE_BF16 else "16-mixed"
-
-
-def cpu_has_bf16() -> bool:
-    """Whether bf16 autocast can speed this CPU up. Emulated, it is far slower than fp32."""
-    return torch.cpu._is_avx512_bf16_supported()
-
-
-def _capabilities() -> list[Capability]:
-    return [torch.cuda.get_device_capability(index) for index in range(torch.cuda.device_count())]
-
-
-def _runs_on(target: str, card: Capability) -> bool:
-    """Machine code (sm_70) runs on later cards of its own generation, PTX (compute_70) on every later card."""
-    built = divmod(int(re.sub(r"\D", "", target)), 10)
-    return built <= card and (target.startswith("compute_") or built[0] == card[0])
-
-
-def _remedy(card: Capability) -> str:
-    if card < OLDEST_CARD:
-        return "No current build supports it: set CUDA_VISIBLE_DEVICES to another card, or to -1 to use the CPU."
-    build = "cu126" if card < OLDEST_CARD_OF_CUDA_13 else "cu130"
-    packages = " ".join(f"{name}=={version(name).partition('+')[0]}+{build}" for name in ("torch", "torchvision"))
-    return (
-        "Run `make install` on this machine, or: "
-        f"python -m pip install {packages} --index-url https://download.pytorch.org/whl/{build}"
-    )
+from crackgauge.experiments.training.hardware import (
+    NATIVE_BF16,  # noqa: F401
+    OLDEST_CARD,  # noqa: F401
+    OLDEST_CARD_OF_CUDA_13,  # noqa: F401
+    Capability,  # noqa: F401
+    check_card,  # noqa: F401
+    cpu_has_bf16,  # noqa: F401
+    default_precision,  # noqa: F401
+    has_gpu,  # noqa: F401
+    visible_gpus,  # noqa: F401
+)

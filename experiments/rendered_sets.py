@@ -9,9 +9,8 @@ from crackgauge import synthetic
 from crackgauge.detection.spec import DataCredit
 from crackgauge.errors import DataError
 from crackgauge.experiments.settings import BeamTest, Rendering
-from crackgauge.experiments.workspace import Workspace
 from crackgauge.labels.beams import COLUMNS, WIDTHS_TABLE
-from crackgauge.labels.known_folder import read_folder
+from crackgauge.labels.pairing import read_folder
 from crackgauge.labels.public_sets import CRACK_FREE_SETS, PUBLIC_SETS
 from crackgauge.labels.sample import Sample, content_fingerprint
 from crackgauge.photos.folders import list_photos
@@ -20,6 +19,7 @@ from crackgauge.progress import track
 from crackgauge.storage import fingerprint, fingerprint_file, write_text
 from crackgauge.synthetic.beam import bending_beam, loading_times
 from crackgauge.width.rows import vertical_extent_px
+from crackgauge.workspace import Workspace
 
 RENDERS = DataCredit(name="rendered", licence="Apache-2.0", credit="crackgauge's own renderer")
 _FRAME_PX = 1024

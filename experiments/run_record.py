@@ -1,74 +1,10 @@
-"""`run.json`: all that a table needs of one tested run. It holds no path, and reading it needs no torch."""
+"""MOVED."""
 
-from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import Any, Literal
-
-from pydantic import ValidationError
-
-from crackgauge.detection.spec import Strict
-from crackgauge.errors import DataError
-
-RECORD_FILE = "run.json"
-
-
-class PhotoRecord(Strict):
-    name: str
-    group: str  # photos of one group are not independent, so an interval resamples whole groups
-    counts: dict[str, int]  # what `scoring.scores` takes
-    best_f1: float  # at this photo's own best threshold; the mean is OIS
-    ods_counts: dict[str, int]  # tp, fp and fn at the threshold that is best for the whole test set
-
-
-class Cost(Strict):
-    """One fp32 pass over one square tile. A multiply-add counts as two operations."""
-
-    parameters: int
-    gflops: float
-    ms_per_tile: float
-    tile_px: int
-    device: str
-
-
-class RunRecord(Strict):
-    format: Literal[1] = 1
-    key: str  # names its stage folder, its bundle and its run in MLflow
-    model: str
-    budget: str
-    seed: int
-    fold: int | None
-    settings: dict[str, Any]
-
-    data: str
-    data_fingerprint: str  # of every photo and label, and the split that each is in
-    split_fingerprint: str  # of the names in each split
-    test_fingerprint: str  # of the scored photos and their labels
-    code_fingerprint: str  # of crackgauge's code that trained it
-    source_fingerprint: str | None  # of an own network and loss, files that options name, and any bundle
-
-    epoch: int
-    threshold: float
-    val_scores: dict[str, float]
-    test_scores: dict[str, float]
-    cost: Cost
-    photos: tuple[PhotoRecord, ...]
-    left_out: int  # test photos that the bundle it started from had trained on
-    has_one_structure: bool = False  # the set has several, but the test photos are all of one
-
-
-def without_paths(value: Any) -> Any:
-    """Settings with each absolute path cut down to its last name."""
-    if isinstance(value, dict):
-        return {key: without_paths(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [without_paths(inner) for inner in value]
-    if isinstance(value, str) and (PurePosixPath(value).is_absolute() or PureWindowsPath(value).is_absolute()):
-        return PureWindowsPath(value).name
-    return value
-
-
-def read_record(stage_folder: Path) -> RunRecord:
-    path = stage_folder / RECORD_FILE
-    try:
-        return RunRecord.model_validate_json(path.read_bytes())
-    except ValidationError as error:
-        raise DataError(f"{path} is damaged, or from a newer crackgauge. Delete it and run again. {error}") from None
+from crackgauge.experiments.training.record import (
+    RECORD_FILE,  # noqa: F401
+    Cost,  # noqa: F401
+    PhotoRecord,  # noqa: F401
+    RunRecord,  # noqa: F401
+    read_record,  # noqa: F401
+    without_paths,  # noqa: F401
+)

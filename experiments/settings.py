@@ -8,14 +8,14 @@ from typing import Any, Literal, Self
 import yaml
 from pydantic import Field, ValidationError, model_validator
 
-from crackgauge.datamodules.augmentation import Strength
+from crackgauge.datamodules.transforms import Strength
 from crackgauge.detection.bundle import Bundle
 from crackgauge.detection.spec import SIZE_STEP_PX, Postprocessing, Probability, SidePx, Strict, Tiling
 from crackgauge.errors import SettingsError
-from crackgauge.experiments import hardware
-from crackgauge.experiments.named_bundles import open_bundle
-from crackgauge.experiments.typed_yaml import load_yaml
-from crackgauge.labels.settings import Labelling, Splitting
+from crackgauge.experiments.config import load_yaml
+from crackgauge.experiments.export.bundles import open_bundle
+from crackgauge.experiments.training import hardware
+from crackgauge.labels.settings import LabelSettings, SplitSettings
 from crackgauge.lightning_modules.losses import LOSS_NAMES
 from crackgauge.lightning_modules.networks import HUBLESS_WEIGHTS, SEGMENTERS, check_name, has_pretrained
 from crackgauge.lightning_modules.networks.stock import fixed_side_px
@@ -85,8 +85,8 @@ class RunSettings(Schedule):
     seed: int = Field(default=0, ge=0, lt=2**32)
 
     data: str = "rendered"
-    labels: Labelling = Labelling()
-    split: Splitting = Splitting()
+    labels: LabelSettings = LabelSettings()
+    split: SplitSettings = SplitSettings()
     rendered: Rendering
     beams: BeamTest = BeamTest()
     crop_px: SidePx | None = None

@@ -9,7 +9,7 @@ from lightning import LightningModule
 from torch import Tensor
 
 from crackgauge.errors import TrainingError
-from crackgauge.lightning_modules.cpu_speed import keep_freed_memory, spare_slow_kernels
+from crackgauge.lightning_modules.callbacks import keep_freed_memory, spare_slow_kernels
 from crackgauge.lightning_modules.optimisation import Optimisation
 
 OnEpoch = Callable[[int, dict[str, float]], None]  # gets the number of epochs done, and the validation scores

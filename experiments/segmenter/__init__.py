@@ -1,12 +1,10 @@
-"""One segmenter's run: `steps` fits, tests and exports it, and `identity` decides whether it has been run before."""
+"""MOVED."""
 
-from crackgauge.experiments.segmenter.steps import (
-    TrainedSegmenter,
-    check_settings,
-    fit_segmenter,
-    is_trained,
-    run_key,
-    train_segmenter,
+from crackgauge.experiments.training.steps import (
+    TrainedSegmenter,  # noqa: F401
+    check_settings,  # noqa: F401
+    fit_segmenter,  # noqa: F401
+    is_trained,  # noqa: F401
+    run_key,  # noqa: F401
+    train_segmenter,  # noqa: F401
 )
-
-__all__ = ["TrainedSegmenter", "check_settings", "fit_segmenter", "is_trained", "run_key", "train_segmenter"]

@@ -8,21 +8,21 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crackgauge.datamodules.augmentation import Augmentation, Strength
 from crackgauge.datamodules.beams import beam_splits
 from crackgauge.datamodules.field_mix import FieldCrops
 from crackgauge.datamodules.fragments import cut_fragments
 from crackgauge.datamodules.loading import DrawSampler
 from crackgauge.datamodules.segmentation import Cropping, Crops, LargePhotos, SegmentationDataModule, TiledCrops
-from crackgauge.datamodules.splits import Splits, split_samples
 from crackgauge.datamodules.tiles import tiled_photos
+from crackgauge.datamodules.transforms import Augmentation, Strength
 from crackgauge.detection.bundle import Bundle
 from crackgauge.errors import DataError
-from crackgauge.labels.beams import Beams, Frame
+from crackgauge.labels.beams import BeamFrame, Beams
 from crackgauge.labels.decoding import CRACK, IGNORED
 from crackgauge.labels.reading import read_labelled
 from crackgauge.labels.sample import SPLITS, Sample
-from crackgauge.labels.settings import Splitting
+from crackgauge.labels.settings import SplitSettings
+from crackgauge.labels.splits import Splits, split_samples
 from crackgauge.photos.pixels import write_image
 
 
@@ -44,7 +44,7 @@ def sample(tmp_path, wall):
 @given(st.lists(st.integers(1, 6), min_size=8, max_size=40), st.integers(0, 99))
 def test_splits_keep_each_parents_crops_together_in_any_order(sizes, seed):
     samples = [named(f"{parent}-{crop}", str(parent)) for parent, size in enumerate(sizes) for crop in range(size)]
-    splits, reversed_splits = (split_samples(order, Splitting(seed=seed)) for order in (samples, samples[::-1]))
+    splits, reversed_splits = (split_samples(order, SplitSettings(seed=seed)) for order in (samples, samples[::-1]))
     parents = [{sample.parent for sample in splits[split]} for split in SPLITS]
     assert all(parents) and sum(map(len, parents)) == len(sizes)
     assert sum(len(splits[split]) for split in SPLITS) == len(samples)
@@ -53,24 +53,24 @@ def test_splits_keep_each_parents_crops_together_in_any_order(sizes, seed):
 
 def test_the_split_seed_changes_the_split():
     samples = [named(str(index), str(index)) for index in range(40)]
-    assert split_samples(samples, Splitting(seed=0)).test != split_samples(samples, Splitting(seed=1)).test
+    assert split_samples(samples, SplitSettings(seed=0)).test != split_samples(samples, SplitSettings(seed=1)).test
 
 
 def test_a_sets_own_test_split_stands_and_its_parents_leave_training():
     samples = [named("a-1", "a", "test"), named("a-2", "a", "train"), *(named(name, name, "train") for name in "bcd")]
-    names = split_samples(samples, Splitting()).names()
+    names = split_samples(samples, SplitSettings()).names()
     assert names["test"] == ["a-1"] and sorted(names["train"] + names["val"]) == ["b", "c", "d"]
 
 
 def test_too_few_parents_are_refused():
     with pytest.raises(DataError, match="1 parent"):
-        split_samples([named(f"a-{crop}", "a") for crop in range(9)], Splitting())
+        split_samples([named(f"a-{crop}", "a") for crop in range(9)], SplitSettings())
 
 
 def test_paper_1s_counts(tmp_path):
     write_image(tmp_path / "frame.png", np.zeros((1024, 1024, 3), np.uint8))
     frames = tuple(
-        Frame(
+        BeamFrame(
             Sample(
                 f"{beam}/{index}",
                 f"{beam}/{index}",
@@ -88,10 +88,10 @@ def test_paper_1s_counts(tmp_path):
         for index in range(50)
     )
     beams = Beams(frames, tuple(named(str(index), str(index)) for index in range(2333)))
-    splits = beam_splits(beams, Splitting(val_share=0.1))
+    splits = beam_splits(beams, SplitSettings(val_share=0.1))
     assert [len(splits[split]) for split in SPLITS] == [3828, 425, 30]
     assert next(sample for sample in splits.train if sample.box).read()[0].shape == (256, 256, 3)
-    blind = beam_splits(beams, Splitting(), held_out="C2")
+    blind = beam_splits(beams, SplitSettings(), held_out="C2")
     assert not any("C2" in sample.name for sample in blind.train + blind.val) and len(blind.test) == 10
 
 
@@ -180,7 +180,7 @@ def test_the_field_mix_renders_cracks_where_its_label_says(field_crops):
 @pytest.mark.parametrize("own_test", [0, 3])
 def test_folds_of_a_public_set_hold_each_parent_out_once(own_test):
     samples = [named(f"{n}-{crop}", str(n), "test" if n < own_test else "train") for n in range(20) for crop in "ab"]
-    folds = [split_samples(samples, Splitting(folds=4, fold=fold)) for fold in range(4)]
+    folds = [split_samples(samples, SplitSettings(folds=4, fold=fold)) for fold in range(4)]
     held = [fold.val if own_test else fold.test for fold in folds]
     assert sorted(sample.name for part in held for sample in part) == sorted(s.name for s in samples[2 * own_test :])
     assert min(map(len, held)) >= 6 and all(len(fold.train + fold.val + fold.test) == 40 for fold in folds)

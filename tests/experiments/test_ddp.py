@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from crackgauge.experiments.assembly import build_datamodule
-from crackgauge.experiments.fitting import make_trainer, read_checkpoint
-from crackgauge.experiments.labelled_sets import load_data
 from crackgauge.experiments.settings import resolve
 from crackgauge.experiments.tracking import open_tracker
-from crackgauge.experiments.workspace import Workspace
+from crackgauge.experiments.training.building import build_datamodule
+from crackgauge.experiments.training.data import load_data
+from crackgauge.experiments.training.fitting import make_trainer, read_checkpoint
 from crackgauge.lightning_modules.segmentation import SegmentationModule
+from crackgauge.workspace import Workspace
 
 pytestmark = pytest.mark.slow
 RUN = Path(__file__).parents[2] / "experiments/run.py"

@@ -4,9 +4,9 @@ import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from crackgauge.experiments import fitting, hardware
-from crackgauge.experiments.assembly import build_module
 from crackgauge.experiments.settings import resolve
+from crackgauge.experiments.training import fitting, hardware
+from crackgauge.experiments.training.building import build_module
 from crackgauge.lightning_modules.networks import SEGMENTERS
 from crackgauge.lightning_modules.segmentation import SegmentationModule
 

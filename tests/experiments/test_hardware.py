@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from crackgauge.errors import TrainingError
-from crackgauge.experiments import hardware
+from crackgauge.experiments.training import hardware
 
 SCRIPT = Path(__file__).parents[2] / "scripts" / "install_torch.py"
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120"]

@@ -10,9 +10,9 @@ from torch.nn import functional
 
 import crackgauge
 from crackgauge.errors import TrainingError
-from crackgauge.experiments.onnx_export import export_onnx
 from crackgauge.lightning_modules.networks import CLASSIFIERS, SEGMENTERS, build, build_classifier
 from crackgauge.lightning_modules.networks.layers import pool, unpool
+from crackgauge.lightning_modules.onnx_export import export_onnx
 
 EXAMPLE = torch.zeros(1, 3, 64, 64)
 

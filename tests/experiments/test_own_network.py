@@ -12,13 +12,13 @@ import torch
 from torch.nn import functional
 
 from crackgauge.errors import SettingsError, TrainingError
-from crackgauge.experiments.onnx_export import export_onnx
-from crackgauge.experiments.run_record import read_record
-from crackgauge.experiments.segmenter.cost import measure_cost
+from crackgauge.experiments.training.cost import measure_cost
+from crackgauge.experiments.training.record import read_record
 from crackgauge.labels.decoding import IGNORED
 from crackgauge.lightning_modules.losses import build_loss
 from crackgauge.lightning_modules.networks import build
 from crackgauge.lightning_modules.networks.outputs import checked_outputs
+from crackgauge.lightning_modules.onnx_export import export_onnx
 from crackgauge.lightning_modules.own_code import source_fingerprint
 from crackgauge.photos.pixels import write_image
 from crackgauge.synthetic.random_scenes import random_photo

@@ -11,16 +11,17 @@ from PIL import Image
 import crackgauge
 from crackgauge import scoring
 from crackgauge.detection.bundle import Bundle
-from crackgauge.experiments.callbacks import DataWait
-from crackgauge.experiments.labelled_sets import load_data
-from crackgauge.experiments.run_record import read_record
-from crackgauge.experiments.segmenter import fit_segmenter, is_trained, steps, testing, train_segmenter
 from crackgauge.experiments.settings import resolve
 from crackgauge.experiments.tracking import open_tracker
-from crackgauge.experiments.workspace import Workspace
+from crackgauge.experiments.training import steps, testing
+from crackgauge.experiments.training.data import load_data
+from crackgauge.experiments.training.record import read_record
+from crackgauge.experiments.training.steps import fit_segmenter, is_trained, train_segmenter
+from crackgauge.lightning_modules.callbacks import DataWait
 from crackgauge.lightning_modules.segmentation import SegmentationModule
 from crackgauge.photos.pixels import write_image
 from crackgauge.width.rows import mask_row, vertical_extent_px
+from crackgauge.workspace import Workspace
 
 TINY = """
 from torch import nn
@@ -134,7 +135,7 @@ def test_a_bundle_states_the_scores_of_the_latest_test(train, monkeypatch):
 
 def test_after_an_upgrade_a_run_is_new_unless_the_old_one_is_asked_for(train, command, out, monkeypatch):
     old, run = train("--seed", 8)
-    monkeypatch.setattr("crackgauge.experiments.segmenter.identity.code_fingerprint", lambda *_: "upgraded")
+    monkeypatch.setattr("crackgauge.experiments.training.identity.code_fingerprint", lambda *_: "upgraded")
     _, printed = command("train", "--model", "tiny:make", "--budget", "smoke", "--out", out, "--seed", 8)
     code = run.data.params["code_fingerprint"]
     assert f"since {old.name}" in printed and f"trained_by={code}" in printed and f"bundles/{old.name}" not in printed

@@ -3,9 +3,8 @@ import pytest
 import torch
 from torch.nn import functional
 
-from crackgauge.experiments.callbacks import SyncBatchNorm
 from crackgauge.labels.decoding import IGNORED
-from crackgauge.lightning_modules.cpu_speed import spare_slow_kernels
+from crackgauge.lightning_modules.callbacks import SyncBatchNorm, spare_slow_kernels
 from crackgauge.lightning_modules.losses import segmentation_loss
 from crackgauge.lightning_modules.metrics import CrackScores
 from crackgauge.lightning_modules.networks import build

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from crackgauge.detection.bundle import Bundle
 from crackgauge.experiments.fine_tuning import reported_iou
-from crackgauge.experiments.labelled_sets import LabelledSet, load_data
-from crackgauge.experiments.segmenter import TrainedSegmenter, check_settings, train_segmenter
 from crackgauge.experiments.settings import RunSettings
 from crackgauge.experiments.tracking import open_tracker
-from crackgauge.experiments.workspace import Workspace
+from crackgauge.experiments.training.data import LabelledSet, load_data
+from crackgauge.experiments.training.steps import TrainedSegmenter, check_settings, train_segmenter
 from crackgauge.progress import console
+from crackgauge.workspace import Workspace
 
 _FEW_TEST_PHOTOS = 5
 

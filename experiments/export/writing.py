@@ -14,20 +14,17 @@ from crackgauge.datamodules.four_channel import Ensemble
 from crackgauge.datamodules.segmentation import Crops
 from crackgauge.detection.bundle import SPEC_FILE, Bundle
 from crackgauge.detection.runtime import OnnxFunction
-from crackgauge.detection.spec import BundleSpec, Precision, RowRegressor, WindowClassifier
+from crackgauge.detection.spec import BundleSpec, Precision, WindowClassifier
 from crackgauge.detection.tiles import sigmoid
-from crackgauge.errors import BundleError
 from crackgauge.experiments.evaluation.seen_photos import MARKS_FILE, pack_marks
 from crackgauge.experiments.fine_tuning import inherited_judge
-from crackgauge.experiments.labelled_sets import LabelledSet, ship_splits
-from crackgauge.experiments.named_bundles import intact_file
-from crackgauge.experiments.onnx_export import ExportError, export_onnx
-from crackgauge.experiments.quantising import quantise
-from crackgauge.experiments.run_record import without_paths
 from crackgauge.experiments.settings import RunSettings
-from crackgauge.labels.identity import photo_marks
+from crackgauge.experiments.training.data import LabelledSet, ship_splits
+from crackgauge.experiments.training.record import without_paths
+from crackgauge.labels.duplicates import perceptual_hashes
+from crackgauge.lightning_modules.onnx_export import ExportError, export_onnx, quantise
 from crackgauge.lightning_modules.segmentation import SegmentationModule
-from crackgauge.storage import fingerprint_bytes, fingerprint_file, write_bytes, write_json
+from crackgauge.storage import fingerprint_file, write_bytes, write_json
 
 _CALIBRATION_BATCHES, _CALIBRATION_BATCH = 16, 8
 _MAX_INT8_GAP = 0.02
@@ -71,7 +68,7 @@ def write_bundle(
     marks = module.hparams["provenance"]["training_photos"].split()
     if settings.deciding.false_alarms:
         judged_on = ship_splits(settings.split.model_copy(update={"max_val": None}))
-        marks += photo_marks([*judged_on.val, *cracked_walls(judged_on.train)])
+        marks += perceptual_hashes([*judged_on.val, *cracked_walls(judged_on.train)])
     write_bytes(folder / MARKS_FILE, pack_marks(marks))
     spec = BundleSpec(
         network=settings.model,
@@ -102,26 +99,3 @@ def write_bundle(
     elif parent and parent.spec.judge:
         judge = inherited_judge(Bundle(folder), parent.spec.judge, data.splits)
     write_json(folder / SPEC_FILE, spec.model_copy(update={"judge": judge}).model_dump())
-
-
-def is_whole(folder: Path) -> bool:
-    try:
-        bundle = Bundle(folder)
-        return all(intact_file(bundle, file) for file in bundle.spec.checksums)
-    except BundleError:
-        return False
-
-
-def attach_regressor(folder: Path, graph: bytes, name: str, row_px: int, px_per_mm: float) -> None:
-    """Adds paper 1's regressor to a bundle, in place of any that it has. The bundle is whole at every moment."""
-    spec, checksum = Bundle(folder).spec, fingerprint_bytes(graph)
-    file = f"regressor-{checksum[:8]}.onnx"
-    stale = {spec.regressor.file} - {file} if spec.regressor else set()
-    checksums = {kept: value for kept, value in spec.checksums.items() if kept not in stale} | {file: checksum}
-    regressor = RowRegressor(file=file, name=name, row_px=row_px, px_per_mm=px_per_mm)
-    write_bytes(folder / file, graph)
-    write_json(
-        folder / SPEC_FILE, spec.model_copy(update={"regressor": regressor, "checksums": checksums}).model_dump()
-    )
-    for old in stale:
-        (folder / old).unlink()
