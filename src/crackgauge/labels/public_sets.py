@@ -1,10 +1,12 @@
 """The public data sets that can be named, with their licences and the people who made them."""
 
+import csv
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -14,6 +16,9 @@ from crackgauge.labels import decoding
 from crackgauge.labels.known_folder import read_folder
 from crackgauge.labels.sample import Sample, ZipMember
 from crackgauge.photos.folders import list_photos
+
+_SCREENING = Path(__file__).with_name("scene_screening.csv")
+_STREETS_IN_A_RUN = 12  # neighbouring photos show one place, so they must share a split
 
 
 def data_root() -> Path:
@@ -50,6 +55,29 @@ def read_patches(subfolder: str, folder: Path) -> list[Sample]:
         Sample(f"{subfolder}/{path.name}", path.stem.split("-")[0], path, None)
         for path in list_photos(folder / subfolder)
     ]
+
+
+@cache
+def screened_cracks() -> dict[str, list[tuple[int, int]]]:
+    """Return the photos of `streets` and `spalls` that may show a crack, each with (x, y) points on its sure ones.
+
+    The list is model-labelled: a vision model looked at the two strongest detections in every photo.
+    """
+    points = defaultdict(list)
+    for row in csv.DictReader(_SCREENING.read_text(encoding="utf-8").splitlines()):
+        points[row["photo"]] += [(int(row["x"]), int(row["y"]))] if row["model_label"] == "crack" else []
+    return dict(points)
+
+
+def read_scenes(name: str, folder: Path) -> list[Sample]:
+    """Read every photo of `streets` or `spalls`, cracked or not, without pixel labels."""
+    photos = list_photos(folder / "images" if name == "spalls" else folder)
+    run = _STREETS_IN_A_RUN if name == "streets" else 1
+    return [Sample(path.name, str(index // run), path, None) for index, path in enumerate(photos)]
+
+
+def _read_crack_free_scenes(name: str, folder: Path) -> list[Sample]:
+    return [scene for scene in read_scenes(name, folder) if f"{name}/{scene.name}" not in screened_cracks()]
 
 
 @dataclass(frozen=True)
@@ -94,10 +122,18 @@ PUBLIC_SETS = {
         PublicSet("sdnet-walls", partial(read_patches, "UW"), _CC_BY, _SDNET),
         PublicSet("ccic", partial(read_patches, "Negative"), _CC_BY, "Özgenel, 2019"),
         PublicSet(
+            "streets",
+            partial(_read_crack_free_scenes, "streets"),
+            _CC_BY,
+            "Patrikakis, Kasnesis, Toumanidis and Tzitamidis, 2019",
+        ),
+        PublicSet("spalls", partial(_read_crack_free_scenes, "spalls"), _CC_BY, "Guo and Bao, 2025"),
+        PublicSet(
             "deepcrack", read_folder, "non-commercial research and education", "Liu et al., Neurocomputing 338, 2019"
         ),
         PublicSet("cfd", _read_cfd, "non-commercial research", "Shi et al., IEEE T-ITS 17(12), 2016"),
         PublicSet("cracksight", read_folder, "none stated", "Amirkhani, Allili and Lapointe, IEEE T-ASE 22, 2025"),
+        PublicSet("bridges", read_folder, "none stated", "the authors of EBILxCPSL/crack_detection"),
         PublicSet("uav75", _read_uav75, "GPL-3.0 repository", "Benz, Debus, Ha and Rodehorst, IVCNZ 2019"),
         PublicSet("crackseg9k", read_folder, "that of each of its ten sources", "Kulkarni et al., 2022"),
     )

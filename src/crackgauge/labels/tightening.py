@@ -62,6 +62,15 @@ def agreed_core(passes: list[np.ndarray]) -> np.ndarray:
     return label
 
 
+def screened_core(probability: np.ndarray, points: list[tuple[int, int]]) -> np.ndarray:
+    """Label a scene from a model's probabilities: pieces at the (x, y) points are cracks, and others are ignored."""
+    _, pieces = cv2.connectedComponents(_grow(probability > 0.2, _square(15)).view(np.uint8))
+    confirmed = [pieces[y, x] for x, y in points if pieces[y, x]]
+    label = _grow(probability > 0.02, _square(15)).astype(np.uint8) * IGNORED
+    label[np.isin(pieces, confirmed) & (probability > 0.3)] = CRACK
+    return label
+
+
 def long_dark_core(content: bytes, rgb: np.ndarray) -> np.ndarray:
     """Labels a patch that is known to hold a wide crack by a threshold on the patch itself, which `content` is."""
     grey = cv2.GaussianBlur(cv2.cvtColor(decode_rgb(content, "A patch"), cv2.COLOR_RGB2GRAY), (0, 0), 1.2)

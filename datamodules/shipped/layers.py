@@ -1,0 +1,125 @@
+"""Rendered cracks, clutter and textures to lay over real photos.
+
+Drawing is slow, so each layer is drawn once and used for many crops. A layer holds what black and what white become
+under it, from which all other light follows linearly.
+"""
+
+from dataclasses import replace
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from crackgauge.labels import tightening
+from crackgauge.synthetic import weathering
+from crackgauge.synthetic.camera import Camera
+from crackgauge.synthetic.concrete import concrete
+from crackgauge.synthetic.coverage import draw
+from crackgauge.synthetic.lookalikes import field_clutter, graffiti, grain, lichen, split
+from crackgauge.synthetic.noise import log_uniform, smooth_curve, smooth_field
+from crackgauge.synthetic.random_scenes import WidthMix, plain_crack, random_crack
+from crackgauge.synthetic.render import draw_crack
+from crackgauge.synthetic.scene import Crack
+
+_WIDTHS_PX: WidthMix = ((0.7, 0.25, 3.0), (0.22, 3.0, 14.0), (0.08, 14.0, 60.0))
+_FILLED_WIDTHS_PX: WidthMix = ((1.0, 1.5, 20.0),)
+_SHAPE_SHARES = {"plain": 0.12, "straight": 0.11, "split": 0.07, "lime": 0.09, "sealed": 0.04, "winding": 0.57}
+_WEATHERING_SHARES = {weathering.damp: 0.17, weathering.rust_stained: 0.07, weathering.with_pop_outs: 0.12}
+_BROKEN_SHARE, _SOFT_SHARE, _SPRAY_SHARE = 0.35, 0.2, 0.1
+_POOL_SIZE, _DRAWS_A_NEW_LAYER = 1500, 20
+_pooled = lru_cache(2 * _POOL_SIZE)
+
+
+def _broken(rng: np.random.Generator, crack: Crack) -> Crack:
+    """Let dust and paint close a hairline for a few pixels at a time. It is still one crack."""
+    count = len(crack.gap.points_mm)
+    strength = np.clip(rng.uniform(0.5, 1) + 0.7 * smooth_curve(rng, count, log_uniform(rng, 6, 40)), 0.05, 1)
+    return replace(crack, gap=replace(crack.gap, strength=strength))
+
+
+def _aged(rng: np.random.Generator, crack: Crack) -> Crack:
+    if crack.width_mm.mean() < 4 and rng.random() < _BROKEN_SHARE:
+        crack = _broken(rng, crack)
+    for weather, share in _WEATHERING_SHARES.items():
+        if rng.random() < share:
+            crack = weather(rng, crack, 1.0)
+    return crack
+
+
+def varied_cracks(rng: np.random.Generator, side_px: int) -> list[Crack]:
+    """Return one crack of any kind, with its branches, for a square view at one pixel a millimetre."""
+    size, shape = np.full(2, float(side_px)), rng.choice(list(_SHAPE_SHARES), p=list(_SHAPE_SHARES.values()))
+    if shape in ("lime", "sealed"):
+        fill = weathering.lime_filled if shape == "lime" else weathering.sealed
+        return [fill(rng, part, 1.0) for part in random_crack(rng, size, 1.0, _FILLED_WIDTHS_PX)]
+    if shape == "plain":
+        length_px = side_px * log_uniform(rng, 0.45, 2.2)
+        width_px = min(length_px / log_uniform(rng, 8, 80), 70)
+        cracks = [plain_crack(rng, size, width_px, length_px, rng.uniform(0.3, 1))]
+    elif shape == "straight":
+        cracks = [plain_crack(rng, size, log_uniform(rng, 0.8, 30), 2 * side_px, rng.uniform(0.12, 0.4))]
+    elif shape == "split":
+        cracks = [split(rng, size, log_uniform(rng, 4.5, 45))]
+    else:
+        count = 1 + (rng.random() < 0.2)
+        cracks = [part for _ in range(count) for part in random_crack(rng, size, 1.0, _WIDTHS_PX, least_wander=0.35)]
+    return [_aged(rng, crack) for crack in cracks]
+
+
+def layer_index(draw: int, rng: np.random.Generator) -> int:
+    """Choose from a pool that is slowly renewed, so that a long run sees ever new layers in the same memory."""
+    return draw // _DRAWS_A_NEW_LAYER + int(rng.integers(_POOL_SIZE))
+
+
+def _black_and_white(side_px: int) -> tuple[np.ndarray, Camera]:
+    canvases = np.stack([np.full((side_px, side_px, 3), level, np.float32) for level in (0, 1)])
+    return canvases, Camera.facing((side_px, side_px), 1.0)
+
+
+def _blurred(canvases: np.ndarray, blur_px: float) -> np.ndarray:
+    return np.stack([cv2.GaussianBlur(canvas, (0, 0), blur_px) for canvas in canvases]).astype(np.float16)
+
+
+@_pooled
+def crack_layer(seed: int, index: int, side_px: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return a layer with one crack, and its label."""
+    rng, (canvases, camera) = np.random.default_rng((seed, index, 2)), _black_and_white(side_px)
+    mask = np.zeros((side_px, side_px), bool)
+    for crack in varied_cracks(rng, side_px):
+        draw_crack(canvases, mask, crack, camera)
+    blur_px = log_uniform(rng, 1.4, 2.8) if rng.random() < _SOFT_SHARE else log_uniform(rng, 0.5, 1.4)
+    return _blurred(canvases, blur_px), tightening.core_label(mask)
+
+
+def _spray(rng: np.random.Generator, canvases: np.ndarray, camera: Camera) -> None:
+    """Spray wide strokes whose edges break up into droplets, as they do in a photo taken from close by."""
+    for mark in graffiti(rng, np.array(camera.shape), log_uniform(rng, 1.5, 3)):
+        draw(canvases, mark, camera)
+    cover = 1 - (canvases[1] - canvases[0])[..., 1]
+    droplets = smooth_field(rng, camera.shape, log_uniform(rng, 1.5, 4)) + 0.6 * smooth_field(rng, camera.shape, 8)
+    speckled = np.clip(2.5 * (cover - 0.5) + 0.5 + 0.6 * droplets, 0, 0.97) * np.minimum(8 * cover, 1)
+    canvases[0] *= (speckled / np.maximum(cover, 1e-3))[..., None]
+    canvases[1] = canvases[0] + 1 - speckled[..., None]
+
+
+@_pooled
+def clutter_layer(seed: int, index: int, side_px: int) -> np.ndarray:
+    """Return a layer with a few things that are no cracks."""
+    rng, (canvases, camera) = np.random.default_rng((seed, index, 3)), _black_and_white(side_px)
+    if rng.random() < _SPRAY_SHARE:
+        _spray(rng, canvases, camera)
+    else:
+        for mark in field_clutter(rng, np.full(2, side_px), 1.0, int(rng.integers(1, 4))):
+            draw(canvases, mark, camera)
+    return _blurred(canvases, log_uniform(rng, 0.5, 1.5))
+
+
+@_pooled
+def texture_layer(seed: int, index: int, side_px: int) -> np.ndarray:
+    """Return rougher concrete than the real patches hold, as a factor on the light."""
+    rng = np.random.default_rng((seed, index, 4))
+    if rng.random() < 0.5:
+        albedo = concrete(rng, (side_px, side_px)) ** rng.uniform(1, 2.5)
+    else:
+        albedo = cv2.merge([(lichen if rng.random() < 0.55 else grain)(rng, side_px)] * 3)
+    return cv2.GaussianBlur(albedo / albedo.mean(), (0, 0), 0.6).astype(np.float16)
