@@ -19,10 +19,9 @@ import pypdfium2
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from crackgauge.photos.camera import Camera
+from crackgauge.photos.exif import CameraInfo
 from crackgauge.scale import Scale, ScalePlan, find_scale
-from crackgauge.scale.card import LARGE, SMALL, Card
-from crackgauge.scale.card_pdf import card_pdf
+from crackgauge.scale.card import LARGE, SMALL, MarkerCard, card_pdf
 
 PRINT_PX_PER_SQUARE = 96
 NINETY_PERCENT = 1.645
@@ -34,7 +33,7 @@ class Placement:
 
     centre_mm: tuple[float, float] = (0, 0)
     turn_deg: float = 0
-    card: Card = SMALL
+    card: MarkerCard = SMALL
     print_size: float = 1
     lift: float = 0
     slope: tuple[float, float] = (0, 0)
@@ -76,7 +75,7 @@ class View:
 
 
 @cache
-def printed(card: Card, paper: str = "a4") -> np.ndarray:
+def printed(card: MarkerCard, paper: str = "a4") -> np.ndarray:
     """The page as PDFium draws it, cut along its outermost ink."""
     page = pypdfium2.PdfDocument(card_pdf(card, paper))[0]
     scale = PRINT_PX_PER_SQUARE / card.square_mm * 25.4 / 72
@@ -136,7 +135,7 @@ def width_errors(scale: Scale, view: View, points: np.ndarray, angles: np.ndarra
 @dataclass(frozen=True)
 class Case:
     mm_per_px: float
-    card: Card = SMALL
+    card: MarkerCard = SMALL
     cards: int = 1
     is_flat: bool = True
     tilt_deg: float = 35
@@ -194,7 +193,7 @@ def report_case(name: str, views: int, seed: int) -> None:
     for number in range(views):
         view, placements = random_scene(CASES[name], rng)
         # No EXIF: the fit knows nothing of the lens.
-        scale = find_scale(ScalePlan(), photograph(view, placements, number), Camera(*view.size_px))
+        scale = find_scale(ScalePlan(), photograph(view, placements, number), CameraInfo(*view.size_px))
         if scale is None:
             continue
         points = rng.uniform(0, 1, (4000, 2)) * view.size_px
@@ -216,7 +215,7 @@ def report_search(folder: Path) -> None:
         if path.suffix.lower() in (".jpg", ".jpeg"):
             rgb = np.array(Image.open(path).convert("RGB"))
             start = time.process_time()
-            finds += find_scale(ScalePlan(), rgb, Camera(*rgb.shape[1::-1])) is not None
+            finds += find_scale(ScalePlan(), rgb, CameraInfo(*rgb.shape[1::-1])) is not None
             count += 1
             if rgb.size >= 3 * 9e6:
                 seconds.append(time.process_time() - start)

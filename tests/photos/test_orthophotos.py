@@ -14,7 +14,7 @@ import crackgauge
 from crackgauge.errors import PhotoError, ScaleError
 from crackgauge.photos.photo import read_photo
 from crackgauge.scale import Scale
-from crackgauge.scale.ground import ground_scale
+from crackgauge.scale.sources import georeference_scale
 
 OSLO, NEW_YORK = (10.75, 59.91), (-73.99, 40.73)
 SITE_GRID = 'LOCAL_CS["site",UNIT["foot",0.3048],AXIS["Easting",EAST],AXIS["Northing",NORTH]]'
@@ -49,7 +49,7 @@ def laid_out(crs, place, across_mm, down_mm, heading_deg=90):
 def test_the_scale_is_in_ground_millimetres(tmp_path, wall, crs, place, across_mm, down_mm, heading_deg):
     path = write(tmp_path / "a.tif", wall.rgb[:40, :60], crs, laid_out(crs, place, across_mm, down_mm, heading_deg))
     photo = read_photo(path, "a.tif")
-    origin, right, below = ground_scale(photo).to_mm([(0, 0), (50, 0), (0, 30)])
+    origin, right, below = georeference_scale(photo).to_mm([(0, 0), (50, 0), (0, 30)])
     assert (*(right - origin), *(below - origin)) == pytest.approx((50 * across_mm, 0, 0, 30 * down_mm), abs=0.01)
     assert (photo.capture.position["longitude"], photo.capture.position["latitude"]) == pytest.approx(place, abs=1e-5)
     georeference = photo.ground.georeference
@@ -78,7 +78,7 @@ def test_other_systems_give_a_scale_only_where_it_is_certain(tmp_path, wall, crs
     path = write(
         tmp_path / "a.tif", wall.rgb[:40, :60], crs, Affine(1e-3, 0, 1.6e6 * ("utm" in str(crs)), 0, -1e-3, 6e6)
     )
-    scale = ground_scale(read_photo(path, "a.tif"))
+    scale = georeference_scale(read_photo(path, "a.tif"))
     assert scale.mm_per_px == pytest.approx(mm_per_px, rel=0.001) if mm_per_px else scale is None
 
 
@@ -88,7 +88,7 @@ def test_a_unit_beside_the_systems_code(tmp_path, wall, code, mm_per_px):
     keys = (1, 1, 0, 3, 1024, 0, 1, 1, 3072, 0, 1, code, 3076, 0, 1, 9002)
     tags = [(34735, "H", 16, keys), (33550, "d", 3, (1e-3, 1e-3, 0)), (33922, "d", 6, (0, 0, 0, 1.64e6, 1.5e7, 0))]
     tifffile.imwrite(tmp_path / "a.tif", wall.rgb[:40, :60], extratags=tags)
-    scale = ground_scale(read_photo(tmp_path / "a.tif", "a.tif"))
+    scale = georeference_scale(read_photo(tmp_path / "a.tif", "a.tif"))
     assert scale.mm_per_px == pytest.approx(mm_per_px, rel=1e-4) if mm_per_px else scale is None
 
 

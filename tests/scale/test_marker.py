@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from crackgauge.cli.marker import marker
 from crackgauge.errors import ScaleError, SettingsError
-from crackgauge.photos.camera import Camera
+from crackgauge.photos.exif import CameraInfo
 from crackgauge.scale import Scale, ScaleRequest, find_scale, plan_scales
 from crackgauge.scale.card import LARGE, SMALL, TAG_DICTIONARY
 
@@ -25,7 +25,7 @@ POINTS = np.random.default_rng(0).uniform(0, 1, (3000, 2)) * VIEW.size_px
 
 
 def scale_of(rgb, camera=None, **asked):
-    camera = camera or Camera(*rgb.shape[1::-1])
+    camera = camera or CameraInfo(*rgb.shape[1::-1])
     return find_scale(plan_scales(ScaleRequest(**asked), {"a": camera}).by_photo["a"], rgb, camera)
 
 
@@ -132,14 +132,14 @@ def test_an_off_size_print_is_corrected_by_its_ruler():
 def test_other_sources_are_checked_where_they_hold(tilted):
     ends = np.array([[100, 100], [500, 150]])
     apart_mm = float(np.linalg.norm(np.diff(VIEW.to_mm(ends), axis=0)))
-    camera, distance_mm = Camera(*VIEW.size_px, focal_length_35mm=26), 0.25 * 1000 * 26 / 21.63
+    camera, distance_mm = CameraInfo(*VIEW.size_px, focal_length_35mm=26), 0.25 * 1000 * 26 / 21.63
     for right, wrong in [
         ({"mm_per_px": 0.3}, {"mm_per_px": 0.1}),
         ({"distance_mm": distance_mm}, {"distance_mm": 1.2 * distance_mm}),
         ({"points": tuple(ends.flat), "known_distance_mm": apart_mm}, {"known_distance_mm": 1.15 * apart_mm}),
     ]:
         assert scale_of(tilted, camera, **right).source == "marker"
-        with pytest.raises(ScaleError, match=r"disagree.*\(--.*printed marker"):
+        with pytest.raises(ScaleError, match=r"disagree.*printed marker"):
             scale_of(tilted, camera, **right | wrong)
     assert scale_of(tilted, mm_per_px=0.1, search_marker=False).source == "typed"
 

@@ -12,14 +12,14 @@ from PIL import ExifTags, Image
 
 import crackgauge
 from crackgauge.errors import PhotoError, ScaleError
-from crackgauge.photos.camera import Camera, read_camera
+from crackgauge.photos.exif import CameraInfo, read_camera
 from crackgauge.scale import Scale, ScaleRequest, find_scale, plan_scales
-from crackgauge.scale.projection import Projection
+from crackgauge.scale.model import Projection
 from crackgauge.storage import fingerprint
 
-BARE = Camera(4000, 3000)
-PHONE = Camera(4000, 3000, "Acme", "P1", focal_length_mm=4.3, focal_length_35mm=26, recorded_size_px=(4000, 3000))
-SLR = Camera(6000, 4000, "Acme", "R5", focal_length_mm=50, pixel_pitch_mm=0.006, recorded_size_px=(6000, 4000))
+BARE = CameraInfo(4000, 3000)
+PHONE = CameraInfo(4000, 3000, "Acme", "P1", focal_length_mm=4.3, focal_length_35mm=26, recorded_size_px=(4000, 3000))
+SLR = CameraInfo(6000, 4000, "Acme", "R5", focal_length_mm=50, pixel_pitch_mm=0.006, recorded_size_px=(6000, 4000))
 # 26 mm on film's 43.27 mm diagonal, over 5000 pixels, from a metre away.
 PHONE_MM_PER_PX = (1000 - 4.3) * 43.267 / 26 / 5000
 
@@ -48,13 +48,13 @@ def test_camera_from_exif(file_format, orientation, size_px):
         "ExifImageHeight": 400,
     }
     camera = read_camera(saved(file_format, orientation, FocalLength=35.0, DigitalZoomRatio=0.0, **tags))
-    assert camera == Camera(*size_px, "Acme", focal_length_mm=35, pixel_pitch_mm=0.04, recorded_size_px=(600, 400))
+    assert camera == CameraInfo(*size_px, "Acme", focal_length_mm=35, pixel_pitch_mm=0.04, recorded_size_px=(600, 400))
 
 
 def test_reading_the_camera_decodes_nothing():
     file = io.BytesIO()
     Image.effect_noise((200, 100), 50).save(file, "PNG")
-    assert read_camera(Image.open(io.BytesIO(file.getvalue()[:200]))) == Camera(200, 100)
+    assert read_camera(Image.open(io.BytesIO(file.getvalue()[:200]))) == CameraInfo(200, 100)
 
 
 def test_damaged_exif_is_named():
@@ -117,11 +117,11 @@ def test_two_points_are_surest_between_them():
     ("camera", "asked", "mm_per_px"),
     [
         (PHONE, {}, PHONE_MM_PER_PX),
-        (replace(PHONE, width_px=750, height_px=1000), {}, 4 * PHONE_MM_PER_PX),
+        (replace(PHONE, width_px=750, height_px=1000, recorded_size_px=(1000, 750)), {}, 4 * PHONE_MM_PER_PX),
         (replace(PHONE, make="Apple", focal_length_35mm=52, digital_zoom=2), {}, PHONE_MM_PER_PX / 2),
         (replace(PHONE, digital_zoom=2), {"sensor_width_mm": 5.72}, PHONE_MM_PER_PX / 2),
         (SLR, {}, 0.114),
-        (replace(SLR, width_px=1500, height_px=1000, software="GIMP 2.10"), {}, 0.456),
+        (replace(SLR, focal_length_35mm=50, software="GIMP 2.10"), {}, 0.114),
         (replace(SLR, pixel_pitch_mm=None), {"sensor_width_mm": 36}, 0.114),
     ],
 )
@@ -141,13 +141,13 @@ def test_the_error_of_a_distance_matches_a_hand_held_camera():
     [
         (replace(PHONE, height_px=2250), {"distance_mm": 900}, "cropped"),
         (replace(PHONE, height_px=4000, recorded_size_px=None), {"distance_mm": 900}, "unknown part"),
-        (replace(PHONE, digital_zoom=2), {"distance_mm": 900}, "digital zoom.*--sensor-width"),
+        (replace(PHONE, digital_zoom=2), {"distance_mm": 900}, "digital zoom.*sensor width"),
         (replace(SLR, software="Adobe Photoshop"), {"distance_mm": 900}, "no sensor size"),
         (replace(SLR, pixel_pitch_mm=0.0005), {"distance_mm": 900}, "no sensor size"),
         (PHONE, {"distance_mm": 900, "sensor_width_mm": 36}, "36 mm sensor.*26 mm equivalent"),
         (PHONE, {"distance_mm": 1.2}, "too close"),
-        (PHONE, {"distance_mm": 1000, "mm_per_px": 0.1}, "disagree.*--distance.*--mm-per-px"),
-        (BARE, {"points": (0, 0, 500, 0), "known_distance_mm": 60, "mm_per_px": 0.1}, "--points.*--mm-per-px"),
+        (PHONE, {"distance_mm": 1000, "mm_per_px": 0.1}, "disagree.*from the surface.*typed"),
+        (BARE, {"points": (0, 0, 500, 0), "known_distance_mm": 60, "mm_per_px": 0.1}, "two points.*typed"),
         (BARE, {"points": (0, 0, 0, 3500), "known_distance_mm": 50}, "outside the photo"),
         (BARE, {"points": (5, 5, 5, 5), "known_distance_mm": 50}, "pixels apart"),
         (BARE, {"points": (0, 0, 500, 0)}, "go together"),
@@ -179,7 +179,12 @@ def test_one_scale_over_differing_cameras_needs_the_users_word(asked, change):
 
 
 def test_upright_photos_and_files_without_camera_data_pass():
-    cameras = {"a": PHONE, "b": replace(PHONE, width_px=3000, height_px=4000), "c": Camera(9, 9), "d": Camera(7, 5)}
+    cameras = {
+        "a": PHONE,
+        "b": replace(PHONE, width_px=3000, height_px=4000),
+        "c": BARE,
+        "unreadable": CameraInfo(0, 0),
+    }
     assert len(set(plan_scales(ScaleRequest(mm_per_px=0.1), cameras).by_photo.values())) == 1
 
 

@@ -1,4 +1,4 @@
-"""`crackgauge marker`: the card to print and photograph beside a crack."""
+"""The `crackgauge marker` command, which writes the card to print and photograph beside a crack."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -10,6 +10,8 @@ from crackgauge.errors import SettingsError
 
 
 class Paper(StrEnum):
+    """The paper sizes that the marker can be printed on."""
+
     a4 = "a4"
     letter = "letter"
 
@@ -23,8 +25,7 @@ def marker(
     large: Annotated[bool, typer.Option("--large", help="Twice the size, for photos over 1.5 m wide.")] = False,
 ) -> None:
     """Write a marker to print: in a photo it gives the scale and corrects perspective."""
-    from crackgauge.scale.card import LARGE, SMALL
-    from crackgauge.scale.card_pdf import card_pdf
+    from crackgauge.scale.card import LARGE, SMALL, card_pdf
     from crackgauge.storage import write_bytes
 
     card = LARGE if large else SMALL

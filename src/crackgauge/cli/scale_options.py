@@ -1,7 +1,8 @@
-"""The options for scale and grading that commands share. Lengths arrive in millimetres."""
+"""The scale and grading options that several commands share. Lengths reach the commands in millimetres."""
 
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +14,21 @@ if TYPE_CHECKING:
     from crackgauge.scale import ScaleRequest
 
 _SCALE, _GRADING = "Scale", "Grading"
+# Messages about one photo also appear in reports and on the review page, so they use these words instead of options.
+_OPTIONS_BY_PHRASE = {
+    "the sensor width": "--sensor-width",
+    "the marker's ruler": "--marker-ruler",
+    "ignore the marker": "--no-marker",
+    "two points": "--points",
+    "a known rectangle": "--corners",
+    "the size of a pixel": "--mm-per-px",
+}
+
+
+def with_option_names(message: str) -> str:
+    """Return a photo's error or warning for the terminal, with the option after each phrase that stands for one."""
+    phrases = re.compile("|".join(_OPTIONS_BY_PHRASE), re.IGNORECASE)
+    return phrases.sub(lambda found: f"{found[0]} ({_OPTIONS_BY_PHRASE[found[0].lower()]})", message)
 
 
 @contextmanager
@@ -66,6 +82,21 @@ Points = Annotated[
     typer.Option("--points", metavar="X1,Y1,X2,Y2", help="Two pixels, --known-distance apart.", rich_help_panel=_SCALE),
 ]
 KnownDistance = Annotated[float | None, _length_option("--known-distance", "Between the --points, like 100mm or 4in.")]
+Corners = Annotated[
+    str | None,
+    typer.Option(
+        "--corners",
+        metavar="X1,Y1,...,X4,Y4",
+        help="Four pixels in order around a --rectangle on the surface. Corrects for slant.",
+        rich_help_panel=_SCALE,
+    ),
+]
+RectangleSize = Annotated[
+    str | None,
+    typer.Option(
+        "--rectangle", metavar="SIZE", help="The sides between the --corners, like 297x210mm.", rich_help_panel=_SCALE
+    ),
+]
 Distance = Annotated[
     float | None, _length_option("--distance", "From the lens to the surface, like 1.2m. Uses the EXIF focal length.")
 ]
@@ -78,13 +109,15 @@ ScaleTable = Annotated[
         "--scale-table",
         "--photo-table",
         metavar="CSV",
-        help="A row a photo: file, and its scale or structural element.",
+        help="A table with a row for each photo: its file, and its scale or structural element.",
         rich_help_panel=_SCALE,
     ),
 ]
 SameForAll = Annotated[
     bool,
-    typer.Option("--same-for-all", help="The one scale given holds for differing cameras too.", rich_help_panel=_SCALE),
+    typer.Option(
+        "--same-for-all", help="Use one scale even for photos of different sizes or cameras.", rich_help_panel=_SCALE
+    ),
 ]
 SearchMarker = Annotated[
     bool, typer.Option("--marker/--no-marker", help="Look for the card of `crackgauge marker`.", rich_help_panel=_SCALE)
@@ -141,13 +174,21 @@ def scale_request(
     search_marker: bool = True,
     marker_ruler: float | None = None,
     scale_error: float | None = None,
+    corners: str | None = None,
+    rectangle: str | None = None,
 ) -> "ScaleRequest":
-    """The request that the options above make."""
+    """Build a `ScaleRequest` from the values of the options above."""
     from crackgauge.scale import ScaleRequest
+    from crackgauge.scale.units import parse_size_mm
 
+    try:
+        rectangle_mm = None if rectangle is None else parse_size_mm(rectangle)
+    except ValueError as error:
+        raise ScaleError(f"--rectangle: {error}.") from None
+    ends = None if points is None else _pixels(points, "--points takes four numbers, like 120,80,1620,95", 2)
     return ScaleRequest(
         mm_per_px=mm_per_px,
-        points=None if points is None else _four_numbers(points),
+        points=None if ends is None else (*ends[0], *ends[1]),
         known_distance_mm=known_distance,
         distance_mm=distance,
         sensor_width_mm=sensor_width,
@@ -156,12 +197,14 @@ def scale_request(
         search_marker=search_marker,
         marker_ruler_mm=marker_ruler,
         relative_error=scale_error,
+        corners=None if corners is None else _pixels(corners, "--corners takes eight numbers, x and y in turn", 4),
+        rectangle_mm=rectangle_mm,
     )
 
 
-def _four_numbers(text: str) -> tuple[float, float, float, float]:
-    try:
-        x1, y1, x2, y2 = map(float, text.translate(str.maketrans(",;:()[]", " " * 7)).split())
-    except ValueError:
-        raise ScaleError(f"--points takes four numbers, like 120,80,1620,95, not {text!r}.") from None
-    return x1, y1, x2, y2
+def _pixels(text: str, usage: str, count: int) -> tuple[tuple[float, float], ...]:
+    with suppress(ValueError):
+        numbers = list(map(float, re.findall(r"[^\s,;:()\[\]]+", text)))
+        if len(numbers) == 2 * count:
+            return tuple(zip(numbers[::2], numbers[1::2], strict=True))
+    raise ScaleError(f"{usage}, not {text!r}.")

@@ -8,8 +8,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from crackgauge.errors import PhotoError
-from crackgauge.photos.camera import Camera, read_camera
-from crackgauge.photos.capture import Capture, read_capture
+from crackgauge.photos.exif import CameraInfo, CaptureInfo, read_camera, read_capture
 from crackgauge.photos.no_data import blank_by_colour, paint_over
 from crackgauge.photos.pixels import as_rgb, open_photo, upright_rgb
 
@@ -22,15 +21,15 @@ _PIXEL_SCALE_TAG, _TRANSFORMATION_TAG, _NO_DATA_TAG = 33550, 34264, 42113
 @dataclass(frozen=True, eq=False)
 class Photo:
     rgb: np.ndarray
-    camera: Camera
-    capture: Capture = field(default_factory=Capture)
+    camera: CameraInfo
+    capture: CaptureInfo = field(default_factory=CaptureInfo)
     ground: "Ground | None" = None  # of an orthophoto
     no_data: np.ndarray | None = None  # True where an orthophoto shows nothing
 
     @classmethod
     def of_array(cls, pixels: np.ndarray) -> "Photo":
         rgb = as_rgb(pixels)
-        return cls(rgb, Camera(rgb.shape[1], rgb.shape[0]))
+        return cls(rgb, CameraInfo(rgb.shape[1], rgb.shape[0]))
 
 
 def read_photo(path: Path, name: str) -> Photo:

@@ -14,11 +14,11 @@ import numpy as np
 from PIL import Image, ImageOps, JpegImagePlugin, TiffImagePlugin, UnidentifiedImageError
 
 from crackgauge.errors import PhotoError
+from crackgauge.photos.folders import HEIC_SUFFIXES
 from crackgauge.storage import write_bytes
 
 MAX_MEGAPIXELS, MAX_SIDE_PX = 400, 200_000
-HEIC_SUFFIXES = {".heic", ".heif", ".hif"}
-_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")  # Pillow knows many more, and runs other programs for some
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "AVIF")  # Pillow knows many more, and runs other programs for some
 _STRIP_PX = 500_000
 _JPEG_END = b"\xff\xd9"
 Image.MAX_IMAGE_PIXELS = None  # Pillow's own limit is below an orthophoto; `open_photo` applies ours

@@ -1,7 +1,7 @@
-"""The scale that printed cards give: perspective and lens fitted to their corners, with the fit's error.
+"""The scale from printed markers: a fit of perspective and lens distortion to their corners, and the fit's error.
 
-Corners are found to a small part of a pixel, so the error is mostly what no corner reveals: a card that is a little
-curled or lifted. Those shapes enter the fit as correlated noise, and its covariance carries them over the photo.
+Corners are found to a small part of a pixel, so most of the error comes from a card that is slightly curled or lifted.
+Those shapes enter the fit as correlated noise, and the fit's covariance carries them over the whole photo.
 """
 
 import math
@@ -11,13 +11,11 @@ import cv2
 import numpy as np
 
 from crackgauge.errors import ScaleError
-from crackgauge.photos.camera import Camera
+from crackgauge.photos.exif import CameraInfo
 from crackgauge.scale.card import BOARD_REACH
-from crackgauge.scale.card_search import Sighting, find_cards
-from crackgauge.scale.model import Scale
+from crackgauge.scale.card_search import DetectedCard, find_cards
+from crackgauge.scale.model import LENS_DISTORTION, Projection, Scale, centred, half_diagonal_px
 from crackgauge.scale.optics import likely_focal_length_px
-from crackgauge.scale.projection import Projection, centred, half_diagonal_px
-from crackgauge.scale.statements import LENS_DISTORTION
 
 # Standard deviations.
 PRINT_ERROR = 0.003  # of the size, after a check with a ruler
@@ -31,23 +29,33 @@ DISTORTION_ERRORS = np.array([LENS_DISTORTION, LENS_DISTORTION / 3])
 
 SUPPORTED_BOARD_WIDTHS = 1.25
 PRINT_SIZE_LIMITS = (0.65, 1.5)
-# A further card adds eight figures, three of which only say where it lies.
+# A further card adds a homography's eight degrees of freedom, of which three only say where it lies.
 CHECKS_PER_CARD = 5
 MAX_DISAGREEMENT = 3.5  # standard deviations
 
 
-def marker_scale(rgb: np.ndarray, camera: Camera, ruler_mm: float | None = None) -> Scale | None:
-    """None if no card is in view. `ruler_mm` is the printed ruler's real length, if the print is off size."""
-    sightings = find_cards(rgb)
-    if not sightings:
+def marker_scale(rgb: np.ndarray, camera: CameraInfo, ruler_mm: float | None = None) -> Scale | None:
+    """Return the scale that the markers in a photo give, or None if there is no marker.
+
+    Args:
+        rgb: The upright photo.
+        camera: What its metadata say. The focal length only affects the error estimate.
+        ruler_mm: The real length of the printed ruler, if the print is not true to size.
+
+    Raises:
+        ScaleError: If several markers do not lie on one plane, or `ruler_mm` does not fit the card.
+    """
+    detections = find_cards(rgb)
+    if not detections:
         return None
-    cards = [_FlatCard(sighting, ruler_mm, camera) for sighting in sightings]
+    cards = [_FlatCard(detected, ruler_mm, camera) for detected in detections]
     fit = _Fit(cards, camera)
     disagreement = _disagreement(fit, cards, camera)
     if disagreement > MAX_DISAGREEMENT:
         raise ScaleError(
             f"The markers {' and '.join(card.place for card in cards)} disagree: they are not on one plane, or "
-            "not printed alike. Photograph each surface with its own marker, or pass --no-marker and another scale."
+            "not printed alike. Photograph each surface with its own marker, "
+            "or ignore the marker and give another scale."
         )
     projection = fit.projection
     corrected = f", ruler measured as {ruler_mm:g} mm" if ruler_mm else ""
@@ -60,25 +68,25 @@ def marker_scale(rgb: np.ndarray, camera: Camera, ruler_mm: float | None = None)
         deviations=fit.deviations(widening=max(1.0, disagreement)),
         supported_mm=tuple(card.support_mm(projection) for card in cards),
         excluded_polygons=tuple(
-            tuple(map(tuple, found.outline_px.astype(float).round(1).tolist())) for found in sightings
+            tuple(map(tuple, found.outline_px.astype(float).round(1).tolist())) for found in detections
         ),
     )
 
 
 class _FlatCard:
-    """One card's corners, the homography that they give alone, and how far they may stray from the surface's."""
+    """One card's corners, the homography that they give alone, and the covariance of their errors."""
 
-    def __init__(self, sighting: Sighting, ruler_mm: float | None, camera: Camera) -> None:
-        card = sighting.card
+    def __init__(self, detected: DetectedCard, ruler_mm: float | None, camera: CameraInfo) -> None:
+        card = detected.card
         print_size = ruler_mm / card.ruler_mm if ruler_mm else 1.0
         if not PRINT_SIZE_LIMITS[0] <= print_size <= PRINT_SIZE_LIMITS[1]:
             raise ScaleError(
-                f"--marker-ruler is {ruler_mm:g} mm, but the photo shows the {card.name} marker, whose ruler is "
-                f"{card.ruler_mm} mm at true size. Give the printed length from 0 to {card.ruler_mm}."
+                f"The marker's ruler is given as {ruler_mm:g} mm, but the photo shows the {card.name} marker, "
+                f"whose ruler is {card.ruler_mm} mm at true size. Give the printed length from 0 to {card.ruler_mm}."
             )
         self.half_width_mm = BOARD_REACH * card.square_mm * print_size
-        self.corners_mm = sighting.corners_squares * card.square_mm * print_size
-        self.corners_px = sighting.corners_px
+        self.corners_mm = detected.corners_squares * card.square_mm * print_size
+        self.corners_px = detected.corners_px
         self.centre_px = self.corners_px.mean(axis=0)
         self.place = "at ({:.0f}, {:.0f})".format(*self.centre_px)
         homography = cv2.findHomography(centred(self.corners_px, camera.size_px), self.corners_mm)[0]
@@ -90,14 +98,14 @@ class _FlatCard:
         return x, y, SUPPORTED_BOARD_WIDTHS * 2 * self.half_width_mm
 
     def misfit(self, projection: Projection, is_origin: bool) -> np.ndarray:
-        """Independent residuals of unit variance. Every card but the first may lie anywhere, at any angle."""
+        """Return the corners' whitened residuals. Every card but the first may lie anywhere and at any angle."""
         seen, printed = projection.to_mm(self.corners_px) @ [1, 1j], self.corners_mm @ [1, 1j]
         if not is_origin:
             seen = seen - seen.mean()
             seen = seen * np.exp(1j * np.angle(np.vdot(seen, printed - printed.mean()))) + printed.mean()
         return self.whitening @ (seen - printed).view(np.float64)
 
-    def _covariance(self, camera: Camera) -> np.ndarray:
+    def _covariance(self, camera: CameraInfo) -> np.ndarray:
         u, v = self.corners_mm.T / self.half_width_mm
         tilt_mm, curl_mm = CARD_TILT_RAD * self.half_width_mm, CARD_CURL * self.half_width_mm
         heights = np.stack(
@@ -114,16 +122,16 @@ class _FlatCard:
             + np.eye(2 * len(u)) * (self._scatter_mm(camera, u, v) ** 2 + PRINT_JITTER_MM**2)
         )
 
-    def _sight_slopes(self, camera: Camera) -> np.ndarray:
-        """(N, 2): millimetres along the surface per millimetre of height, looking from the camera."""
+    def _sight_slopes(self, camera: CameraInfo) -> np.ndarray:
+        """Return how far each corner's line of sight moves along the surface per millimetre of height."""
         focal = likely_focal_length_px(camera) / half_diagonal_px(camera.size_px)
         pose = np.linalg.inv(self.homography) / [[focal], [focal], [1]]
         x_axis, y_axis, origin = (pose / np.linalg.norm(pose[:, :2], axis=0).mean()).T
         eye = np.linalg.solve(np.column_stack([x_axis, y_axis, np.cross(x_axis, y_axis)]), -origin)
         return (self.corners_mm - eye[:2]) / abs(eye[2])
 
-    def _scatter_mm(self, camera: Camera, u: np.ndarray, v: np.ndarray) -> float:
-        """The corners' own noise: what is left after the smooth shapes that a curl or a lens can make."""
+    def _scatter_mm(self, camera: CameraInfo, u: np.ndarray, v: np.ndarray) -> float:
+        """Estimate the corners' noise, after removing the smooth shapes that a curl or a lens can cause."""
         alone = Projection(camera.size_px, tuple(self.homography.ravel()))
         residuals = alone.to_mm(self.corners_px) - self.corners_mm
         smooth = np.column_stack([u**i * v**j for i in range(3) for j in range(3 - i)])
@@ -131,9 +139,9 @@ class _FlatCard:
 
 
 class _Fit:
-    """Eight unknowns of perspective and two of the lens, by Gauss-Newton from the first card's homography."""
+    """A Gauss-Newton fit of eight perspective and two lens parameters, starting from the first card's homography."""
 
-    def __init__(self, cards: list[_FlatCard], camera: Camera) -> None:
+    def __init__(self, cards: list[_FlatCard], camera: CameraInfo) -> None:
         self._cards, self._size_px = cards, camera.size_px
         self._parameters = np.zeros(10)
         for _ in range(8):
@@ -145,7 +153,7 @@ class _Fit:
         self.chi_squared = float(np.sum(self._residuals_at(self._parameters) ** 2))
 
     def deviations(self, widening: float) -> tuple[Projection, ...]:
-        """One standard deviation along each principal axis of the fit's covariance."""
+        """Return the projections that lie `widening` standard deviations along each principal axis of the error."""
         _, strengths, axes = np.linalg.svd(self._jacobian, full_matrices=False)
         return tuple(self._projection_at(self._parameters + step) for step in widening * axes / strengths[:, None])
 
@@ -163,8 +171,8 @@ class _Fit:
         return np.concatenate([*misfits, parameters[8:] / DISTORTION_ERRORS])
 
 
-def _disagreement(together: _Fit, cards: list[_FlatCard], camera: Camera) -> float:
-    """How much worse the cards fit one plane than a plane each, in standard deviations."""
+def _disagreement(together: _Fit, cards: list[_FlatCard], camera: CameraInfo) -> float:
+    """Return how much worse the cards fit one shared plane than a plane each, in standard deviations."""
     if len(cards) == 1:
         return 0.0
     rise = together.chi_squared - sum(_Fit([card], camera).chi_squared for card in cards)

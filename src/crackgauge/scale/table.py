@@ -1,19 +1,22 @@
-"""A CSV that states each photo's scale, its structural element, or both."""
+"""Reading a table that gives each photo's scale, its structural element, or both."""
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PurePosixPath
 
 from crackgauge.errors import ScaleError
-from crackgauge.scale.statements import Distance, Statement, TwoPoints, Typed, require_positive
+from crackgauge.photos.exif import CameraInfo
+from crackgauge.photos.folders import without_page
+from crackgauge.scale.rectangle import Rectangle
+from crackgauge.scale.sources import CameraDistance, PixelSize, StatedScale, TwoPoints, require_positive
 from crackgauge.scale.units import MM_PER_UNIT, parse_length_mm
-from crackgauge.tables import Row, parse_number, read_table
+from crackgauge.tables import TableRow, parse_number, read_table
 
-_POINT_COLUMNS = ("x1", "y1", "x2", "y2")
-_LENGTHS = ("distance", "known_distance", "sensor_width")
+_POINT_COLUMNS = ("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4")
+_LENGTHS = ("known_distance", "distance", "sensor_width", "rectangle_width", "rectangle_height")
 _COLUMNS = (
     *("element", "mm_per_px", "px_per_mm", *_POINT_COLUMNS, *_LENGTHS),
     *(f"{length}_{unit}" for length in _LENGTHS for unit in MM_PER_UNIT),
@@ -29,22 +32,30 @@ _NAMED_ROWS = 10
 
 @dataclass(frozen=True)
 class PhotoTable:
-    """What a table says of each photo, and warnings about rows and photos that found no partner."""
+    """The scales and elements in a table by photo name, and warnings about rows or photos that match nothing."""
 
-    statements: dict[str, tuple[Statement, ...]] = field(default_factory=dict)
+    statements: dict[str, tuple[StatedScale, ...]] = field(default_factory=dict)
     elements: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
 
-def read_photo_table(path: Path, photos: Iterable[str], sensor_width_mm: float | None = None) -> PhotoTable:
-    rows = [(row, _statements(row, sensor_width_mm)) for row in read_table(path, ["file"], _COLUMNS, _ALIASES)]
+def read_photo_table(path: Path, cameras: Mapping[str, CameraInfo], sensor_width_mm: float | None = None) -> PhotoTable:
+    """Read a table and match its rows to photos.
+
+    Args:
+        path: The table, with a `file` column and the columns that `docs/scale.md` describes.
+        cameras: Each photo's camera, by the photo's name.
+        sensor_width_mm: The sensor's long side, for rows that give a distance but no sensor width.
+    """
+    rows = [(row, _stated_scales(row, sensor_width_mm)) for row in read_table(path, ["file"], _COLUMNS, _ALIASES)]
     rows = [(row, statements) for row, statements in rows if statements or "element" in row.cells]
     if not rows:
         raise ScaleError(
             f"{path.name} states no scale. Beside the column file it needs mm_per_px, or distance_m, "
-            "or x1, y1, x2, y2 and known_distance_mm; or else element."
+            "or x1, y1, x2, y2 and known_distance_mm, or x1 to y4 with rectangle_width_mm and rectangle_height_mm; "
+            "or else element."
         )
-    photos = list(photos)
+    photos = list(cameras)
     index, table, strays = _PhotoIndex(photos), PhotoTable(), []
     spellings: dict[str, str] = {}
     for row, statements in rows:
@@ -63,6 +74,11 @@ def read_photo_table(path: Path, photos: Iterable[str], sensor_width_mm: float |
             element = spellings.setdefault(typed.casefold(), typed)  # Deck and deck are one element
             if table.elements.setdefault(photo, element) != element:
                 raise ScaleError(f"{row.place}: an earlier row puts {photo} in {table.elements[photo]}. Keep one.")
+    for page in photos:  # a row for a TIFF also covers its later pages, if they were taken alike
+        if (file := without_page(page)) in table.statements and cameras[file].can_share_scale(cameras[page]):
+            table.statements.setdefault(page, table.statements[file])
+        if file in table.elements:
+            table.elements.setdefault(page, table.elements[file])
     if len(strays) == len(rows) and photos:
         raise ScaleError(f"No row of {path.name} matches a photo: it has {_some(strays)}; photos are {_some(photos)}.")
     if strays:
@@ -73,26 +89,34 @@ def read_photo_table(path: Path, photos: Iterable[str], sensor_width_mm: float |
     return table
 
 
-def _statements(row: Row, sensor_width_mm: float | None) -> tuple[Statement, ...]:
-    found: list[Statement] = []
-    if "mm_per_px" in row.cells:
-        found.append(Typed(row.number("mm_per_px"), row.place))
-    if "px_per_mm" in row.cells:
-        require_positive(row.number("px_per_mm"), f"{row.place}: px_per_mm")
-        found.append(Typed(1 / row.number("px_per_mm"), row.place))
-    apart_mm = _length_mm(row, "known_distance")
-    if apart_mm or any(column in row.cells for column in _POINT_COLUMNS):
-        x1, y1, x2, y2 = map(row.number, _POINT_COLUMNS)
-        if apart_mm is None:
-            raise ScaleError(f"{row.place}: the two points need known_distance_mm, the distance between them.")
-        found.append(TwoPoints((x1, y1, x2, y2), apart_mm, row.place))
-    if distance_mm := _length_mm(row, "distance"):
-        found.append(Distance(distance_mm, _length_mm(row, "sensor_width") or sensor_width_mm, row.place))
+def _stated_scales(row: TableRow, sensor_width_mm: float | None) -> tuple[StatedScale, ...]:
+    found: list[StatedScale] = []
+    apart_mm, distance_mm, own_sensor_mm, width_mm, height_mm = (_length_mm(row, name) for name in _LENGTHS)
+    try:
+        if "mm_per_px" in row.cells:
+            found.append(PixelSize(row.number("mm_per_px"), row.place))
+        if "px_per_mm" in row.cells:
+            require_positive(row.number("px_per_mm"), "px_per_mm")
+            found.append(PixelSize(1 / row.number("px_per_mm"), row.place))
+        if width_mm or height_mm or any(column in row.cells for column in _POINT_COLUMNS[4:]):
+            if not (width_mm and height_mm):
+                raise ScaleError("Four corners need rectangle_width_mm and rectangle_height_mm.")
+            corners = tuple((row.number(f"x{corner}"), row.number(f"y{corner}")) for corner in "1234")
+            found.append(Rectangle(corners, width_mm, height_mm, row.place))
+        elif not apart_mm and any(column in row.cells for column in _POINT_COLUMNS):
+            raise ScaleError("Two points need known_distance_mm, the distance between them.")
+        if apart_mm:
+            x1, y1, x2, y2 = map(row.number, _POINT_COLUMNS[:4])
+            found.append(TwoPoints((x1, y1, x2, y2), apart_mm, row.place))
+        if distance_mm:
+            found.append(CameraDistance(distance_mm, own_sensor_mm or sensor_width_mm, row.place))
+    except ScaleError as error:
+        raise ScaleError(f"{row.place}: {error}") from None
     return tuple(found)
 
 
-def _length_mm(row: Row, name: str) -> float | None:
-    """A length whose unit is in its cell or its column's heading."""
+def _length_mm(row: TableRow, name: str) -> float | None:
+    """Read a length whose unit is in its cell or in its column's heading."""
     units = {name: None} | {f"{name}_{unit}": unit for unit in MM_PER_UNIT}
     filled = [column for column in units if column in row.cells]
     if not filled:

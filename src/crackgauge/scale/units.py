@@ -1,4 +1,4 @@
-"""Lengths as people type them: 1.2m, 350 mm, 0,3 mm, 0.012in, 5 ft 6 in, 1/64 in."""
+"""Parsing lengths as people type them: 1.2m, 350 mm, 0,3 mm, 0.012in, 5 ft 6 in, 1/64 in."""
 
 import re
 from collections.abc import Callable
@@ -17,7 +17,7 @@ _SPELLINGS = {
 
 
 def split_unit(text: str) -> tuple[str, str | None]:
-    """A length's figure, and its unit as a key of MM_PER_UNIT if it ends in one."""
+    """Split a length into its number and its unit, which is a key of `MM_PER_UNIT`, or None if it has no unit."""
     for unit, spelling in _SPELLINGS.items():
         if found := re.fullmatch(rf"(.*\d\.?)\s*(?:{spelling})", text.strip().casefold()):
             return found[1], unit
@@ -25,14 +25,23 @@ def split_unit(text: str) -> tuple[str, str | None]:
 
 
 def parse_typed_number(text: str) -> float:
-    """A typed point is a decimal point; a typed comma is one unless it may mark thousands."""
+    """Parse a typed number. A comma is a decimal mark, but raises `ValueError` if it could also mark thousands."""
     return parse_number(text, None if "," in text else ".")
 
 
 def parse_length_mm(
     text: str, default_unit: str | None = None, read_number: Callable[[str], float] = parse_typed_number
 ) -> float:
-    """A length above zero, in millimetres. Raises ValueError, also when nothing tells the unit."""
+    """Parse a length and return it in millimetres.
+
+    Args:
+        text: The length, such as `1.2m` or `1/64 in`.
+        default_unit: The unit of a bare number.
+        read_number: Parses the number in the text.
+
+    Raises:
+        ValueError: If the text is not a length above zero, or has no unit and there is no default.
+    """
     if feet_and_inches := re.fullmatch(rf"(\d+\s*(?:{_SPELLINGS['ft']}))[\s-]*(\d.*)", text.strip().casefold()):
         inches, unit = split_unit(feet_and_inches[2])
         if unit in (None, "in"):
@@ -48,3 +57,11 @@ def parse_length_mm(
         raise ValueError(f"{text!r} is not above zero")
     # Rounded so that 0.012 in is the same float as 0.3048 mm.
     return float(f"{value * MM_PER_UNIT[unit]:.15g}")
+
+
+def parse_size_mm(text: str) -> tuple[float, float]:
+    """Parse a rectangle's sides, such as `297x210mm` or `4 ft x 8 ft`, into millimetres. Raises `ValueError`."""
+    sides = re.split(r"[x×*]|by", text.casefold())
+    if len(sides) != 2:
+        raise ValueError(f"{text!r} is not two lengths: write it like 297x210mm")
+    return parse_length_mm(sides[0], split_unit(sides[1])[1]), parse_length_mm(sides[1])
