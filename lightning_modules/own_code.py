@@ -2,7 +2,6 @@
 
 import ast
 import inspect
-import site
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator
@@ -15,9 +14,7 @@ from typing import Any
 from crackgauge.errors import SettingsError
 from crackgauge.storage import fingerprint, fingerprint_file
 
-_INSTALLED = [Path(folder).resolve() for folder in (sysconfig.get_path("stdlib"), site.getusersitepackages())] + [
-    Path(folder).resolve() for folder in site.getsitepackages() if Path(folder).name.endswith("-packages")
-]
+_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
 _imported: dict[str, str] = {}  # each local module's fingerprint when this process last looked
 
 
@@ -47,7 +44,7 @@ def _file(module: str) -> Path | None:
 
 
 def _is_installed(file: Path) -> bool:
-    return any(file.is_relative_to(folder) for folder in _INSTALLED)
+    return file.is_relative_to(_STANDARD_LIBRARY) or not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
 
 
 def _imports(module: str, file: Path) -> Iterator[str]:
