@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crackgauge.errors import SettingsError
-from crackgauge.grading import SCHEMES, Grade, assess, find_scheme
+from crackgauge.grading import SCHEMES, find_scheme, grade_photo
+from crackgauge.results import CrackResult, PhotoResult
 
 
 def exact(scheme, width_mm):
@@ -123,22 +124,55 @@ def test_refusals_name_the_cause(name, limits, cause):
     ],
 )
 def test_verdict(widths, smallest_mm, status, label, borderline):
-    scheme = find_scheme()
-    verdict = assess(scheme, [exact(scheme, width) for width in widths], smallest_mm)
-    assert (verdict.status, verdict.label, verdict.borderline) == (status, label, borderline)
+    photo = graded(widths, smallest_mm=smallest_mm)
+    assert (photo.verdict_status, photo.verdict, photo.verdict_borderline) == (status, label, borderline)
 
 
-def test_a_borderline_worst_crack_makes_the_verdict_borderline():
-    assert assess(find_scheme(), [Grade("CS2", 1, 1, 1), Grade("CS2", 1, 1, 2)], 0.1).borderline
+def crack_of(number, width_mm, candidate=False):
+    """`width_mm` is one exact width, or a width with its interval's ends."""
+    width, low, high = width_mm if isinstance(width_mm, tuple) else [width_mm] * 3
+    in_px = {"width_mean_px": 1, "width_max_px": 1, "width_mean_interval_px": (1, 1), "width_max_interval_px": (1, 1)}
+    rest = {"confidence": 1, "length_px": 50, "width_max_at": (0, 0), "orientation_deg": 0, "flags": (), "branches": ()}
+    in_mm = {"width_max_mm": width, "width_max_interval_mm": (low, high)}
+    return CrackResult(id=number, candidate=candidate, **in_px, **in_mm, **rest)
+
+
+def graded(cracks, candidates=(), smallest_mm=0.05, limits=None, **fields):
+    photo = PhotoResult(
+        mm_per_px=smallest_mm and 0.1,
+        smallest_width_mm=smallest_mm,
+        cracks=tuple(crack_of(number, width) for number, width in enumerate(cracks, 1)),
+        candidates=tuple(crack_of(number, width, True) for number, width in enumerate(candidates, len(cracks) + 1)),
+        **fields,
+    )
+    return grade_photo(photo, find_scheme(limits=limits))
 
 
 def test_a_photo_is_borderline_only_if_its_worst_grade_is_in_doubt():
-    scheme = find_scheme(limits=[0.1, 0.3])
-    wide, just_over, maybe_over = (
-        scheme.grade(4, 3.5, 4.5),
-        scheme.grade(0.31, 0.25, 0.4),
-        scheme.grade(0.08, 0.05, 0.35),
-    )
-    assert not assess(scheme, [just_over, wide], 0.05).borderline
-    assert assess(scheme, [just_over], 0.05).borderline
-    assert assess(scheme, [scheme.grade(0.2, 0.15, 0.25), maybe_over], 0.05).borderline
+    wide, just_over, maybe_over = (4, 3.5, 4.5), (0.31, 0.25, 0.4), (0.08, 0.05, 0.35)
+    assert not graded([just_over, wide], limits=[0.1, 0.3]).verdict_borderline
+    assert graded([just_over], limits=[0.1, 0.3]).verdict_borderline
+    assert graded([(0.2, 0.15, 0.25), maybe_over], limits=[0.1, 0.3]).verdict_borderline
+
+
+@pytest.mark.parametrize(
+    ("cracks", "candidates", "status", "label", "borderline"),
+    [
+        ([], [0.1], "no_cracks", "no cracks found", False),
+        ([], [0.1, 0.6], "not_assessable", "not assessable", True),
+        ([], [(0.25, 0.2, 0.35)], "not_assessable", "not assessable", True),
+        ([0.1], [2.0], "graded", "CS1", True),
+        ([0.6], [1.0], "graded", "CS2", False),
+        ([2.0], [9.0], "graded", "CS3", False),
+    ],
+)
+def test_a_candidate_never_sets_the_grade_and_never_hides_a_worse_one(cracks, candidates, status, label, borderline):
+    photo = graded(cracks, candidates)
+    assert (photo.verdict_status, photo.verdict, photo.verdict_borderline) == (status, label, borderline)
+    assert ("could raise the grade" in photo.verdict_reason) == borderline and photo.retake_reason is None
+
+
+@given(*[st.lists(st.floats(0.01, 3), max_size=4)] * 2)
+def test_a_firm_verdict_keeps_its_rank_when_every_candidate_is_accepted(cracks, candidates):
+    before, after = graded(cracks, candidates), graded(cracks + candidates)
+    assert before.verdict_borderline or (before.verdict_rank or 0) == (after.verdict_rank or 0)

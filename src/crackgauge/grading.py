@@ -3,23 +3,29 @@
 import math
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from crackgauge.errors import SettingsError
+from crackgauge.results import CrackResult, PhotoResult
 from crackgauge.scale.units import parse_length_mm, split_unit
+from crackgauge.width.estimator import HEAVY_BLUR_PX
 
 DEFAULT_SCHEME = "aashto-reinforced"
+_UNGRADED_VERDICTS = {"no_cracks": "no cracks found", "not_assessable": "not assessable", "no_scale": "not graded"}
+_WHOLLY_EXCLUDED = 0.95  # an outline drawn by hand round a whole photo leaves slivers at its edges
 
 
 @dataclass(frozen=True)
 class Limit:
+    """A width at which the grade changes. Codes differ on which side a width exactly at the limit falls."""
+
     width_mm: float
-    # Codes differ on which side a width exactly at the limit falls.
     reached_at_equal: bool = False
 
     def is_reached_by(self, width_mm: float) -> bool:
+        """Return whether a crack of this width gets the worse of the two grades."""
         if math.isclose(width_mm, self.width_mm, rel_tol=1e-9):
             return self.reached_at_equal
         return width_mm > self.width_mm
@@ -27,7 +33,7 @@ class Limit:
 
 @dataclass(frozen=True)
 class Grade:
-    """`rank` counts the limits reached, so 0 is best. The other two are the ranks of the interval's ends."""
+    """A crack's grade. `rank` counts the limits that its width reaches; the other two are for its interval's ends."""
 
     label: str
     rank: int
@@ -36,12 +42,13 @@ class Grade:
 
     @property
     def borderline(self) -> bool:
+        """Whether the interval spans a limit."""
         return self.low_rank != self.high_rank
 
 
 @dataclass(frozen=True)
 class Scheme:
-    """Rising limits, and one label more than there are limits."""
+    """A way of grading cracks: rising width limits, and one label more than there are limits."""
 
     name: str
     title: str
@@ -50,15 +57,18 @@ class Scheme:
     note: str = ""
 
     def record(self) -> dict[str, Any]:
-        return vars(self) | {"limits": tuple(dict(vars(limit)) for limit in self.limits)}
+        """Return the scheme as it is stored in JSON."""
+        return asdict(self)
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Scheme":
+        """Read what `record` returned."""
         limits = tuple(Limit(**limit) for limit in record["limits"])
         return cls(**{**record, "limits": limits, "labels": tuple(record["labels"])})
 
     @property
     def lowest_limit_mm(self) -> float:
+        """The width at which the best grade ends."""
         return self.limits[0].width_mm
 
     def grade(self, width_mm: float, low_mm: float, high_mm: float) -> Grade:
@@ -72,36 +82,100 @@ class Scheme:
         return sum(limit.is_reached_by(width_mm) for limit in self.limits)
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """What one photo shows. `rank` is its worst crack's, and None unless the status is 'graded'."""
+def grade_photo(photo: PhotoResult, scheme: Scheme) -> PhotoResult:
+    """Return the result with every crack's grade and the photo's verdict under a scheme.
 
-    status: Literal["graded", "no_cracks", "not_assessable", "no_scale"]
-    label: str
-    reason: str
-    rank: int | None = None
-    borderline: bool = False
+    Only the result's figures are used, so a stored result can be graded again without its photo.
+    """
+    grades = {crack.id: grade for crack in photo.all_cracks if (grade := _grade_crack(crack, scheme))}
+
+    def graded(crack: CrackResult) -> CrackResult:
+        grade = grades.get(crack.id)
+        return replace(crack, grade=grade.label, grade_rank=grade.rank, borderline=grade.borderline) if grade else crack
+
+    # Heavy blur does no harm so close up that a crack at the lowest limit still shows both its edges.
+    blur_px = photo.blur_px or 0
+    hides_limit = photo.mm_per_px is None or scheme.lowest_limit_mm < 2 * blur_px * photo.mm_per_px
+    is_used = photo.mm_per_px is not None or bool(grades)
+    photo = replace(
+        photo,
+        cracks=tuple(map(graded, photo.cracks)),
+        candidates=tuple(map(graded, photo.candidates)),
+        scheme=scheme.title if is_used else None,
+        grading=scheme.record() if is_used else None,
+        too_blurred=blur_px > HEAVY_BLUR_PX and hides_limit,
+    )
+    return _with_verdict(photo, scheme, grades)
 
 
-def assess(scheme: Scheme, grades: Sequence[Grade], smallest_width_mm: float | None) -> Verdict:
-    """Judge a photo by its cracks' grades and the smallest width that it could show (None without a scale)."""
-    if smallest_width_mm is None:
-        return Verdict("no_scale", "not graded", "The photo has no scale, so its widths are in pixels.")
-    worst = max(grades, key=lambda grade: grade.rank, default=None)
-    shows = f"The smallest width that this photo could show is {smallest_width_mm:.3g} mm"
-    # An unseen crack matters only if it could reach a limit that the cracks found do not.
-    unreached = scheme.limits[worst.rank if worst else 0 :]
-    if unreached and not smallest_width_mm <= unreached[0].width_mm:
-        reason = f"{shows}, above the limit of {unreached[0].width_mm:.3g} mm. Take it closer or sharper."
-        if worst is None or worst.rank == 0:
-            return Verdict("not_assessable", "not assessable", reason)
-        return Verdict("graded", worst.label, reason, worst.rank, borderline=True)
-    if worst is None:
-        return Verdict("no_cracks", "no cracks found", f"{shows}.")
-    is_borderline = max(grade.low_rank for grade in grades) != max(grade.high_rank for grade in grades)
-    doubt = "The interval of a crack's width spans a limit, so another grade is possible."
-    reason = doubt if is_borderline else "The grade of the worst crack."
-    return Verdict("graded", worst.label, reason, worst.rank, is_borderline)
+def _grade_crack(crack: CrackResult, scheme: Scheme) -> Grade | None:
+    low_mm, high_mm = crack.width_max_interval_mm or (0, 0)
+    if crack.reading_mm and crack.is_graded_by_reading:
+        # Away from the gauge, the crack may still be as wide as its interval allows.
+        return scheme.grade(crack.reading_mm, crack.reading_mm, max(crack.reading_mm, high_mm))
+    return None if crack.width_max_mm is None else scheme.grade(crack.width_max_mm, low_mm, high_mm)
+
+
+def _with_verdict(photo: PhotoResult, scheme: Scheme, grades: Mapping[int, Grade]) -> PhotoResult:
+    """Give the photo its worst crack's grade, and say so wherever a worse crack cannot be ruled out."""
+    found = [grades[crack.id] for crack in photo.cracks if crack.id in grades]
+    rank = max((grade.rank for grade in found), default=0)
+    unseen = _why_cracks_may_be_unseen(photo, scheme, rank)
+    unchecked = _why_candidates_matter(photo, scheme, grades, rank)
+    blurred = f"The blur is {photo.blur_px or 0:.1f} px, so thin cracks may be missed or misread. Take it sharper."
+
+    def verdict(status: str, *reasons: str | None, borderline: bool = False) -> PhotoResult:
+        return replace(
+            photo,
+            verdict=_UNGRADED_VERDICTS.get(status, scheme.labels[rank]),
+            verdict_status=status,
+            verdict_rank=rank if status == "graded" else None,
+            verdict_reason=" ".join(filter(None, reasons)),
+            verdict_borderline=borderline,
+            retake_reason=unseen or (blurred if photo.too_blurred else None),
+        )
+
+    if photo.excluded_share > _WHOLLY_EXCLUDED and not photo.all_cracks:
+        return verdict("not_assessable", "The whole photo is excluded, so none of it was examined.")
+    if photo.smallest_width_mm is None:
+        if not rank:  # readings can show that a photo's cracks reach a limit, but never that they do not
+            return verdict("no_scale", "The photo has no scale, so its widths are in pixels.")
+        reason = "The photo has no scale, so only hand-gauge readings are graded."
+        return verdict("graded", reason, borderline=rank < len(scheme.limits))
+    if (unseen and not rank) or (unchecked and not found):
+        return verdict("not_assessable", unchecked, unseen, borderline=bool(unchecked))
+    if not found:
+        waiting = "Every candidate is narrower than the lowest limit." if photo.candidates else None
+        return verdict("no_cracks", f"{_smallest_width_words(photo.smallest_width_mm)}.", waiting)
+    spans_limit = max(grade.low_rank for grade in found) != max(grade.high_rank for grade in found)
+    uncertain = "The interval of a crack's width spans a limit, so another grade is possible." if spans_limit else None
+    if unchecked or unseen or uncertain:
+        return verdict("graded", unchecked, unseen, uncertain, borderline=True)
+    return verdict("graded", "The grade of the worst crack.")
+
+
+def _smallest_width_words(width_mm: float) -> str:
+    return f"The smallest width that this photo could show is {width_mm:.3g} mm"
+
+
+def _why_cracks_may_be_unseen(photo: PhotoResult, scheme: Scheme, rank: int) -> str | None:
+    """Say why the photo could hide a crack that reaches a limit which the cracks found do not, if it could."""
+    if photo.smallest_width_mm is None or rank == len(scheme.limits):
+        return None
+    if photo.smallest_width_mm <= (limit_mm := scheme.limits[rank].width_mm):
+        return None
+    words = _smallest_width_words(photo.smallest_width_mm)
+    return f"{words}, above the limit of {limit_mm:.3g} mm. Take it closer or sharper."
+
+
+def _why_candidates_matter(photo: PhotoResult, scheme: Scheme, grades: Mapping[int, Grade], rank: int) -> str | None:
+    """Name the candidates that could raise the photo's grade, if any could."""
+    ranks = {crack.id: grades[crack.id].high_rank for crack in photo.candidates if crack.id in grades}
+    if not (ids := [number for number, high_rank in ranks.items() if high_rank > rank]):
+        return None
+    named = f"Candidate {ids[0]}" if len(ids) == 1 else f"{len(ids)} candidates"
+    label = scheme.labels[max(ranks.values())]
+    return f"{named} could raise the grade to {label}. Accept or reject {'it' if len(ids) == 1 else 'each'} in review."
 
 
 def _aashto(name: str, title: str, fair_from: str, poor_above: str) -> Scheme:
@@ -145,7 +219,12 @@ _BY_PLAIN_NAME = {_plain(name): scheme for name, scheme in SCHEMES.items()}
 
 
 def find_scheme(name: str | None = None, limits: str | Sequence[float] | None = None) -> Scheme:
-    """A scheme by name, or one from the user's limits: typed with a unit ('0.1, 0.3 mm') or numbers in mm."""
+    """Return the scheme of this name, or one made from the user's own limits. With neither, return the default.
+
+    Args:
+        name: A key of `SCHEMES`, in any case and with any punctuation.
+        limits: Text with a unit, such as '0.1, 0.3 mm', or numbers in millimetres.
+    """
     if limits is not None:
         if name is not None:
             raise SettingsError("Give either a scheme (--scheme) or your own limits (--limits), not both.")
@@ -159,24 +238,28 @@ def find_scheme(name: str | None = None, limits: str | Sequence[float] | None = 
 
 
 def element_key(element: str) -> str:
-    """An element's name or folder, however its case, spaces and slashes were typed."""
+    """Normalise the case, spaces and slashes of a structural element's name, so that names can be compared."""
     parts = re.split(r"[/\\]", unicodedata.normalize("NFC", element).casefold())
     return "/".join(filter(None, (" ".join(part.split()) for part in parts)))
 
 
 def lies_in(element: str | None, key: str) -> bool:
-    """`pier 1/north` lies in `pier 1`."""
+    """Return whether an element is the one with this `element_key`, or a part of it: `pier 1/north` is in `pier 1`."""
     return element is not None and f"{element_key(element)}/".startswith(f"{key}/")
 
 
+def innermost_key(element: str | None, keys: Iterable[str]) -> str:
+    """Return the longest of these `element_key`s that the element lies in, or "" if it lies in none."""
+    return max((key for key in keys if lies_in(element, key)), key=len, default="")
+
+
 def scheme_of(element: str | None, by_element: Mapping[str, Scheme], default: Scheme) -> Scheme:
-    """That of the innermost element which holds this one. `by_element` has `element_key`s."""
-    holding = [key for key in by_element if lies_in(element, key)]
-    return by_element[max(holding, key=len)] if holding else default
+    """Return the scheme of the innermost element that holds this one. `by_element` is keyed by `element_key`."""
+    return by_element.get(innermost_key(element, by_element), default)
 
 
 def parse_element_schemes(assignments: Sequence[str]) -> dict[str, Scheme]:
-    """From texts like `girders=aashto-prestressed` and `deck=0.1,0.3mm`."""
+    """Read texts like `girders=aashto-prestressed` and `deck=0.1,0.3mm` into schemes by `element_key`."""
     by_element: dict[str, Scheme] = {}
     for text in assignments:
         element, _, choice = (part.strip() for part in text.rpartition("="))

@@ -1,22 +1,30 @@
-"""What measuring gives. `docs/formats.md` describes each field; `results.json` holds them under the same names.
+"""The result of measuring a photo, and its conversion to and from JSON. `docs/formats.md` describes each field.
 
-Points are (x, y) in the upright photo. Intervals are 90% and include the scale's error. Without a scale every
-`_mm` is None, and its `_px` twin stands alone.
+Points are (x, y) in the upright photo. Intervals are 90% and include the scale's error. Without a scale every `_mm`
+field is None, and only its `_px` twin has a value.
 """
 
-from dataclasses import dataclass, field, fields, is_dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cache
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict, TypeVar
 
 import numpy as np
 
 RESULTS_FORMAT = 1
 _SIGNIFICANT_DIGITS = 6
 Interval = tuple[float, float]
+Unit = Literal["mm", "px"]
+T = TypeVar("T")
+
+
+class _Subscripts:  # MOVED: lets callers that still index a result by name go on working
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self, name)
 
 
 class Position(TypedDict):
-    """WGS 84: where the camera stood, or an orthophoto's centre."""
+    """Where the camera stood, or an orthophoto's centre, in WGS 84."""
 
     latitude: float
     longitude: float
@@ -24,15 +32,15 @@ class Position(TypedDict):
 
 
 class Georeference(TypedDict):
-    """Pixel (x, y) lies at (a x + b y + c, d x + e y + f): easting or longitude first, in the units of `crs`."""
+    """Maps pixel (x, y) to (a x + b y + c, d x + e y + f): easting or longitude first, in the units of `crs`."""
 
     crs: str
     transform: list[float]  # a, b, c, d, e, f
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Along:
-    """One branch's widths. Every array has one value a station; stations are about 9 px apart, more on wide cracks."""
+class Along(_Subscripts):
+    """The widths along one branch. Each array has one value for each station; stations are about 9 px apart."""
 
     x: np.ndarray
     y: np.ndarray
@@ -48,8 +56,11 @@ class Along:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CrackResult:
+class CrackResult(_Subscripts):
+    """One measured crack, or one candidate. A candidate's grade is the one that it would get if it were accepted."""
+
     id: int
+    candidate: bool = False
     confidence: float
     length_px: float
     width_mean_px: float
@@ -63,7 +74,7 @@ class CrackResult:
     width_max_mm: float | None = None
     width_max_interval_mm: Interval | None = None
     orientation_deg: float
-    reading_mm: float | None = None  # the greatest that a hand gauge read on it
+    reading_mm: float | None = None  # the greatest width that a hand gauge read on it
     grade: str | None = None
     grade_rank: int | None = None
     borderline: bool = False
@@ -72,9 +83,25 @@ class CrackResult:
     branches: tuple[np.ndarray, ...] = field(repr=False)
     along: tuple[Along, ...] = field(default=(), repr=False)  # one for each branch
 
+    @property
+    def unit(self) -> Unit:
+        """The unit to show it in: pixels if the photo has no scale, or if the crack lies beyond the scale's reach."""
+        return "px" if self.width_max_mm is None else "mm"
+
+    @property
+    def is_graded_by_reading(self) -> bool:
+        """Whether a hand gauge read more than the photo shows, so that the reading decides the grade."""
+        return (self.reading_mm or 0) > (self.width_max_mm or 0)
+
+    def figure(self, name: str) -> Any:
+        """Return a figure such as "length" or "width_max_interval" in this crack's `unit`."""
+        return getattr(self, f"{name}_{self.unit}")
+
 
 @dataclass(frozen=True, kw_only=True)
-class ProbeResult:
+class ProbeResult(_Subscripts):
+    """The width of the crack or candidate nearest to the point (x, y). The figures are None if none is near."""
+
     x: float
     y: float
     crack_id: int | None = None
@@ -90,56 +117,128 @@ class ProbeResult:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReadingResult:
-    """A width read from a hand gauge, beside ours at that point. It can raise a grade, and changes no width."""
+class ReadingResult(_Subscripts):
+    """A width read from a hand gauge, beside the width measured there. It can raise a grade, but changes no width."""
 
-    id: str  # of its correction
+    id: str  # the id of its correction
     x: float
     y: float
     width_mm: float
     note: str = ""
     measured: ProbeResult
-    outside_interval: bool = False  # that of `measured`
+    outside_interval: bool = False  # the reading lies outside the interval of `measured`
 
 
 @dataclass(frozen=True, kw_only=True)
-class PhotoResult:
-    file: str | None = None
+class PhotoResult(_Subscripts):
+    """One photo's result. `cracks` and `mask` hold what is graded, and `candidates` what a person should check."""
+
+    file: str = ""  # empty for a photo that was given as an array
     error: str | None = None
-    size_px: tuple[int, int] | None = None  # width, height
+    size_px: tuple[int, int] = (0, 0)  # width, height
     captured_at: str | None = None  # ISO 8601, with the offset from UTC if the camera gave it
     position: Position | None = None
     element: str | None = None
     georeference: Georeference | None = None
     mm_per_px: float | None = None
-    scale: dict[str, Any] | None = field(default=None, repr=False)
+    scale: dict[str, Any] | None = field(default=None, repr=False)  # `Scale.from_record` reads it
     model: str | None = None
+    sensitivity: float | None = None
     scheme: str | None = None
-    grading: dict[str, Any] | None = field(default=None, repr=False)  # the scheme in full
+    grading: dict[str, Any] | None = field(default=None, repr=False)  # `Scheme.from_record` reads it
     verdict: str | None = None
     verdict_status: str | None = None
     verdict_rank: int | None = None
     verdict_reason: str | None = None
     verdict_borderline: bool = False
+    retake_reason: str | None = None  # why the photo should be taken again
     blur_px: float | None = None
     too_blurred: bool = False
     smallest_width_px: float | None = None
     smallest_width_mm: float | None = None
+    excluded_share: float = 0.0  # of the photo, by a reviewer
     spacing_px: float | None = None
     spacing_mm: float | None = None
     length_per_area_per_px: float | None = None
     length_per_area_per_mm: float | None = None
-    mask: np.ndarray | None = field(default=None, repr=False)  # True on reported cracks; in files, the PNG's path
+    mask: np.ndarray | None = field(default=None, repr=False)  # True on graded cracks; a stored result has `mask_file`
     cracks: tuple[CrackResult, ...] = ()
+    candidates: tuple[CrackResult, ...] = ()
     probes: tuple[ProbeResult, ...] = ()
     reviewed: bool = False
-    changed_since_review: bool = False  # another model found or lost a crack, so it no longer counts as reviewed
-    corrections: tuple[dict[str, Any], ...] = field(default=(), repr=False)  # as stored, each with `matched`
+    changed_since_review: bool = False  # a later model found another crack, so the review no longer holds
+    corrections: tuple[dict[str, Any], ...] = field(default=(), repr=False)  # each with `matched` and `effect`
     readings: tuple[ReadingResult, ...] = ()
+    # A result in a results folder also has these. The paths are relative to that folder.
+    mask_file: str | None = field(default=None, repr=False)
+    pictures: Mapping[str, str] = field(default_factory=dict, repr=False)  # by suffix
+    content: str | None = field(default=None, repr=False)  # the hash of the photo's file
+
+    @property
+    def all_cracks(self) -> tuple[CrackResult, ...]:
+        """The graded cracks, followed by the candidates."""
+        return self.cracks + self.candidates
+
+    @property
+    def unit(self) -> Unit:
+        """Millimetres if the photo has a scale, and otherwise pixels."""
+        return "mm" if self.scale else "px"
+
+    @property
+    def limits_mm(self) -> list[float]:
+        """The width limits of the scheme that graded it, if one did."""
+        return [limit["width_mm"] for limit in self.grading["limits"]] if self.grading else []
+
+    @property
+    def scale_source(self) -> str | None:
+        """Where the scale came from, such as "marker" or "manual"."""
+        return self.scale["source"] if self.scale else None
+
+    @property
+    def hand_scale(self) -> dict[str, Any] | None:
+        """The correction that sets the scale, if one does. That is the last of them."""
+        scales = [made for made in self.corrections if made["kind"].endswith("scale") and made["matched"]]
+        return scales[-1] if scales else None
+
+    def record(self) -> dict[str, Any]:
+        """Return the photo as `results.json` lists it."""
+        record = as_record(replace(self, mask=None))
+        record["mask"] = record.pop("mask_file")
+        return record | {"size_px": None} if self.error else record
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "PhotoResult":
+        """Read a photo of `results.json`. Fields that an earlier version did not write get their defaults."""
+        if "retake_reason" not in record and (record["too_blurred"] or record["verdict_status"] == "not_assessable"):
+            blurred = "The photo is too blurred, so thin cracks may be missed or misread. Take it sharper."
+            record = {**record, "retake_reason": blurred if record["too_blurred"] else record["verdict_reason"]}
+        readings = record["readings"]
+        return _read(
+            cls,
+            record,
+            size_px=tuple(record["size_px"] or (0, 0)),
+            mask=None,
+            mask_file=record["mask"],
+            cracks=tuple(map(_read_crack, record["cracks"])),
+            candidates=tuple(map(_read_crack, record.get("candidates", ()))),
+            probes=tuple(_read(ProbeResult, probe) for probe in record["probes"]),
+            readings=tuple(_read(ReadingResult, one, measured=_read(ProbeResult, one["measured"])) for one in readings),
+        )
+
+
+def _read_crack(record: Mapping[str, Any]) -> CrackResult:
+    along = (_read(Along, branch, np.array) for branch in record["along"])
+    return _read(CrackResult, record, branches=tuple(map(np.array, record["branches"])), along=tuple(along))
+
+
+def _read(kind: type[T], record: Mapping[str, Any], sequence: Any = tuple, /, **converted: Any) -> T:
+    """Build a dataclass from those of its fields that a record has, turning each list into a `sequence`."""
+    stored = {name: record[name] for name in _decimals_by_field(kind) if name in record}  # type: ignore[arg-type]
+    return kind(**{name: sequence(each) if type(each) is list else each for name, each in stored.items()} | converted)
 
 
 def as_record(value: Any, decimals: int = 2) -> Any:
-    """A result as JSON-ready values, with no more digits than mean something. Arrays keep `decimals`."""
+    """Convert a dataclass, tuple, array or number for JSON. Numbers keep six digits, and arrays keep `decimals`."""
     if isinstance(value, float):
         return float(f"{value:.{_SIGNIFICANT_DIGITS}g}")
     if isinstance(value, np.ndarray):
@@ -153,5 +252,5 @@ def as_record(value: Any, decimals: int = 2) -> Any:
 
 @cache
 def _decimals_by_field(kind: type) -> dict[str, int]:
-    """Empty for what is no dataclass."""
+    """Return the decimals that each field's arrays keep, or nothing if `kind` is not a dataclass."""
     return {part.name: 4 if part.name.endswith("_mm") else 2 for part in fields(kind)} if is_dataclass(kind) else {}

@@ -28,8 +28,6 @@ last, steps = int(sys.argv.pop(1)), itertools.count()
 def watch(event, arguments):
     if event in ("open", "os.rename", "os.remove") and sys.argv[-1] in str(arguments[0]) and next(steps) == last:
         os._exit(9)
-import crackgauge.pipeline.recording
-crackgauge.pipeline.recording.method_fingerprint = lambda: "fixed"
 sys.addaudithook(watch)
 from crackgauge.cli import main
 main()
@@ -72,17 +70,14 @@ def pictures(out):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
-def test_killed_at_random_moments(measure, photos, out, tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(
-        "crackgauge.pipeline.recording.method_fingerprint", lambda: "fixed"
-    )  # code may be edited meanwhile
+def test_killed_at_random_moments(measure, photos, out, tmp_path, seed):
     rng, arguments = random.Random(seed), (photos, "--mm-per-px", "0.1")
     clean = measure(*arguments, out=tmp_path / "clean")
     finished = {}
     for last in sorted(rng.sample(range(5, 45), 3)):
         run = subprocess.run([sys.executable, "-c", KILLED, str(last), "measure", *arguments, "--out", out])
         assert run.returncode == 9 or finished
-        assert all(record == clean[record["file"]] for record in ResultsFolder(out).records())
+        assert all(json.loads(json.dumps(photo.record())) == clean[photo.file] for photo in ResultsFolder(out).photos())
         assert finished.items() <= (finished := written_ns(out)).items()
     assert measure(*arguments) == clean and pictures(out) == pictures(tmp_path / "clean")
     assert finished.items() <= written_ns(out).items() and not list(out.rglob("*.partial"))
@@ -103,7 +98,7 @@ def test_a_full_disk_costs_no_finished_work(measure, photos, out, monkeypatch, f
         full.setattr(Path, "open", open_while_there_is_room)
         assert "no room left" in measure(photos, "--mm-per-px", 0.2, expected=2)
     results = ResultsFolder(out)
-    assert [not record["error"] and results.is_whole(origin) for record, origin in results.all_stored()] == [True] * 3
+    assert [not photo.error and results.is_whole(origin) for photo, origin in results.load_all()] == [True] * 3
     assert not list(out.rglob("*.partial")) and measure(photos, "--mm-per-px", 0.1) == before
 
 
@@ -203,7 +198,7 @@ def test_a_renamed_photo_appears_once_and_a_copy_twice(measure, photos, out):
 
 def test_moved_photos_are_not_measured_again(measure, photos, out, tmp_path, monkeypatch):
     first = measure(photos)
-    monkeypatch.delattr(Bundle, "find_cracks")
+    monkeypatch.delattr(Bundle, "detect")
     assert measure(photos.rename(tmp_path / "moved")) == first
     assert ResultsFolder(out).photo_path("deck/1.png") == (tmp_path / "moved/deck/1.png").resolve()
     assert not any(str(tmp_path).encode() in path.read_bytes() for path in out.rglob("*") if path.is_file())

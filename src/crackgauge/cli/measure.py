@@ -13,7 +13,7 @@ from crackgauge.cli import sequence_options as filming
 from crackgauge.errors import SettingsError
 
 if TYPE_CHECKING:
-    from crackgauge.pipeline.photo import Gauge
+    from crackgauge.pipeline.settings import MeasureOptions
     from crackgauge.scale import ScaleRequest
 
 
@@ -44,9 +44,15 @@ def measure(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Gets results.json, cracks.csv, report.html and masks.")],
     at: Annotated[list[str] | None, typer.Option(metavar="X,Y", help="Also give the width at this pixel.")] = None,
     model: Annotated[
-        Path | None, typer.Option(metavar="BUNDLE", help="A bundle from training. Default: gaugenet.")
+        Path | None, typer.Option(metavar="BUNDLE", help="A bundle from training, or gaugenet, the default.")
     ] = None,
-    sensitivity: Annotated[float, typer.Option(help="Towards 1 reports more doubtful cracks, towards 0 fewer.")] = 0.5,
+    sensitivity: Annotated[
+        float | None,
+        typer.Option(help="Towards 1, less confident cracks are graded and listed to check. Default: 0.5."),
+    ] = None,
+    forget: Annotated[
+        bool, typer.Option("--forget", help="Use the defaults, not the options that --out remembers from earlier runs.")
+    ] = False,
     mm_per_px: options.MmPerPx = None,
     points: options.Points = None,
     known_distance: options.KnownDistance = None,
@@ -76,9 +82,9 @@ def measure(
     load_event: filming.LoadEvent = None,
 ) -> None:
     """Find, measure and grade the cracks in photos, or follow them through a video. Exits with 1 if a photo failed."""
-    from crackgauge.detection.bundle import SHIPPED, Bundle
+    from crackgauge.detection.bundle import SHIPPED
     from crackgauge.grading import find_scheme, parse_element_schemes
-    from crackgauge.pipeline.photo import Gauge
+    from crackgauge.pipeline.settings import MeasureOptions
 
     request = options.scale_request(
         mm_per_px=mm_per_px,
@@ -93,7 +99,10 @@ def measure(
         scale_error=scale_error,
     )
     probes, by_element = tuple(map(_point, at or ())), parse_element_schemes(element_scheme or ())
-    gauge = Gauge(Bundle(model or SHIPPED), find_scheme(scheme, limits), probes, sensitivity, by_element)
+    model = SHIPPED if model == Path(SHIPPED.name) and not model.exists() else model
+    named_scheme = None if scheme is None and limits is None else find_scheme(scheme, limits)
+    stated = MeasureOptions(model, sensitivity, named_scheme, by_element, probes, forget)
+    measurer = stated.measurer()  # refuses a wrong model or sensitivity before the folder is touched
     test = filming.SequenceOptions(
         sequence, start, end, step, region, fps, at_frame, load, load_column, time_column, load_offset, load_event
     )
@@ -103,19 +112,18 @@ def measure(
         for_photos = {"scheme": scheme, "limits": limits, "element-scheme": element_scheme, "export": export}
         if given := [name for name, value in (for_photos | {"title": title}).items() if value]:
             raise SettingsError(f"--{given[0]} is for photos: a load test is not graded, and has outputs of its own.")
-        measure_sequence(photos, out, gauge, request, test)
+        measure_sequence(photos, out, measurer, request, test)
     else:
-        _measure_photos(photos, out, gauge, request, export or [], title, names_scheme=bool(scheme or limits))
+        _measure_photos(photos, out, stated, request, export or [], title)
 
 
 def _measure_photos(
     photos: list[Path],
     out: Path,
-    gauge: "Gauge",
+    stated: "MeasureOptions",
     request: "ScaleRequest",
     exports: list[str],
     title: str | None,
-    names_scheme: bool,
 ) -> None:
     from crackgauge.outputs import ask_for, assemble
     from crackgauge.outputs.headline import headline
@@ -123,21 +131,21 @@ def _measure_photos(
     from crackgauge.pipeline.batch import Batch
     from crackgauge.pipeline.naming import find_inputs
     from crackgauge.pipeline.results_folder import REPORT_HTML, ResultsFolder
-    from crackgauge.pipeline.review import Review
     from crackgauge.progress import console, track
+    from crackgauge.review.session import ReviewSession
 
     inputs, results = find_inputs(photos), ResultsFolder(out)
     failed = unscaled = 0
     with results.claimed():
         ask_for(results, exports, title)
-        batch = Batch(inputs, results, gauge, request, names_scheme)
+        batch = Batch(inputs, results, stated, request)
         for warning in batch.warnings:
             console.print(f"Warning: {warning}")
         for photo in track(batch.run(draw_pictures), "Measuring", len(batch.jobs)):
             console.print("; ".join([f"{photo['file']}: {headline(photo)}", *_remarks(photo)]))
             failed += bool(photo["error"])
             unscaled += not photo["error"] and not photo["scale"]
-        faults = Review(results, draw_pictures).save_all() if batch.earlier_photos else []
+        faults = ReviewSession(results, draw_pictures).save_all() if batch.earlier_photos else []
         for warning in (*faults, *results.take_notes(), *assemble(results)):
             console.print(f"Warning: {warning}")
     if batch.earlier_photos:

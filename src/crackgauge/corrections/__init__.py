@@ -1,6 +1,7 @@
 """What a person changes in a photo's result. Corrections are geometry, so they hold for any model's cracks."""
 
 from crackgauge.corrections.kinds import (
+    Acceptance,
     CopiedScale,
     Correction,
     Drawn,
@@ -11,4 +12,14 @@ from crackgauge.corrections.kinds import (
     TypedScale,
 )
 
-__all__ = ["CopiedScale", "Correction", "Drawn", "Exclusion", "ManualScale", "Reading", "Rejection", "TypedScale"]
+__all__ = [
+    "Acceptance",
+    "CopiedScale",
+    "Correction",
+    "Drawn",
+    "Exclusion",
+    "ManualScale",
+    "Reading",
+    "Rejection",
+    "TypedScale",
+]

@@ -1,22 +1,31 @@
-"""Applies corrections to a photo's cracks, in the order of their making. Untouched branches keep their widths."""
+"""Applies corrections to a photo's cracks and candidates, oldest first. Untouched branches keep their widths."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from crackgauge.corrections.kinds import Correction, Drawn, Exclusion, HandScale, Reading, Rejection
+from crackgauge.corrections.kinds import (
+    MAX_POINTS,
+    Acceptance,
+    Correction,
+    Drawn,
+    Exclusion,
+    HandScale,
+    Reading,
+    Rejection,
+)
 from crackgauge.corrections.log import Effect
 from crackgauge.corrections.overlap import Lines, Region
 from crackgauge.corrections.scales import hand_scale
 from crackgauge.corrections.snapping import Snapped, snap
+from crackgauge.cracks import KEPT_FROM_REVIEW, MeasuredCrack, probe
 from crackgauge.errors import DataError
 from crackgauge.geometry import Branch, TracedCrack, polyline_length, resample
 from crackgauge.geometry.outlines import outlines_with, outlines_without
 from crackgauge.geometry.polyline import runs
 from crackgauge.photos.photo import Photo
-from crackgauge.pipeline.cracks import MeasuredCrack
-from crackgauge.pipeline.probes import probe
 from crackgauge.scale import Scale
 from crackgauge.width import WidthSeries, measure_lines
 
@@ -25,12 +34,14 @@ SHORTEST_STROKE_PX, LONGEST_STROKE_PX = 10, 50_000
 # What a cut leaves of a branch, or of a crack, below these lengths is only two tracings' disagreement.
 _SHORTEST_PIECE_PX, _SHORTEST_REST_PX = 12, 20
 _JOINING_PX = 6
+_SAME_CRACK_PX = 4.0  # two models' tracings of one crack lie this close, or within half its width
+_LOST_SHARE = 0.2  # of a reviewed crack; less than this is two models' disagreement about its tips
 Cracks = tuple[MeasuredCrack, ...]
-Reshaping = Rejection | Exclusion | Drawn
+Reshaping = Rejection | Acceptance | Exclusion | Drawn
 
 
 def _cut(branch: Branch, is_gone: np.ndarray) -> tuple[list[Branch], list[Branch]]:
-    """The pieces that stay, and those that go."""
+    """Split a branch into the pieces that stay and those that go."""
     if not is_gone.any():
         return [branch], []
     is_gone = is_gone.copy()
@@ -49,8 +60,48 @@ def _named(numbers: Sequence[int]) -> str:
     return f"crack{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
 
 
+def graded(cracks: Sequence[MeasuredCrack]) -> Cracks:
+    """Return the cracks that are not candidates."""
+    return tuple(crack for crack in cracks if not crack.is_candidate)
+
+
+def _lines_of(cracks: Sequence[MeasuredCrack]) -> Lines:
+    return Lines([line for crack in cracks for line in crack.lines_px])
+
+
+def _is_traced_by(crack: MeasuredCrack, lines: Lines) -> bool:
+    """Return whether a crack and some lines run together for half the length of the shorter."""
+    shorter_px = min(len(crack.points), len(lines.points))
+    return crack.may_reach(*lines.box) and lines.followed_px(crack.traced.branches) >= shorter_px / 2
+
+
+def _accepted_along(cracks: Cracks, lines: Lines) -> tuple[Cracks, list[int]]:
+    """Accept the candidates that these lines trace. Return all the cracks, and the numbers of those accepted."""
+    numbers = [crack.number for crack in cracks if crack.is_candidate and _is_traced_by(crack, lines)]
+    return tuple(crack.accepted if crack.number in numbers else crack for crack in cracks), numbers
+
+
+def _is_apart(crack: MeasuredCrack, points: np.ndarray, others: Lines | None) -> np.ndarray:
+    """Mark those points of a crack that lie away from the other lines."""
+    if others is None:
+        return np.ones(len(points), bool)
+    return np.isinf(others.nearest(points, max(_SAME_CRACK_PX, crack.widest_mask_px / 2))[0])
+
+
+def missing_from(others: Sequence[MeasuredCrack], cracks: Sequence[MeasuredCrack]) -> set[MeasuredCrack]:
+    """Return the `cracks` that lie mostly away from all the `others`."""
+    lines = _lines_of(others) if others else None
+    return {crack for crack in cracks if _is_apart(crack, crack.points, lines).mean() > 0.5}
+
+
 class Corrector:
-    """Remembers each step, so that one more correction, or one fewer, costs only what it touches."""
+    """Applies corrections to one photo. It caches each step, so that one more correction costs only what it touches.
+
+    Args:
+        photo: The photo, in which new and cut branches are measured.
+        cracks: The cracks and candidates that the model found, numbered from 1.
+        scale: The photo's scale before any correction.
+    """
 
     def __init__(self, photo: Photo, cracks: Sequence[MeasuredCrack], scale: Scale | None) -> None:
         self._photo, self._found, self._scale = photo, tuple(cracks), scale
@@ -59,41 +110,113 @@ class Corrector:
         self._trimmed: dict[tuple[int, MeasuredCrack], MeasuredCrack | None] = {}
         self._joined: dict[tuple[Drawn, Cracks, int], tuple[Cracks, MeasuredCrack | None]] = {}
 
-    def apply(self, corrections: Sequence[Correction]) -> tuple[list[MeasuredCrack], Scale | None, dict[str, Effect]]:
-        """The cracks and the scale that they leave, and what each did, by its id."""
-        reshaping = [each for each in corrections if isinstance(each, Reshaping)]
-        cracks, effects = self._reshaped_by_all(reshaping)
+    def apply(
+        self, corrections: Sequence[Correction], reviewed: Cracks = ()
+    ) -> tuple[Cracks, Scale | None, dict[str, Effect]]:
+        """Apply a photo's corrections.
+
+        Args:
+            corrections: All of them, oldest first.
+            reviewed: Cracks of an earlier model that a reviewer left standing. They stay graded.
+
+        Returns:
+            The cracks and candidates that remain, the scale, and each correction's effect by its id.
+        """
+        cracks, last_number, effects = self._reshaped([each for each in corrections if isinstance(each, Reshaping)])
+        if reviewed:
+            cracks = self._with_reviewed(cracks, reviewed, last_number)
+        for reading in corrections:
+            if isinstance(reading, Reading):
+                on = probe(reading.x, reading.y, cracks, None).crack_id
+                cracks = tuple(each.accepted if each.number == on and each.is_candidate else each for each in cracks)
+                effects[reading.id] = Effect(bool(on), f"On crack {on}." if on else "No crack is here.")
         scale = self._scale
         if scales := [each for each in corrections if isinstance(each, HandScale)]:
             effects |= {earlier.id: Effect(True, "A later scale replaces it.") for earlier in scales}
             scale = hand_scale(scales[-1], self._photo.camera, self._scale)
             instead = f", in place of {self._scale.mm_per_px:.4g}" if self._scale else ""
             effects[scales[-1].id] = Effect(True, f"{scale.mm_per_px:.4g} mm a pixel{instead}.")
-        for reading in corrections:
-            if isinstance(reading, Reading):
-                on = probe(reading.x, reading.y, cracks, None).crack_id
-                effects[reading.id] = Effect(bool(on), f"On crack {on}." if on else "No crack is here.")
-        return list(cracks), scale, effects
+        return cracks, scale, effects
 
-    def _reshaped_by_all(self, corrections: Sequence[Reshaping]) -> tuple[Cracks, dict[str, Effect]]:
-        cracks, number, effects = self._found, len(self._found), {}
+    def _reshaped(self, corrections: Sequence[Reshaping]) -> tuple[Cracks, int, dict[str, Effect]]:
+        """Return the cracks that these corrections leave, the highest number given out, and the effects."""
+        cracks, last_number, effects = self._found, len(self._found), {}
         for index, correction in enumerate(corrections):
-            number += isinstance(correction, Drawn)
             if index == len(self._steps) or self._steps[index][0] != correction:
                 # The steps after this one started from other cracks, so they are forgotten.
-                self._steps[index:] = [(correction, *self._reshaped(cracks, correction, number))]
+                exclusions = [earlier for earlier in corrections[:index] if isinstance(earlier, Exclusion)]
+                self._steps[index:] = [(correction, *self._step(cracks, correction, last_number + 1, exclusions))]
             _, cracks, effects[correction.id] = self._steps[index]
-        return cracks, effects
+            last_number = max([last_number + isinstance(correction, Drawn), *(crack.number for crack in cracks)])
+        return cracks, last_number, effects
 
-    def _reshaped(self, cracks: Cracks, correction: Reshaping, number: int) -> tuple[Cracks, Effect]:
-        """`number` is for the crack that it may add."""
-        if isinstance(correction, Drawn):
-            return self._with_drawn(cracks, correction, number)
+    def _step(
+        self, cracks: Cracks, correction: Reshaping, number: int, exclusions: Sequence[Exclusion] = ()
+    ) -> tuple[Cracks, Effect]:
+        """Apply one correction. A crack that it adds gets `number`, and loses what the earlier `exclusions` cover."""
         if isinstance(correction, Rejection):
-            lines = Lines([np.array(branch) for branch in correction.branches])
+            lines = Lines(list(map(np.array, correction.branches)))
             return self._without(cracks, hash(correction), lines.box, lines.followed_by, None)
-        region = Region(np.array(correction.polygon), self._photo.camera.size_px)
-        return self._without(cracks, hash(correction), region.box, region.holds, region.corners)
+        if isinstance(correction, Exclusion):
+            region = Region(np.array(correction.polygon), self._photo.camera.size_px)
+            return self._without(cracks, hash(correction), region.box, region.holds, region.corners)
+        if isinstance(correction, Drawn):
+            added, effect = self._with_drawn(cracks, correction, number)
+        else:
+            added, effect = self._with_accepted(cracks, correction, number)
+        left = added
+        for exclusion in exclusions:
+            left, _ = self._step(left, exclusion, number)
+        if left == added:
+            return added, effect
+        if sum(len(crack.points) for crack in graded(left)) <= sum(len(crack.points) for crack in graded(cracks)):
+            return cracks, Effect(False, "It lies in an excluded region, so it is not measured.")
+        return left, Effect(effect.matched, f"{effect.effect} The part in an excluded region is not measured.")
+
+    def _with_accepted(self, cracks: Cracks, acceptance: Acceptance, number: int) -> tuple[Cracks, Effect]:
+        branches = list(map(np.array, acceptance.branches))
+        lines = Lines(branches)
+        cracks, accepted = _accepted_along(cracks, lines)
+        if accepted:
+            return cracks, Effect(True, f"Accepts {_named(accepted)}.")
+        if known := [crack.number for crack in cracks if _is_traced_by(crack, lines)]:
+            return cracks, Effect(True, f"Already graded as {_named(known)}.")
+        # A later model no longer finds the crack, so its accepted centreline is measured as if it had been drawn.
+        before = cracks
+        for branch in branches:
+            with suppress(DataError):  # a twig that is too short to measure
+                stroke = Drawn(id=acceptance.id, made_at="", points=branch[:MAX_POINTS].tolist(), reach_px=4)
+                cracks, _ = self._with_drawn(cracks, stroke, max([number, *(crack.number + 1 for crack in cracks)]))
+        if added := [crack.number for crack in cracks if crack not in before]:
+            return cracks, Effect(True, f"The model finds nothing here, so the line is measured as {_named(added)}.")
+        return cracks, Effect(False, "No crack is found here.")
+
+    def _with_reviewed(self, cracks: Cracks, reviewed: Cracks, last_number: int) -> Cracks:
+        """Keep the reviewed cracks graded, whether this model doubts them or misses them."""
+        seen = [Lines(crack.lines_px) for crack in reviewed]
+        all_seen = _lines_of(reviewed)
+
+        def kept(crack: MeasuredCrack, number: int) -> MeasuredCrack:
+            changes = dict.fromkeys((*crack.changes, KEPT_FROM_REVIEW))
+            return replace(crack, number=number, is_candidate=False, changes=tuple(changes))
+
+        cracks = tuple(
+            kept(crack, crack.number)
+            if crack.is_candidate and any(_is_traced_by(crack, lines) for lines in (all_seen, *seen))
+            else crack
+            for crack in cracks
+        )
+        found = _lines_of(graded(cracks)) if graded(cracks) else None
+        lost = filter(None, (self._lost_part(crack, found) for crack in reviewed))
+        return cracks + tuple(kept(crack, number) for number, crack in enumerate(lost, last_number + 1))
+
+    def _lost_part(self, crack: MeasuredCrack, found: Lines | None) -> MeasuredCrack | None:
+        """Return the part of a reviewed crack that is no longer found, if it is long or holds the greatest width."""
+        has_lost_widest = _is_apart(crack, np.array([crack.in_pixels.width_max_at]), found)[0]
+        if not has_lost_widest and _is_apart(crack, crack.points, found).mean() < _LOST_SHARE:
+            return None
+        rest = self._trim(crack, lambda branch: ~_is_apart(crack, branch.points, found), None)
+        return rest and replace(rest, changes=crack.changes)
 
     def _without(
         self, cracks: Cracks, key: int, box: tuple, is_gone: Callable[[Branch], np.ndarray], polygon: np.ndarray | None
@@ -133,7 +256,7 @@ class Corrector:
         confidence: float,
         changes: tuple[str, ...],
     ) -> MeasuredCrack:
-        """A crack of these branches. Only those that none of the sources has are measured."""
+        """Make a crack of these branches, measuring only those that none of the sources has measured."""
         widths: dict[Branch, WidthSeries] = {}
         for source in sources:
             widths |= zip(source.traced.branches, source.widths, strict=True)
@@ -144,7 +267,8 @@ class Corrector:
         if EXTENDED in changes:  # the model found a part of it
             changes = tuple(flag for flag in changes if flag != DRAWN)
         traced = TracedCrack(ordered, outlines)
-        return MeasuredCrack(number, traced, [widths[branch] for branch in ordered], confidence, changes)
+        is_candidate = any(source.is_candidate for source in sources)
+        return MeasuredCrack(number, traced, [widths[branch] for branch in ordered], confidence, changes, is_candidate)
 
     def _snap(self, drawn: Drawn) -> Snapped:
         if drawn not in self._snapped:
@@ -162,11 +286,16 @@ class Corrector:
         snapped = self._snap(drawn)
         stroke = Lines([snapped.branch.points])
         reach_px = 2 * _JOINING_PX + snapped.branch.mask_width_px.max()
-        near = tuple(crack for crack in cracks if stroke.comes_near(crack.points, reach_px + crack.widest_mask_px))
+        cracks, accepted = _accepted_along(cracks, stroke)
+        near = tuple(
+            crack for crack in graded(cracks) if stroke.comes_near(crack.points, reach_px + crack.widest_mask_px)
+        )
         if (drawn, near, number) not in self._joined:
             self._joined[drawn, near, number] = self._join(snapped, drawn.reach_px, near, number)
         parts, whole = self._joined[drawn, near, number]
         numbers = [part.number for part in parts]
+        if whole is None and accepted:
+            return cracks, Effect(True, f"Accepts {_named(accepted)}.")
         if whole is None:
             return cracks, Effect(True, f"Already measured as {_named(numbers)}, so nothing is added.")
         effect = f"Extends {_named(numbers)}." if parts else f"Adds crack {whole.number}."
@@ -179,7 +308,7 @@ class Corrector:
     def _join(
         self, snapped: Snapped, stray_px: float, near: Cracks, number: int
     ) -> tuple[Cracks, MeasuredCrack | None]:
-        """The cracks that the stroke follows or ends on, and the one that they make with it, if it adds anything."""
+        """Return the cracks that a stroke follows or ends on, and their union with it if it adds anything."""
         branch, lines = snapped.branch, {crack: Lines(crack.lines_px) for crack in near}
         follows = {crack: line.followed_by(branch) for crack, line in lines.items()}
         pieces, _ = _cut(branch, np.any([np.zeros(len(branch.points), bool), *follows.values()], axis=0))

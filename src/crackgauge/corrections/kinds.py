@@ -19,9 +19,16 @@ class _Made(BaseModel):
 
 
 class Rejection(_Made):
-    """What runs along these lines is no crack."""
+    """What runs along these lines is not a crack."""
 
     kind: Literal["rejection"] = "rejection"
+    branches: tuple[Annotated[tuple[Point, ...], Field(min_length=2)], ...] = Field(min_length=1)
+
+
+class Acceptance(_Made):
+    """What runs along these lines is a crack, and is graded even if the model doubts it."""
+
+    kind: Literal["acceptance"] = "acceptance"
     branches: tuple[Annotated[tuple[Point, ...], Field(min_length=2)], ...] = Field(min_length=1)
 
 
@@ -41,7 +48,7 @@ class Drawn(_Made):
 
 
 class ManualScale(_Made):
-    """Two points a known distance apart. The last one made replaces every other source of scale."""
+    """A scale from two points that are a known distance apart."""
 
     kind: Literal["scale"] = "scale"
     points: tuple[Point, Point]
@@ -49,14 +56,14 @@ class ManualScale(_Made):
 
 
 class TypedScale(_Made):
-    """The size of a pixel. Like every scale set by hand, it holds until a later one is made."""
+    """A scale typed in as the size of a pixel."""
 
     kind: Literal["typed_scale"] = "typed_scale"
     mm_per_px: float = Field(gt=0)
 
 
 class CopiedScale(_Made):
-    """The scale of another photo that was taken alike. It counts as one set by hand: the last of any kind holds."""
+    """A scale copied from another photo that was taken in the same way."""
 
     kind: Literal["copied_scale"] = "copied_scale"
     source: str = Field(max_length=1000)  # that photo's name
@@ -66,7 +73,7 @@ class CopiedScale(_Made):
 
 
 class Reading(_Made):
-    """A width read from a hand gauge."""
+    """A width read from a hand gauge at (x, y). It also accepts a candidate there."""
 
     kind: Literal["reading"] = "reading"
     x: float
@@ -74,5 +81,6 @@ class Reading(_Made):
     width_mm: float = Field(gt=0, le=1e4)
 
 
+# The last scale that is set by hand replaces every other source of scale.
 HandScale = ManualScale | TypedScale | CopiedScale
-Correction = Annotated[Rejection | Exclusion | Drawn | HandScale | Reading, Field(discriminator="kind")]
+Correction = Annotated[Rejection | Acceptance | Exclusion | Drawn | HandScale | Reading, Field(discriminator="kind")]

@@ -13,10 +13,12 @@ from crackgauge.corrections.kinds import Correction
 from crackgauge.errors import DataError
 from crackgauge.storage import fingerprint, read_json, write_bytes
 
-CORRECTIONS_FORMAT = 1
+CORRECTIONS_FORMAT = 2  # a reader of format 1 would take the newer kinds of correction for damage
 
 
 class Effect(NamedTuple):
+    """Whether a correction found something to act on, and what it did, as a sentence."""
+
     matched: bool
     effect: str
 
@@ -26,15 +28,24 @@ _OUTDATED = Effect(False, "Made on an earlier version of this file, so it is not
 
 @dataclass(frozen=True)
 class Step:
+    """One thing that a reviewer did.
+
+    Attributes:
+        action: "add", "remove", "review", or "outdated" for a correction made on other pixels.
+        subject: The correction. For "remove" it is the correction's id. For "review" it is the record of the
+            detection that the reviewer saw, or None to take the mark back.
+    """
+
     action: str
-    # add: a correction. outdated: one made on other pixels. remove: an id. review: the finding that was seen, or None.
     subject: Any
 
     def record(self) -> dict[str, Any]:
+        """Return the step as it is stored in JSON."""
         return {self.action: self.subject.model_dump() if self.action in ("add", "outdated") else self.subject}
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Step":
+        """Read what `record` returned."""
         ((action, subject),) = record.items()
         return cls(action, subject if action in ("remove", "review") else _reader().validate_python(subject))
 
@@ -46,21 +57,26 @@ def _reader() -> TypeAdapter:
 
 @dataclass(frozen=True)
 class Corrections:
+    """The log of a reviewer's steps on one photo. It never changes: each method returns a new log."""
+
     steps: tuple[Step, ...] = ()
 
     def then(self, action: str, subject: Any) -> "Corrections":
+        """Return the log with one more `Step`."""
         return Corrections((*self.steps, Step(action, subject)))
 
     @property
     def can_undo(self) -> bool:
+        """Whether there is a step to take back."""
         return bool(self.steps) and self.steps[-1].action != "outdated"
 
     def undone(self) -> "Corrections":
+        """Return the log without its last step."""
         return Corrections(self.steps[:-1]) if self.can_undo else self
 
     @cached_property
     def standing(self) -> dict[str, Step]:
-        """By id, in the order of their making."""
+        """The steps whose corrections were not removed, by id and oldest first."""
         standing: dict[str, Step] = {}
         for step in self.steps:
             if step.action == "remove":
@@ -71,34 +87,48 @@ class Corrections:
 
     @cached_property
     def applied(self) -> tuple[Correction, ...]:
+        """The corrections to apply, oldest first."""
         return tuple(step.subject for step in self.standing.values() if step.action == "add")
 
     @property
     def reviewed(self) -> dict[str, Any] | None:
-        """The record of the finding that was marked as reviewed."""
+        """The record of the detection that the reviewer saw, if the photo is marked as reviewed."""
         return next((step.subject for step in reversed(self.steps) if step.action == "review"), None)
+
+    @cached_property
+    def reviews(self) -> list[dict[str, Any]]:
+        """The records of all the detections that were reviewed, oldest first. Taking a mark back drops the last."""
+        seen: list[dict[str, Any]] = []
+        for step in self.steps:
+            if step.action == "review":
+                seen = [*seen, step.subject] if step.subject else seen[:-1]
+        return seen
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint([step.record() for step in self.standing.values()], self.reviewed)
+        """A hash of all in the log that affects the photo's result."""
+        earlier = [seen for seen in self.reviews if seen != self.reviewed]
+        return fingerprint([step.record() for step in self.standing.values()], self.reviewed, *earlier)
 
     def listed(self, effects: Mapping[str, Effect]) -> tuple[dict[str, Any], ...]:
+        """Return the corrections as a result lists them, each with its effect."""
         return tuple(
             step.subject.model_dump(mode="json") | effects.get(key, _OUTDATED)._asdict()
             for key, step in self.standing.items()
         )
 
     def outdated(self) -> "Corrections":
-        """For a file whose pixels have changed: all are still listed, and none is applied."""
+        """Return the log for a photo whose pixels have changed: its corrections are listed, but not applied."""
         return Corrections(tuple(Step("outdated", step.subject) for step in self.standing.values()))
 
     def write(self, path: Path) -> None:
+        """Store the log, and wait until it is on the disk."""
         stored = {"format": CORRECTIONS_FORMAT, "steps": [step.record() for step in self.steps]}
         write_bytes(path, json.dumps(stored, allow_nan=False).encode(), durable=True)
 
     @classmethod
     def read(cls, path: Path) -> "Corrections":
-        """A damaged file is an error: taken for an empty one, it would be overwritten."""
+        """Read a stored log. A damaged one is an error, since it would be overwritten if it were taken as empty."""
         if not path.exists():
             return cls()
         shown = f"{path.parent.name}/{path.name}"

@@ -1,4 +1,4 @@
-"""Which stretches of a crack's branch run along other lines, or lie inside an outline."""
+"""Finds the stretches of a crack that run along other lines, or that lie inside an outline."""
 
 from collections.abc import Sequence
 
@@ -12,13 +12,14 @@ from crackgauge.geometry.polyline import runs
 # Two tracings of one crack lie this close: in pixels, or as a share of its width where that is more.
 _SAME_LINE_PX, _SAME_LINE_WIDTHS = 3.0, 0.4
 _LAPSE_PX = 8  # two tracings may part for this long around a grain
-# In those distances. Lines that cross stay close for 12 only if they meet at under 10 degrees.
+# How long a branch must stay close to count as the same line, in multiples of that distance. Lines that cross stay
+# close for 12 only if they meet at under 10 degrees.
 _FOLLOWING, _FOLLOWING_TO_AN_END, _CROSSING = 12, 4, 3
 _MOST = 0.8
 
 
 class Lines:
-    """Polylines that branches are held against."""
+    """Polylines, indexed so that branches can be compared with them."""
 
     def __init__(self, lines: Sequence[np.ndarray]) -> None:
         even = [resample(line, 1) for line in lines]
@@ -33,20 +34,20 @@ class Lines:
         self._tree = KDTree(self.points, balanced_tree=False)
 
     def nearest(self, points: np.ndarray, within_px: float) -> tuple[np.ndarray, np.ndarray]:
-        """The distance, infinite beyond `within_px`, and the index into `self.points`."""
+        """Return each point's distance, which is infinite beyond `within_px`, and its index into `self.points`."""
         return self._tree.query(points, distance_upper_bound=within_px)
 
     def comes_near(self, points: np.ndarray, within_px: float) -> bool:
-        """A quick test, on every fourth of these points."""
+        """Return whether any of these points is near the lines. For speed, only every fourth is tried."""
         return bool(np.isfinite(self.nearest(points[::4], within_px)[0]).any())
 
     def have_beside(self, branch: Branch, within_px: float) -> bool:
-        """Whether the branch never leaves their side. One that goes on beyond an end, or fills a gap, does."""
+        """Return whether the whole branch runs beside the lines, without going past an end or filling a gap."""
         distance_px, index = self.nearest(branch.points, within_px)
         return bool(np.isfinite(distance_px).all() and np.median(self._from_an_end_px[index]) > _SAME_LINE_PX)
 
     def followed_by(self, branch: Branch) -> np.ndarray:
-        """True where the branch is the same line as these. One that crosses them, or runs beside them, is not."""
+        """Mark the points at which the branch traces these lines, rather than crossing or running beside them."""
         close_px = np.maximum(_SAME_LINE_PX, _SAME_LINE_WIDTHS * branch.mask_width_px)
         is_close = self.nearest(branch.points, close_px.max() + 1)[0] <= close_px
         if not is_close.any():
@@ -61,9 +62,13 @@ class Lines:
             follows[run] = run.stop - run.start >= needed_px
         return follows
 
+    def followed_px(self, branches: Sequence[Branch]) -> int:
+        """Return the length over which these branches trace the lines."""
+        return sum(int(self.followed_by(branch).sum()) for branch in branches)
+
 
 class Region:
-    """An outline, as the pixels inside it."""
+    """The pixels inside a polygon."""
 
     def __init__(self, polygon: np.ndarray, size_px: tuple[int, int]) -> None:
         self.corners = np.rint(polygon).astype(np.int32)
@@ -74,6 +79,7 @@ class Region:
         cv2.fillPoly(self._inside[1:-1, 1:-1], [self.corners], 1, offset=(-low).tolist())
 
     def holds(self, branch: Branch) -> np.ndarray:
+        """Mark the branch's points that lie inside."""
         pixels = np.clip(np.rint(branch.points), 0, self._last) - self.box[0] + 1
         x, y = np.clip(pixels, 0, np.subtract(self._inside.shape[::-1], 1)).astype(int).T
         return self._inside[y, x] > 0

@@ -18,7 +18,7 @@ from crackgauge.outputs.report import report_file
 from crackgauge.outputs.spreadsheet import wants_decimal_comma
 from crackgauge.outputs.tables import PHOTOS_CSV, cracks_csv, decimal_comma_folder, photos_csv, results_json
 from crackgauge.outputs.writing import Job, Writer
-from crackgauge.pipeline.recording import method_fingerprint
+from crackgauge.pipeline.measurer import METHOD_VERSION
 from crackgauge.pipeline.results_folder import CRACKS_CSV, OWN_FOLDERS, REPORT_HTML, RESULTS_JSON, ResultsFolder
 from crackgauge.storage import fingerprint, fingerprint_file
 
@@ -89,8 +89,7 @@ def _sources(results: ResultsFolder, ledger: Ledger) -> str:
     for path in sorted(path for name in OWN_FOLDERS for path in (results.folder / name).rglob("*")):
         with suppress(OSError):  # the page may be replacing it
             stored.append((path.name, path.stat().st_mtime_ns, path.suffix == ".json" and fingerprint_file(path)))
-    templates = [fingerprint_file(path) for path in sorted(Path(__file__).with_name("templates").iterdir())]
-    program = (version("crackgauge"), method_fingerprint(), templates, wants_decimal_comma())
+    program = (version("crackgauge"), METHOD_VERSION, wants_decimal_comma())
     return fingerprint(stored, ledger.exports, ledger.title, program)
 
 

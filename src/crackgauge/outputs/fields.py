@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from crackgauge.outputs.wording import width_text
-from crackgauge.pipeline.readings import GRADED_BY_READING
+from crackgauge.pipeline.analysis import GRADED_BY_READING
 from crackgauge.results import PhotoResult
 
 Fields = Mapping[str, Any]

@@ -1,33 +1,230 @@
-"""Many photos into a results folder. A photo that fails gets an error of its own, and the rest go on."""
+"""Measures many photos into a results folder, redoing only what has changed since the last run."""
 
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Lock
 
+import numpy as np
+
+from crackgauge.corrections.kinds import HandScale
+from crackgauge.corrections.log import Corrections
 from crackgauge.detection.runtime import usable_cores
-from crackgauge.errors import PhotoError, SettingsError
-from crackgauge.grading import lies_in
+from crackgauge.errors import BundleError, CrackgaugeError, PhotoError, ScaleError, SettingsError
+from crackgauge.grading import Scheme, innermost_key, lies_in
 from crackgauge.photos.camera import Camera, read_camera
+from crackgauge.photos.photo import Photo, read_photo
 from crackgauge.photos.pixels import open_photo
-from crackgauge.pipeline.naming import assign_names, drop_superseded, list_entries, subfolder_of
-from crackgauge.pipeline.photo import Gauge
-from crackgauge.pipeline.recording import DrawPictures, Job, Recorder
-from crackgauge.pipeline.remembered import remember_gauge, with_choices
-from crackgauge.pipeline.results_folder import Record, ResultsFolder
-from crackgauge.scale import ScaleRequest, plan_scales
+from crackgauge.pipeline.analysis import Detection, PhotoAnalysis
+from crackgauge.pipeline.measurer import METHOD_VERSION, Measurer, photo_scale
+from crackgauge.pipeline.naming import assign_names, drop_superseded, list_entries, source_of, subfolder_of
+from crackgauge.pipeline.places import note_place
+from crackgauge.pipeline.results_folder import Origin, ResultsFolder, StoredPhoto
+from crackgauge.pipeline.settings import FolderSettings, MeasureOptions
+from crackgauge.results import PhotoResult
+from crackgauge.scale import Scale, ScalePlan, ScaleRequest, plan_scales
+from crackgauge.storage import fingerprint, fingerprint_file
 from crackgauge.threads import one_blas_thread
 
-_LARGE_PX = 60_000_000  # no two photos above this are in memory together
-_MOST_PX_IN_FLIGHT = 2 * _LARGE_PX  # of all the others
+DrawPictures = Callable[[np.ndarray, PhotoResult], Mapping[str, bytes]]
+_LARGE_PX = 60_000_000  # no two photos above this size are in memory together
+_MOST_PX_IN_FLIGHT = 2 * _LARGE_PX  # the limit for all smaller photos together
+_HASHED_ROW_STEP = 8
+_QUICKLY_HASHED_BYTES = 100_000_000
+_PHOTOS_OWN_SCALES = ("marker", "georeference")
+
+
+@dataclass(frozen=True)
+class PhotoJob:
+    """One photo to measure.
+
+    Attributes:
+        name: Its name in the results.
+        path: Its file.
+        plan: The sources of scale that the command gives for it.
+        subfolder: Its folder below the one that the user gave.
+        element: The structural element that a table gives it. Otherwise its element is its subfolder.
+    """
+
+    name: str
+    path: Path
+    plan: ScalePlan
+    subfolder: str | None = None
+    element: str | None = None
+
+
+@dataclass(frozen=True)
+class Recorder:
+    """Measures single photos into a results folder.
+
+    A photo that was measured before keeps its scale, element, scheme and probes, unless the command states others.
+
+    Attributes:
+        results: The folder, which the caller has claimed.
+        measurer: The model and the folder's settings.
+        draw_pictures: Gives the files, by suffix, that are stored beside a result.
+        options: What the command stated.
+    """
+
+    results: ResultsFolder
+    measurer: Measurer
+    draw_pictures: DrawPictures
+    options: MeasureOptions = field(default_factory=MeasureOptions)
+
+    def measure(self, job: PhotoJob) -> PhotoResult:
+        """Return the photo's stored result, which may be its error. Only a fault that all would meet is raised."""
+        earlier = self.results.lookup(job.name) or StoredPhoto(PhotoResult(), Origin())
+        before, subfolder = earlier.origin, _subfolder(job, earlier.origin)
+        remembered = StoredPhoto(PhotoResult(), Origin()) if self.options.forget else earlier
+        has_own_element = remembered.result.element != remembered.origin.subfolder
+        element = job.element or (remembered.result.element if has_own_element else subfolder)
+        measurer = self._measurer_for(element, remembered)
+        place, scheme = note_place(job.path, self.results.folder), measurer.scheme.record()
+        origin = Origin(source=source_of(job.path), place=place, subfolder=subfolder, scheme=scheme)
+        try:
+            content = _content_of(job)
+            origin = replace(origin, content=content)
+            keeps_scale = _keeps_scale(job.plan, remembered.origin)
+            plan_key = (
+                before.scale_plan if keeps_scale and job.plan == ScalePlan() else _plan_key(job.plan, keeps_scale)
+            )
+            detection_key = fingerprint(content, measurer.bundle.fingerprint, measurer.sensitivity, METHOD_VERSION)
+            settings = fingerprint(detection_key, plan_key, scheme, measurer.at, element)
+            origin = replace(origin, finding_key=detection_key, scale_plan=plan_key, settings=settings)
+            if self._still_holds(earlier, job.name, origin):
+                if (before.source, before.place) != (origin.source, origin.place):  # the file has moved
+                    self.results.update(earlier.result, replace(before, source=origin.source, place=origin.place))
+                return earlier.result
+            return self._measure_anew(job, measurer, element, origin, before, keeps_scale)
+        except (BundleError, OSError):
+            raise
+        except Exception as error:
+            failed = PhotoResult(file=job.name, error=_cause(error, job.name), element=element)
+            if before.finding and not _is_readable(job.path):  # an unplugged drive must cost no finished work
+                return failed
+            if before.content == origin.content:  # its corrections and scale still apply once the fault is mended
+                origin = replace(origin, pixels=before.pixels, scale=before.scale, scale_plan=before.scale_plan)
+            return self.results.store(failed, {}, replace(origin, settings=None))
+
+    def _measurer_for(self, element: str | None, remembered: StoredPhoto) -> Measurer:
+        """Return a measurer with this photo's scheme and probes: those stated, or else those that it had."""
+        result, origin = remembered
+        key = innermost_key(element, self.measurer.element_schemes)
+        is_stated = key in self.options.element_schemes if key else self.options.scheme is not None
+        scheme = self.measurer.scheme_of(element)
+        if origin.scheme and result.element == element and not is_stated:
+            scheme = Scheme.from_record(origin.scheme)
+        at = self.options.at or tuple((probe.x, probe.y) for probe in result.probes)
+        return replace(self.measurer, scheme=scheme, element_schemes={}, at=at)
+
+    def _still_holds(self, earlier: StoredPhoto, name: str, origin: Origin) -> bool:
+        return (
+            earlier.origin.settings == origin.settings
+            and earlier.origin.corrections == self.results.corrections(origin.content).fingerprint
+            and earlier.result.file == name  # where case is ignored, another spelling finds the same record
+            and self.results.is_whole(earlier.origin)
+        )
+
+    def _measure_anew(
+        self, job: PhotoJob, measurer: Measurer, element: str | None, origin: Origin, before: Origin, keeps_scale: bool
+    ) -> PhotoResult:
+        photo, corrections = read_photo(job.path, job.name), self.results.corrections(origin.content)
+        pixels = f"{photo.camera.size_px} {zlib.crc32(photo.rgb[::_HASHED_ROW_STEP].tobytes())}"
+        if before.content != origin.content and not corrections.steps:
+            # A rating or a position written into the file changes its hash, and must not cost its corrections.
+            corrections = self.results.corrections(before.content)
+            corrections = corrections if before.pixels == pixels else corrections.outdated()
+            if corrections.steps:
+                self.results.write_corrections(origin.content, corrections)
+        if keeps_scale and (before.content == origin.content or before.pixels == pixels):
+            scale = _kept_scale(before, job.plan)
+        else:
+            scale = _own_scale(job.plan, photo, corrections)
+            if keeps_scale:  # other pixels were put under the name, and the earlier scale is not theirs
+                origin = replace(origin, scale_plan=_plan_key(job.plan), settings=None)
+        is_detected = before.finding and before.finding_key == origin.finding_key
+        detection = Detection.from_record(before.finding or {}) if is_detected else measurer.detect(photo)
+        result = replace(measurer.conclude(PhotoAnalysis(photo, detection, scale), element, corrections), file=job.name)
+        origin = replace(
+            origin,
+            pixels=pixels,
+            corrections=corrections.fingerprint,
+            finding=detection.record(),
+            scale=scale.record() if scale else None,
+        )
+        return self.results.store(result, self.draw_pictures(photo.rgb, result), origin)
+
+    def record(self, job: PhotoJob) -> dict:  # MOVED
+        return self.measure(job).record()
+
+
+def _subfolder(job: PhotoJob, before: Origin) -> str | None:
+    """Keep the subfolder that a photo had when a whole tree was measured, if only a part of the tree is given now."""
+    is_inner = not job.subfolder or (before.subfolder or "").endswith(f"/{job.subfolder}")
+    return before.subfolder if is_inner else job.subfolder
+
+
+def _plan_key(plan: ScalePlan, keeps_scale: bool = False) -> str:
+    return fingerprint(plan, keeps_scale)
+
+
+def _keeps_scale(plan: ScalePlan, before: Origin) -> bool:
+    """Return whether the command leaves this photo the scale that an earlier command's options gave it."""
+    if plan.statements or not before.content:
+        return False
+    if before.scale and before.scale["source"] not in _PHOTOS_OWN_SCALES:
+        return True
+    # A marker's scale also depends on options. Where the record does not say which they were, they may have mattered.
+    had_options = before.scale_plan != _plan_key(plan) if before.scale_plan else bool(before.scale)
+    return plan == ScalePlan() and had_options
+
+
+def _kept_scale(before: Origin, plan: ScalePlan) -> Scale | None:
+    scale = Scale.from_record(before.scale) if before.scale else None
+    return replace(scale, base_error=plan.relative_error) if scale and plan.relative_error is not None else scale
+
+
+def _own_scale(plan: ScalePlan, photo: Photo, corrections: Corrections) -> Scale | None:
+    """Return the scale before corrections. A faulty one is no error if a reviewer has set another by hand."""
+    try:
+        return photo_scale(plan, photo)
+    except ScaleError:
+        if any(isinstance(correction, HandScale) for correction in corrections.applied):
+            return None
+        raise
+
+
+def _content_of(job: PhotoJob) -> str:
+    try:
+        if job.path.stat().st_size > _QUICKLY_HASHED_BYTES:
+            with open_photo(job.path, job.name):  # refuses an oversized photo before it is read through
+                pass
+        return fingerprint_file(job.path)
+    except OSError as error:
+        raise PhotoError(f"{job.name} cannot be read: {error.strerror}.") from None
+
+
+def _is_readable(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        file.read(1)
+        return True
+    return False
+
+
+def _cause(error: Exception, name: str) -> str:
+    if isinstance(error, MemoryError):
+        return f"There is too little memory for {name}. Close other programs, or cut it into parts."
+    return str(error) if isinstance(error, CrackgaugeError) else f"Measuring {name} failed: {type(error).__name__}."
 
 
 def photos_in_flight(sizes_px: Sequence[int], cores: int) -> int:
-    """How many photos are measured at once.
+    """Return how many photos of these pixel counts to measure at once.
 
-    The network's tiles use every core, but a third of a photo's work is on one: decoding, tracing and writing. So more
-    cores need more photos. Small ones gain nothing from that, as their time goes in Python, which threads take in turn.
+    The network uses every core, but decoding, tracing and writing use one, so more cores need more photos. Small
+    photos gain nothing from that, because their time is spent in Python, which runs one thread at a time.
     """
     usual_px = [size_px for size_px in sizes_px if 0 < size_px <= _LARGE_PX] or [_LARGE_PX]
     megapixels = round(sum(usual_px) / len(usual_px) / 1e6)
@@ -41,55 +238,66 @@ def header_of(path: Path) -> Camera:
 
 
 class Batch:
-    """Checks the scale against every photo's header when it is made, before any photo is measured."""
+    """One run of `measure`. Creating it checks the model, the scale and the elements, before anything is changed.
+
+    Args:
+        inputs: Each photo's file with the name that it should have, as `find_inputs` gives them.
+        results: The folder, which the caller has claimed.
+        options: What the command stated, apart from the scale.
+        request: The sources of scale that the command gave.
+
+    Attributes:
+        jobs: The photos to measure.
+        warnings: Sentences for the user about the scale table.
+        earlier_photos: After `run`, the number of photos from earlier runs that the folder also holds.
+    """
 
     def __init__(
-        self, inputs: dict[Path, str], results: ResultsFolder, gauge: Gauge, request: ScaleRequest, names_scheme: bool
+        self, inputs: Mapping[Path, str], results: ResultsFolder, options: MeasureOptions, request: ScaleRequest
     ) -> None:
-        """Unless the user `names_scheme`, one that was chosen in review goes before the gauge's."""
-        self.results, self.gauge, self._names_scheme = results, gauge, names_scheme
-        _ = gauge.bundle.segmenter  # a damaged model is refused before anything is changed
+        self._results, self._options = results, options
+        self._settings = FolderSettings.read(results).with_options(options, results)
+        self._measurer = self._settings.measurer(results, options.model)
+        _ = self._measurer.bundle.segmenter  # refuses a damaged model
         entries = list_entries(results)
         cameras = {path: header_of(path) for path in inputs}
         photos = assign_names(inputs, entries)
         plans = plan_scales(request, {inputs[path]: camera for path, camera in cameras.items()})
         self.jobs = [
-            Job(name, path, plans.by_photo[inputs[path]], subfolder_of(inputs[path]), plans.elements.get(inputs[path]))
+            PhotoJob(name, path, plans.by_photo[given], subfolder_of(given), plans.elements.get(given))
             for name, path in photos.items()
+            for given in [inputs[path]]
         ]
         self.warnings = plans.warnings
-        self.earlier_photos = 0  # that stay in the results beside these, once `run` is through
+        self.earlier_photos = 0
         self._others = [entry for entry in entries if entry.name not in photos]
         self._sizes_px = {path: camera.width_px * camera.height_px for path, camera in cameras.items()}
-        self._require_elements(
-            {job.element or job.subfolder for job in self.jobs} | {entry.element for entry in entries}
-        )
+        self._require_elements({job.element or job.subfolder for job in self.jobs} | {each.element for each in entries})
 
     def _require_elements(self, elements: set[str | None]) -> None:
-        """A mistyped element would leave its photos under the wrong limits."""
-        for key in self.gauge.element_schemes:
+        """Refuse a scheme for an element that no photo has, since a typing error would leave the wrong limits."""
+        for key in self._options.element_schemes:
             if not any(lies_in(element, key) for element in elements):
                 known = ", ".join(sorted(filter(None, elements))[:20]) or "none; use subfolders or --photo-table"
                 raise SettingsError(f"--element-scheme: no photo is of the element {key}. The elements are: {known}.")
 
-    def run(self, draw_pictures: DrawPictures) -> Iterator[Record]:
-        """Each photo's record, once it is stored."""
-        gauge = with_choices(self.results, self.gauge, self._names_scheme)
-        remember_gauge(self.results, gauge)
-        recorder, room_for_large = Recorder(self.results, gauge, draw_pictures), Lock()
+    def run(self, draw_pictures: DrawPictures) -> Iterator[PhotoResult]:
+        """Yield each photo's result once it is stored. A photo that fails has an `error`, and the rest go on."""
+        self._settings.write(self._results)
+        recorder, room_for_large = Recorder(self._results, self._measurer, draw_pictures, self._options), Lock()
         measured_contents = set()
 
-        def record(job: Job) -> Record:
+        def measure(job: PhotoJob) -> PhotoResult:
             with room_for_large if self._sizes_px[job.path] > _LARGE_PX else nullcontext():
-                return recorder.record(job)
+                return recorder.measure(job)
 
         pool = ThreadPoolExecutor(photos_in_flight(list(self._sizes_px.values()), usable_cores()))
         try:
             with one_blas_thread():
-                for stored in pool.map(record, self.jobs):
-                    if not stored["error"]:
-                        measured_contents.add(stored["content"])
-                    yield stored
+                for result in pool.map(measure, self.jobs):
+                    if not result.error:
+                        measured_contents.add(result.content)
+                    yield result
         finally:
             pool.shutdown(cancel_futures=True)
-        self.earlier_photos = drop_superseded(self.results, self._others, measured_contents)
+        self.earlier_photos = drop_superseded(self._results, self._others, measured_contents)

@@ -1,4 +1,4 @@
-"""The names that photos have in the results."""
+"""Finds the photos that a command gives, and chooses their names in the results."""
 
 import os
 import re
@@ -22,7 +22,7 @@ def _as_text(path: str) -> str:
 
 
 def find_inputs(inputs: Sequence[Path]) -> dict[Path, str]:
-    """Each photo with its name in the results: its path below the folder given, or below those given together."""
+    """Return each photo's file with its name: its path below the folder that holds all the inputs."""
     if missing := [path for path in inputs if not path.exists()]:
         raise SettingsError(f"{missing[0]} does not exist.")
     inputs = [Path(os.path.abspath(path)) for path in inputs]  # noqa: PTH100 (resolving a link would rename the photo)
@@ -42,16 +42,17 @@ def find_inputs(inputs: Sequence[Path]) -> dict[Path, str]:
 
 
 def source_of(photo: Path) -> str:
-    """Tells one file from another of the same name, without giving its path away."""
+    """Return a hash of the photo's path, which tells it from another of the same name."""
     return fingerprint(photo.resolve())
 
 
 def subfolder_of(name: str) -> str | None:
+    """Return the folder part of a photo's name, if it has one."""
     return name.rpartition("/")[0] or None
 
 
 def safe_name(wanted: str) -> str:
-    """A relative path that every system can store, from whatever a browser calls a file."""
+    """Turn an uploaded file's name into a relative path that every system can store."""
 
     def safe(part: str) -> str:
         part = re.sub(r'[\x00-\x1f<>:"|?*\ud800-\udfff]', "_", part).strip(". ")
@@ -65,8 +66,8 @@ def safe_name(wanted: str) -> str:
 
 
 @dataclass(frozen=True)
-class Entry:
-    """The little of a record that is kept in memory for every photo."""
+class FolderEntry:
+    """The part of a photo's record that naming needs. It is small enough to hold for a whole folder."""
 
     name: str
     origin: Origin
@@ -74,27 +75,31 @@ class Entry:
     element: str | None
 
 
-def list_entries(results: ResultsFolder) -> list[Entry]:
+def list_entries(results: ResultsFolder) -> list[FolderEntry]:
+    """Return an entry for every photo in the folder."""
     return [
-        Entry(
-            record["file"],
+        FolderEntry(
+            result.file,
             Origin(source=origin.source, place=origin.place, content=origin.content),
-            bool(record["error"]),
-            record["element"],
+            bool(result.error),
+            result.element,
         )
-        for record, origin in results.all_stored()
+        for result, origin in results.load_all()
     ]
 
 
-def assign_names(wanted: Mapping[Path, str], entries: Sequence[Entry]) -> dict[str, Path]:
-    """A photo keeps the name that it has here. Where another photo has its name, folders are put before it."""
+def assign_names(wanted: Mapping[Path, str], entries: Sequence[FolderEntry]) -> dict[str, Path]:
+    """Return the files by their final names.
+
+    A photo that is already in the results keeps its name. One whose name is taken gets its folders put in front.
+    """
     name_of_source = {entry.origin.source: entry.name for entry in entries}
     content_of_name = {name_key(entry.name): entry.origin.content for entry in entries if entry.origin.source}
     names = {path: name for path in wanted if (name := name_of_source.pop(source_of(path), None))}
     in_use = set(map(name_key, names.values()))
 
     def is_free(name: str, path: Path) -> bool:
-        """A copy of the photo that has the name, as after moving a folder, takes its place."""
+        """Return whether the name is unused, or belongs to a copy of this photo, as after moving a folder."""
         key = name_key(name)
         return key not in in_use and (key not in content_of_name or has_content(path, content_of_name[key]))
 
@@ -108,17 +113,23 @@ def assign_names(wanted: Mapping[Path, str], entries: Sequence[Entry]) -> dict[s
     return {names[path]: path for path in wanted}
 
 
-def drop_superseded(results: ResultsFolder, others: Sequence[Entry], measured: Collection[str | None]) -> int:
-    """Drops the records of files that are gone, if they had failed or were just measured under another name.
+def drop_superseded(results: ResultsFolder, others: Sequence[FolderEntry], measured: Collection[str | None]) -> int:
+    """Drop the records of files that are gone, if they had failed or were just measured under another name.
 
-    `others` are those that this run did not touch, and `measured` the contents that it did. Gives how many stay.
+    Args:
+        results: The folder.
+        others: The photos that this run did not measure.
+        measured: The hashes of those that it did.
+
+    Returns:
+        How many of the `others` stay.
     """
 
-    def is_superseded(entry: Entry) -> bool:
+    def is_superseded(entry: FolderEntry) -> bool:
         origin = entry.origin
         if not origin.place or not (entry.failed or origin.content in measured):
             return False
-        if results.stored(entry.name).origin.source != origin.source:
+        if results.load(entry.name).origin.source != origin.source:
             return False  # where case is ignored, the name is by now that of the renamed photo's own record
         if not entry.failed:
             return not has_content(results.place_of(origin), origin.content)

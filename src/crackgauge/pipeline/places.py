@@ -1,12 +1,26 @@
-"""Where a photo or a bundle lies, noted so that a results folder can be passed on without giving a path away."""
+"""Notes where a photo or a bundle lies, without naming its folders, so that a results folder can be passed on.
+
+A place is usually the path from the results folder, with a short hash for each folder's name. It is found again by
+listing those folders, and so survives moving the photos and the results together. Where that cannot work, as across
+drives, the folder is noted in the user's cache, and the place holds only the key to that note.
+"""
 
 import os
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from crackgauge.storage import fingerprint, write_bytes
 
 _PRIVATE = "private:"
+_HASHED = re.compile(r"\?[0-9a-f]{4}")  # enough to tell neighbours apart, and too little to confirm a guessed name
+
+
+def _hashed(name: str) -> str:
+    return f"?{fingerprint(unicodedata.normalize('NFC', name))[:4]}"
 
 
 def _private_note(key: str) -> Path:
@@ -16,10 +30,12 @@ def _private_note(key: str) -> Path:
 
 
 def note_place(path: Path, results: Path) -> str:
-    """Relative to the results. Where that would spell out the whole path, the folder is noted in the user's cache."""
+    """Return the text by which `find_place` finds this file or folder from the results folder."""
     path, results = path.resolve(), results.resolve()
-    if path.parts[:2] == results.parts[:2]:
-        return Path(os.path.relpath(path, results)).as_posix()
+    if path.is_relative_to(results):
+        return path.relative_to(results).as_posix()
+    if route := _route(path.parent, results):
+        return f"{route}/{path.name}"
     key = fingerprint(path.parent)
     with suppress(OSError):  # then the user names the folder when it is needed
         if not _private_note(key).exists():
@@ -27,12 +43,34 @@ def note_place(path: Path, results: Path) -> str:
     return f"{_PRIVATE}{key}/{path.name}"
 
 
-def find_place(place: str, results: Path) -> Path | None:
-    """None if nothing is there any more."""
+@lru_cache(maxsize=256)
+def _route(folder: Path, results: Path) -> str | None:
+    """Return the hashed path from the results to a folder, if it leads there and nowhere else."""
+    if folder.parts[:2] != results.parts[:2]:
+        return None
+    parts = [part if part == ".." else _hashed(part) for part in Path(os.path.relpath(folder, results)).parts]
+    return "/".join(parts) if list(_follow(results, parts)) == [folder] else None
+
+
+def _follow(start: Path, parts: Sequence[str]) -> Iterator[Path]:
+    """Yield each path that exists at the end of these parts, of which some may be hashed."""
     with suppress(OSError):
-        path = results.resolve() / place
-        if place.startswith(_PRIVATE):
-            key, _, name = place.removeprefix(_PRIVATE).partition("/")
-            path = Path(os.fsdecode(_private_note(key).read_bytes()), name)
-        return path.resolve(strict=True)
-    return None
+        if not parts:
+            yield start.resolve(strict=True)
+        elif _HASHED.fullmatch(parts[0]):
+            for folder in start.iterdir():
+                if _hashed(folder.name) == parts[0]:
+                    yield from _follow(folder, parts[1:])
+        else:
+            yield from _follow(start.parent if parts[0] == ".." else start / parts[0], parts[1:])
+
+
+def find_place(place: str, results: Path) -> Path | None:
+    """Return the path that `note_place` noted, or None if nothing is there any more."""
+    start, parts = results.resolve(), place.split("/")
+    if place.startswith(_PRIVATE):
+        try:
+            start = Path(os.fsdecode(_private_note(parts.pop(0).removeprefix(_PRIVATE)).read_bytes()))
+        except OSError:
+            return None
+    return next(_follow(start, parts), None)

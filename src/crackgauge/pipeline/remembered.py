@@ -1,7 +1,6 @@
-"""The model and schemes that a results folder was last measured with, for photos that are added to it later."""
+"""MOVED: use `settings.FolderSettings`."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from crackgauge.detection.bundle import SHIPPED, Bundle
 from crackgauge.detection.spec import DEFAULT_SENSITIVITY
@@ -28,16 +27,6 @@ def remember_schemes(results: ResultsFolder, scheme: Scheme, by_element: Mapping
 def remember_choice(results: ResultsFolder, key: str, scheme: Scheme) -> None:
     """A scheme that a reviewer chose, by its `element_key` or for the `WHOLE_FOLDER`."""
     results.remember({"chosen": results.settings().get("chosen", {}) | {key: scheme.record()}})
-
-
-def with_choices(results: ResultsFolder, gauge: Gauge, names_scheme: bool) -> Gauge:
-    """A reviewer's schemes hold like corrections, until a command names others in their place."""
-    named = {*gauge.element_schemes, WHOLE_FOLDER} if names_scheme else set(gauge.element_schemes)
-    standing = {key: own for key, own in results.settings().get("chosen", {}).items() if key not in named}
-    results.remember({"chosen": standing})
-    chosen = {key: Scheme.from_record(own) for key, own in standing.items()}
-    scheme = chosen.pop(WHOLE_FOLDER, gauge.scheme)
-    return replace(gauge, scheme=scheme, element_schemes={**chosen, **gauge.element_schemes})
 
 
 def remembered_schemes(results: ResultsFolder) -> tuple[Scheme, dict[str, Scheme]]:

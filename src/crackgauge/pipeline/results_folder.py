@@ -1,4 +1,4 @@
-"""The `--out` folder of `measure`: one atomic record a photo, from which everything else is assembled."""
+"""The `--out` folder of `measure`: one record for each photo, from which every output is assembled."""
 
 import errno
 import json
@@ -18,7 +18,7 @@ from crackgauge.errors import PhotoError, SettingsError
 from crackgauge.photos.folders import list_photos, name_key, natural_key
 from crackgauge.photos.pixels import encode
 from crackgauge.pipeline.places import find_place
-from crackgauge.results import RESULTS_FORMAT, PhotoResult, as_record
+from crackgauge.results import PhotoResult
 from crackgauge.storage import (
     SCRATCH_PATTERN,
     fingerprint,
@@ -30,7 +30,9 @@ from crackgauge.storage import (
     write_together,
 )
 
-Record = dict[str, Any]
+Record = dict[str, Any]  # MOVED
+# A reader of format 1 would grade the candidates of a stored detection, so it must refuse a folder that has them.
+FOLDER_FORMAT = 2
 RESULTS_JSON, CRACKS_CSV, REPORT_HTML = "results.json", "cracks.csv", "report.html"
 _RECORDS, _MASKS, _PICTURES, _CORRECTIONS, ADDED = "records", "masks", "pictures", "corrections", "added-photos"
 OWN_FOLDERS = (_RECORDS, _MASKS, _PICTURES, _CORRECTIONS, ADDED)
@@ -40,29 +42,53 @@ _LONGEST_NAME_BYTES = 200  # leaves room for our suffixes within a file system's
 
 
 def is_ours(folder: Path) -> bool:
-    """Whether a folder holds our masks or pictures, which are no photos to measure."""
+    """Return whether a folder holds masks or pictures that crackgauge wrote, which are not photos to measure."""
     return (folder.name in OWN_FOLDERS and (folder.parent / STAMP).exists()) or (folder / NOT_PHOTOS).exists()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Origin:
-    """What a record was made from. It is stored in the record's file, and appears in no output."""
+    """What a stored result was made from. It is kept in the result's record, and appears in no output.
 
-    source: str = ""  # a hash of the photo's path
+    Attributes:
+        source: A hash of the photo's path.
+        place: Where the photo lies, as `note_place` gives it.
+        subfolder: Its folder below the one that the user gave.
+        content: A hash of its file.
+        pixels: A hash of what it shows, which outlasts a change to its tags.
+        settings: A hash of all that decides its result apart from corrections, or None to have it measured again.
+        corrections: A hash of the corrections that the result includes.
+        finding_key: A hash of all that decides its detection.
+        finding: The record of its `Detection`.
+        scale_plan: A hash of the options that gave its scale.
+        scale: The record of its `Scale` before any correction.
+        scheme: The record of its `Scheme`.
+        checksums: The hashes of its mask and pictures, by path.
+    """
+
+    source: str = ""
     place: str | None = None
     subfolder: str | None = None
-    content: str | None = None  # a hash of the file
-    pixels: str | None = None  # and of what it shows, which outlasts a change to its tags
-    settings: str | None = None  # a hash of the file and of all that decides its result, but for corrections
+    content: str | None = None
+    pixels: str | None = None
+    settings: str | None = None
     corrections: str | None = None
     finding_key: str | None = None
-    finding: Record | None = None
-    scale: Record | None = None  # before any correction
-    scheme: Record | None = None
-    checksums: Mapping[str, str] = field(default_factory=dict)  # of its mask and pictures, by path
+    finding: dict[str, Any] | None = None
+    scale_plan: str | None = None
+    scale: dict[str, Any] | None = None
+    scheme: dict[str, Any] | None = None
+    checksums: Mapping[str, str] = field(default_factory=dict)
 
 
-class Stored(NamedTuple):
+class StoredPhoto(NamedTuple):
+    """A photo's record: its result, and what that was made from."""
+
+    result: PhotoResult
+    origin: Origin
+
+
+class Stored(NamedTuple):  # MOVED
     record: Record
     origin: Origin
 
@@ -73,24 +99,27 @@ def _stem(name: str) -> str:
 
 
 def _lies_in(path: Path, folder: Path) -> bool:
-    """By their names alone, without asking the disk."""
+    """Compare two paths by their names alone, without reading the disk."""
     return os.path.abspath(path).startswith(os.path.abspath(folder) + os.sep)  # noqa: PTH100
 
 
 def has_content(path: Path | None, content: str | None) -> bool:
+    """Return whether a file exists and has this hash."""
     with suppress(OSError):
         return path is not None and fingerprint_file(path) == content
     return False
 
 
 class ResultsFolder:
+    """Reads and writes the records, masks, pictures and corrections in a results folder. Every write is atomic."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._notes: list[str] = []
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """Refuses a folder that is busy, or where we would overwrite somebody else's files."""
+        """Lock the folder for writing. Refuse one that is busy, or in which the user's files would be overwritten."""
         self._refuse_unless_ours()
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
@@ -127,105 +156,135 @@ class ResultsFolder:
         for leftover in filter(Path.is_file, chain(self.folder.glob(SCRATCH_PATTERN), *below)):
             leftover.unlink()
 
-    def settings(self) -> Record:
-        """How the folder was last measured."""
+    def settings(self) -> dict[str, Any]:
+        """Return the stored form of what the folder remembers, which `FolderSettings` reads."""
         try:
             stored = read_json(self.folder / STAMP)
-            is_newer = stored["format"] > RESULTS_FORMAT
+            is_newer = stored["format"] > FOLDER_FORMAT
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             return {}
         if is_newer:
             raise SettingsError(f"{self.folder} was written by a newer crackgauge. Upgrade, or choose another --out.")
         return stored
 
-    def remember(self, settings: Record) -> None:
-        write_json(self.folder / STAMP, self.settings() | settings | {"format": RESULTS_FORMAT})
+    def remember(self, settings: Mapping[str, Any]) -> None:
+        """Add these keys to the stored settings."""
+        write_json(self.folder / STAMP, {**self.settings(), **settings, "format": FOLDER_FORMAT})
 
     def _record_path(self, name: str) -> Path:
         return self.folder / _RECORDS / f"{_stem(name)}.json"
 
-    def _load(self, path: Path) -> Stored:
+    def _read(self, path: Path) -> StoredPhoto:
         try:
             record = read_json(path)
-            origin = Origin(**record.pop("origin"))
+            return StoredPhoto(PhotoResult.from_record(record), Origin(**record["origin"]))
         except (ValueError, KeyError, TypeError, AttributeError):  # as a power cut can leave it
             name = path.relative_to(self.folder / _RECORDS).as_posix().removesuffix(".json")
-            failed = PhotoResult(error=f"The stored result of {name} is damaged. Measure the photo again.")
-            return Stored(as_stored_record(name, failed, None, ()), Origin())
-        return Stored(record, origin)
+            error = f"The stored result of {name} is damaged. Measure the photo again."
+            return StoredPhoto(PhotoResult(file=name, error=error), Origin())
 
-    def all_stored(self) -> Iterator[Stored]:
+    def load_all(self) -> Iterator[StoredPhoto]:
+        """Yield every photo measured into this folder so far, in order of name."""
         # On a memory card or a share, macOS puts a "._" file beside each of ours.
         paths = (path for path in (self.folder / _RECORDS).rglob("*.json") if not path.name.startswith("._"))
-        return map(self._load, sorted(filter(Path.is_file, paths), key=natural_key))
-
-    def records(self) -> Iterator[Record]:
-        """Every photo measured into this folder so far, by name."""
-        return (stored.record for stored in self.all_stored())
+        return map(self._read, sorted(filter(Path.is_file, paths), key=natural_key))
 
     def has(self, name: str) -> bool:
-        """Any text may be asked for, and none leads out of the folder."""
+        """Return whether a photo has this name. Any text is safe to ask for: none leads out of the folder."""
         with suppress(OSError, ValueError):
             path = self._record_path(name)
             return _lies_in(path, self.folder / _RECORDS) and path.is_file()
         return False
 
-    def find(self, name: str) -> Stored | None:
-        return self._load(self._record_path(name)) if self.has(name) else None
+    def lookup(self, name: str) -> StoredPhoto | None:
+        """Return the photo of this name, or None if there is none."""
+        return self._read(self._record_path(name)) if self.has(name) else None
 
-    def stored(self, name: str) -> Stored:
-        if (stored := self.find(name)) is None:
+    def load(self, name: str) -> StoredPhoto:
+        """Return the photo of this name. Raises `PhotoError` if there is none."""
+        if (stored := self.lookup(name)) is None:
             raise PhotoError(f"These results hold no photo named {name}.")
         return stored
 
-    def record(self, name: str) -> Record:
-        return self.stored(name).record
+    def photo(self, name: str) -> PhotoResult:
+        """Return the result of the photo of this name. Raises `PhotoError` if there is none."""
+        return self.load(name).result
+
+    def photos(self) -> Iterator[PhotoResult]:
+        """Yield every photo's result, in order of name."""
+        return (stored.result for stored in self.load_all())
 
     def is_whole(self, origin: Origin) -> bool:
-        """Whether a record's mask and pictures are those that were written with it."""
+        """Return whether a photo's mask and pictures are still those that were stored with its result."""
         return all(has_content(self.folder / path, checksum) for path, checksum in origin.checksums.items())
 
-    def save(self, name: str, result: PhotoResult, pictures: Mapping[str, bytes], origin: Origin) -> Record:
-        record = as_stored_record(name, result, origin.content, list(pictures))
-        files = {record["pictures"][suffix]: content for suffix, content in pictures.items()}
-        if result.mask is not None:
-            files[record["mask"]] = encode(result.mask.view(np.uint8) * np.uint8(255), ".png")
-        earlier = stored.origin.checksums if (stored := self.find(name)) else {}
+    def store(self, result: PhotoResult, pictures: Mapping[str, bytes], origin: Origin) -> PhotoResult:
+        """Write a result with its mask, and its pictures by suffix. Return it as it is stored."""
+        stem, mask = _stem(result.file), result.mask
+        paths = {suffix: f"{_PICTURES}/{stem}.{suffix}" for suffix in pictures}
+        files, mask_file = {paths[suffix]: content for suffix, content in pictures.items()}, None
+        if mask is not None:
+            files[mask_file := f"{_MASKS}/{stem}.png"] = encode(mask.view(np.uint8) * np.uint8(255), ".png")
+        result = replace(result, mask=None, mask_file=mask_file, pictures=paths, content=origin.content)
+        earlier = stored.origin.checksums if (stored := self.lookup(result.file)) else {}
         checksums = {path: fingerprint_bytes(content) for path, content in files.items()}
         # A run that was killed may have written these very files, and not yet their record.
         self._set_aside_edited({*earlier, *checksums}, ours={*earlier.values(), *checksums.values()})
-        self.rewrite(record, replace(origin, checksums=checksums), files)
+        self.update(result, replace(origin, checksums=checksums), files)
         replaced = set(map(name_key, files))  # after a change of case, the old name may be the new file's
         self._delete(path for path in earlier if name_key(path) not in replaced)
-        return record
+        return result
 
-    def rewrite(self, record: Record, origin: Origin, files: Mapping[str, bytes] | None = None) -> None:
-        """The record comes last, so it never names a file that is yet to be written."""
-        content = json.dumps(record | {"origin": vars(origin)}, allow_nan=False, separators=(",", ":")).encode()
+    def update(self, result: PhotoResult, origin: Origin, files: Mapping[str, bytes] | None = None) -> None:
+        """Write a stored result's record again. Any `files` are written first, so it never names a missing one."""
+        record = json.dumps(result.record() | {"origin": vars(origin)}, allow_nan=False, separators=(",", ":"))
         beside = {self.folder / path: file for path, file in (files or {}).items()}
-        write_together(beside | {self._record_path(record["file"]): content})
+        write_together(beside | {self._record_path(result.file): record.encode()})
+
+    # MOVED: the seven methods below serve callers that still take results as dictionaries.
+    def all_stored(self) -> Iterator["Stored"]:
+        return (Stored(result.record(), origin) for result, origin in self.load_all())
+
+    def records(self) -> Iterator[Record]:
+        return (result.record() for result in self.photos())
+
+    def find(self, name: str) -> "Stored | None":
+        return self.stored(name) if self.has(name) else None
+
+    def stored(self, name: str) -> "Stored":
+        result, origin = self.load(name)
+        return Stored(result.record(), origin)
+
+    def record(self, name: str) -> Record:
+        return self.photo(name).record()
+
+    def save(self, name: str, result: PhotoResult, pictures: Mapping[str, bytes], origin: Origin) -> Record:
+        return self.store(replace(result, file=name), pictures, origin).record()
+
+    def rewrite(self, record: Record, origin: Origin) -> None:
+        self.update(PhotoResult.from_record(record), origin)
 
     def drop(self, name: str) -> None:
-        """Its corrections stay."""
-        checksums = self.stored(name).origin.checksums
+        """Take a photo out of the results. Its corrections stay."""
+        checksums = self.load(name).origin.checksums
         self._set_aside_edited(checksums, ours=checksums.values())
         self._delete(checksums)
         self._record_path(name).unlink()
 
     def _masks_and_pictures(self, paths: Iterable[str]) -> Iterator[Path]:
-        """Those that exist. A record may come from anywhere, so a path that leads elsewhere is passed over."""
+        """Yield those of the files that exist. A record may be untrusted, so paths that lead elsewhere are skipped."""
         for path in filter(Path.is_file, map(self.folder.joinpath, paths)):
             if any(path.resolve().is_relative_to((self.folder / ours).resolve()) for ours in (_MASKS, _PICTURES)):
                 yield path
 
     def _set_aside_edited(self, paths: Iterable[str], ours: Collection[str]) -> None:
-        """An overlay or a mask that somebody has drawn on is their work. `ours` are checksums."""
+        """Rename the masks and pictures whose checksums are not `ours`, since somebody has drawn on them."""
         for path in self._masks_and_pictures(paths):
             if path.stat().st_size and fingerprint_file(path) not in ours:
                 self._notes.append(set_aside(path, self.folder))
 
     def take_notes(self) -> list[str]:
-        """For the user, on the files that were set aside since the last call."""
+        """Return a sentence for the user about each file that was set aside since the last call."""
         notes, self._notes = self._notes, []
         return notes
 
@@ -238,17 +297,20 @@ class ResultsFolder:
         return self.folder / _CORRECTIONS / Path(f"{content}.json").name
 
     def corrections(self, content: str | None) -> Corrections:
+        """Return the corrections of the photo with this hash. Copies of a photo share them."""
         return Corrections.read(self._corrections_path(content))
 
     def write_corrections(self, content: str | None, corrections: Corrections) -> None:
+        """Store the corrections of the photo with this hash."""
         corrections.write(self._corrections_path(content))
 
     def has_corrections(self) -> bool:
+        """Return whether any photo has ever been corrected or reviewed."""
         return (self.folder / _CORRECTIONS).exists()
 
     def photo_path(self, name: str, photo_folders: Sequence[Path] = ()) -> Path:
-        """The very file that was measured: where it was, or under any name in one of the folders."""
-        origin = self.stored(name).origin
+        """Find the file that was measured: where it was, or under any name in one of `photo_folders`."""
+        origin = self.load(name).origin
         for path in chain([self.place_of(origin)], _likeliest_first(photo_folders, name)):
             if path and has_content(path, origin.content):
                 return path
@@ -257,6 +319,7 @@ class ResultsFolder:
         )
 
     def place_of(self, origin: Origin) -> Path | None:
+        """Return the path that a photo was measured at, or None if nothing is there now."""
         return find_place(origin.place, self.folder) if origin.place else None
 
 
@@ -264,11 +327,3 @@ def _likeliest_first(folders: Sequence[Path], name: str) -> Iterator[Path]:
     yield from (folder / name for folder in folders)
     photos = [photo for folder in folders for photo in list_photos(folder, is_ours)]
     yield from sorted(photos, key=lambda photo: photo.name != name.rpartition("/")[2])
-
-
-def as_stored_record(name: str, result: PhotoResult, content: str | None, suffixes: Sequence[str]) -> Record:
-    return as_record(replace(result, file=name, mask=None)) | {
-        "mask": None if result.mask is None else f"{_MASKS}/{_stem(name)}.png",
-        "pictures": {suffix: f"{_PICTURES}/{_stem(name)}.{suffix}" for suffix in suffixes},
-        "content": content,
-    }

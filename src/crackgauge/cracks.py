@@ -1,41 +1,56 @@
-"""Turns traced cracks and their widths into figures, in pixels and, where there is a scale, in millimetres."""
+"""A traced crack with its widths, and its figures in pixels and millimetres, as a whole or at one point."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 
 import numpy as np
 
-from crackgauge.geometry import TracedCrack, orientation_deg
+from crackgauge.geometry import TracedCrack, nearest_point, orientation_deg
 from crackgauge.geometry.polyline import arc_lengths
-from crackgauge.results import Along, CrackResult
+from crackgauge.results import Along, CrackResult, ProbeResult
 from crackgauge.scale import Scale
-from crackgauge.width import WidthSeries, summarise
+from crackgauge.width import WidthSeries, summarise, width_at
+from crackgauge.width.dips import profile_length_px
+from crackgauge.width.stations import Stations, sample_profiles
 from crackgauge.width.summary import intervals_at
 
 EXTRAPOLATED, BEYOND_SCALE = "scale_extrapolated", "beyond_scale"
-_STORED_STEP = 3  # of the centreline's points, which lie a pixel apart, and of the stations, three pixels apart
+ACCEPTED, KEPT_FROM_REVIEW = "accepted", "kept_from_review"
+PROBE_REACH_PX = 10
+_STORED_STEP = 3  # a result keeps every third centreline point (1 px apart) and every third station (3 px apart)
 
 
 @dataclass(frozen=True, eq=False)
 class MeasuredCrack:
+    """A crack or a candidate in memory, at full resolution and with no scale applied."""
+
     number: int
     traced: TracedCrack
     widths: Sequence[WidthSeries]  # one for each branch
     confidence: float
     changes: tuple[str, ...] = ()  # flags for what corrections did to it
+    is_candidate: bool = False
+
+    @cached_property
+    def accepted(self) -> "MeasuredCrack":
+        """This candidate as a graded crack."""
+        return replace(self, is_candidate=False, changes=(*self.changes, ACCEPTED))
 
     @property
     def lines_px(self) -> list[np.ndarray]:
+        """The centreline of each branch."""
         return [branch.points for branch in self.traced.branches]
 
     @cached_property
     def points(self) -> np.ndarray:
+        """The centreline points of all branches, as one (N, 2) array."""
         return np.concatenate(self.lines_px)
 
     @cached_property
     def widest_mask_px(self) -> float:
+        """The greatest width of the model's mask, which is rougher than the measured width."""
         return max(float(branch.mask_width_px.max()) for branch in self.traced.branches)
 
     @cached_property
@@ -44,19 +59,22 @@ class MeasuredCrack:
         return *(self.points.min(axis=0) - margin_px).tolist(), *(self.points.max(axis=0) + margin_px).tolist()
 
     def may_reach(self, low: Sequence[float], high: Sequence[float]) -> bool:
-        """False if it lies clear of the box between these corners."""
+        """Return False if the crack certainly lies outside the box with these (x, y) corners."""
         left, top, right, bottom = self._bounds
         return left <= high[0] and top <= high[1] and right >= low[0] and bottom >= low[1]
 
     @cached_property
     def arcs_px(self) -> list[np.ndarray]:
+        """For each branch, the distance along it to each of its points."""
         return list(map(arc_lengths, self.lines_px))
 
     @cached_property
     def in_pixels(self) -> CrackResult:
+        """The crack's figures without a scale or a grade."""
         lines, widths = self.lines_px, summarise(self.widths)
         return CrackResult(
             id=self.number,
+            candidate=self.is_candidate,
             confidence=self.confidence,
             length_px=sum(float(arc[-1]) for arc in self.arcs_px),
             width_mean_px=widths.mean.value,
@@ -66,7 +84,7 @@ class MeasuredCrack:
             width_max_at=widths.maximum_at,
             orientation_deg=orientation_deg(lines),
             flags=tuple(dict.fromkeys((*widths.maximum.flags, *widths.mean.flags, *self.changes))),
-            manual=bool(self.changes),
+            manual=any(change != KEPT_FROM_REVIEW for change in self.changes),
             branches=tuple(line[_stored(len(line))] for line in lines),
             along=tuple(map(_along, self.widths)),
         )
@@ -77,7 +95,7 @@ def _split(rows: np.ndarray, counts: Iterable[int]) -> Iterator[np.ndarray]:
 
 
 def _stored(count: int) -> np.ndarray:
-    """The indices of every few points, and of the last."""
+    """Return the indices of the points that a result keeps, which include the last."""
     return np.minimum(np.arange(0, count + _STORED_STEP - 1, _STORED_STEP), count - 1)
 
 
@@ -89,7 +107,7 @@ def _along(series: WidthSeries) -> Along:
 
 
 def lines_on_surface(cracks: Sequence[MeasuredCrack], scale: Scale) -> list[list[np.ndarray] | None]:
-    """Each crack's lines in millimetres, or None where it runs towards the surface's horizon."""
+    """Return each crack's centrelines in millimetres, or None for a crack that the scale does not cover."""
     if not cracks:
         return []
     on_surface = scale.to_mm(np.concatenate([crack.points for crack in cracks]))
@@ -101,10 +119,10 @@ def lines_on_surface(cracks: Sequence[MeasuredCrack], scale: Scale) -> list[list
 
 
 def describe_cracks(cracks: Sequence[MeasuredCrack], scale: Scale | None) -> list[CrackResult]:
-    """Not yet graded."""
+    """Return the cracks' figures, in millimetres too if there is a scale. They are not yet graded."""
     if scale is None or not cracks:
         return [crack.in_pixels for crack in cracks]
-    # The scale is asked once for all stations: asking it costs more than its answers do.
+    # One call for all stations is much faster than one for each crack.
     points = np.concatenate([series.points for crack in cracks for series in crack.widths])
     tangents = np.concatenate([series.tangents for crack in cracks for series in crack.widths])
     answers = scale.mm_per_px_across(points, tangents), scale.relative_error(points), scale.is_extrapolated(points)
@@ -114,7 +132,7 @@ def describe_cracks(cracks: Sequence[MeasuredCrack], scale: Scale | None) -> lis
 
 
 def _in_millimetres(crack: MeasuredCrack, lines_mm: list[np.ndarray] | None, stations: np.ndarray) -> CrackResult:
-    """`stations` has the columns mm per pixel across the crack, its relative error, and whether it is extrapolated."""
+    """Apply a scale, given for each station as mm per pixel, its relative error, and whether it is extrapolated."""
     result = crack.in_pixels
     if lines_mm is None or np.isnan(stations).any():
         return replace(result, flags=(*result.flags, BEYOND_SCALE))
@@ -139,4 +157,82 @@ def _in_millimetres(crack: MeasuredCrack, lines_mm: list[np.ndarray] | None, sta
         width_max_at=widths.maximum_at,
         flags=(*result.flags, EXTRAPOLATED) if stations[:, 2].any() else result.flags,
         along=tuple(along),
+    )
+
+
+@dataclass(frozen=True)
+class Section:
+    """A probe with the brightness profile that its width comes from. The lists are empty where there is no crack."""
+
+    result: ProbeResult
+    offsets_px: list[float] = field(default_factory=list)  # from `result.measured_at`, along the normal
+    grey: list[float] = field(default_factory=list)
+    normal: tuple[float, float] | None = None
+
+
+def _nearest_station(
+    x: float, y: float, cracks: Sequence[MeasuredCrack], reach_px: float
+) -> tuple[int, WidthSeries, int] | None:
+    """Find the nearest crack whose edge is within reach, and return its number, its branch's widths and a station."""
+    box = (x - reach_px, y - reach_px), (x + reach_px, y + reach_px)
+    branches = [
+        (crack.number, line, series)
+        for crack in cracks
+        if crack.may_reach(*box)
+        for line, series in zip(crack.lines_px, crack.widths, strict=True)
+    ]
+    if not branches:
+        return None
+    branch, index, distance_px = nearest_point([line for _, line, _ in branches], x, y)
+    number, line, series = branches[branch]
+    station = series.nearest(*line[index])
+    return (number, series, station) if distance_px - series.width_px[station] / 2 <= reach_px else None
+
+
+def probe(
+    x: float, y: float, cracks: Sequence[MeasuredCrack], scale: Scale | None, reach_px: float = PROBE_REACH_PX
+) -> ProbeResult:
+    """Return the width at the centreline point nearest to (x, y), if a crack's edge lies within `reach_px`."""
+    nearest = _nearest_station(x, y, cracks, reach_px)
+    return _read(x, y, *nearest, scale) if nearest else ProbeResult(x=x, y=y)
+
+
+def section(
+    rgb: np.ndarray, x: float, y: float, cracks: Sequence[MeasuredCrack], scale: Scale | None, reach_px: float
+) -> Section:
+    """Probe as `probe` does, and also sample the photo's grey values across the crack there."""
+    if not (nearest := _nearest_station(x, y, cracks, reach_px)):
+        return Section(ProbeResult(x=x, y=y))
+    _, series, station = nearest
+    here, no = [station], np.zeros(1, bool)
+    place = series.points[here], series.tangents[here], series.length_px[here], series.width_px[here]
+    stations = Stations(np.zeros(1, np.intp), *place, ~no, no)
+    (grey,) = sample_profiles(rgb, stations, profile_length_px(series.width_px[station]))
+    offsets_px = np.arange(len(grey)) - (len(grey) - 1) / 2
+    normal_x, normal_y = stations.normals[0].tolist()
+    result = _read(x, y, *nearest, scale)
+    return Section(result, offsets_px.tolist(), grey.astype(float).round(1).tolist(), (normal_x, normal_y))
+
+
+def _read(x: float, y: float, number: int, series: WidthSeries, station: int, scale: Scale | None) -> ProbeResult:
+    in_px, point, tangent = width_at(series, station), series.points[[station]], series.tangents[[station]]
+    result = ProbeResult(
+        x=x,
+        y=y,
+        crack_id=number,
+        measured_at=(float(point[0, 0]), float(point[0, 1])),
+        width_px=in_px.value,
+        uncertainty_px=(in_px.high - in_px.low) / 2,
+        interval_px=(in_px.low, in_px.high),
+        flags=in_px.flags,
+    )
+    if scale is None or not scale.covers(point)[0]:
+        return result
+    in_mm = width_at(series, station, scale.mm_per_px_across(point, tangent)[0], scale.relative_error(point)[0])
+    return replace(
+        result,
+        width_mm=in_mm.value,
+        uncertainty_mm=(in_mm.high - in_mm.low) / 2,
+        interval_mm=(in_mm.low, in_mm.high),
+        flags=(*in_px.flags, EXTRAPOLATED) if scale.is_extrapolated(point)[0] else in_px.flags,
     )
