@@ -1,1 +1,1 @@
-"""Finding, decoding and encoding photos."""
+"""Finding, decoding and encoding photos, and reading their metadata."""

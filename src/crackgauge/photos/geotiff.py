@@ -1,7 +1,6 @@
-"""Where a GeoTIFF's pixels lie. Import it only for one: tifffile and pyproj are slow to load."""
+"""Where a GeoTIFF's pixels lie on the ground. Import this module only for a GeoTIFF, because pyproj is slow to load."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,46 +20,47 @@ _STEP_PX = 100
 
 
 @dataclass(frozen=True)
-class Ground:
-    """Each part is None where the file does not tell it."""
+class GeoInfo:
+    """What a GeoTIFF says about the ground. A part that the file does not give is None.
+
+    Attributes:
+        georeference: The mapping from pixels to map coordinates.
+        centre: The position of the photo's centre.
+        steps_mm: A 2 x 2 matrix whose columns are the ground covered by a step of one pixel in x and in y.
+        system: The name of the coordinate system.
+    """
 
     georeference: Georeference | None = None
     centre: Position | None = None
-    steps_mm: np.ndarray | None = None  # (2, 2): the columns are the ground covered by a pixel's step in x and in y
-    system: str = ""  # the name of its coordinates
+    steps_mm: np.ndarray | None = None
+    system: str = ""
 
 
-def read_ground(path: Path, name: str, size_px: tuple[int, int]) -> Ground:
+def read_geotiff(page: tifffile.TiffPage, name: str) -> GeoInfo:
+    """Read a TIFF page's georeference. Raises a `PhotoError` that names the photo if the tags are impossible."""
+    size_px = page.imagewidth, page.imagelength
     try:
-        with tifffile.TiffFile(path) as file:
-            keys = file.pages.first.geotiff_tags or {}
+        keys = page.geotiff_tags or {}
         transform = _transform(keys)
     except (ValueError, IndexError, KeyError, TypeError) as error:
         raise PhotoError(f"{name} has damaged GeoTIFF tags ({error}). Export it again.") from None
     if transform is None:
-        return Ground()
+        return GeoInfo()
     if crs := _crs(keys):
         georeference = Georeference(crs=crs.to_string(), transform=transform.ravel().tolist())
-        return Ground(georeference, *_on_the_globe(crs, transform, size_px, name), crs.name)
+        return GeoInfo(georeference, *_on_the_globe(crs, transform, size_px, name), crs.name)
     if keys.get("GTModelTypeGeoKey") == _GEOGRAPHIC:
         if keys.get("GeogAngularUnitsGeoKey") != _DEGREE:
-            return Ground()
+            return GeoInfo()
         # An unknown datum moves the place, but hardly the size of a degree.
-        return Ground(steps_mm=_on_the_globe(pyproj.CRS(4326), transform, size_px, name)[1], system="degrees")
+        return GeoInfo(steps_mm=_on_the_globe(pyproj.CRS(4326), transform, size_px, name)[1], system="degrees")
     if (unit_m := _unit_m(keys)) and _is_true_to_scale(keys):
-        return Ground(steps_mm=transform[:, :2] * unit_m * 1000, system="a local grid")
-    return Ground()
-
-
-def read_mask(path: Path, shape: tuple[int, ...]) -> np.ndarray | None:
-    """GDAL's mask, a page of its own that is False where there is no data."""
-    with tifffile.TiffFile(path) as file:
-        pages = (page.aspage() for page in file.pages)
-        return next((page.asarray() for page in pages if page.is_mask and page.shape == shape), None)
+        return GeoInfo(steps_mm=transform[:, :2] * unit_m * 1000, system="a local grid")
+    return GeoInfo()
 
 
 def _transform(keys: dict[str, Any]) -> np.ndarray | None:
-    """(2, 3), from our pixel centres to the file's coordinates. Scattered control points give none."""
+    """Return the 2 x 3 matrix from pixel centres to map coordinates, or None if the file has only control points."""
     if "ModelTransformation" in keys:
         transform = np.array(keys["ModelTransformation"], float)[:2, [0, 1, 3]]
     elif "ModelPixelScale" in keys and np.size(keys.get("ModelTiepoint", ())) == 6:
@@ -103,7 +103,7 @@ def _crs(keys: dict[str, Any]) -> pyproj.CRS | None:
 
 
 def _is_true_to_scale(keys: dict[str, Any]) -> bool:
-    """For a system that the file spells out itself. One that it only names may be any Mercator."""
+    """Return whether a system that the file defines itself keeps distances. An unknown code may be any projection."""
     projection = keys.get("ProjectionGeoKey", _USER_DEFINED)
     names_mercator = any("mercator" in text.casefold() for text in keys.values() if isinstance(text, str))
     return (
@@ -121,7 +121,7 @@ def _unit_m(keys: dict[str, Any]) -> float | None:
 def _on_the_globe(
     crs: pyproj.CRS, transform: np.ndarray, size_px: tuple[int, int], name: str
 ) -> tuple[Position, np.ndarray]:
-    """Measures on the ellipsoid, which serves degrees and undoes any projection's stretch, such as Web Mercator's."""
+    """Return the centre and the pixel steps as measured on the ellipsoid, which undoes any projection's stretch."""
     pixels = (np.array(size_px) - 1) / 2 + _STEP_PX * np.array([[0, 0], [1, 0], [0, 1]])
     to_degrees = pyproj.Transformer.from_crs(crs, 4326, always_xy=True)
     longitude, latitude = to_degrees.transform(*(pixels @ transform[:, :2].T + transform[:, 2]).T)
