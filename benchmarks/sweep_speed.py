@@ -20,7 +20,7 @@ from crackgauge.labels.width_profiles import read_width_profiles
 from crackgauge.sweeps import REGRESSORS, Grid, grid_for, profile_features, run_sweep
 from crackgauge.sweeps.grids import grid_points
 from crackgauge.sweeps.regressors import build_regressor
-from crackgauge.sweeps.shared_fits import grouped_folds
+from crackgauge.sweeps.search import grouped_folds
 
 SEED = 0
 PX_PER_MM = 10.7

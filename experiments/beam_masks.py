@@ -1,4 +1,4 @@
-"""What paper 1 reads from a trained segmenter: rows of its masks, lengths of cracks, and the time a patch."""
+"""MOVED."""
 
 import time
 from collections.abc import Sequence
@@ -13,10 +13,10 @@ from crackgauge.detection.probability_map import with_probability_map
 from crackgauge.detection.tiles import logit
 from crackgauge.experiments import hardware
 from crackgauge.experiments.code_fingerprint import code_fingerprint, dotted_name
-from crackgauge.experiments.examples import read_prediction
 from crackgauge.experiments.segmenter import TrainedSegmenter
 from crackgauge.experiments.segmenter.identity import EVERY_NETWORK
 from crackgauge.experiments.tracking import TrackedRun
+from crackgauge.experiments.tracking.predictions import read_prediction
 from crackgauge.experiments.workspace import Stage, Workspace
 from crackgauge.labels.beams import Beams, Frame
 from crackgauge.lightning_modules.segmentation import SegmentationModule

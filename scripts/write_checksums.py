@@ -3,8 +3,7 @@
 python scripts/write_checksums.py
 """
 
-from crackgauge.labels.fetching import CHECKSUMS, checksum, files_in
-from crackgauge.labels.upstreams import UPSTREAMS
+from crackgauge.labels.fetching import CHECKSUMS, UPSTREAMS, checksum, files_in
 from crackgauge.storage import read_json, write_json
 
 NOT_UPSTREAMS = {"data.yaml", "LICENSE"}  # rewritten or renamed

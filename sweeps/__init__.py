@@ -1,15 +1,16 @@
-"""Width regressors, their grids, and grid searches kept in Optuna and mirrored in MLflow."""
+"""Paper 1's width regressors, and grid searches for their settings that are stored in Optuna and shown in MLflow."""
 
 from crackgauge.sweeps.export import regressor_to_onnx
-from crackgauge.sweeps.grids import Grid, Params, grid_for
+from crackgauge.sweeps.grids import Grid, Params, ScoredPoint, grid_for
 from crackgauge.sweeps.profiles import ProfileSweep, profile_features, sweep_profiles
 from crackgauge.sweeps.regressors import REGRESSORS, WidthRegressor, fit_regressor, regression_scores
-from crackgauge.sweeps.search import SweepResult, run_sweep
-from crackgauge.sweeps.study import ScoredPoint
-from crackgauge.sweeps.tracking import MlflowParent
+from crackgauge.sweeps.search import SWEEP_VERSION, SweepResult, run_sweep
+from crackgauge.sweeps.storage import DATABASE, MlflowParent
 
 __all__ = [
+    "DATABASE",
     "REGRESSORS",
+    "SWEEP_VERSION",
     "Grid",
     "MlflowParent",
     "Params",

@@ -1,4 +1,4 @@
-"""A fitted regressor as ONNX, so that a bundle holds no pickle and measuring needs no scikit-learn."""
+"""Exports a fitted regressor to ONNX, so that a bundle holds no pickle and measuring needs no scikit-learn."""
 
 import numpy as np
 import onnx
@@ -14,7 +14,7 @@ OPSET = 15  # the newest that onnxmltools writes
 
 
 def regressor_to_onnx(estimator: WidthRegressor, feature_count: int) -> bytes:
-    """A model from "rows", float32 (N, feature_count), to "widths", float32 (N, 1), with the scaling inside."""
+    """Return an ONNX model, scaling included, from float32 "rows" (N, feature_count) to float32 "widths" (N, 1)."""
     if feature_count != len(estimator.row_mean_):
         raise SettingsError(f"This regressor was fitted on rows of {len(estimator.row_mean_)}, not {feature_count}.")
     model = onnx.compose.add_prefix(_convert(estimator, feature_count), "model/")

@@ -1,6 +1,7 @@
-"""The grids. Paper 1 gives none, only its winning forest, so these are ours and each holds that forest."""
+"""The settings that each sweep tries. Paper 1 gives only its best forest, so the grids are ours and include it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from sklearn.model_selection import ParameterGrid
 
@@ -89,8 +90,17 @@ _GRIDS: dict[str, dict[str, Grid]] = {
 }
 
 
+@dataclass(frozen=True)
+class ScoredPoint:
+    """One point of a grid, with its cross-validated mean absolute error and the number of its Optuna trial."""
+
+    params: Params
+    cv_mae: float
+    trial_number: int
+
+
 def grid_for(regressor: str, budget: str) -> Grid:
-    """The values to try for each setting of `regressor`, at the size that `budget` allows."""
+    """Return the values to try for each setting of `regressor`, at the budget "smoke", "cpu" or "paper"."""
     if budget not in _GRIDS:
         raise SettingsError(f"Unknown budget {budget!r}: choose from {', '.join(_GRIDS)}.")
     if regressor not in _GRIDS[budget]:
@@ -99,7 +109,7 @@ def grid_for(regressor: str, budget: str) -> Grid:
 
 
 def grid_points(grid: Grid) -> list[Params]:
-    """Every combination, in GridSearchCV's order, so that ties break as they do there."""
+    """Return every combination of a grid's values. The order is GridSearchCV's, so that ties break the same way."""
     for name, values in grid.items():
         plain = isinstance(values, list | tuple) and all(isinstance(value, Value) for value in values)
         if not plain or not values or len(set(values)) < len(values):

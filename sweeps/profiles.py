@@ -1,4 +1,4 @@
-"""The regressors on real brightness profiles, with an error that the choice of settings has not seen."""
+"""Sweeps on real brightness profiles across cracks, scored by nested cross-validation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,16 +10,21 @@ from crackgauge.errors import DataError
 from crackgauge.labels.width_profiles import WidthProfile
 from crackgauge.sweeps.grids import Grid
 from crackgauge.sweeps.regressors import fit_regressor, regression_scores
-from crackgauge.sweeps.search import SweepResult, run_sweep
-from crackgauge.sweeps.shared_fits import grouped_folds
-from crackgauge.sweeps.tracking import MlflowParent
+from crackgauge.sweeps.search import SweepResult, grouped_folds, run_sweep
+from crackgauge.sweeps.storage import MlflowParent
 
 REACH_PX = 8  # from the crack's middle; the widest crack of the set is 9 px across
 
 
 @dataclass(frozen=True, eq=False)
 class ProfileSweep:
-    """The sweep on all profiles, and each profile's width from a model chosen and fitted without its run."""
+    """The result of `sweep_profiles`.
+
+    Attributes:
+        sweep: The sweep on all profiles.
+        truth_mm: Each profile's measured width.
+        predicted_mm: Its width from a regressor that was chosen and fitted without the profile's group.
+    """
 
     sweep: SweepResult
     truth_mm: np.ndarray
@@ -27,14 +32,15 @@ class ProfileSweep:
 
     @property
     def scores(self) -> dict[str, float]:
+        """The errors of the held-out predictions in millimetres, and their R²."""
         return regression_scores(self.truth_mm, self.predicted_mm)
 
 
 def profile_features(profiles: Sequence[WidthProfile]) -> np.ndarray:
-    """A row for each profile: the darkness 0 to 8 px from the crack's middle, then its running sum.
+    """Return a row of 17 features for each profile: the darkness 0 to 8 px from the middle, then its running sum.
 
     Darkness is the share of the surface's brightness that is missing, averaged over both sides, so a row depends on
-    neither the exposure nor the direction of the profile. Blur keeps the sum, which trees cannot form themselves.
+    neither the exposure nor the direction of the profile. The sum is unchanged by blur, and a tree cannot form it.
     """
     darkness = np.reshape([_darkness_from_middle(profile) for profile in profiles], (-1, REACH_PX + 1))
     return np.hstack([darkness, darkness.cumsum(axis=1)[:, 1:]]).astype(np.float32)
@@ -63,10 +69,11 @@ def sweep_profiles(
     workers: int = 1,
     mlflow_parent: MlflowParent | None = None,
 ) -> ProfileSweep:
-    """Sweep on all profiles, then score the whole procedure by nested cross-validation over their runs.
+    """Sweep a regressor on all profiles, and score that whole procedure by nested cross-validation.
 
-    A regressor predicts pixels, so it serves any scale; every error is in millimetres. Each outer fold has a study of
-    its own, but only the sweep on all profiles is mirrored in MLflow.
+    Profiles with the same `run`, which are neighbours on one crack, stay in one fold. The regressor predicts pixels,
+    so that it serves any scale, but every error is in millimetres. Each outer fold has its own Optuna study, and only
+    the sweep on all profiles is shown in MLflow. The other arguments are those of `run_sweep`.
     """
     rows = profile_features(profiles)
     runs = np.array([profile.run for profile in profiles])

@@ -1,4 +1,4 @@
-"""Paper 1's five regressors, from a row of pixels to a width."""
+"""Paper 1's five regressors, each of which predicts a crack's width from a row of pixels across it."""
 
 import warnings
 from collections.abc import Callable
@@ -33,41 +33,43 @@ _thread_pools = cache(ThreadpoolController)
 
 
 class WidthRegressor(RegressorMixin, BaseEstimator):
-    """A model with the scaling that it needs, which never predicts a negative width.
+    """A scikit-learn regressor that standardises the data if `model` needs it, and never predicts a negative width.
 
-    All columns share one scale: they have one unit, and a scale each would blow up the rarely set ends of a row.
+    All columns share one scale. They have the same unit, and scaling each alone would inflate the rarely set ends of
+    a row.
     """
 
     def __init__(self, model: BaseEstimator) -> None:
         self.model = model
 
     def fit(self, features: np.ndarray, targets: np.ndarray) -> Self:
+        """Fit on rows of shape (N, F) and their N widths."""
         self.row_mean_, self.row_scale_ = np.zeros(features.shape[1], np.float32), np.float32(1)
         self.width_mean_, self.width_scale_ = 0.0, 1.0
         if isinstance(self.model, MLPRegressor | SVR):
             self.row_mean_ = features.mean(axis=0, dtype=float).astype(np.float32)
             self.row_scale_ = np.float32(np.sqrt(features.var(axis=0, dtype=float).mean()) or 1)
             self.width_mean_, self.width_scale_ = float(targets.mean()), float(targets.std() or 1)
+        inputs, outputs = self._scaled(features), (targets - self.width_mean_) / self.width_scale_
         # One thread is the fastest at this size, and gives the same sums on any number of cores.
         with _thread_pools().limit(limits=1), warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # the cap on iterations is deliberate
-            self.model_ = clone(self.model).fit(self.scaled(features), (targets - self.width_mean_) / self.width_scale_)
+            self.model_ = clone(self.model).fit(inputs, outputs)
         return self
 
     def predict(self, features: np.ndarray) -> np.ndarray:
-        return self.as_widths(self.model_.predict(self.scaled(features)))
+        """Return a width for each row, in the unit of the fitted widths."""
+        return np.maximum(self._outputs(self._scaled(features)).astype(float) * self.width_scale_ + self.width_mean_, 0)
 
-    def scaled(self, features: np.ndarray) -> np.ndarray:
-        """The model's input for these rows."""
+    def _scaled(self, features: np.ndarray) -> np.ndarray:
         return (np.asarray(features, np.float32) - self.row_mean_) / self.row_scale_
 
-    def as_widths(self, outputs: np.ndarray) -> np.ndarray:
-        """The widths for these outputs of the model."""
-        return np.maximum(outputs.astype(float) * self.width_scale_ + self.width_mean_, 0)
+    def _outputs(self, inputs: np.ndarray) -> np.ndarray:
+        return self.model_.predict(inputs)
 
 
 def build_regressor(regressor: str, params: Params, seed: int) -> WidthRegressor:
-    """An unfitted, seeded estimator. `params` are the library's own, but layer sizes are written as "32x16"."""
+    """Return an unfitted, seeded regressor. `params` are the library's own, but layer sizes are written as "32x16"."""
     if regressor not in _MODELS:
         raise SettingsError(f"Unknown regressor {regressor!r}: choose from {', '.join(REGRESSORS)}.")
     model = _MODELS[regressor]()
@@ -84,7 +86,7 @@ def build_regressor(regressor: str, params: Params, seed: int) -> WidthRegressor
 
 
 def checked_rows(features: ArrayLike, targets: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    """Rows as float32 (N, F), which is what an exported regressor sees, and their widths (N,)."""
+    """Validate rows (N, F) and their N widths. The rows are returned as float32, which an exported regressor takes."""
     rows, widths = np.ascontiguousarray(features, np.float32), np.asarray(targets, float)
     if rows.ndim != 2 or not rows.size or widths.shape != rows.shape[:1]:
         raise DataError(f"Give one width for each row: the rows have shape {rows.shape} and the widths {widths.shape}.")
@@ -94,12 +96,20 @@ def checked_rows(features: ArrayLike, targets: ArrayLike) -> tuple[np.ndarray, n
 
 
 def fit_regressor(regressor: str, params: Params, features: ArrayLike, targets: ArrayLike, seed: int) -> WidthRegressor:
-    """Fit one point of a grid on all the rows given."""
+    """Fit a regressor with fixed settings, such as a sweep's `best_params`.
+
+    Args:
+        regressor: "rf", "nn", "svr", "gbr" or "xgbr".
+        params: Settings of the scikit-learn or XGBoost model. Layer sizes are written as "32x16".
+        features: The rows, of shape (N, F).
+        targets: The N widths, in the unit that the regressor is to predict.
+        seed: Seeds the model.
+    """
     return build_regressor(regressor, params, seed).fit(*checked_rows(features, targets))
 
 
 def regression_scores(truth: ArrayLike, predicted: ArrayLike) -> dict[str, float]:
-    """The four scores of paper 1's Table 5, in the unit of the widths. A single width has no R²."""
+    """Return `rmse`, `mae` and `max_error` in the unit of the values, and `r2` if there are at least two values."""
     scores = {
         "rmse": float(metrics.root_mean_squared_error(truth, predicted)),
         "mae": float(metrics.mean_absolute_error(truth, predicted)),

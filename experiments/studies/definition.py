@@ -1,6 +1,8 @@
-"""What a study's YAML file may say."""
+"""Reads a study's YAML file, and expands it into table rows and the settings of each of their runs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -9,14 +11,23 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 
 from crackgauge.detection.spec import Strict
 from crackgauge.errors import SettingsError
-from crackgauge.experiments.nested import is_within
-from crackgauge.experiments.typed_yaml import load_yaml
+from crackgauge.experiments.config import dotted, is_within, load_yaml
+from crackgauge.experiments.settings import RunSettings, resolve
+from crackgauge.experiments.studies.rows import find_label, settings_text
+from crackgauge.tables import decode_text
 
 ValidationScore = Literal["f1", "iou", "f1_tolerant", "best_f1", "photo_f1", "photo_iou", "centreline_iou", "loss"]
 Values = Annotated[list[Any], Field(min_length=1)]
 
+# Runs that differ in one of these have other photos or another budget, so they never share a table.
+_PER_TABLE = ("data", "labels", "split", "rendered", "beams", "budget")
+_SET_BY_STUDY = {"seed": "seeds", "split.folds": "folds", "split.fold": "folds"}
+_LOSS = ("loss", "loss_options", "crack_weight", "side_weight")
+
 
 class Range(Strict):
+    """The numbers from which tuning draws a setting, both ends included."""
+
     low: int | float
     high: int | float
     log: bool = False
@@ -33,33 +44,37 @@ class Range(Strict):
         return self
 
 
-Space = dict[str, Range | Values]
+SearchSpace = dict[str, Range | Values]
 
 
-def edges(space: Space) -> Iterator[dict[str, Any]]:
-    """Each choice, and each end of a range, one setting at a time."""
+def extremes(space: SearchSpace) -> Iterator[dict[str, Any]]:
+    """Yield each choice and each end of a range as `{setting: value}`, so that all can be checked before tuning."""
     for key, values in space.items():
         for value in (values.low, values.high) if isinstance(values, Range) else values:
             yield {key: value}
 
 
 class Tuning(Strict):
-    settings: Space = Field(default_factory=dict)
+    """A study's `tune` section: the settings to search, and the validation score that picks the best trial."""
+
+    settings: SearchSpace = Field(default_factory=dict)
     trials: int = Field(default=20, ge=1)
     by: ValidationScore = "f1"
     prune: bool = True
 
 
-class Model(Strict, extra="allow"):
-    """Any settings, and those to tune for this model alone."""
+class StudyModel(Strict, extra="allow"):
+    """An entry under `models`: any training settings, and under `tune` those to search for this model alone."""
 
-    tune: Space = Field(default_factory=dict)
+    tune: SearchSpace = Field(default_factory=dict)
 
 
 class StudyFile(Strict, coerce_numbers_to_str=True):
+    """The content of a study's file. docs/studies.md describes each key."""
+
     title: str = "Test scores"
     settings: dict[str, Any] = Field(default_factory=dict)
-    models: dict[str, Model] = Field(min_length=1)
+    models: dict[str, StudyModel] = Field(min_length=1)
     vary: dict[str, Values] = Field(default_factory=dict)
     seeds: tuple[int, ...] = Field(default=(0, 1, 2), min_length=1)
     folds: int | None = Field(default=None, ge=2)
@@ -109,8 +124,9 @@ def _explain(error: ValidationError) -> str:
 
 
 def read_study(path: Path) -> StudyFile:
+    """Read a study's YAML file, or raise a SettingsError that names each wrong key."""
     try:
-        content = load_yaml(path.read_bytes())
+        content = load_yaml(decode_text(path.read_bytes(), path.name))
     except (OSError, yaml.YAMLError) as error:
         raise SettingsError(f"The study {path} cannot be read: {error}") from None
     if not isinstance(content, dict):
@@ -119,3 +135,85 @@ def read_study(path: Path) -> StudyFile:
         return StudyFile.model_validate(content)
     except ValidationError as error:
         raise SettingsError(f"{path}:\n{_explain(error)}") from None
+
+
+def _as_yaml(value: Any) -> str:
+    return yaml.safe_dump(value, default_flow_style=True).removesuffix("...\n").strip()
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One row of a study's table: a model with one combination of the varied settings.
+
+    Attributes:
+        label: The row's name in its table.
+        table: The settings that name its table. It is empty unless the study varies the data or the budget.
+        chosen: The row's fixed settings, by dotted name.
+        space: The settings to tune.
+    """
+
+    label: str
+    table: str
+    chosen: Mapping[str, Any]
+    space: SearchSpace
+
+    @property
+    def name(self) -> str:
+        """The row's name within the whole study."""
+        return ", ".join(filter(None, [self.label, self.table]))
+
+    def settings(self, seed: int = 0, fold: int | None = None, tuned: Mapping[str, Any] | None = None) -> RunSettings:
+        """Return the settings of the row's run with this seed, fold and values of the tuned settings."""
+        chosen = {**self.chosen, **dotted(tuned or {}), "seed": seed} | ({} if fold is None else {"split.fold": fold})
+        return resolve(None, [f"{key}={_as_yaml(value)}" for key, value in chosen.items()])
+
+
+def _check_keys(study: StudyFile, label: str, own: Mapping[str, Any], space: SearchSpace) -> None:
+    varied = {key for name, values in study.vary.items() for value in values for key in dotted({name: value})}
+    if key := min({*dotted(study.settings), *own, *varied} & _SET_BY_STUDY.keys(), default=None):
+        raise SettingsError(f"A study sets {key} itself: give `{_SET_BY_STUDY[key]}` at the top of the file.")
+    if key := min(varied & {*own, *space}, default=None):
+        other = "tuned" if key in space else f"set by {label}"
+        raise SettingsError(f"{key} is under `vary`, so it cannot also be {other}.")
+    for key in space:
+        if is_within(key, *_PER_TABLE, "seed", "model", "preset"):
+            raise SettingsError(f"{key} cannot be tuned, since trials must be comparable. Put it under `vary`.")
+        if study.tune.by == "loss" and is_within(key, *_LOSS):
+            raise SettingsError(f"{key} changes what the loss means, so `tune.by` must be another score, such as f1.")
+
+
+def _cross(study: StudyFile, flags: Mapping[str, Any]) -> Iterator[Variant]:
+    common = {"export": False} | dotted(study.settings) | ({"split.folds": study.folds} if study.folds else {})
+    for label, model in study.models.items():
+        own = dotted(model.model_extra or {})
+        space = {key: values for key, values in study.tune.settings.items() if key not in own} | model.tune
+        _check_keys(study, label, own, space)
+        for values in product(*study.vary.values()):
+            varied = dotted(dict(zip(study.vary, values, strict=True)))
+            per_table = {key: value for key, value in varied.items() if is_within(key, *_PER_TABLE)}
+            rest = {key: value for key, value in varied.items() if key not in per_table}
+            chosen = common | own | varied | dict(flags)
+            if not chosen.get("start_from"):
+                chosen.setdefault("model", label)
+            yield Variant(
+                ", ".join(filter(None, [label, settings_text(rest)])), settings_text(per_table), chosen, space
+            )
+
+
+def plan(study: StudyFile, flags: Mapping[str, Any]) -> dict[str, list[Variant]]:
+    """Return the rows of each table of a study, with the baseline first. `flags` override the file's settings."""
+    if key := min(flags.keys() & study.vary.keys(), default=None):
+        raise SettingsError(f"The study varies {key}, so --{key} cannot set it.")
+    tables: dict[str, list[Variant]] = {}
+    for variant in _cross(study, flags):
+        tables.setdefault(variant.table, []).append(variant)
+    for table, variants in tables.items():
+        labels = [variant.label for variant in variants]
+        baseline = variants.pop(labels.index(find_label(study.baseline or labels[0], labels)))
+        try:
+            # Presets split differently, and rows can be compared only on one split.
+            split = dotted(baseline.settings().model_dump(mode="json", include={"split", "rendered"}))
+        except SettingsError as error:
+            raise SettingsError(f"{baseline.name}: {error}") from None
+        tables[table] = [replace(variant, chosen=split | dict(variant.chosen)) for variant in (baseline, *variants)]
+    return tables

@@ -1,8 +1,8 @@
-"""95% intervals for the difference between two rows, from runs that share a seed and a fold.
+"""95% confidence intervals for the difference between two table rows, from runs paired by seed and fold.
 
-Chance enters by the seed, by the fold and by which photos are tested. Each source has its own variance and its own
-degrees of freedom, which are few for seeds. Their t half-widths add in squares (Banerjee, 1961), which errs on the wide
-side where Welch's pooled degrees of freedom would err on the narrow.
+A score varies with the seed, with the fold and with the choice of test photos. Each source has its own variance and
+degrees of freedom, so each gets its own t half-width, and those add in squares (Banerjee, 1961). With few seeds that
+errs on the wide side, where Welch's pooled degrees of freedom would give too narrow an interval.
 """
 
 from collections import defaultdict
@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from crackgauge import scoring
-from crackgauge.experiments.run_record import RunRecord
+from crackgauge.experiments.training.record import RunRecord
 from crackgauge.storage import fingerprint
 
 LEVEL = 0.95
@@ -20,11 +20,20 @@ _MAX_BLOCKS = 50  # the jackknife leaves out blocks of groups: more would narrow
 
 
 @dataclass(frozen=True)
-class Difference:
+class PairedDifference:
+    """How much higher one row scores than another. A half-width is None where there is too little to estimate it.
+
+    Attributes:
+        mean: The mean difference.
+        pairs: The number of pairs of runs.
+        over_seeds: The half-width of the interval for training both again and testing on the same photos.
+        overall: The half-width of the interval that also covers other photos of the same kind.
+    """
+
     mean: float
     pairs: int
-    over_seeds: float | None  # half-widths; this one holds for these very photos
-    overall: float | None  # and this one for others like them
+    over_seeds: float | None
+    overall: float | None
 
 
 def _half_width(variance: float, count: int) -> float:
@@ -39,7 +48,7 @@ def _over_seeds(differences: np.ndarray) -> float | None:
 
 
 def _over_folds(differences: np.ndarray) -> float:
-    """Folds share most of their training photos, which Nadeau and Bengio's second term allows for."""
+    """Use Nadeau and Bengio's corrected variance, because folds share most of their training photos."""
     means, count = differences.mean(axis=1), len(differences)
     return _half_width(means.var(ddof=1) * (1 / count + 1 / (count - 1)), count)
 
@@ -50,7 +59,7 @@ def _over_photos(jackknifed: np.ndarray) -> float | None:
 
 
 def _scores_without_each_block(run: RunRecord) -> dict[str, np.ndarray]:
-    """Each score of the run, once for every block of test photos that is left out. One group gives none."""
+    """Return each score's jackknife values, one for each block of test photos left out. One group gives none."""
     groups = sorted({photo.group for photo in run.photos}, key=fingerprint)
     if len(groups) < 2:
         return defaultdict(lambda: np.empty(0))
@@ -71,8 +80,8 @@ def _scores_without_each_block(run: RunRecord) -> dict[str, np.ndarray]:
     return without
 
 
-class Comparer:
-    """Keeps each run's jackknife, which every score and every row share."""
+class PairedComparison:
+    """Computes differences between rows, and caches each run's jackknife for all scores and rows."""
 
     def __init__(self) -> None:
         self._without: dict[str, dict[str, np.ndarray]] = {}
@@ -82,8 +91,10 @@ class Comparer:
             self._without[run.key] = _scores_without_each_block(run)
         return self._without[run.key][score]
 
-    def difference(self, runs: Sequence[RunRecord], baseline: Sequence[RunRecord], score: str) -> Difference | None:
-        """Over the seeds that both have on every fold; None if there is none."""
+    def difference(
+        self, runs: Sequence[RunRecord], baseline: Sequence[RunRecord], score: str
+    ) -> PairedDifference | None:
+        """Compare `score` over the seeds that both rows have on every fold. Return None if there is no such seed."""
         ours, theirs = ({(run.fold, run.seed): run for run in row} for row in (runs, baseline))
         folds = list(dict.fromkeys(run.fold for run in (*baseline, *runs)))
         shared = ours.keys() & theirs.keys()
@@ -96,10 +107,10 @@ class Comparer:
 
         over_seeds = _over_seeds(differences)
         sources = [over_seeds]
-        if len(folds) > 1:  # with one seed, its chance shows only in the scatter of the folds
+        if len(folds) > 1:  # with one seed, the variation between seeds is part of that between folds
             sources = [_over_folds(differences), over_seeds or 0.0]
-        if len({run.test_fingerprint for run, _ in pairs}) == 1:  # otherwise the folds have varied the photos
+        if len({run.test_fingerprint for run, _ in pairs}) == 1:  # otherwise the folds already vary the photos
             without = [self._jackknifed(run, score) - self._jackknifed(base, score) for run, base in pairs]
             sources.append(_over_photos(np.mean(without, axis=0)))
         overall = None if None in sources else float(np.linalg.norm(np.array(sources)))
-        return Difference(float(differences.mean()), len(pairs), over_seeds, overall)
+        return PairedDifference(float(differences.mean()), len(pairs), over_seeds, overall)

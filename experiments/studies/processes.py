@@ -1,4 +1,4 @@
-"""Jobs in processes of their own, one a slot, so that a crash or a leak in one reaches no other."""
+"""Runs each job in a new process with its own GPU, so that a crash or a leak in one job affects no other."""
 
 import multiprocessing
 import os
@@ -17,29 +17,40 @@ from typing import Any
 from crackgauge.errors import CrackgaugeError
 
 Slot = Mapping[str, str]  # the environment variables that give a process its share of the machine
-_EXIT_PATIENCE_S = 20
+_EXIT_TIMEOUT_S = 20
 
 
-class Interruption(CrackgaugeError):
+class JobInterrupted(CrackgaugeError):
     """A job was stopped by something other than its own settings."""
 
 
 @dataclass(frozen=True)
-class Failure:
+class JobFailure:
+    """Why a job ended without a result."""
+
     message: str
     is_repeatable: bool  # False where the machine was at fault, as with a kill or a full disk
 
 
 @dataclass(frozen=True)
 class Job:
-    work: Callable[[Callable[..., Any]], Any]  # pickled; it is given a function that calls `answer` in this process
+    """One piece of work for `run_jobs`.
+
+    Attributes:
+        work: Runs in the new process, so it must be picklable. Its argument is a function that calls `answer`.
+        log: The file that gets the process's output.
+        answer: Runs in the parent process whenever `work` asks, such as whether to stop after an epoch.
+        on_end: Runs in the parent process, with what `work` returned or with a JobFailure.
+    """
+
+    work: Callable[[Callable[..., Any]], Any]
     log: Path
     answer: Callable[..., Any]
-    on_end: Callable[[Any], None]  # gets what `work` returned, or a Failure
+    on_end: Callable[[Any], None]
 
 
 def slots(gpus: Sequence[str], at_once: int | None) -> list[Slot]:
-    """One for each GPU, or one without any. More than that take the GPUs in turn."""
+    """Return `at_once` slots that take the GPUs in turn. The default is one slot for each GPU, or a single one."""
     count = at_once or len(gpus) or 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     threads = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", str(max(cores // count, 1)))} if count > 1 else {}
@@ -47,13 +58,13 @@ def slots(gpus: Sequence[str], at_once: int | None) -> list[Slot]:
 
 
 def _end_with_parent() -> None:
-    """A killed study must not leave jobs on the GPUs that its next start hands out."""
+    """Exit when the study's process dies, so that a restarted study finds its GPUs free."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
 
 
-def _work_apart(pickled_work: bytes, slot: Slot, log: Path, parent: Connection) -> None:
+def _job_main(pickled_work: bytes, slot: Slot, log: Path, parent: Connection) -> None:
     os.environ.update(slot)  # before unpickling imports torch
     multiprocessing.set_start_method(None, force=True)  # data workers start in the system's own, quicker way
     threading.Thread(target=_end_with_parent, daemon=True).start()
@@ -72,32 +83,34 @@ def _work_apart(pickled_work: bytes, slot: Slot, log: Path, parent: Connection) 
         with suppress(OSError):
             traceback.print_exc()
         message = str(error) if isinstance(error, CrackgaugeError) else f"{type(error).__name__}: {error}"
-        outcome = Failure(message, not isinstance(error, OSError | MemoryError | Interruption))
+        outcome = JobFailure(message, not isinstance(error, OSError | MemoryError | JobInterrupted))
     parent.send((True, outcome))
 
 
-def _hear(connection: Connection, job: Job, process: BaseProcess) -> tuple[bool, Any]:
-    """Whether the job has ended, and how."""
+def _receive(connection: Connection, job: Job, process: BaseProcess) -> tuple[bool, Any]:
+    """Answer one message from a job. Return whether the job has ended and, if so, its outcome."""
     try:
         has_ended, content = connection.recv()
     except (EOFError, OSError):
         process.join()
-        return True, Failure(f"Its process ended with status {process.exitcode}; it may have run out of memory.", False)
+        return True, JobFailure(
+            f"Its process ended with status {process.exitcode}; it may have run out of memory.", False
+        )
     if not has_ended:
         answer = job.answer(*content)
-        with suppress(OSError):  # its end is heard next
+        with suppress(OSError):  # if the job has died, the next call reports it
             connection.send(answer)
     return has_ended, content
 
 
-def _see_out(process: BaseProcess) -> None:
-    process.join(_EXIT_PATIENCE_S)
+def _wait_or_kill(process: BaseProcess) -> None:
+    process.join(_EXIT_TIMEOUT_S)
     process.kill()
     process.join()
 
 
 def run_jobs(next_job: Callable[[], Job | None], free: Sequence[Slot]) -> None:
-    """Keeps the slots busy until nothing runs and `next_job` has no more. A job that ends may bring others."""
+    """Run jobs in the free slots, asking `next_job` whenever one is free, until it has none and all have ended."""
     context, free = multiprocessing.get_context("spawn"), list(free)
     running: dict[Any, tuple[Job, BaseProcess, Slot]] = {}
     process: BaseProcess
@@ -106,7 +119,7 @@ def run_jobs(next_job: Callable[[], Job | None], free: Sequence[Slot]) -> None:
             while free and (job := next_job()):
                 (ours, theirs), slot = context.Pipe(), free.pop(0)
                 job.log.parent.mkdir(parents=True, exist_ok=True)
-                process = context.Process(target=_work_apart, args=(pickle.dumps(job.work), slot, job.log, theirs))
+                process = context.Process(target=_job_main, args=(pickle.dumps(job.work), slot, job.log, theirs))
                 process.start()
                 theirs.close()
                 running[ours] = job, process, slot
@@ -114,15 +127,15 @@ def run_jobs(next_job: Callable[[], Job | None], free: Sequence[Slot]) -> None:
                 return
             for connection in wait(list(running)):
                 job, process, slot = running[connection]
-                has_ended, outcome = _hear(connection, job, process)  # type: ignore[arg-type]
+                has_ended, outcome = _receive(connection, job, process)  # type: ignore[arg-type]
                 if has_ended:
-                    _see_out(process)  # its GPU is free only then
+                    _wait_or_kill(process)  # its GPU is free only then
                     del running[connection]
                     free.append(slot)
                     job.on_end(outcome)
     finally:
         for connection, (_, process, _) in running.items():
             connection.close()
-            process.terminate()  # a fit then closes its run in MLflow
+            process.terminate()  # Lightning catches this, and the run is closed in MLflow
         for _, process, _ in running.values():
-            _see_out(process)
+            _wait_or_kill(process)

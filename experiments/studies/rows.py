@@ -1,34 +1,44 @@
-"""Which runs may share a table, and which of them make one row."""
+"""Decides which runs may share a table and which form one row, by their settings or by a study's manifest."""
 
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
+from pydantic import ValidationError
+
+from crackgauge.detection.spec import Strict
 from crackgauge.errors import DataError, SettingsError
-from crackgauge.experiments.nested import dotted, is_within
-from crackgauge.experiments.run_record import RunRecord
+from crackgauge.experiments.config import dotted, is_within
+from crackgauge.experiments.training.record import RunRecord
+from crackgauge.storage import write_json
+from crackgauge.workspace import Workspace
 
+_MANIFEST = "study.json"
 _REPEATS = ("seed", "split.fold")
 # These change no score, or act only through the data's fingerprint, which a table checks.
-_NO_MATTER = (
-    *("devices", "nodes", "workers", "export", "int8", "deciding", "trained_by"),
+_IGNORED = (
+    *("devices", "nodes", "workers", "export", "int8", "trained_by"),
+    *("deciding.min_length_px", "deciding.smoothing_px", "deciding.false_alarms"),
     *("data", "labels", "split", "rendered", "beams"),
 )
 _FINGERPRINTS = {"source": "source_fingerprint", "code": "code_fingerprint"}
 
 
 @dataclass(frozen=True)
-class Row:
+class TableRow:
+    """The runs behind one row of a table, which differ only in seed and fold."""
+
     label: str
     runs: Sequence[RunRecord]
-    planned: int | None = None  # how many runs a study means it to have
+    planned: int | None = None  # the number of runs that it has once its study is finished
     note: str | None = None
 
 
 def _text(value: Any) -> str:
-    """As a user would type it."""
+    """Format a setting's value as a user would type it."""
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_text, value))}]"
     if isinstance(value, float):
@@ -36,7 +46,8 @@ def _text(value: Any) -> str:
     return json.dumps(value) if value is None or isinstance(value, bool) else str(value)
 
 
-def described(settings: Mapping[str, Any]) -> str:
+def settings_text(settings: Mapping[str, Any]) -> str:
+    """Format settings as `key=value, key=value`."""
     return ", ".join(f"{key}={_text(value)}" for key, value in dotted(settings).items())
 
 
@@ -45,7 +56,7 @@ def _plain(text: str) -> str:
 
 
 def find_label(wanted: str, labels: Sequence[str]) -> str:
-    """The label that is `wanted`, or else the only one that has each of its parts, such as `channels=3`."""
+    """Return the label that equals `wanted`, or else the only one with all of its parts, such as `channels=3`."""
     parts = set(_plain(wanted).split(","))
     for found in (
         [label for label in labels if label == wanted],
@@ -71,7 +82,7 @@ def _equals(value: Any, text: str) -> bool:
 
 
 def select(runs: Sequence[RunRecord], conditions: Iterable[str]) -> list[RunRecord]:
-    """Conditions are `key=value`, of which one must hold for each key, and `key!=value`."""
+    """Return the runs that meet `key=value` and `key!=value` conditions. Several values of one key mean any of them."""
     facts, wanted, unwanted = [_facts(run) for run in runs], defaultdict(list), []
     for condition in conditions:
         left, equals, text = (part.strip() for part in condition.partition("="))
@@ -91,7 +102,7 @@ def select(runs: Sequence[RunRecord], conditions: Iterable[str]) -> list[RunReco
 
 
 def require_comparable(runs: Sequence[RunRecord]) -> None:
-    """One budget, and one split or the folds of one."""
+    """Raise a DataError unless the runs share one budget, and one split or the folds of one cross-validation."""
     splits = {(run.fold, run.data_fingerprint, run.test_fingerprint): run for run in runs}
     rules = {(run.data, repr(run.settings["split"] | {"fold": 0})) for run in runs}
     folds = Counter(fold for fold, _, _ in splits)
@@ -117,12 +128,12 @@ def _recipe(run: RunRecord) -> dict[str, Any]:
     return {
         key: value
         for key, value in _facts(run).items()
-        if not is_within(key, *_REPEATS, *_NO_MATTER, *unused, "photos", "fold")
+        if not is_within(key, *_REPEATS, *_IGNORED, *unused, "photos", "fold")
     }
 
 
 def _differences(recipe: Mapping[str, Any], others: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """The settings of `recipe` that tell it from the others. Their code is named only where no setting does."""
+    """Return the settings that tell `recipe` from the others. The code is named only where no setting differs."""
 
     def differs(key: str, among: Sequence[Mapping[str, Any]]) -> bool:
         absent = recipe[key] if is_within(key, "fourth_channel") else None
@@ -136,8 +147,8 @@ def _differences(recipe: Mapping[str, Any], others: Sequence[Mapping[str, Any]])
     return {key: recipe[key] for key in [*named, *(key for key in _FINGERPRINTS if differs(key, twins))]}
 
 
-def rows_of(runs: Sequence[RunRecord]) -> list[Row]:
-    """Runs that differ only in seed and fold are one row, named by its model and by what sets it apart."""
+def rows_of(runs: Sequence[RunRecord]) -> list[TableRow]:
+    """Group runs that differ only in seed and fold into rows, each named by its model and distinguishing settings."""
     require_comparable(runs)
     repeats: dict[str, dict[tuple, RunRecord]] = defaultdict(dict)
     for run in runs:  # two ways to ask for the same split give two runs, which must not count as two seeds
@@ -146,5 +157,49 @@ def rows_of(runs: Sequence[RunRecord]) -> list[Row]:
     recipes, rows = [_recipe(group[0]) for group in groups], []
     for recipe, group in zip(recipes, groups, strict=True):
         apart = _differences(recipe, [other for other in recipes if other["model"] == recipe["model"]])
-        rows.append(Row(", ".join(filter(None, [recipe["model"], described(apart)])), group))
+        rows.append(TableRow(", ".join(filter(None, [recipe["model"], settings_text(apart)])), group))
     return sorted(rows, key=lambda row: row.label)
+
+
+class PlannedRow(Strict):
+    """One row of a study's table, as its manifest lists it."""
+
+    label: str
+    table: str
+    keys: list[str]  # the keys of its runs, finished or not; a tuned row gets them when its tuning ends
+    tuned: list[str]  # the best trial's settings, for each fold
+
+
+class StudyManifest(Strict):
+    """A study's `study.json`, which lists the runs of each row. It holds no path, so its folder can be moved."""
+
+    format: Literal[1] = 1
+    title: str
+    rows: list[PlannedRow]  # each table's baseline is its first
+    runs_a_row: int
+    tuning: str
+    scores: tuple[str, ...]
+    compare: tuple[str, ...]
+
+    def save(self, folder: Path) -> None:
+        """Write the manifest into the study's folder."""
+        write_json(folder / _MANIFEST, self.model_dump())
+
+
+def study_folder(workspace: Workspace, name: str) -> Path:
+    """Return the folder of a study's manifest and logs."""
+    return workspace.folder / "studies" / name
+
+
+def study_names(workspace: Workspace) -> list[str]:
+    """Return the names of the studies that have been run in a workspace."""
+    return sorted(path.parent.name for path in workspace.folder.glob(f"studies/*/{_MANIFEST}"))
+
+
+def read_manifest(workspace: Workspace, name: str) -> StudyManifest:
+    """Read the manifest of the study with this name."""
+    path = study_folder(workspace, name) / _MANIFEST
+    try:
+        return StudyManifest.model_validate_json(path.read_bytes())
+    except ValidationError:
+        raise DataError(f"{path} is damaged, or from a newer crackgauge. Running the study writes it again.") from None

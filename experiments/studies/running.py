@@ -1,7 +1,7 @@
-"""Runs a study: first each row's tuning, if it has any, and then its seeds."""
+"""`crackgauge study`: checks every job, then tunes each row that has settings to tune, and trains its seeds."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -9,39 +9,110 @@ from typing import TYPE_CHECKING, Any
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-from crackgauge.errors import SettingsError
-from crackgauge.experiments import hardware
-from crackgauge.experiments.loaded_sets import LoadedSets
-from crackgauge.experiments.run_record import RECORD_FILE
-from crackgauge.experiments.segmenter import is_trained, run_key
+from crackgauge.errors import CrackgaugeError, SettingsError
 from crackgauge.experiments.settings import RunSettings
-from crackgauge.experiments.studies.checks import check_study
-from crackgauge.experiments.studies.comparison import check_scores
-from crackgauge.experiments.studies.definition import edges, read_study
-from crackgauge.experiments.studies.manifest import Manifest, PlannedRow, study_folder
-from crackgauge.experiments.studies.plan import Variant, plan
-from crackgauge.experiments.studies.processes import Failure, Job, run_jobs, slots
-from crackgauge.experiments.studies.rows import described
-from crackgauge.experiments.studies.work import Scores, work
-from crackgauge.experiments.tracking import open_tracker
-from crackgauge.experiments.workspace import Stage, Workspace
-from crackgauge.progress import console
+from crackgauge.experiments.studies.definition import Variant, extremes, plan, read_study
+from crackgauge.experiments.studies.processes import Job, JobFailure, JobInterrupted, run_jobs, slots
+from crackgauge.experiments.studies.rows import PlannedRow, StudyManifest, settings_text, study_folder
+from crackgauge.experiments.studies.tables import check_scores
+from crackgauge.experiments.tracking import StoppedEarly, TrackingError, open_tracker
+from crackgauge.experiments.training import hardware
+from crackgauge.experiments.training.building import build_module
+from crackgauge.experiments.training.data import LoadedSets, load_data
+from crackgauge.experiments.training.record import RECORD_FILE
+from crackgauge.experiments.training.steps import check_settings, fit_segmenter, is_trained, run_key, train_segmenter
+from crackgauge.progress import console, track
 from crackgauge.storage import fingerprint
+from crackgauge.workspace import Stage, Workspace
 
 if TYPE_CHECKING:
     from optuna import Trial
 
     from crackgauge.experiments.studies.tuning import Tuner
 
-Outcome = Scores | Failure | None
+Scores = dict[str, float]
+JobResult = Scores | JobFailure | None  # None if it was pruned
 
 
-def _place(variant: Variant, fold: int | None) -> str:
+def _check_variant(variant: Variant, seeds: Sequence[int], fold: int | None, sets: LoadedSets) -> None:
+    for settings in [variant.settings(seed, fold) for seed in seeds]:
+        if settings.processes > 1:
+            raise SettingsError("A study gives each job one GPU, and uses all of them: leave out devices and nodes.")
+    for edge in extremes(variant.space):
+        run_key(variant.settings(seeds[0], fold, edge), sets.load(settings), sets.workspace)
+    check_settings(settings)
+    if settings.starts_pretrained(settings.model):
+        build_module(settings, pretrained=True)  # its weights may fail to download
+    sets.load(settings)
+
+
+def _check_table(variants: Sequence[Variant], fold: int | None, sets: LoadedSets) -> Iterator[str]:
+    baseline = variants[0].settings(0, fold)
+    seen: dict[tuple[str, str], Variant] = {}
+    for variant in variants:
+        settings = variant.settings(0, fold)
+        data = sets.load(settings)
+        if (settings.budget, data.fingerprint) != (baseline.budget, sets.load(baseline).fingerprint):
+            yield (
+                f"{variant.name} has other photos, splits or another budget than {variants[0].name}, so they cannot "
+                "share a table. Give those under `settings`, or under `vary` for a table each."
+            )
+        identity = run_key(settings, data, sets.workspace), repr(variant.space)
+        if seen.setdefault(identity, variant) is not variant:
+            yield f"{variant.name} is the same run as {seen[identity].name}."
+
+
+def _check_study(
+    tables: Mapping[str, Sequence[Variant]], seeds: Sequence[int], folds: Sequence[int | None], sets: LoadedSets
+) -> None:
+    """Raise one SettingsError that lists the faults of all jobs."""
+    faults: dict[str, list[str]] = {}
+    for variant in track([variant for variants in tables.values() for variant in variants], "Checking the jobs"):
+        try:
+            _check_variant(variant, seeds, folds[0], sets)
+        except CrackgaugeError as error:
+            faults.setdefault(str(error), []).append(variant.name)
+    lines = [f"{'; '.join(names)}: {fault}" for fault, names in faults.items()] or [
+        line for variants in tables.values() for fold in folds for line in _check_table(variants, fold, sets)
+    ]
+    if lines:
+        raise SettingsError("\n".join(["Nothing was trained.", *dict.fromkeys(lines)]))
+
+
+def _train(
+    settings: RunSettings, key: str, out: Path, is_tested: bool, should_stop: Callable[[int, Scores], bool]
+) -> Scores | None:
+    """Train in a job's process. Return the test scores if `is_tested`, else those of validation, or None if pruned."""
+
+    def on_epoch(epoch: int, val_scores: Scores) -> None:
+        if should_stop(epoch, val_scores):
+            raise StoppedEarly
+
+    workspace = Workspace(out)
+    data = load_data(settings, workspace)
+    if run_key(settings, data, workspace) != key:
+        raise JobInterrupted("Its code or its data has changed since the study started.")
+    try:
+        fitted = fit_segmenter(settings, data, workspace, on_epoch)
+        return train_segmenter(settings, data, workspace).test_scores if is_tested else fitted.val_scores
+    except StoppedEarly:
+        return None
+    except TrackingError as error:
+        raise JobInterrupted(str(error)) from error
+
+
+def _job_name(variant: Variant, fold: int | None) -> str:
     return variant.name if fold is None else f"{variant.name}, fold {fold}"
 
 
 class Study:
-    """Making one checks every job, and trains nothing."""
+    """A study that is ready to run. Creating it checks every job, and trains nothing.
+
+    Args:
+        file: The study's YAML file.
+        out: The folder for its runs and tables.
+        flags: Settings that override the file's, such as the budget. Their values are added to the study's name.
+    """
 
     def __init__(self, file: Path, out: Path, flags: Mapping[str, Any]) -> None:
         self.name = "-".join([file.stem, *map(str, flags.values())])  # a smoke run must not replace the real table
@@ -50,7 +121,7 @@ class Study:
         hardware.check_card()
         self._tables, self._sets = plan(self.definition, flags), LoadedSets(self.workspace)
         self._folds: list[int | None] = [*range(self.definition.folds or 0)] or [None]
-        check_study(self._tables, self.definition.seeds, self._folds, self._sets)
+        _check_study(self._tables, self.definition.seeds, self._folds, self._sets)
 
         self._variants = [variant for variants in self._tables.values() for variant in variants]
         self._folder = study_folder(self.workspace, self.name)
@@ -65,6 +136,7 @@ class Study:
         self._progress = Progress(*columns, console=console, transient=True)
 
     def summary(self) -> str:
+        """Return the number of runs and the list of rows, as text to print."""
         seeds, folds = len(self.definition.seeds), len(self._folds)
         trials = sum(bool(variant.space) for variant in self._variants) * folds * self.definition.tune.trials
         heading = f"{len(self._variants) * seeds * folds} runs of {seeds} seed(s)"
@@ -75,6 +147,7 @@ class Study:
         return "\n".join([f"{heading}, for:", *(f"  {row}" for row in self._rows)])
 
     def has_results(self) -> bool:
+        """Return whether any of the study's runs has been tested."""
         keys = (key for row in self._rows.values() for key in row.keys)
         return any((self.workspace.stages / key / RECORD_FILE).exists() for key in keys)
 
@@ -86,26 +159,26 @@ class Study:
         name: str,
         settings: RunSettings,
         key: str,
-        on_end: Callable[[Outcome], str],
+        on_end: Callable[[JobResult], str],
         should_prune: Callable[[int, Scores], bool] | None = None,
     ) -> Job:
-        """A job that can be pruned is a trial, and is not tested. `on_end` says how it went."""
+        """Make a job. With `should_prune` it is a tuning trial, and is not tested. `on_end` returns a line to show."""
         bar, log = self._progress.add_task(name, total=settings.epochs), self._folder / "logs" / f"{key}.log"
 
         def should_stop(epoch: int, val_scores: Scores) -> bool:
             self._progress.update(bar, completed=epoch)
             return should_prune is not None and should_prune(epoch, val_scores) and epoch < settings.epochs
 
-        def end(outcome: Outcome) -> None:
+        def end(outcome: JobResult) -> None:
             self._progress.remove_task(bar)
             result = on_end(outcome)
-            if isinstance(outcome, Failure):
+            if isinstance(outcome, JobFailure):
                 result = f"failed. {outcome.message}\n  Its log is {log}"
                 if not (should_prune and outcome.is_repeatable):
                     self._failures.append(name)
             console.print(f"{name}: {result}")
 
-        return Job(partial(work, settings, key, self.workspace.folder, not should_prune), log, should_stop, end)
+        return Job(partial(_train, settings, key, self.workspace.folder, not should_prune), log, should_stop, end)
 
     def _queue(self, variant: Variant, seed: int, fold: int | None, tuned: Mapping[str, Any]) -> None:
         settings = variant.settings(seed, fold, tuned)
@@ -113,38 +186,38 @@ class Study:
         self._rows[variant.name].keys.append(key)
         if not is_trained(settings, self._sets.load(settings), self.workspace):
 
-            def say(outcome: Outcome) -> str:
+            def say(outcome: JobResult) -> str:
                 return f"test F1 {outcome['f1']:.3f}" if isinstance(outcome, dict) else ""
 
-            self._waiting.append(partial(self._job, f"{_place(variant, fold)}, seed {seed}", settings, key, say))
+            self._waiting.append(partial(self._job, f"{_job_name(variant, fold)}, seed {seed}", settings, key, say))
 
     def _open_tuners(self, stack: ExitStack) -> Iterator[tuple[Variant, int | None, "Tuner"]]:
         """Each fold is tuned alone, since its validation photos are another fold's test photos."""
         from crackgauge.experiments.studies.tuning import Tuner
-        from crackgauge.sweeps.storages import open_storage
+        from crackgauge.sweeps.storage import DATABASE, open_storage
 
-        storage, _ = stack.enter_context(open_storage(self.workspace.optuna_url))
+        storage, _ = stack.enter_context(open_storage(self.workspace.folder / DATABASE))
         tuning = self.definition.tune
         for variant in (variant for variant in self._variants if variant.space):
             for fold in self._folds:
                 settings_with = partial(variant.settings, self.definition.seeds[0], fold)
-                keys = [self._key(settings_with(edge)) for edge in edges(variant.space)]
+                keys = [self._key(settings_with(edge)) for edge in extremes(variant.space)]
                 identity = fingerprint(keys, repr(variant.space), tuning.by, tuning.prune)
-                name = f"{self.name}: {_place(variant, fold)} ({identity})"
+                name = f"{self.name}: {_job_name(variant, fold)} ({identity})"
                 yield variant, fold, Tuner(name, storage, tuning, variant.space, settings_with)
 
     def _trial_job(self, variant: Variant, fold: int | None, tuner: "Tuner", trial: "Trial") -> Job | None:
         values, by = tuner.values(trial.params), tuner.tuning.by
-        name = f"{_place(variant, fold)}, trial {trial.number} ({described(values)})"
+        name = f"{_job_name(variant, fold)}, trial {trial.number} ({settings_text(values)})"
 
-        def end(outcome: Outcome) -> str:
+        def end(outcome: JobResult) -> str:
             tuner.end(trial, outcome)
             return f"validation {by} {outcome[by]:.3f}" if isinstance(outcome, dict) else "pruned"
 
         try:
             settings = variant.settings(self.definition.seeds[0], fold, values)
         except SettingsError as error:  # values that are each valid, but not together
-            end(Failure(str(error), is_repeatable=True))
+            end(JobFailure(str(error), is_repeatable=True))
             console.print(f"{name}: failed. {error}")
             return None
         return self._job(name, settings, self._key(settings), end, partial(tuner.should_prune, trial))
@@ -154,10 +227,10 @@ class Study:
             self._tuners.remove(entry)
             variant, fold, tuner = entry
             if (winner := tuner.winner()) is None:
-                self._failures.append(f"every trial of {_place(variant, fold)}")
+                self._failures.append(f"every trial of {_job_name(variant, fold)}")
                 continue
-            console.print(f"{_place(variant, fold)}: validation chose {described(winner)}")
-            chosen = described(winner) if fold is None else f"fold {fold}: {described(winner)}"
+            console.print(f"{_job_name(variant, fold)}: validation chose {settings_text(winner)}")
+            chosen = settings_text(winner) if fold is None else f"fold {fold}: {settings_text(winner)}"
             self._rows[variant.name].tuned.append(chosen)
             for seed in self.definition.seeds:
                 self._queue(variant, seed, fold, winner)
@@ -173,7 +246,7 @@ class Study:
 
     def _save_manifest(self) -> None:
         study = self.definition
-        Manifest(
+        StudyManifest(
             title=study.title,
             rows=list(self._rows.values()),
             runs_a_row=len(study.seeds) * len(self._folds),
@@ -183,7 +256,7 @@ class Study:
         ).save(self._folder)
 
     def run(self, at_once: int | None = None) -> list[str]:
-        """Returns the jobs that failed. Finished ones are not started again."""
+        """Run the unfinished jobs, `at_once` at a time or one for each GPU. Return the names of those that failed."""
         with Stage(self._folder).locked(), ExitStack() as stack:
             open_tracker(self.workspace.folder)  # a store that cannot be reached fails the study, not each job
             for seed in self.definition.seeds:  # seed by seed, so that a study that is cut short has pairs

@@ -11,8 +11,8 @@ import pytest
 import crackgauge
 from crackgauge.detection.bundle import Bundle
 from crackgauge.errors import TrainingError
-from crackgauge.experiments import reproduction, yolo
-from crackgauge.experiments.report.published import PAPER1_MODELS, PAPER2_MODELS
+from crackgauge.experiments.papers import reproduction, yolo
+from crackgauge.experiments.papers.report.published import PAPER1_MODELS, PAPER2_MODELS
 from crackgauge.experiments.tracking import open_tracker
 from crackgauge.lightning_modules.networks import SEGMENTERS
 
@@ -63,7 +63,7 @@ def pretend(command, out, monkeypatch):
         return SimpleNamespace(key=key)
 
     monkeypatch.setattr(reproduction, "train_segmenter", train)
-    monkeypatch.setattr("crackgauge.experiments.report.paper2._masks", lambda _: ())
+    monkeypatch.setattr("crackgauge.experiments.papers.report.paper2._masks", lambda _: ())
 
     def run(*arguments):
         small = "--set", "rendered={photos: 6, side_px: 64}"
@@ -73,7 +73,7 @@ def pretend(command, out, monkeypatch):
 
 
 def f1_rows(out):
-    return {(row["Segmenter"], row["Kept by"]): row for row in rows_of(out, "paper2-table5")}
+    return {(row["Segmenter"], row["Saved by"]): row for row in rows_of(out, "paper2-table5")}
 
 
 def test_more_seeds_for_one_model_add_to_the_report_and_start_from_the_users_seed(pretend, out):
@@ -104,7 +104,10 @@ def test_a_segmenter_that_fails_is_not_trained_again_for_each_of_its_steps(prete
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(["--only", "enet", "--only", "hrent"], "No step's name holds hrent"), (["--set", "channels=4"], "own channels")],
+    [
+        (["--only", "enet", "--only", "hrent"], "No step's name contains hrent"),
+        (["--set", "channels=4"], "own channels"),
+    ],
 )
 def test_options_that_would_be_lost_or_mislabel_a_row_are_refused(pretend, arguments, message):
     status, printed, asked = pretend(*arguments)

@@ -10,12 +10,12 @@ import optuna
 import pytest
 import torch
 
-from crackgauge.experiments import hardware, studies
-from crackgauge.experiments.studies.definition import Range, Tuning, read_study
-from crackgauge.experiments.studies.plan import Variant, plan
-from crackgauge.experiments.studies.processes import Failure, Job, run_jobs, slots
+from crackgauge.experiments import studies
+from crackgauge.experiments.studies.definition import Range, Tuning, Variant, plan, read_study
+from crackgauge.experiments.studies.processes import Job, JobFailure, run_jobs, slots
 from crackgauge.experiments.studies.tuning import Tuner
 from crackgauge.experiments.tracking import open_tracker
+from crackgauge.experiments.training import hardware
 
 NETS = """
 import os
@@ -86,6 +86,12 @@ def test_models_and_settings_are_crossed_and_every_row_gets_the_baselines_split(
     assert (settings.preset, settings.seed, settings.optimiser.learning_rate) == ("gauge", 2, 0.001)
     assert settings.model_options == {"decay": 1e-5} and baseline.settings().threshold is None
     assert settings.split == baseline.settings().split and settings.split.max_test == 100
+
+
+def test_a_study_saved_by_notepad_in_windows_1252_is_read(tmp_path):
+    (tmp_path / "a.yaml").write_text("title: Béton fissuré, 20 °C\nmodels: {Réseau: enet}\n", "cp1252")
+    study = read_study(tmp_path / "a.yaml")
+    assert (study.title, list(study.models)) == ("Béton fissuré, 20 °C", ["Réseau"])
 
 
 def test_the_shipped_study_differs_in_the_channel_alone():
@@ -201,8 +207,8 @@ def test_tuning_prunes_poor_trials_and_the_best_on_validation_wins(open_tuner):
 def test_a_trial_that_was_cut_off_goes_on_and_one_that_its_settings_failed_does_not(open_tuner):
     tuner = open_tuner(trials=3)
     killed, diverged, _ = (tuner.next_trial() for _ in range(3))
-    tuner.end(killed, Failure("disk full", is_repeatable=False))
-    tuner.end(diverged, Failure("the loss became nan", is_repeatable=True))
+    tuner.end(killed, JobFailure("disk full", is_repeatable=False))
+    tuner.end(diverged, JobFailure("the loss became nan", is_repeatable=True))
     assert tuner.next_trial() is None and not tuner.is_finished()
 
     tuner = open_tuner(trials=4)
@@ -213,7 +219,7 @@ def test_a_trial_that_was_cut_off_goes_on_and_one_that_its_settings_failed_does_
 
 def test_a_search_in_which_every_trial_failed_starts_again(open_tuner):
     tuner = open_tuner(trials=1)
-    tuner.end(tuner.next_trial(), Failure("CUDA error", is_repeatable=True))
+    tuner.end(tuner.next_trial(), JobFailure("CUDA error", is_repeatable=True))
     assert tuner.is_finished() and tuner.winner() is None
     assert open_tuner(trials=1).next_trial().number == 0
 

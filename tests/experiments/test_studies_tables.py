@@ -12,9 +12,9 @@ import pytest
 from scipy import stats
 
 from crackgauge import scoring
-from crackgauge.experiments.run_record import RECORD_FILE, Cost, PhotoRecord, RunRecord
-from crackgauge.experiments.studies.intervals import Comparer
-from crackgauge.experiments.studies.manifest import Manifest, PlannedRow
+from crackgauge.experiments.studies.intervals import PairedComparison
+from crackgauge.experiments.studies.rows import PlannedRow, StudyManifest
+from crackgauge.experiments.training.record import RECORD_FILE, Cost, PhotoRecord, RunRecord
 from crackgauge.storage import fingerprint, write_json
 
 SETTINGS = {
@@ -85,6 +85,17 @@ def test_mean_deviation_and_the_interval_over_seeds_are_the_textbook_ones(table,
         assert str(tmp_path) not in text
 
 
+def test_any_test_score_can_be_a_column(table):
+    ours, theirs = seeds("ours", [0.8, 0.9]), seeds("unet", [0.5, 0.6])
+    for run in ours:
+        run.test_scores["own"] = 7.0
+    status, printed, rows = table(ours + theirs, "--score", "miou", "--score", "own", "--compare", "miou")
+    miou = [np.mean([run.test_scores["miou"] for run in runs]) for runs in (ours, theirs)]
+    assert status == 0 and "7.000 ± 0.000" in printed and rows["unet"]["own mean"] == ""
+    assert float(rows["unet"]["miou difference"]) == pytest.approx(miou[1] - miou[0], abs=1e-6)
+    assert "own is not recorded for each photo" in table([], "--compare", "own")[1]
+
+
 def test_the_notes_give_each_recipe_and_say_when_one_structure_was_tested(table):
     runs = seeds("a", [0.5, 0.6]) + seeds("b", [0.5, 0.7], loss="my:loss")
     assert "another structure" not in table(runs)[1]
@@ -138,7 +149,7 @@ def test_the_overall_interval_covers_the_truth_whichever_noise_leads(seed_noise,
     for _ in range(150):
         by_photo = rng.normal(0.6 + gain, photo_noise, 6)
         ours = [record("b", seed, by_photo + rng.normal(0, seed_noise)) for seed in range(3)]
-        found = Comparer().difference(ours, base, "f1")
+        found = PairedComparison().difference(ours, base, "f1")
         overall.append(abs(found.mean - gain) <= found.overall)
         over_seeds.append(abs(found.mean - gain) <= found.over_seeds)
     assert 0.92 <= np.mean(overall) < 1
@@ -180,14 +191,14 @@ def test_the_jackknife_is_that_of_scoring_again_without_each_group(score):
 
     gaps = np.array([without(ours[0], group) - without(base[0], group) for group in range(4)])
     error = np.sqrt(3 / 4 * ((gaps - gaps.mean()) ** 2).sum())
-    assert Comparer().difference(ours, base, score).overall == pytest.approx(stats.t.ppf(0.975, 3) * error)
+    assert PairedComparison().difference(ours, base, score).overall == pytest.approx(stats.t.ppf(0.975, 3) * error)
 
 
 def test_folds_that_share_a_test_set_do_not_hide_the_chance_in_its_photos():
     base, ours = (
         [record("a", 0, found, fold, test="own") for fold in range(3)] for found in ([0.7] * 3, [0.9, 0.7, 0.7])
     )
-    found = Comparer().difference(ours, base, "f1")
+    found = PairedComparison().difference(ours, base, "f1")
     assert found.overall > found.mean > 0
 
 
@@ -243,7 +254,7 @@ def test_bad_options_are_named(table, arguments, message):
 
 def save_study(folder, *rows):
     planned = [PlannedRow(label=runs[0].model, table="", keys=[run.key for run in runs], tuned=[]) for runs in rows]
-    Manifest(title="Ours", rows=planned, runs_a_row=2, tuning="", scores=(), compare=()).save(folder)
+    StudyManifest(title="Ours", rows=planned, runs_a_row=2, tuning="", scores=(), compare=()).save(folder)
 
 
 @pytest.mark.parametrize("study", [["ours"], []])
@@ -279,7 +290,7 @@ def test_a_folder_without_runs_or_with_a_damaged_one_is_named(table, tmp_path):
 
 def test_a_table_needs_nothing_from_the_train_extra(table, tmp_path):
     table(seeds("a", [0.5, 0.6]) + seeds("b", [0.5, 0.7]))
-    absent = "import sys; sys.modules.update(dict.fromkeys(['torch', 'mlflow', 'optuna', 'sqlalchemy', 'yaml']))"
+    absent = "import sys; sys.modules.update(dict.fromkeys(['torch', 'mlflow', 'optuna', 'sqlalchemy']))"
     script = f"{absent}; from crackgauge.cli import main; main()"
     finished = subprocess.run([sys.executable, "-c", script, "table", "--out", tmp_path], capture_output=True)
     assert b"b against a" in finished.stdout, finished.stderr

@@ -13,9 +13,8 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 from mlflow import MlflowClient
 
-from crackgauge.experiments.callbacks import DataWait
-from crackgauge.experiments.local_store import sqlite_url
 from crackgauge.experiments.tracking import open_tracker
+from crackgauge.lightning_modules.callbacks import DataWait
 from crackgauge.lightning_modules.segmentation import SegmentationModule
 
 NET = "from torch import nn\n\ndef make(channels):\n    return nn.Conv2d(channels, 1, 3, padding=1)\n"
@@ -28,7 +27,7 @@ def log_run(out, key="a"):
 
 
 def artifacts(out, run_id):
-    return MlflowClient(sqlite_url(out / "mlflow.db")).get_run(run_id).info.artifact_uri
+    return open_tracker(out).client.get_run(run_id).info.artifact_uri
 
 
 def test_a_copy_has_its_own_artifacts_and_leaves_the_original_alone(tmp_path):
@@ -50,6 +49,16 @@ def test_the_users_store_is_used_and_two_folders_on_it_keep_their_own_runs(tmp_p
     assert MlflowClient(uri).get_run(mine).info.status == "FINISHED"
     moved = shutil.move(tmp_path / "mine", tmp_path / "moved")
     assert [run.info.run_id for run in open_tracker(moved).search()] == [mine]
+
+
+def test_after_the_experiment_is_deleted_new_runs_get_a_new_one(tmp_path):
+    deleted = log_run(tmp_path / "runs")
+    tracker = open_tracker(tmp_path / "runs")
+    tracker.client.delete_experiment(tracker.experiment_id)
+    out = shutil.copytree(tmp_path / "runs", tmp_path / "later")  # a process opens each folder only once
+    run_id = log_run(out)
+    assert [run.info.run_id for run in open_tracker(out).search()] == [run_id] != [deleted]
+    assert open_tracker(out).client.get_run(deleted).info.lifecycle_stage == "deleted"
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crackgauge.experiments.typesetting import Column, Table, needs_more_fonts
+from crackgauge.experiments.studies.typesetting import Column, Table, needs_more_fonts
 
 
 def latex_of(*names):

@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -11,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crackgauge.errors import TrainingError
-from crackgauge.experiments import yolo
+from crackgauge.experiments.papers import yolo
 
 needs_ultralytics = pytest.mark.skipif(not yolo.is_available(), reason="the yolo extra is not installed")
 
@@ -31,7 +32,7 @@ sys.addaudithook(refuse_network)
 
 import cv2, numpy as np, torch
 from crackgauge.errors import CrackgaugeError
-from crackgauge.experiments import yolo
+from crackgauge.experiments.papers import yolo
 
 yolo._cache_folder = lambda: Path.cwd() / "cache"
 
@@ -78,6 +79,25 @@ def test_polygons_are_shares_of_width_then_height():
     assert len(polygon) == 22
 
 
+def test_this_version_gives_ultralytics_its_known_labels_and_recipe(tmp_path):
+    """If these change, stored runs are stale: raise YOLO_VERSION along with them."""
+    assert yolo.YOLO_VERSION == 1
+    mask, asked = np.zeros((4, 8), bool), {}
+    mask[1:3, 2:4] = True
+    photos = [(np.zeros((4, 8, 3), np.uint8), mask)]
+    model = SimpleNamespace(add_callback=lambda *_: None, train=asked.update)
+    data_set, recipe = yolo._write_data_set(tmp_path, photos, photos), yolo.Recipe(3, 64, 8, 1e-3, 2, False, 0)
+    yolo._fit(SimpleNamespace(YOLO=lambda _: model), data_set, tmp_path, recipe, 1)
+    label = "0 0.312500 0.375000 0.312500 0.625000 0.437500 0.625000 0.437500 0.375000"
+    assert (tmp_path / "labels/train/0.txt").read_text() == label
+    assert {
+        key: value for key, value in asked.items() if value and key not in ("data", "save_dir", "device", "amp")
+    } == {
+        **{"epochs": 3, "imgsz": 64, "batch": 8, "nbs": 8, "patience": 2},
+        **{"optimizer": "AdamW", "lr0": 1e-3, "lrf": 1},
+    }
+
+
 def test_sound_concrete_has_no_polygons():
     assert yolo.mask_to_polygons(np.zeros((8, 8), bool)) == []
 
@@ -114,8 +134,8 @@ segmenter.model.predict = partial(segmenter.model.predict, conf=1e-9)  # or so s
 found = segmenter.predict(photo(20)[0])
 changed = state() != before
 print(json.dumps({
-    "attempts": attempts, "epoch": segmenter.best_epoch, "changed": changed, "mlflow": "mlflow" in sys.modules,
-    "mask": [found.shape, str(found.dtype)],
+    "attempts": attempts, "epoch": segmenter.best_epoch, "changed": changed,
+    "mlflow": bool(sys.modules["mlflow"].last_active_run()), "mask": [found.shape, str(found.dtype)],
 }))
 """
     report = run_offline(tmp_path, script)
@@ -171,8 +191,8 @@ print(json.dumps([epochs, shapes]))
 @needs_ultralytics
 def test_the_reproductions_step_fills_its_row_offline(tmp_path):
     script = """
-from crackgauge.experiments.report import write_report
-from crackgauge.experiments.reproduction import Reproduction
+from crackgauge.experiments.papers.report import write_report
+from crackgauge.experiments.papers.reproduction import Reproduction
 
 failed = Reproduction(Path("runs"), "smoke", None, None, None, ["rendered={photos: 8, side_px: 96}"], {}).run(["yolo"])
 write_report(Path("runs"))

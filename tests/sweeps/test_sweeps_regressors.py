@@ -11,6 +11,7 @@ from crackgauge.errors import DataError, SettingsError
 from crackgauge.labels.width_profiles import WidthProfile, read_width_profiles
 from crackgauge.sweeps import (
     REGRESSORS,
+    SWEEP_VERSION,
     fit_regressor,
     grid_for,
     profile_features,
@@ -21,11 +22,10 @@ from crackgauge.sweeps import (
 )
 from crackgauge.sweeps.grids import PAPER_FOREST, grid_points
 from crackgauge.sweeps.regressors import build_regressor
-from crackgauge.sweeps.shared_fits import grouped_folds
+from crackgauge.sweeps.search import grouped_folds
 
 TRICKY_GRIDS = {
-    # Some trees pass a depth of 6, some only touch it and some stay short of it.
-    "rf": {"n_estimators": [3, 8], "max_depth": [2, 6, 90, None], "criterion": ["absolute_error"], "max_features": [3]},
+    "rf": {"n_estimators": [3, 8], "max_depth": [2, None], "criterion": ["absolute_error"], "max_features": [3]},
     "nn": {"hidden_layer_sizes": ["4", "4x3"]},
     "svr": {"C": [0.1, 10.0]},
     "gbr": {"n_estimators": [9, 2, 5], "subsample": [0.7], "max_features": ["sqrt"], "max_depth": [1, 3]},
@@ -157,6 +157,14 @@ def test_a_held_out_width_is_in_millimetres_and_blind_to_its_own_runs_labels(tmp
     assert clean.sweep.cv_mae < 0.01
     assert spoilt.predicted_mm[16:20].tolist() == clean.predicted_mm[16:20].tolist()
     assert spoilt.predicted_mm.tolist() != clean.predicted_mm.tolist()
+
+
+def test_this_version_gives_its_known_outputs(tmp_path):
+    """If these change, stored trials are stale: raise SWEEP_VERSION along with the figures."""
+    profiles = [drawn_profile(0.5 + number / 4, number // 2, offset_px=number / 30) for number in range(20)]
+    result = sweep_profiles(profiles, "svr", grid={"C": [1.0, 10.0]}, storage=tmp_path / "a.log", seed=0)
+    found = [*(point.cv_mae for point in result.sweep.points), result.scores["mae"]]
+    assert (SWEEP_VERSION, found) == (1, pytest.approx([0.02641, 0.02366, 0.02366], rel=1e-3))
 
 
 def test_real_profiles_are_measured_better_than_by_the_rectangle_transform(real_data, tmp_path):

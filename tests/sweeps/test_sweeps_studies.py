@@ -10,9 +10,8 @@ from mlflow import MlflowClient
 from crackgauge.errors import DataError, SettingsError, TrainingError
 from crackgauge.sweeps import MlflowParent, run_sweep
 from crackgauge.sweeps.grids import grid_points
-from crackgauge.sweeps.shared_fits import CrossValidation
-from crackgauge.sweeps.storages import open_storage
-from crackgauge.sweeps.study import GridStudy
+from crackgauge.sweeps.search import CrossValidation, GridStudy
+from crackgauge.sweeps.storage import open_storage
 
 GRID = {"n_estimators": [2, 4], "max_depth": [1, 2, 3]}
 ROWS = np.random.default_rng(0).random((30, 4))
@@ -21,19 +20,19 @@ DATA = {"features": ROWS, "targets": ROWS.sum(axis=1), "groups": np.arange(30) /
 WORKER = f"""
 import sys
 import numpy as np
-from crackgauge.sweeps import MlflowParent, run_sweep, shared_fits
+from crackgauge.sweeps import MlflowParent, run_sweep, search
 
 storage, pause_at, *parent = sys.argv[1:]
-score, calls = shared_fits.CrossValidation.__call__, []
+score, calls = search.CrossValidation.__call__, []
 
-def pausing(self, family):
-    calls.append(family)
+def pausing(self, batch):
+    calls.append(batch)
     if len(calls) == int(pause_at):
-        print(family, flush=True)
+        print(batch, flush=True)
         sys.stdin.readline()
-    return score(self, family)
+    return score(self, batch)
 
-shared_fits.CrossValidation.__call__ = pausing
+search.CrossValidation.__call__ = pausing
 rows = np.random.default_rng(0).random((30, 4))
 run_sweep("rows", "gbr", rows, rows.sum(axis=1), np.arange(30) // 5, grid={GRID}, storage=storage, seed=0,
           mlflow_parent=MlflowParent(*parent))
@@ -77,7 +76,7 @@ def new_parent(tmp_path_factory):
 
 @pytest.fixture
 def start_worker():
-    """Starts a sweep in a process that waits, in the middle of its n-th family, for a line of input."""
+    """Starts a sweep in a process that waits, in the middle of its n-th batch, for a line of input."""
     started = []
 
     def start(storage, parent, pause_at):
@@ -94,13 +93,13 @@ def start_worker():
 
 @pytest.mark.parametrize("file", ["new folder/optuna.db", "new folder/optuna.LOG"])
 def test_a_stopped_sweep_resumes_and_a_finished_one_adds_nothing(tmp_path, new_parent, file, monkeypatch):
-    score, families = CrossValidation.__call__, []
+    score, batches = CrossValidation.__call__, []
 
-    def stop_at_the_second(objective, family):
-        families.append(family)
-        if len(families) == 2:
+    def stop_at_the_second(objective, batch):
+        batches.append(batch)
+        if len(batches) == 2:
             raise KeyboardInterrupt
-        return score(objective, family)
+        return score(objective, batch)
 
     monkeypatch.setattr(CrossValidation, "__call__", stop_at_the_second)
     storage, parent = tmp_path / file, new_parent()
@@ -109,7 +108,7 @@ def test_a_stopped_sweep_resumes_and_a_finished_one_adds_nothing(tmp_path, new_p
     assert states(storage) == {"COMPLETE": 2, "RUNNING": 2}
     resumed = sweep(storage, mlflow_parent=parent)
     assert sweep(storage, mlflow_parent=parent) == resumed
-    assert len(families) == 4  # three, and the one that was stopped
+    assert len(batches) == 4  # three, and the one that was stopped
     assert states(storage) == {"COMPLETE": 6}
     assert errors(resumed) == errors(sweep(tmp_path / "unbroken.log"))
     assert_mirrored(parent, resumed)
@@ -153,12 +152,12 @@ def test_other_data_grid_or_seed_never_reuse_a_study(tmp_path):
 
 def test_a_failed_point_fails_the_sweep_but_not_the_others_and_is_tried_again(tmp_path):
     grid = {"x": [1, 2, 3]}
-    families = [[point] for point in grid_points(grid)]
+    batches = [[point] for point in grid_points(grid)]
     with open_storage(tmp_path / "a.db") as (storage, lock):
         study = GridStudy("flaky", grid, storage, lock)
         with pytest.raises(TrainingError, match="1 of 3 points failed"):
-            study.complete(families, lambda family: [np.nan if family[0]["x"] == 1 else 5.0], 1)
-        assert [point.cv_mae for point in study.complete(families, lambda _: [7.0], 1)] == [7, 5, 5]
+            study.complete(batches, lambda batch: [np.nan if batch[0]["x"] == 1 else 5.0], 1)
+        assert [point.cv_mae for point in study.complete(batches, lambda _: [7.0], 1)] == [7, 5, 5]
     assert states(tmp_path / "a.db") == {"COMPLETE": 3, "FAIL": 1}
 
 
@@ -197,7 +196,7 @@ def test_mlflow_is_repaired_after_a_kill_or_a_race_and_a_new_parent_gets_every_t
         ({"seed": -1}, SettingsError, "seed"),
         ({"grid": {"max_depth": []}}, SettingsError, "max_depth"),
         ({"grid": {"max_depth": [(1, 2)]}}, SettingsError, "max_depth"),
-        ({"grid": {"n_estimators": [0, 3]}}, TrainingError, "whole numbers"),
+        ({"grid": {"n_estimators": [0, 3]}}, SettingsError, "whole numbers"),
         ({"grid": {"subsample": [0.5, 7.0]}}, TrainingError, "'subsample' parameter"),
     ],
 )

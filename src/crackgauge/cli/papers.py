@@ -22,7 +22,7 @@ def reproduce(
     out: Out = Path("runs"),
     budget: Budget = None,
     only: Annotated[
-        list[str] | None, typer.Option(help="Run only the steps whose names hold this, such as paper2 or enet.")
+        list[str] | None, typer.Option(help="Run only the steps whose names contain this, such as paper2 or enet.")
     ] = None,
     beams: Annotated[
         Path | None, typer.Option(help="Your own beam test for paper 1. Default: the rendered stand-in.")
@@ -38,7 +38,7 @@ def reproduce(
 ) -> None:
     """Run every experiment of the three papers, and write OUT/report.html. Run it again to continue."""
     with importing_train_extra():
-        from crackgauge.experiments.reproduction import Reproduction
+        from crackgauge.experiments.papers.reproduction import Reproduction
 
     flags = {"pretrained": False if no_pretrained else None, "devices": devices, "nodes": nodes}
     failures = Reproduction(out, budget, beams, seeds, config, assignments or (), flags).run(only or ())
@@ -52,7 +52,7 @@ def reproduce(
 def report(out: Out = Path("runs")) -> None:
     """Build the reproduction's page and tables again from MLflow."""
     with importing_train_extra():
-        from crackgauge.experiments.report import write_report
+        from crackgauge.experiments.papers.report import write_report
 
     print(f"Report: {write_report(out.resolve())}")
 
@@ -77,11 +77,10 @@ def sweep(
 ) -> None:
     """Run one of paper 1's grid searches alone."""
     with importing_train_extra():
-        from crackgauge.experiments import training
+        from crackgauge.experiments.papers.beam_widths import PROFILES, sweep_regressor
         from crackgauge.experiments.settings import resolve
 
-    on_profiles = data == "width-profiles"
-    if on_profiles == bool(segmenter):
+    if (data == PROFILES) == bool(segmenter):
         raise CrackgaugeError("A sweep needs either --segmenter NAME or --data width-profiles.")
     beams = {key: value for key, value in {"storage": storage, "sweep_workers": workers}.items() if value is not None}
     settings = resolve(
@@ -94,5 +93,5 @@ def sweep(
         beams=beams,
         pretrained=False if no_pretrained else None,
     )
-    scores = training.sweep(regressor, settings, out, on_profiles)
+    scores = sweep_regressor(regressor, settings, out)
     print(", ".join(f"{name} {value:.3f}" for name, value in scores.items()))

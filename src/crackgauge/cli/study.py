@@ -1,4 +1,4 @@
-"""The commands that compare many runs."""
+"""`crackgauge study`, `table` and `mlflow-ui`: the commands that compare many runs."""
 
 import os
 import subprocess
@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from crackgauge.cli.training_options import Out, importing_train_extra
-from crackgauge.errors import TrainingError
+from crackgauge.errors import DataError, TrainingError
 
 
 def study(
@@ -22,7 +22,7 @@ def study(
     """Train every run of a study, and write its table. Run it again to continue."""
     with importing_train_extra():
         from crackgauge.experiments.studies.running import Study
-        from crackgauge.experiments.studies.tabling import write_tables
+        from crackgauge.experiments.studies.tables import write_tables
 
     planned = Study(file, out, {"budget": budget} if budget else {})
     print(planned.summary())
@@ -43,14 +43,15 @@ def table(
     where: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="KEY=VALUE", help="Only such runs, as in budget=cpu or model!=enet, in files of their own."
+            metavar="KEY=VALUE",
+            help="Take only such runs, as in budget=cpu or model!=enet.",
         ),
     ] = None,
-    score: Annotated[list[str] | None, typer.Option(help="A score to show, such as f1, photo_iou or ods.")] = None,
+    score: Annotated[list[str] | None, typer.Option(help="Any test score to show, such as f1, miou or ods.")] = None,
     compare: Annotated[list[str] | None, typer.Option(help="A score to give an interval for. Default: f1.")] = None,
 ) -> None:
     """Compare finished runs, as Markdown, LaTeX and CSV in OUT/tables."""
-    from crackgauge.experiments.studies.tabling import write_tables
+    from crackgauge.experiments.studies.tables import write_tables
 
     print(write_tables(out, study, baseline, where or (), score or (), compare or ()))
 
@@ -58,9 +59,13 @@ def table(
 def mlflow_ui(out: Out = Path("runs"), port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
     """Browse the runs in MLflow, also from a folder that was copied here."""
     with importing_train_extra():
-        from crackgauge.experiments.tracking import store_to_browse
+        from crackgauge.experiments.tracking import has_store, open_tracker, users_uri
 
-    uri = store_to_browse(out)
+    if (users_uri() or "").startswith("http"):
+        raise DataError("MLFLOW_TRACKING_URI names a server, which shows the runs itself: open it in a browser.")
+    if not has_store(out):
+        raise DataError(f"{out} holds no MLflow store. Give --out the folder that `train` or `study` wrote.")
+    uri = open_tracker(out).uri
     # The UI would otherwise start a dozen job runners, and fetch a catalogue of language models.
     quiet = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_MODEL_CATALOG_URI": ""}
     environment = {**quiet, **os.environ, "MLFLOW_BACKEND_STORE_URI": uri}

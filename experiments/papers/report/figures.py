@@ -1,4 +1,4 @@
-"""Plots and picture grids, embedded in the page."""
+"""Plots and grids of pictures, encoded so that the report is a single file."""
 
 import base64
 import io
@@ -15,6 +15,8 @@ _DPI = 110
 
 @dataclass(frozen=True)
 class Figure:
+    """A picture in the report. `name` is its anchor in the page."""
+
     name: str
     title: str
     source: str  # a data URI
@@ -24,6 +26,7 @@ class Figure:
 def panels(
     rows: int, columns: int, width_in: float = _PANEL_IN, height_in: float = _PANEL_IN
 ) -> tuple[Plot, np.ndarray]:
+    """Return a plot and its 2-D array of axes, each of the given size in inches."""
     plot = Plot(figsize=(width_in * columns, height_in * rows), layout="constrained")
     axes = plot.subplots(rows, columns, squeeze=False)
     for panel in axes.flat:
@@ -31,12 +34,13 @@ def panels(
     return plot, axes
 
 
-def plain(text: str) -> str:
-    """matplotlib reads dollar signs in a user's names as mathematics."""
+def escape_maths(text: str) -> str:
+    """Escape the dollar signs in a user's text, which matplotlib would read as mathematics."""
     return text.replace("$", r"\$")
 
 
 def embedded(name: str, title: str, plot: Plot, notes: Sequence[str], kind: str = "png") -> Figure:
+    """Encode a plot as a figure, in the image format `kind`."""
     file = io.BytesIO()
     plot.savefig(file, format=kind, dpi=_DPI)
     return Figure(name, title, f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}", notes)
@@ -45,6 +49,7 @@ def embedded(name: str, title: str, plot: Plot, notes: Sequence[str], kind: str 
 def picture_grid(
     name: str, title: str, headings: Sequence[str], rows: Sequence[Sequence[np.ndarray]], notes: Sequence[str]
 ) -> Figure:
+    """Lay rows of pictures out as one figure, with a heading over each column."""
     # Pictures have no labels to make room for, and a layout engine would take longer than drawing them.
     plot = Plot(figsize=(_PICTURE_IN * len(headings), _PICTURE_IN * len(rows) + _HEADING_IN))
     top = 1 - _HEADING_IN / plot.get_figheight()
@@ -55,5 +60,5 @@ def picture_grid(
             panel.imshow(picture)
             panel.set_axis_off()
     for panel, heading in zip(axes[0], headings, strict=True):
-        panel.set_title(plain(heading), fontsize=8)
+        panel.set_title(escape_maths(heading), fontsize=8)
     return embedded(name, title, plot, notes, "jpeg")

@@ -1,10 +1,10 @@
-"""Paper 3 prints no results on the page that we have, so these are ours alone."""
+"""The scores and training curves of paper 3's U-Net. The one page that we have of the paper gives no results."""
 
 from collections.abc import Iterator
 
-from crackgauge.experiments.report.figures import Figure, embedded, panels
-from crackgauge.experiments.report.store import Store
-from crackgauge.experiments.typesetting import Cell, Column, Table
+from crackgauge.experiments.papers.report.figures import Figure, embedded, panels
+from crackgauge.experiments.papers.report.results import Results
+from crackgauge.experiments.studies.typesetting import Cell, Column, Table
 
 TITLE = "Paper 3: U-Net on CrackSeg9k and CFD (Yeganehfallah et al., Procedia Structural Integrity 62, 2024, 201-208)"
 _STEP = "paper3/unet"
@@ -19,17 +19,18 @@ _SCORES = {
 _CURVES = {"Loss": ("train/loss", "val/loss"), "Validation score": ("val/f1", "val/f1_tolerant", "val/iou")}
 
 
-def exhibits(store: Store) -> Iterator[Table | Figure]:
-    run = store.run(_STEP)
-    notes = [store.provenance([run]), store.recipes([run]), "There is no published figure to compare with."]
+def tables_and_figures(results: Results) -> Iterator[Table | Figure]:
+    """Yield the tables and figures of paper 3, in the order in which the report shows them."""
+    run = results.run(_STEP)
+    notes = [results.provenance([run]), results.recipes([run]), "There is no published figure to compare with."]
     columns = [Column("Segmenter"), *(Column(heading, ".4f") for heading in _SCORES.values())]
-    row: list[Cell] = ["unet", *(store.score(_STEP, f"test/{score}") for score in _SCORES)]
+    row: list[Cell] = ["unet", *(results.score(_STEP, f"test/{score}") for score in _SCORES)]
     yield Table("paper3-scores", "Test scores", columns, [row], notes)
     if run:
         plot, axes = panels(1, len(_CURVES), 5)
         for panel, (label, metrics) in zip(axes[0], _CURVES.items(), strict=True):
             for metric in metrics:
-                panel.plot(*store.curve(run, metric).T, marker=".", label=metric)
+                panel.plot(*results.curve(run, metric).T, marker=".", label=metric)
             panel.set(xlabel="Step", ylabel=label)
             panel.legend(frameon=False)
         yield embedded("paper3-curves", "Training curves", plot, notes[:1])

@@ -1,4 +1,4 @@
-"""One table, written as HTML cells, Markdown, CSV and LaTeX."""
+"""Writes a table as Markdown, CSV, LaTeX or the cells of an HTML page, with users' names escaped for each."""
 
 import re
 import unicodedata
@@ -10,7 +10,7 @@ from pathlib import Path
 from crackgauge.outputs.spreadsheet import Figure, write_csv
 
 Cell = float | str | None
-# pdfLaTeX stops at these, and a model's label often holds one.
+# pdfLaTeX cannot set these signs as text, and a model's label often has one.
 _MATHS = {"±": "pm", "×": "times", "≤": "leq", "≥": "geq", "≈": "approx", "→": "to", "↑": "uparrow", "↓": "downarrow"}
 _GREEK = {
     letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
@@ -35,7 +35,7 @@ _LATEX = {
     '"': "{''}",
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
 }
-# Its default fonts have most Latin letters, with dashes, quotes, the ellipsis and the euro, and no other script.
+# pdfLaTeX's default fonts have most Latin letters, with dashes, quotes, the ellipsis and the euro, and no other script.
 _BEYOND_PDFLATEX = re.compile(
     r"[^\x00-\u017e\u0218-\u021b\u2013\u2014\u2018\u2019\u201c\u201d\u2026\u20ac]|[«»ÐÞðþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŲų]"
 )
@@ -49,36 +49,41 @@ _FONT_ADVICE = r"""% Plain pdfLaTeX stops at some letters of this table. Rename 
 
 @dataclass(frozen=True)
 class Column:
+    """A table's column. One that `is_published` holds a paper's figures."""
+
     heading: str
     form: str = ""  # a format specification for its numbers
     is_published: bool = False
 
     @property
     def full_heading(self) -> str:
+        """The heading, marked if the column is the paper's."""
         return f"{self.heading}, paper" if self.is_published else self.heading
 
 
 def beside_paper(form: str, *headings: str) -> list[Column]:
-    """For each heading, our column and then the published one."""
+    """Return two columns for each heading: ours, and then the published one."""
     return [Column(heading, form, is_published) for heading in headings for is_published in (False, True)]
 
 
 def interleave(ours: Sequence[Cell], published: Sequence[Cell]) -> list[Cell]:
+    """Alternate our cells with the published ones, to fit the columns of `beside_paper`."""
     return [cell for pair in zip(ours, published, strict=True) for cell in pair]
 
 
 def needs_more_fonts(latex: str) -> bool:
+    """Return whether the text has letters that pdfLaTeX's default fonts lack."""
     return bool(_BEYOND_PDFLATEX.search(latex))
 
 
 def _latex(text: str) -> str:
-    composed = unicodedata.normalize("NFC", text)  # macOS parts an accent from its letter, which pdfLaTeX cannot set
+    composed = unicodedata.normalize("NFC", text)  # pdfLaTeX cannot set the separate accents that macOS writes
     escaped = "".join(_LATEX.get(letter, letter) for letter in " ".join(composed.split()))
     return re.sub(r"(?<![^\s}])-(?=\d)", "$-$", escaped).replace("--", "-{}-")
 
 
 def _markdown(text: str) -> str:
-    """An underscore inside a word marks nothing, and brackets mark nothing unless another pair follows."""
+    """Escape only what Markdown would interpret: not an underscore inside a word, nor brackets that form no link."""
     return re.sub(r"[\\`*<>|&$~#]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[])|^\[", r"\\\g<0>", " ".join(text.split()))
 
 
@@ -88,14 +93,17 @@ def _sentence(text: str) -> str:
 
 @dataclass(frozen=True)
 class Table:
+    """A table with its title and notes. `name` is the stem of its files, and an empty cell is None."""
+
     name: str
     title: str
     columns: Sequence[Column]
     rows: Sequence[Sequence[Cell]]
     notes: Sequence[str]  # the first names the data and the budget
-    breaks: Sequence[int] = ()  # columns that start a new band on paper, where the whole would be too small to read
+    breaks: Sequence[int] = ()  # columns at which LaTeX starts a new band below, to keep a wide table readable
 
     def texts(self) -> list[list[str]]:
+        """Return each row's cells as formatted, unescaped text."""
         return [
             [
                 cell if isinstance(cell, str) else "" if cell is None else format(cell, column.form)
@@ -105,12 +113,12 @@ class Table:
         ]
 
     def _escaped(self, escape: Callable[[str], str]) -> list[list[str]]:
-        """The headings, and then each row."""
+        """Return the headings and then each row, escaped."""
         headings = [column.full_heading for column in self.columns]
         return [[escape(text) for text in row] for row in (headings, *self.texts())]
 
     def write_csv(self, path: Path) -> None:
-        """Numbers keep six decimals, and every row says where it came from."""
+        """Write the table as CSV, with numbers to six decimals and the notes in a last column."""
         rows = (
             [*(Figure(cell, 6) if isinstance(cell, float) else cell for cell in row), " ".join(self.notes)]
             for row in self.rows
@@ -118,6 +126,7 @@ class Table:
         write_csv(path, [*(column.full_heading for column in self.columns), "Notes"], rows)
 
     def as_markdown(self, findings: Sequence[str] = ()) -> str:
+        """Return the title, the table, a list of `findings` and the notes as Markdown."""
         cells = self._escaped(_markdown)
         widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
         padded = [
@@ -136,7 +145,7 @@ class Table:
         return "\n\n".join(filter(None, paragraphs)) + "\n"
 
     def _latex_bands(self) -> list[str]:
-        """Each band repeats the first column."""
+        """Return the lines of the tabular environment, in bands that each repeat the first column."""
         cells = self._escaped(_latex)
         spans = list(pairwise([1, *self.breaks, len(self.columns)]))
         count = max(end - start for start, end in spans)
@@ -148,6 +157,7 @@ class Table:
         return [*lines, r"\bottomrule", r"\end{tabular}"]
 
     def as_latex(self) -> str:
+        """Return a LaTeX `table` environment, which needs the packages booktabs and adjustbox."""
         lines = [
             "% Needs the packages booktabs and adjustbox.",
             r"\begin{table}",

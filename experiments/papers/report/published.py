@@ -1,4 +1,4 @@
-"""The figures that papers 1 and 2 print."""
+"""The published results of papers 1 and 2, which the report shows beside ours."""
 
 # Paper 1
 PAPER1_MODELS = ("fcn-resnet101", "deeplabv3plus-resnet101", "unet-slim", "attention-unet", "attention-r2unet")

@@ -1,4 +1,4 @@
-"""What MLflow holds of one reproduction."""
+"""Reads the scores, curves and artifacts of a reproduction's steps from MLflow."""
 
 import json
 import tempfile
@@ -11,18 +11,24 @@ import numpy as np
 from mlflow.entities import Run
 
 from crackgauge.errors import DataError
-from crackgauge.experiments.local_store import DATABASE
-from crackgauge.experiments.tracking import open_tracker, users_uri
+from crackgauge.experiments.tracking import has_store, open_tracker
 from crackgauge.photos.pixels import decode_rgb
 
 STEP_TAG = "step/"
 NOT_RUN, FAILED = "not run", "failed"
 
 
-class Store:
+class Results:
+    """The results of the reproduction that ran last in the folder `out`, by step name, such as "paper3/unet".
+
+    Attributes:
+        budget: The budget that it ran at.
+        unfinished: For each step that failed or was not run, the reason.
+        run: Returns a step's MLflow run, or None if it has no result.
+    """
+
     def __init__(self, out: Path) -> None:
-        has_store = (out / DATABASE).exists() or users_uri()
-        reproductions = open_tracker(out).search(kind="reproduction") if has_store else []
+        reproductions = open_tracker(out).search(kind="reproduction") if has_store(out) else []
         if not reproductions:
             raise DataError(f"{out} holds no reproduction. `crackgauge reproduce --out {out}` runs one.")
         self.tracker = open_tracker(out)
@@ -42,20 +48,20 @@ class Store:
         return next(iter(self.tracker.search(key=self.outcomes[step])), None)
 
     def runs(self, prefix: str) -> list[Run]:
-        """Of every finished step under a name, such as one for each seed."""
+        """Return the runs of all finished steps whose names start with `prefix/`, such as one for each seed."""
         return [run for step in sorted(self.outcomes) if step.startswith(f"{prefix}/") and (run := self.run(step))]
 
     def score(self, step: str, metric: str) -> float | str:
-        """The figure, or why there is none."""
-        return run.data.metrics.get(metric, "n/a") if (run := self.run(step)) else self.excuse(step)
+        """Return a step's metric, or the words that stand in its place in a table."""
+        return run.data.metrics.get(metric, "n/a") if (run := self.run(step)) else self.why_missing(step)
 
-    def excuse(self, step: str) -> str:
-        """Why a step has no run, or why none of those under its name has."""
+    def why_missing(self, step: str) -> str:
+        """Return "failed" if this step, or one whose name starts with it, has failed, and otherwise "not run"."""
         outcomes = (outcome for name, outcome in self.outcomes.items() if f"{name}/".startswith(f"{step}/"))
         return FAILED if any(outcome.startswith(FAILED) for outcome in outcomes) else NOT_RUN
 
     def curve(self, run: Run, metric: str) -> np.ndarray:
-        """Rows of step and value. Where a resumed run repeated a step, its last value stands."""
+        """Return a metric's history as rows of (step, value), with the last value of a step that was repeated."""
         history = sorted(
             self.tracker.client.get_metric_history(run.info.run_id, metric), key=lambda point: point.timestamp
         )
@@ -66,12 +72,15 @@ class Store:
             return Path(self.tracker.client.download_artifacts(run.info.run_id, file, scratch)).read_bytes()
 
     def data(self, run: Run, file: str) -> Any:
+        """Read a JSON artifact."""
         return json.loads(self._artifact(run, file))
 
     def picture(self, run: Run, file: str) -> np.ndarray:
+        """Read an image artifact as uint8 RGB."""
         return decode_rgb(self._artifact(run, file), file)
 
     def provenance(self, runs: Iterable[Run | None]) -> str:
+        """Return the note that names the data and the budget of these runs."""
         data = dict.fromkeys(run.data.tags["data"] for run in runs if run)
         subsets = (
             "" if self.budget == "paper" else " Validation and test sets may be seeded subsets, of the sizes given."
@@ -79,7 +88,7 @@ class Store:
         return f"Data: {'; '.join(data) or 'none yet'}. Budget: {self.budget}.{subsets}"
 
     def recipes(self, runs: Iterable[Run | None]) -> str:
-        """How each network was really trained, overrides included."""
+        """Return the note that says how each network was trained, by its logged settings and not by its preset."""
         models: dict[str, dict[str, None]] = {}
         for run in filter(None, runs):
             models.setdefault(_recipe(run.data.params), {})[run.data.params["model"]] = None

@@ -1,4 +1,4 @@
-"""Every experiment of the three papers, as steps that are each cached, and each free to fail alone."""
+"""`crackgauge reproduce`: every experiment of the three papers, as named steps that are cached and fail one by one."""
 
 import math
 import traceback
@@ -8,23 +8,36 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+import cv2
+import numpy as np
+
+from crackgauge.datamodules.four_channel import load_ensemble
+from crackgauge.detection.probability_map import member_map
+from crackgauge.detection.spec import Normalisation
 from crackgauge.errors import CrackgaugeError, SettingsError, TrainingError
-from crackgauge.experiments import hardware, side_runs, yolo
-from crackgauge.experiments.beam_widths import BeamWidths, require_beams
-from crackgauge.experiments.ensemble import train_classifier
-from crackgauge.experiments.labelled_sets import MERGED, RENDERED, LabelledSet, sets_to_merge
-from crackgauge.experiments.loaded_sets import LoadedSets
-from crackgauge.experiments.report.published import CLASSIFIERS, PAPER1_MODELS, PAPER2_MODELS, REGRESSORS
-from crackgauge.experiments.report.store import FAILED, NOT_RUN, STEP_TAG
-from crackgauge.experiments.segmenter import train_segmenter
+from crackgauge.experiments.papers import yolo
+from crackgauge.experiments.papers.beam_widths import (
+    PROFILES,
+    BeamWidths,
+    describe_beams,
+    require_beams,
+    sweep_real_profiles,
+)
+from crackgauge.experiments.papers.report.published import CLASSIFIERS, PAPER1_MODELS, PAPER2_MODELS, REGRESSORS
+from crackgauge.experiments.papers.report.results import FAILED, NOT_RUN, STEP_TAG
 from crackgauge.experiments.settings import RunSettings, resolve
-from crackgauge.experiments.tracking import open_tracker
-from crackgauge.experiments.workspace import Workspace
+from crackgauge.experiments.tracking import TrackedRun, log_once, open_tracker
+from crackgauge.experiments.tracking.predictions import example_indices
+from crackgauge.experiments.training import hardware
+from crackgauge.experiments.training.classifiers import train_classifier, train_ensemble
+from crackgauge.experiments.training.data import MERGED, RENDERED, LabelledSet, LoadedSets, sets_to_merge
+from crackgauge.experiments.training.steps import train_segmenter
 from crackgauge.labels.public_sets import PUBLIC_SETS, data_root
 from crackgauge.progress import console
 from crackgauge.storage import fingerprint
+from crackgauge.workspace import Workspace
 
-# By name. Each gives its run's key in MLflow, or says why it is not run.
+# Each step, by its name, returns the key of its MLflow run or the reason why it was not run.
 Steps = dict[str, Callable[[], str]]
 _DURATIONS = {
     "smoke": "a few minutes",
@@ -45,20 +58,47 @@ def _choose(steps: Steps, only: Sequence[str]) -> Steps:
     for part in parts:
         if not any(part in name for name in steps):
             raise SettingsError(
-                f"No step's name holds {part}. They look like paper1/unet-slim/rf and paper2/enet/4ch/0."
+                f"No step's name contains {part}. Names look like paper1/unet-slim/rf and paper2/enet/4ch/0."
             )
     return {name: work for name, work in steps.items() if not parts or any(part in name for part in parts)}
 
 
+def _log_probability_maps(settings: RunSettings, data: LabelledSet, workspace: Workspace) -> str:
+    """Log each classifier's probability map of two test photos, for paper 2's Figure 2."""
+    ensemble = train_ensemble(settings, data, workspace)
+    names = [
+        f"{member.classifier} by {member.kept_by}, {member.window_px} px" for member in settings.fourth_channel.ensemble
+    ]
+
+    def draw(run: TrackedRun) -> None:
+        members = load_ensemble(ensemble)
+        for number, index in enumerate(example_indices(len(data.splits.test))[::3]):
+            rgb = data.splits.test[index].read()[0]
+            maps = [member_map(rgb, member, Normalisation()) for member in members]
+            run.log_image(rgb, f"maps/{number}/photo.jpg")
+            for place, values in enumerate([*maps, np.mean(maps, axis=0)]):
+                run.log_image(cv2.convertScaleAbs(values, alpha=255), f"maps/{number}/{place}.png")
+        run.log_data({"photos": number + 1, "maps": [*names, "ensemble"]}, "maps/names.json")
+
+    parameters = {
+        "members": [f"{member.path.parent.name} {member.window_px}" for member in ensemble],
+        "budget": settings.budget,
+    }
+    stage = workspace.stage("ensemble", parameters)
+    return log_once(
+        workspace, stage, draw, name="ensemble", kind="ensemble", parameters=parameters, data=data.description
+    )
+
+
 class _BeamSteps:
-    """Those of one of paper 1's segmenters. Whichever comes first trains it."""
+    """The steps of one of paper 1's segmenters. The first of them to run trains it."""
 
     def __init__(self, settings: RunSettings, sets: LoadedSets) -> None:
         self._settings, self._sets, self._was_tried = settings, sets, False
 
     @cached_property
     def _widths(self) -> BeamWidths:
-        if self._was_tried:  # or each later step would train it to the same failure
+        if self._was_tried:  # otherwise each later step would repeat the failed training
             raise TrainingError(f"This step needs {self._settings.model}, which has failed.")
         self._was_tried = True
         data, workspace = self._sets.load(self._settings), self._sets.workspace
@@ -82,6 +122,18 @@ class _BeamSteps:
 
 
 class Reproduction:
+    """The steps of all three papers, with one choice of budget, data and settings.
+
+    Args:
+        out: The folder for runs and the report.
+        budget: "smoke", "cpu" or "paper". None chooses by whether there is a GPU.
+        beams: A folder with a beam test for paper 1. None takes the rendered stand-in.
+        seeds: How many seeds paper 2's segmenters get. None means 3 at the paper's budget, and otherwise 1.
+        config: A YAML file of settings for every step.
+        assignments: `KEY=VALUE` settings for every step, as `--set` gives them.
+        flags: Settings from the command's own options.
+    """
+
     def __init__(
         self,
         out: Path,
@@ -96,24 +148,20 @@ class Reproduction:
             if key in _SET_BY_EACH_STEP:
                 raise SettingsError(f"Each step has its own {key}, so --set cannot give it. --only chooses among them.")
         self.workspace = Workspace(out)
-        self._sets, self._config, self._assignments, self._flags = (
-            LoadedSets(self.workspace),
-            config,
-            assignments,
-            flags,
-        )
-        self._is_budget_ours = budget is None
+        self._sets = LoadedSets(self.workspace)
+        self._config, self._assignments, self._flags = config, assignments, flags
+        self._is_budget_default = budget is None
         first = resolve(config, assignments, **flags, model="enet", budget=budget)
         self.budget: str = first.budget
         self.seeds = range(first.seed, first.seed + (seeds or (_PAPER_SEEDS if self.budget == "paper" else 1)))
         self._beams = str(beams or RENDERED)
-        # Commands with one key add to one report: more seeds or other steps do, and other data or settings do not.
+        # Commands with the same key add to one report. Seeds and steps are not part of it; data and settings are.
         present = [name for name, public_set in PUBLIC_SETS.items() if public_set.path.exists()]
         identity = first.model_dump(exclude={"devices", "nodes", "workers"}), self._beams, present
         self.key = f"reproduction-{fingerprint(identity)}"
 
     def _settings(self, *assignments: str, **chosen: Any) -> RunSettings:
-        """On as many of the devices as share this model's batch evenly: the papers' batch sizes stand."""
+        """Resolve one step's settings, using only as many devices as divide its batch, which stays the paper's."""
         settings = resolve(
             self._config, [*self._assignments, *assignments], **self._flags, **chosen, budget=self.budget
         )
@@ -131,19 +179,19 @@ class Reproduction:
         return train_classifier(name, settings, self._sets.load(settings), self.workspace).name
 
     def _profiles(self, regressor: str, settings: RunSettings) -> str:
-        if not (data_root() / side_runs.PROFILES).exists():
-            return _not_run(f"the set {side_runs.PROFILES} is not under CRACKGAUGE_DATA")
-        return side_runs.sweep_real_profiles(regressor, settings, self.workspace)
+        if not (data_root() / PROFILES).exists():
+            return _not_run(f"the set {PROFILES} is not under CRACKGAUGE_DATA")
+        return sweep_real_profiles(regressor, settings, self.workspace)
 
     def _yolo(self, settings: RunSettings) -> str:
         if not yolo.is_available():
             return _not_run("the yolo extra is not installed")
-        return self._with_data(side_runs.run_yolo, settings)
+        return self._with_data(yolo.run_yolo, settings)
 
     def _paper1(self) -> Steps:
         settings = partial(self._settings, preset="paper1", data=self._beams)
         unet = settings(model="unet-slim")
-        steps: Steps = {"paper1/data": lambda: side_runs.describe_beams(self._sets.load(unet), self.workspace)}
+        steps: Steps = {"paper1/data": lambda: describe_beams(self._sets.load(unet), self.workspace)}
         for model in PAPER1_MODELS:
             steps |= _BeamSteps(settings(model=model), self._sets).steps()
         return steps | {f"profiles/{name}": partial(self._profiles, name, unet) for name in REGRESSORS}
@@ -153,9 +201,9 @@ class Reproduction:
         settings = partial(self._settings, preset="paper2", data=data)
         enet = settings(model="enet", channels=4)
         steps: Steps = {f"paper2/classifiers/{name}": partial(self._classifier, name, enet) for name in CLASSIFIERS}
-        steps["paper2/ensemble"] = partial(self._with_data, side_runs.show_ensemble, enet)
+        steps["paper2/ensemble"] = partial(self._with_data, _log_probability_maps, enet)
         for seed in self.seeds:
-            seeded = partial(settings, f"seed={seed}")  # as an assignment, it follows any `--set seed`
+            seeded = partial(settings, f"seed={seed}")  # an assignment overrides the user's `--set seed`
             for model, channels in product(PAPER2_MODELS, (3, 4)):
                 own = seeded(model=model, channels=channels)
                 steps[f"paper2/{model}/{channels}ch/{seed}"] = partial(self._segmenter, own)
@@ -168,10 +216,13 @@ class Reproduction:
         return {"paper3/unet": partial(self._segmenter, settings)}
 
     def run(self, only: Sequence[str] = ()) -> list[str]:
-        """Returns the steps that failed. One run in MLflow lists every step's outcome, for the report."""
+        """Run every step, or those whose names contain one of `only`, and return the names of those that failed.
+
+        One MLflow run gets a tag with each step's outcome, from which the report finds the results.
+        """
         steps = _choose(self._paper1() | self._paper2() | self._paper3(), only)
         hardware.check_card()
-        why = f", since there is {'a' if hardware.has_gpu() else 'no'} GPU" if self._is_budget_ours else ""
+        why = f", since there is {'a' if hardware.has_gpu() else 'no'} GPU" if self._is_budget_default else ""
         console.print(
             f"Budget: {self.budget}{why}. The whole takes {_DURATIONS[self.budget]}; finished steps are not done again."
         )
