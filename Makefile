@@ -10,6 +10,7 @@ help:  ## List the targets
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet "pip>=23.2"  # older ones reject a wheel on PyTorch's index
 
 .venv/base-installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable .
