@@ -167,7 +167,7 @@ class BeamWidths:
     ) -> None:
         self.trained, self._settings, self._workspace = trained, settings, workspace
         self._beams, self._tracker = require_beams(data), open_tracker(workspace.folder)
-        self._log_once = partial(log_once, workspace, data=data.description)
+        self._log_once = partial(log_once, workspace, data=data.description, parent=trained.key)
         self._inputs = self._beams.fingerprint(), BEAMS_VERSION
         frames = self._beams.frames
         self._row_px_per_mm = float(np.mean([frame.px_per_mm for frame in frames]))

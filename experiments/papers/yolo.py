@@ -48,6 +48,7 @@ class YoloSegmenter:
 
     model: Any
     image_size: int
+    batch_size: int  # ultralytics halves the recipe's if the GPU runs out of memory
     best_epoch: int  # counted from 1
 
     def predict(self, rgb: np.ndarray) -> np.ndarray:
@@ -92,6 +93,7 @@ def run_yolo(settings: RunSettings, data: LabelledSet, workspace: Workspace) -> 
     )
     parameters = asdict(recipe) | {"budget": settings.budget, "data_fingerprint": data.fingerprint}
     stage = workspace.stage(recipe.model, parameters, YOLO_VERSION)
+    del parameters["batch_size"]  # MLflow cannot change a parameter, so this one is logged once it is known
 
     def with_masks(samples: Sequence[Sample]) -> LabelledPhotos:
         return ((rgb, label == CRACK) for rgb, label in map(Sample.read, samples))
@@ -100,6 +102,7 @@ def run_yolo(settings: RunSettings, data: LabelledSet, workspace: Workspace) -> 
         console.print(f"Training {recipe.model} on {data.description}")
         train, val = with_masks(data.splits.train), with_masks(data.splits.val)
         segmenter = train_yolo(train, val, stage.folder, recipe, settings.devices)
+        run.log_parameters({"batch_size": segmenter.batch_size})
         tested = map(Sample.read, track(data.splits.test, "Testing"))
         counts = [scoring.photo_counts(segmenter.predict(rgb), label) for rgb, label in tested]
         run.log_scores(scoring.scores(counts), "test/")
@@ -107,7 +110,14 @@ def run_yolo(settings: RunSettings, data: LabelledSet, workspace: Workspace) -> 
 
     name = f"{recipe.model} on {data.name}"
     return log_once(
-        workspace, stage, train_and_test, name=name, kind="yolo", parameters=parameters, data=data.description
+        workspace,
+        stage,
+        train_and_test,
+        name=name,
+        kind="yolo",
+        parameters=parameters,
+        data=data.description,
+        parent=None,
     )
 
 
@@ -127,7 +137,7 @@ def train_yolo(
     for scratch in ("data", "run/weights"):
         shutil.rmtree(folder / scratch, ignore_errors=True)
     (folder / _RESUME).unlink(missing_ok=True)
-    return YoloSegmenter(model, recipe.image_size, best_epoch=model.ckpt["epoch"] + 1)
+    return YoloSegmenter(model, recipe.image_size, model.ckpt["train_args"]["batch"], model.ckpt["epoch"] + 1)
 
 
 def _fit(ultralytics: Any, data_set: Path, folder: Path, recipe: Recipe, devices: int) -> None:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -154,8 +154,15 @@ class Study:
     def _key(self, settings: RunSettings) -> str:
         return run_key(settings, self._sets.load(settings), self.workspace)
 
+    def _tag(self, variant: Variant, name: str, key: str) -> None:
+        """Name a run in MLflow as the study does. A run that several studies share shows the latest."""
+        with suppress(TrackingError):  # the job itself reports a store that fails
+            tags = {"study": self.name, "row": variant.name, "mlflow.runName": name}
+            open_tracker(self.workspace.folder).set_tags(key, **tags)
+
     def _job(
         self,
+        variant: Variant,
         name: str,
         settings: RunSettings,
         key: str,
@@ -171,6 +178,7 @@ class Study:
 
         def end(outcome: JobResult) -> None:
             self._progress.remove_task(bar)
+            self._tag(variant, name, key)
             result = on_end(outcome)
             if isinstance(outcome, JobFailure):
                 result = f"failed. {outcome.message}\n  Its log is {log}"
@@ -184,12 +192,15 @@ class Study:
         settings = variant.settings(seed, fold, tuned)
         key = self._key(settings)
         self._rows[variant.name].keys.append(key)
-        if not is_trained(settings, self._sets.load(settings), self.workspace):
+        name = f"{_job_name(variant, fold)}, seed {seed}"
 
-            def say(outcome: JobResult) -> str:
-                return f"test F1 {outcome['f1']:.3f}" if isinstance(outcome, dict) else ""
+        def say(outcome: JobResult) -> str:
+            return f"test F1 {outcome['f1']:.3f}" if isinstance(outcome, dict) else ""
 
-            self._waiting.append(partial(self._job, f"{_job_name(variant, fold)}, seed {seed}", settings, key, say))
+        if is_trained(settings, self._sets.load(settings), self.workspace):
+            self._tag(variant, name, key)
+        else:
+            self._waiting.append(partial(self._job, variant, name, settings, key, say))
 
     def _open_tuners(self, stack: ExitStack) -> Iterator[tuple[Variant, int | None, "Tuner"]]:
         """Each fold is tuned alone, since its validation photos are another fold's test photos."""
@@ -220,7 +231,7 @@ class Study:
             end(JobFailure(str(error), is_repeatable=True))
             console.print(f"{name}: failed. {error}")
             return None
-        return self._job(name, settings, self._key(settings), end, partial(tuner.should_prune, trial))
+        return self._job(variant, name, settings, self._key(settings), end, partial(tuner.should_prune, trial))
 
     def _queue_winners(self) -> None:
         for entry in [entry for entry in self._tuners if entry[2].is_finished()]:

@@ -4,6 +4,7 @@ Each run has a `key` tag, which is the name of its stage folder. Work that is re
 one piece of work is always one run.
 """
 
+import json
 import logging
 import os
 import re
@@ -21,19 +22,21 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, Run
+from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
+from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
 from sqlalchemy import URL
 from sqlalchemy.exc import SQLAlchemyError
 
 from crackgauge.errors import TrainingError
 from crackgauge.experiments.config import dotted
 from crackgauge.photos.pixels import write_image
-from crackgauge.storage import write_text
+from crackgauge.storage import fingerprint, write_text
 from crackgauge.workspace import Stage, Workspace
 
 DATABASE = "mlflow.db"
 EXPERIMENT = "crackgauge"
+HELPERS = "helper runs"  # the key and name of the run that groups classifiers and the like, apart from the segmenters
 _SQLITE_TIMEOUT_S = 60
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
@@ -75,38 +78,83 @@ class Tracker:
         """MLflow's own client for this store."""
         return MlflowClient(self.uri)
 
-    def search(self, **tags: str) -> list[Run]:
-        """Return the runs that have all of these tags, newest first."""
+    def _search(self, tags: Mapping[str, str]) -> list[Run]:
         query = " and ".join(f"tags.`{name}` = '{value}'" for name, value in {**tags, **self.owner_tags}.items())
         with _as_tracking_error():
             return self.client.search_runs([self.experiment_id], query, max_results=10_000)
+
+    def search(self, **tags: str) -> list[Run]:
+        """Return the runs that have all of these tags, newest first, but not the empty run that groups helpers."""
+        return [run for run in self._search(tags) if run.data.tags.get("key") != HELPERS]
 
     def is_finished(self, key: str) -> bool:
         """Return whether the run with this key has ended without an error."""
         return any(run.info.status == "FINISHED" for run in self.search(key=key))
 
-    def _open_run(self, name: str, tags: dict[str, str]) -> str:
+    def set_tags(self, key: str, **tags: str) -> None:
+        """Tag the run with this key, if there is one. The tag `mlflow.runName` renames it."""
+        with _as_tracking_error():
+            for run in self.search(key=key):
+                self.client.log_batch(run.info.run_id, tags=[RunTag(*tag) for tag in tags.items()])
+
+    def main_view(self) -> str:
+        """Store a view of the segmenters with their main scores, best first. Return its path in MLflow's UI."""
+        columns = ["attributes.`Dataset`", "tags.`study`", "params.`budget`"]
+        columns += [f"metrics.`test/{score}`" for score in ("f1", "iou", "precision", "recall", "centreline_iou")]
+        view = {
+            "searchFilter": "tags.kind = 'segmenter'",
+            "orderByKey": "metrics.`test/f1`",
+            "selectedColumns": columns,
+        }
+        with _as_tracking_error():
+            self.client.set_experiment_tag(self.experiment_id, "mlflow.sharedViewState.scores", json.dumps(view))
+        return f"/#/experiments/{self.experiment_id}/runs?viewStateShareKey=scores"
+
+    def _find_or_create(self, name: str, tags: Mapping[str, str]) -> str:
+        if earlier := self._search({"key": tags["key"]}):
+            return earlier[0].info.run_id
+        return self.client.create_run(self.experiment_id, None, {**tags, **self.owner_tags}, name).info.run_id
+
+    def _open_run(self, name: str, tags: dict[str, str], parent: str | None) -> str:
         with FileLock(self.lock_file):
-            if earlier := self.search(key=tags["key"]):
-                self.client.update_run(earlier[0].info.run_id, "RUNNING")
-                return earlier[0].info.run_id
-            return self.client.create_run(self.experiment_id, None, {**tags, **self.owner_tags}, name).info.run_id
+            if parent:
+                tags[MLFLOW_PARENT_RUN_ID] = self._find_or_create(parent, {"key": parent})
+                if parent == HELPERS:
+                    self.client.set_terminated(tags[MLFLOW_PARENT_RUN_ID])
+            run_id = self._find_or_create(name, tags)
+            self.client.update_run(run_id, "RUNNING")
+            return run_id
 
     @contextmanager
-    def run(self, name: str, key: str, kind: str, parameters: Mapping[str, Any], **tags: str) -> Iterator["TrackedRun"]:
+    def run(
+        self,
+        name: str,
+        key: str,
+        kind: str,
+        parameters: Mapping[str, Any],
+        data: str | None = None,
+        parent: str | None = None,
+    ) -> Iterator["TrackedRun"]:
         """Open the run for `key`, creating it if there is none, and close it with the status that the block earns.
 
         Args:
-            name: The name that MLflow's UI shows.
+            name: The name that MLflow's UI shows. Any `seed` among the parameters is added to it.
             key: Identifies the work. The same key opens the same run again.
             kind: What sort of work it is, such as "segmenter" or "sweep".
             parameters: Settings to log. Nested ones get dotted names.
-            **tags: Further tags. `data` describes the data set.
+            data: The data set's name, which a colon and its sizes may follow.
+            parent: The key of the run to nest it under.
         """
+        name += f", seed {parameters['seed']}" if "seed" in parameters else ""
+        tags = {"key": key, "kind": kind} | ({"data": data} if data else {})
         with _as_tracking_error():
-            run = TrackedRun(self, self._open_run(name, {"key": key, "kind": kind, **tags}))
+            run = TrackedRun(self, self._open_run(name, tags, parent))
             try:
                 run.log_parameters(parameters)
+                if data:
+                    digest = parameters.get("data_fingerprint") or fingerprint(data)
+                    data_set = Dataset(data.rpartition(": ")[0] or data, digest, "code", "{}")
+                    self.client.log_inputs(run.run_id, [DatasetInput(data_set)])
                 yield run
             except BaseException as error:
                 status = "KILLED" if isinstance(error, KeyboardInterrupt | StoppedEarly) else "FAILED"
@@ -164,6 +212,7 @@ def log_once(
     kind: str,
     parameters: Mapping[str, Any],
     data: str,
+    parent: str | None = HELPERS,
     shared_work: Callable[[], object] | None = None,
 ) -> str:
     """Do a stage's work inside its own MLflow run, unless both the stage and the run are finished.
@@ -176,6 +225,7 @@ def log_once(
         kind: What sort of work it is, such as "classifier" or "sweep".
         parameters: Settings to log.
         data: A description of the data set.
+        parent: The key of the run to nest it under, or None for the top level.
         shared_work: Called before the stage is locked, so that other processes can take part in it.
 
     Returns:
@@ -184,7 +234,7 @@ def log_once(
     tracker, key = open_tracker(workspace.folder), stage.folder.name
 
     def tracked(_: Path) -> None:
-        with tracker.run(name, key, kind, parameters, data=data) as run:
+        with tracker.run(name, key, kind, parameters, data, parent) as run:
             work(run)
 
     if shared_work and not tracker.is_finished(key):

@@ -281,5 +281,7 @@ def test_folds_are_tuned_apart_and_a_pruned_trial_is_never_tested(study, command
     assert (tmp_path / "tables/mine-smoke.tex").exists() and command("table", "mine", "--out", tmp_path)[0] == 0
     assert status == 0 and printed.count(": pruned") == 2 and "12 test photos, 2 of 2 folds" in printed, printed
     runs = open_tracker(tmp_path).search()
+    assert {(run.data.tags["study"], run.data.tags["row"]) for run in runs} == {("mine-smoke", "study_nets:Net")}
+    assert "study_nets:Net, fold 1, seed 0" in [run.info.run_name for run in runs]
     seen = [(run.data.params["split.fold"], run.info.status, "test/f1" in run.data.metrics) for run in runs]
     assert sorted(seen) == [(fold, *end) for fold in "01" for end in (("FINISHED", True), ("KILLED", False))]

@@ -13,9 +13,10 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 from mlflow import MlflowClient
 
-from crackgauge.experiments.tracking import open_tracker
+from crackgauge.experiments.tracking import log_once, open_tracker
 from crackgauge.lightning_modules.callbacks import DataWait
 from crackgauge.lightning_modules.segmentation import SegmentationModule
+from crackgauge.workspace import Workspace
 
 NET = "from torch import nn\n\ndef make(channels):\n    return nn.Conv2d(channels, 1, 3, padding=1)\n"
 
@@ -49,6 +50,24 @@ def test_the_users_store_is_used_and_two_folders_on_it_keep_their_own_runs(tmp_p
     assert MlflowClient(uri).get_run(mine).info.status == "FINISHED"
     moved = shutil.move(tmp_path / "mine", tmp_path / "moved")
     assert [run.info.run_id for run in open_tracker(moved).search()] == [mine]
+
+
+def test_runs_show_their_seed_and_data_set_and_helpers_are_nested(tmp_path):
+    tracker, workspace = open_tracker(tmp_path), Workspace(tmp_path)
+    parameters, data = {"seed": 2, "data_fingerprint": "f00d"}, "decks: 8 to train"
+    for _ in range(2):
+        with tracker.run("enet", "a", "segmenter", parameters, data):
+            pass
+    for name in ("alexnet", "mobilenet"):
+        log_once(
+            workspace, workspace.stage(name), lambda _: None, name=name, kind="classifier", parameters={}, data=data
+        )
+    runs = tracker.client.search_runs([tracker.experiment_id])
+    top = {run.info.run_name: run for run in runs if "mlflow.parentRunId" not in run.data.tags}
+    assert (len(runs), sorted(top)) == (4, ["enet, seed 2", "helper runs"])
+    assert {run.info.status for run in runs} == {"FINISHED"}
+    (used,) = top["enet, seed 2"].inputs.dataset_inputs
+    assert (used.dataset.name, used.dataset.digest) == ("decks", "f00d")
 
 
 def test_after_the_experiment_is_deleted_new_runs_get_a_new_one(tmp_path):

@@ -189,6 +189,25 @@ print(json.dumps([epochs, shapes]))
 
 @pytest.mark.slow
 @needs_ultralytics
+def test_a_batch_that_ultralytics_halves_for_lack_of_memory_is_reported(tmp_path):
+    script = """
+with yolo._ultralytics() as ultralytics:
+    trainer = ultralytics.models.yolo.segment.SegmentationTrainer
+preprocess = trainer.preprocess_batch
+
+def one_at_most(self, batch):
+    if len(batch["img"]) > 1:
+        raise RuntimeError("CUDA out of memory")
+    return preprocess(self, batch)
+
+trainer.preprocess_batch = one_at_most
+print(train(photo(column) for column in (10, 25)).batch_size)
+"""
+    assert run_offline(tmp_path, script) == 1
+
+
+@pytest.mark.slow
+@needs_ultralytics
 def test_the_reproductions_step_fills_its_row_offline(tmp_path):
     script = """
 from crackgauge.experiments.papers.report import write_report

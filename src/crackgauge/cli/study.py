@@ -65,9 +65,10 @@ def mlflow_ui(out: Out = Path("runs"), port: Annotated[int, typer.Option(min=1, 
         raise DataError("MLFLOW_TRACKING_URI names a server, which shows the runs itself: open it in a browser.")
     if not has_store(out):
         raise DataError(f"{out} holds no MLflow store. Give --out the folder that `train` or `study` wrote.")
-    uri = open_tracker(out).uri
+    tracker = open_tracker(out)
+    print(f"Once the server has started, open http://127.0.0.1:{port}{tracker.main_view()}", flush=True)
     # The UI would otherwise start a dozen job runners, and fetch a catalogue of language models.
     quiet = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_MODEL_CATALOG_URI": ""}
-    environment = {**quiet, **os.environ, "MLFLOW_BACKEND_STORE_URI": uri}
+    environment = {**quiet, **os.environ, "MLFLOW_BACKEND_STORE_URI": tracker.uri}
     command = [sys.executable, "-P", "-m", "mlflow", "ui", "--workers", "1", "--port", str(port)]
     raise typer.Exit(subprocess.run(command, env=environment, check=False).returncode)
