@@ -17,7 +17,7 @@ from crackgauge.outputs import changes, changes_pictures
 from crackgauge.outputs.pictures import draw_pictures
 from crackgauge.photos.pixels import write_image
 from crackgauge.pipeline.results_folder import ResultsFolder
-from crackgauge.pipeline.review import Review
+from crackgauge.review.session import ReviewSession
 from crackgauge.synthetic import Optics, concrete
 from crackgauge.synthetic.revisits import Viewpoint, photograph_again, render_revisit
 
@@ -152,7 +152,7 @@ def test_corrections_are_used(results, revisits, command, tmp_path):
     ]
     for folder, name, correction in corrections:
         with (stored := ResultsFolder(folder)).claimed():
-            photo = Review(stored, draw_pictures).open(name)
+            photo = ReviewSession(stored, draw_pictures).open(name)
             photo.correct(correction)
             photo.save()
     assert command("compare", *results, "--out", tmp_path / "out")[0] == 0

@@ -7,7 +7,7 @@ import numpy as np
 from crackgauge.change.evidence import Evidence
 from crackgauge.change.presence import Presence
 from crackgauge.change.stations import mean_along, median_along, runs
-from crackgauge.width.series import MAD_TO_DEVIATION
+from crackgauge.width.stations import MAD_TO_DEVIATION
 
 # A long crack has many stretches, so chance is given less room in each than in the whole.
 WHOLE_DEVIATIONS, LOCAL_DEVIATIONS = 2.5, 4.5

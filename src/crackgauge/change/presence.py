@@ -6,7 +6,7 @@ import numpy as np
 
 from crackgauge.change.stations import NO_TWIN, Stations, mean_along, median_along
 from crackgauge.change.strips import ACROSS, HALF, Bands, Strips
-from crackgauge.width.series import MAD_TO_DEVIATION
+from crackgauge.width.stations import MAD_TO_DEVIATION
 
 POOLED_STATIONS, TRACE_STATIONS, SURFACE_STATIONS = 7, 21, 21
 PLACES = np.array([-70, -58, -46, -34, 34, 46, 58, 70])[:, None]  # beside the line, where the texture alone is read

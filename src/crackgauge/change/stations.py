@@ -8,8 +8,7 @@ from scipy.spatial import KDTree
 
 from crackgauge.change.alignment import AFTER, BEFORE, Alignment
 from crackgauge.geometry import Branch
-from crackgauge.width.series import running_mean, running_median, station_windows
-from crackgauge.width.stations import place_stations
+from crackgauge.width.stations import place_stations, running_mean, running_median, station_windows
 
 WIDEST_STEPS = 44  # a wider crack is looked at in steps of twice, four times... the size
 SAME_COURSE_STEPS = 4  # two traces of one crack have edges no farther apart than this

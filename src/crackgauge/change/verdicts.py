@@ -15,7 +15,7 @@ from crackgauge.change.outcomes import CHANGES, Change, CrackChange, Stretch
 from crackgauge.change.presence import Presence
 from crackgauge.change.stations import NO_TWIN, SAME_COURSE_STEPS, Stations, place_on_both, runs
 from crackgauge.geometry import resample
-from crackgauge.geometry.strands import Groups
+from crackgauge.geometry.packed import DisjointSets
 
 LINKING_STATIONS = 6  # cracks that share fewer only touch
 LEFT_OVER_SHARE = 0.2  # a new or vanished crack may cross this much that was dark already
@@ -55,7 +55,7 @@ def compare_cracks(alignment: Alignment) -> list[CrackChange]:
 
 
 def _groups(stations: Stations, count: int) -> np.ndarray:
-    groups, sizes = Groups(count), np.bincount(stations.crack, minlength=count)
+    groups, sizes = DisjointSets(count), np.bincount(stations.crack, minlength=count)
     links, shared = np.unique(np.column_stack([stations.crack, stations.twin]), axis=0, return_counts=True)
     for (crack, twin), stations_shared in zip(links.tolist(), shared, strict=True):
         if twin != NO_TWIN and stations_shared >= min(LINKING_STATIONS, sizes[crack] / 2):

@@ -9,11 +9,11 @@ from crackgauge.change.sequences.lines import across, closest, courses, median_o
 from crackgauge.change.sequences.stations import StationLine
 from crackgauge.geometry import Branch
 from crackgauge.width import measure_lines
-from crackgauge.width.dips import Search, find_dips, profile_length_px
+from crackgauge.width.dips import DipSearch, find_dips, profile_length_px
 from crackgauge.width.estimator import FAINT_DEPTH
 
 _ROWS = np.array([-6, -4, -3, -1, 0, 1, 3, 4, 6])  # path points around a station, whose median is its profile
-_HAIRLINE = Search(2, 5, 2)
+_HAIRLINE = DipSearch(2, 5, 2)
 _PLAIN_DEPTH = 0.3  # a wide dip that is paler than this is a cloud in the cement
 _DEPTH_OVER_GRAIN = 4.5
 _FLANK_PX = np.arange(6, 13)  # beyond the lips
@@ -55,7 +55,7 @@ class DarkLine:
         )
         profiles = np.sort(values.reshape(len(at), len(_ROWS), -1), axis=1)[:, 2:-2].mean(axis=1, dtype=np.float32)
 
-        wide = find_dips(profiles, Search(2, 1.5 * self._widest_px + 6, 8 + 0.1 * self._widest_px))
+        wide = find_dips(profiles, DipSearch(2, 1.5 * self._widest_px + 6, 8 + 0.1 * self._widest_px))
         thin = find_dips(profiles, _HAIRLINE)
         is_plain = wide.depth > _PLAIN_DEPTH
         edges_px, depth = np.where(is_plain, wide.edges_px, thin.edges_px), np.where(is_plain, wide.depth, thin.depth)

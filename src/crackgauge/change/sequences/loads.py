@@ -12,7 +12,7 @@ import numpy as np
 
 from crackgauge.change.sequences.selection import DAY_S, HOUR_S, SECONDS_PER_UNIT, parse_seconds
 from crackgauge.errors import DataError
-from crackgauge.tables import Row, column_name, read_table
+from crackgauge.tables import TableRow, column_name, read_table
 
 _HEADINGS = {
     "load": (
@@ -65,7 +65,7 @@ def read_load_log(path: Path, load_column: str | None = None, time_column: str |
         sought = f"the heading {named[kind]!r}" if named[kind] else f"a usual heading for the {kind}"
         raise DataError(f"{path.name} has no rows under {sought}. If it has another, name it with --{kind}-column.")
 
-    def is_data(row: Row) -> bool:
+    def is_data(row: TableRow) -> bool:
         return all(re.search(r"\d", row.cells.get(column, "")) for column in (load, time or frame or ""))
 
     data = [index for index, row in enumerate(rows) if is_data(row)]
@@ -128,11 +128,11 @@ def _unit_in(text: str, kind: str) -> str | None:
     return next((unit for unit in _UNITS[kind] if unit.casefold() == word), None)
 
 
-def _times_s(rows: Sequence[Row], column: str, unit_s: float) -> np.ndarray:
+def _times_s(rows: Sequence[TableRow], column: str, unit_s: float) -> np.ndarray:
     """Times with dates count from the midnight before the earliest."""
     days = _days({date[1] for row in rows if (date := _DATE.match(row.cells.get(column, "")))}, rows[0].table)
 
-    def seconds(row: Row) -> float:
+    def seconds(row: TableRow) -> float:
         if (text := row.cells.get(column)) is None:
             return np.nan
         try:
@@ -159,7 +159,7 @@ def _days(dates: set[str], table: str) -> dict[str, int]:
     return readings[0]
 
 
-def _require_order(rows: Sequence[Row], times_s: np.ndarray) -> None:
+def _require_order(rows: Sequence[TableRow], times_s: np.ndarray) -> None:
     if len(back := np.flatnonzero(times_s < np.fmax.accumulate(times_s))):
         raise DataError(
             f"{rows[back[0]].place}: the time runs backwards. Keep one test in the file, in the order of its time."
