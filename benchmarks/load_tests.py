@@ -18,7 +18,7 @@ import cv2
 import numpy as np
 
 from crackgauge import synthetic
-from crackgauge.change.sequences.lines import COURSE_PX
+from crackgauge.loadtest.paths import COURSE_PX
 from crackgauge.storage import fingerprint, fingerprint_file
 from crackgauge.synthetic import Camera, Optics, render
 from crackgauge.synthetic.beam import bending_beam, loading_times

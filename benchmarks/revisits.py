@@ -20,11 +20,11 @@ from scipy.spatial import KDTree
 from width_scenes import PhoneOptics
 
 from crackgauge.change.comparing import compare
-from crackgauge.change.maps import transformed
-from crackgauge.change.outcomes import CrackChange
-from crackgauge.change.registration import NoOverlap
+from crackgauge.change.results import CrackChange
 from crackgauge.photos.folders import list_photos
 from crackgauge.photos.pixels import decode_rgb
+from crackgauge.registration.photo_pair import NoOverlap
+from crackgauge.registration.transforms import transformed
 from crackgauge.scale import ScaleRequest
 from crackgauge.synthetic import Optics, photo_albedo
 from crackgauge.synthetic.noise import log_uniform
@@ -171,7 +171,7 @@ def report_rendered(cases: Iterator[Case]) -> None:
 
 
 def report_real(cases: Iterator[tuple[str, np.ndarray, np.ndarray]]) -> None:
-    print("\n| Real photos, warped and relit | Photos | Refused | Cracks called changed | Not covered |")
+    print("\n| Real photos, warped and relit | PhotoSeries | Refused | Cracks called changed | Not covered |")
     print("|---|---|---|---|---|")
     for name, of_set in groupby(cases, key=lambda case: case[0]):
         compared = [changes_between(before, after) for _, before, after in of_set]

@@ -9,15 +9,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crackgauge.change.maps import spread_points, transformed
-from crackgauge.change.pairs import compare_visits
-from crackgauge.change.registration import NoOverlap, register
+from crackgauge.change.alignment import Visit
+from crackgauge.change.comparing import compare_visits
 from crackgauge.change.stations import mean_along, runs
-from crackgauge.change.visits import Visit
 from crackgauge.detection.bundle import Bundle
+from crackgauge.detection.postprocess import CrackMap
 from crackgauge.grading import find_scheme
-from crackgauge.pipeline.photo import Gauge
-from crackgauge.results import as_record
+from crackgauge.pipeline.measurer import Measurer
+from crackgauge.registration.photo_pair import NoOverlap, SurfacePhoto, register
+from crackgauge.registration.transforms import spread_points, transformed
 from crackgauge.scale import Scale
 from crackgauge.synthetic import Optics, concrete
 from crackgauge.synthetic.camera import to_linear
@@ -29,18 +29,19 @@ DULL = Optics(blur_px=1.1, exposure=0.65, contrast=0.3, sharpening=0, jpeg_quali
 
 
 class Told(Bundle):
+    """Finds what a mask holds. A mask of bytes has candidates below 200."""
+
     def __init__(self, mask):
         super().__init__()
-        self.mask = mask
+        self.confidence = mask * np.uint8(255) if mask.dtype == bool else mask
 
-    def find_cracks(self, rgb, *_):
-        return self.mask.astype(np.uint8) * np.uint8(255)
+    def detect(self, rgb, *_):
+        return CrackMap(self.confidence.copy(), 200)
 
 
 def visit(rgb, mask, mm_per_px=None):
     scale = mm_per_px and Scale.uniform(mm_per_px, rgb.shape[1::-1])
-    result = Gauge(Told(mask), find_scheme(None, None)).measure(rgb, scale)
-    return Visit(rgb, as_record(replace(result, file="wall.jpg", mask=None)))
+    return Visit(rgb, replace(Measurer(Told(mask), find_scheme(None, None)).measure(rgb, scale), file="wall.jpg"))
 
 
 @cache
@@ -141,6 +142,21 @@ def test_what_the_model_missed_or_split_is_no_change(forgetful):
     assert classes(changes(steady(), masks=masks)) == [("unchanged",)] * 3
 
 
+@pytest.mark.parametrize("doubtful", [0, 1])
+def test_a_change_of_tier_is_no_change(doubtful):
+    masks = list(steady().masks)
+    masks[doubtful] = masks[doubtful] * np.uint8(100)
+    cracks = changes(steady(), masks=masks)
+    assert classes(cracks) == [("unchanged",)] * 3
+    assert all(crack.before_ids and crack.after_ids and not crack.candidate for crack in cracks)
+
+
+def test_a_candidate_alone_is_only_to_be_checked():
+    masks = [mask * np.uint8(100) for mask in coming_and_going().masks]
+    new, kept, gone = changes(coming_and_going(), masks=masks)
+    assert [(crack.candidate, crack.is_to_check) for crack in (new, kept, gone)] == [(1, 1), (1, 0), (1, 0)]
+
+
 @pytest.mark.parametrize(("blur_px", "still_seen"), [(2.5, True), (4, False)])
 def test_a_crack_too_fine_for_the_other_photo_is_neither_gone_nor_new(blur_px, still_seen):
     revisit = scene(("unchanged", 0.06), ("unchanged", 1.2), optics=Optics(blur_px=blur_px, noise=0.03))
@@ -199,7 +215,7 @@ def test_a_curved_surface_is_followed():
 )
 def test_registration_is_true_to_a_pixel(viewpoint, texels):
     revisit = scene(("unchanged", 0.4), viewpoint=viewpoint, texels=texels)
-    before, after = visit(revisit.before, revisit.masks[0]), visit(revisit.after, revisit.masks[1])
+    before, after = visit(revisit.before, revisit.masks[0]).photo, visit(revisit.after, revisit.masks[1]).photo
     registration, points = register(before, after), spread_points(SHAPE)
     points = points[after.shows(transformed(points, revisit.homography))]
     errors_px = np.linalg.norm(registration.to_after(points) - transformed(points, revisit.homography), axis=1)
@@ -208,13 +224,13 @@ def test_registration_is_true_to_a_pixel(viewpoint, texels):
 
 
 def test_photos_that_share_only_a_label_or_nothing_are_refused():
-    first, second, nothing = steady().before.copy(), scene(seed=6).before.copy(), np.zeros(SHAPE, bool)
+    first, second = steady().before.copy(), scene(seed=6).before.copy()
     for photo in first, second:
         cv2.rectangle(photo, (20, 430), (330, 510), (240, 240, 240), cv2.FILLED)
         cv2.putText(photo, "Pier 3 west 0457", (30, 485), cv2.FONT_HERSHEY_SIMPLEX, 1.1, (0, 0, 0), 2)
     for other in second, np.full_like(first, 128), first[:, ::-1].copy(), first[:12, :9].copy():
         with pytest.raises(NoOverlap, match="do not overlap"):
-            register(visit(first, nothing), visit(other, nothing[: len(other), : other.shape[1]]))
+            register(SurfacePhoto("first", first), SurfacePhoto("other", other))
 
 
 def test_a_copy_of_a_photo_without_landmarks_is_not_refused():

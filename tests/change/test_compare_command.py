@@ -3,20 +3,22 @@
 import csv
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
 from crackgauge.change.comparing import compare
-from crackgauge.change.features import find_landmarks
-from crackgauge.change.maps import transformed
-from crackgauge.change.pairing import CANDIDATES, shortlist
 from crackgauge.corrections import Exclusion, ManualScale, Rejection
-from crackgauge.outputs import changes, changes_pictures
+from crackgauge.detection.bundle import SHIPPED, Bundle
+from crackgauge.detection.postprocess import CrackMap
+from crackgauge.outputs.changes import pictures, report
 from crackgauge.outputs.pictures import draw_pictures
 from crackgauge.photos.pixels import write_image
 from crackgauge.pipeline.results_folder import ResultsFolder
+from crackgauge.registration.keypoints import SHORTLISTED, find_keypoints, shortlist
+from crackgauge.registration.transforms import transformed
 from crackgauge.review.session import ReviewSession
 from crackgauge.synthetic import Optics, concrete
 from crackgauge.synthetic.revisits import Viewpoint, photograph_again, render_revisit
@@ -80,13 +82,62 @@ def test_two_photos_give_the_three_files(photos, command, tmp_path):
 
     (out / "changes.csv").write_text("my notes")
     status, printed = command("compare", photos[0] / "pier.png", photos[0] / "pier.png", "--out", out)
-    assert (status, "in pixels" in printed, found(out)) == (0, True, [("2026/pier.png", "unchanged")])
+    assert (status, "in pixels" in printed, found(out)) == (0, True, [("pier.png", "unchanged")])
     assert "very same photo" in printed and "very same photo" in (out / "changes.html").read_text("utf-8")
     assert (out / "changes (edited).csv").read_text() == "my notes"
 
-    next(out.glob(".*/.*.json")).write_text("")
+    next(out.glob(".*/.crackgauge*.json")).write_text("")
     status, printed = command("compare", photos[0] / "pier.png", photos[0] / "pier.png", "--out", out)
     assert (status, "is damaged" in printed) == (2, True)
+
+
+def test_a_rerun_remembers_its_options_and_names_no_folder(revisits, command, tmp_path):
+    paths = [tmp_path / "secret client" / visit / "pier.png" for visit in ("hush-1", "hush-2")]
+    write_image(paths[0], revisits["pier"].before)
+    write_image(paths[1], revisits["pier"].after)
+    model, out = shutil.copytree(SHIPPED, tmp_path / "secret client/bundle"), tmp_path / "out"
+
+    def mm_per_px(*options):
+        status, printed = command("compare", *paths, "--out", out, *options)
+        assert status == 0, printed
+        return json.loads((out / "changes.json").read_bytes())["pairs"][0]["mm_per_px"], "Kept from" in printed
+
+    assert mm_per_px("--mm-per-px", 0.1, "--model", model) == (0.1, False)
+    assert mm_per_px() == (0.1, True)
+    assert mm_per_px("--points", "0,0,500,0", "--known-distance", "100mm") == (pytest.approx(0.2), True)
+    written = b"".join(path.read_bytes() for path in out.rglob("*") if path.is_file())
+    assert not any(name in written for name in (b"secret client", b"hush-", tmp_path.name.encode()))
+    shutil.rmtree(model)
+    assert "bundle, has moved" in command("compare", *paths, "--out", out)[1]
+    assert mm_per_px("--forget") == (None, False)
+
+
+def test_a_new_candidate_is_listed_to_check_and_not_counted(photos, command, tmp_path, monkeypatch):
+    def doubtful(bundle, *arguments, detect=Bundle.detect):
+        return CrackMap(np.uint8(100) * (detect(bundle, *arguments).graded > 0), 200)
+
+    monkeypatch.setattr(Bundle, "detect", doubtful)
+    out = tmp_path / "out"
+    status, printed = command("compare", photos[0] / "pier.png", photos[1] / "deck.png", "--out", out)
+    record = json.loads((out / "changes.json").read_bytes())
+    assert (status, record["cracks"], "To check: 2 candidates" in printed) == (0, [], True)
+    assert [crack["change"] for crack in record["candidates"][:2]] == ["grown", "new"]
+    assert "to check: new" in (out / "changes.html").read_text("utf-8")
+
+
+def test_a_comparison_of_the_last_release_is_replaced_by_one_with_all_its_fields(command, tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "fixtures/released/changes", tmp_path / "released")
+    (folder / "out/changes.csv").write_text("my notes")
+    old = json.loads((folder / "out/changes.json").read_bytes())
+    status, _ = command(
+        "compare", folder / "before.jpg", folder / "after.jpg", "--out", folder / "out", "--mm-per-px", 0.1
+    )
+    new = json.loads((folder / "out/changes.json").read_bytes())
+    assert status == 0 and [path.name for path in folder.glob("out/*edited*")] == ["changes (edited).csv"]
+    assert new.keys() >= old.keys() and new["pairs"][0].keys() >= old["pairs"][0].keys()
+    for then, now in zip(old["cracks"], long_cracks(folder / "out"), strict=True):
+        assert now.keys() >= then.keys() and now["change"] == then["change"]
+        assert now["width_change_mm"] == pytest.approx(then["width_change_mm"], abs=0.03)
 
 
 def test_python_takes_arrays_and_warns_of_swapped_visits(revisits, tmp_path):
@@ -180,16 +231,16 @@ def test_many_photos_find_their_partners_on_a_short_list():
     for index in range(20):
         first = Optics().develop(concrete(rng, (300, 400)), rng)
         second = photograph_again(rng, first, Viewpoint.random(rng), Optics(blur_px=0.4))
-        for landmarks, name, rgb in (before, f"a{index}", first), (after, f"b{index}", second):
-            landmarks[name] = find_landmarks(rgb[..., 1].copy(), np.ones(rgb.shape[:2], bool))
+        for keypoints, name, rgb in (before, f"a{index}", first), (after, f"b{index}", second):
+            keypoints[name] = find_keypoints(rgb[..., 1].copy(), np.ones(rgb.shape[:2], bool))
     pairs = shortlist(before, after)
     assert {(f"a{index}", f"b{index}") for index in range(20)} <= set(pairs)
-    assert len(pairs) <= 2 * CANDIDATES * 20
+    assert len(pairs) <= 2 * SHORTLISTED * 20
 
 
 def test_the_page_keeps_to_its_size(results, command, tmp_path, monkeypatch):
-    monkeypatch.setattr(changes, "MAX_PAGE_BYTES", 100_000)
-    monkeypatch.setattr(changes_pictures, "PICTURED_PAIRS", 1)
+    monkeypatch.setattr(report, "MAX_PAGE_BYTES", 100_000)
+    monkeypatch.setattr(pictures, "PICTURED_PAIRS", 1)
     assert command("compare", *results, "--out", tmp_path / "out")[0] == 0
     page = (tmp_path / "out" / "changes.html").read_text("utf-8")
     assert len(page) < 110_000

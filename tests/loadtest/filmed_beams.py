@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 import pytest
 
-from crackgauge.change.sequences.lines import COURSE_PX
 from crackgauge.detection.bundle import Bundle
+from crackgauge.detection.postprocess import CrackMap
+from crackgauge.loadtest.paths import COURSE_PX
 from crackgauge.photos.pixels import write_image
 from crackgauge.synthetic import Camera, Optics
 from crackgauge.synthetic.loaded_beam import loaded_beam
@@ -17,15 +18,16 @@ CAMERA = Camera.facing(SHAPE, 0.1, Optics(noise=0.003, jpeg_quality=None))
 TIMES = np.array([0, 0, 0, 0.05, 0.12, 0.2, 0.3, 0.42, 0.55, 0.7, 0.85, 1])
 
 
+def dark_lines(bundle, rgb, sensitivity, graded_from=1):
+    grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+    is_dark = grey < 0.68 * cv2.morphologyEx(grey, cv2.MORPH_CLOSE, np.ones((25, 25), np.uint8))
+    _, labels, boxes, _ = cv2.connectedComponentsWithStats(is_dark.view(np.uint8))
+    return CrackMap((is_dark & (boxes[:, cv2.CC_STAT_HEIGHT] > 40)[labels]) * np.uint8(100), graded_from)
+
+
 @pytest.fixture(autouse=True)
 def by_threshold(monkeypatch):
-    def dark_lines(bundle, rgb, sensitivity):
-        grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
-        is_dark = grey < 0.68 * cv2.morphologyEx(grey, cv2.MORPH_CLOSE, np.ones((25, 25), np.uint8))
-        _, labels, boxes, _ = cv2.connectedComponentsWithStats(is_dark.view(np.uint8))
-        return (is_dark & (boxes[:, cv2.CC_STAT_HEIGHT] > 40)[labels]).view(np.uint8) * 255
-
-    monkeypatch.setattr(Bundle, "find_cracks", dark_lines)
+    monkeypatch.setattr(Bundle, "detect", dark_lines)
 
 
 def beam_of(mouths_mm=(1.2,), texture=3.0, shape=SHAPE):
@@ -66,8 +68,8 @@ def folder_of(path, frames):
     return path
 
 
-def video_of(path, frames, codec="mp4v"):
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*codec), 10, frames[0].shape[1::-1])
+def video_of(path, frames, codec="mp4v", rate=10):
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*codec), rate, frames[0].shape[1::-1])
     for rgb in frames:
         writer.write(cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))
     writer.release()

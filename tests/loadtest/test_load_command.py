@@ -1,18 +1,20 @@
 """A load test's options, its outputs and its folder."""
 
 import json
+import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from crackgauge.change.sequences import following, footage
-from crackgauge.change.sequences.folder import claimed_folder
-from crackgauge.change.sequences.selection import Selection
-from crackgauge.change.sequences.video import Video
-from crackgauge.outputs import sequence_video
+from crackgauge.loadtest import footage, runner
+from crackgauge.loadtest.footage import FrameSelection
+from crackgauge.loadtest.runner import SequenceFolder
+from crackgauge.loadtest.sources import Video
+from crackgauge.outputs.loadtest import video as annotated
 from tests.loadtest import filmed_beams
 from tests.loadtest.filmed_beams import at, folder_of, video_of
 
@@ -29,10 +31,10 @@ def test_a_long_test_has_a_shorter_video_and_a_locked_table_costs_nothing_else(c
     arguments = "measure", folder_of(tmp_path / "a", frames), "--sequence", "--out", tmp_path
     assert command(*arguments)[0] == 0
     monkeypatch.setattr(Path, "replace", locked)
-    monkeypatch.setattr(sequence_video, "MOST_VIDEO_FRAMES", 5)
+    monkeypatch.setattr(annotated, "MOST_VIDEO_FRAMES", 5)
     status, printed = command(*arguments, "--mm-per-px", 0.1)
     assert status == 0 and "sequence.csv is open in another program" in printed
-    assert len(list(Video(tmp_path / "sequences/a/annotated.webm").frames(Selection()))) == 5
+    assert len(list(Video(tmp_path / "sequences/a/annotated.webm").frames(FrameSelection()))) == 5
 
 
 def test_a_sound_specimen_without_a_scale_gives_an_empty_report(command, frames, tmp_path):
@@ -70,7 +72,7 @@ def test_an_option_for_photos_is_refused_and_not_ignored(command, frames, tmp_pa
 
 
 def test_too_many_frames_are_refused_before_any_is_measured(command, frames, tmp_path, monkeypatch):
-    for module in (following, footage):
+    for module in (runner, footage):
         monkeypatch.setattr(module, "MAX_FRAMES", 2)
     status, printed = command("measure", video_of(tmp_path / "a.mp4", frames[:3]), "--out", tmp_path / "out")
     assert status == 2 and "--step" in printed and not (tmp_path / "out").exists()
@@ -88,7 +90,7 @@ def test_nobody_elses_files_are_overwritten(command, frames, tmp_path):
     assert all(path.read_bytes() == content for path, content in before.items())
     counts = {path.parent.name: len(path.read_bytes().splitlines()) - 1 for path in out.rglob("sequence.csv")}
     assert counts == {"run-2": 2, "run-3": 3}
-    with claimed_folder(out, "run", folder, "any"):
+    with SequenceFolder(out, folder, []).claimed():
         status, printed = command("measure", folder, "--sequence", "--out", out)
     assert status == 2 and "Another `measure`" in printed
 
@@ -116,11 +118,55 @@ def test_a_rerun_keeps_finished_passes_but_never_stale_ones(measured, beam, fram
 
     first = measured(frames[:7], *at(beam))
     with monkeypatch.context() as patched:
-        patched.setattr(following, "read_stations", fails)
+        patched.setattr(runner, "read_stations", fails)
         assert measured(frames[:7], *at(beam)) == first
         assert measured(frames[:8], *at(beam), status=2) == first
-    monkeypatch.setattr(following, "survey", fails)
+    monkeypatch.setattr(runner, "track_cracks", fails)
     assert len(measured(frames[:8], *at(beam))["frames"]["frame"]) == 8
+
+
+def test_a_rerun_remembers_its_options_and_names_no_folder(command, beam, frames, tmp_path):
+    folder, log = folder_of(tmp_path / "secret client/run", frames[:6]), tmp_path / "secret client/log.csv"
+    log.write_text("time (s),load (MN)\n0,0\n10,20\n")
+
+    def run(*options):
+        status, printed = command("measure", folder, "--sequence", "--out", tmp_path / "out", *options)
+        assert status == 0, printed
+        return json.loads((tmp_path / "out/sequences/run/sequence.json").read_bytes()), "Kept from" in printed
+
+    options = "--mm-per-px", 0.1, "--fps", 2, "--start", 1, "--sensitivity", 0.7, "--load", log, "--load-offset", "1s"
+    first, _ = run(*options, *at(beam))
+    assert run() == (first, True) and first["load"]["unit"] == "MN" and first["sensitivity"] == 0.7
+    moved, _ = run("--load-event", "1=5s")
+    assert moved["frames"]["load"][0] == 10 and moved["gauges"] == first["gauges"]
+    written = b"".join(path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file())
+    assert b"secret client" not in written and tmp_path.name.encode() not in written
+    plain, remembers = run("--forget")
+    assert (plain["scale"], plain["load"], plain["frames"]["frame"][0], remembers) == (None, None, 0, False)
+
+
+RELEASED = Path(__file__).parents[1] / "fixtures/released/sequence"
+
+
+def test_a_load_test_of_the_last_release_is_recognised_and_keeps_all_its_fields(measured, tmp_path):
+    shutil.copytree(RELEASED, tmp_path, dirs_exist_ok=True)
+    out = tmp_path / "out/sequences/beam.mp4"
+    old, header = json.loads((out / "sequence.json").read_bytes()), (out / "sequence.csv").read_bytes().split()[0]
+    new = measured(tmp_path / "beam.mp4", "--at", "112,120", "--load", tmp_path / "load.csv")
+    assert [path.name for path in out.parent.iterdir()] == ["beam.mp4"] and not list(out.glob("*edited*"))
+    assert new.keys() > old.keys() and all(new[key] == old[key] for key in ("frames", "load", "first_cracking"))
+    assert all(new[key][0].keys() >= old[key][0].keys() for key in ("cracks", "gauges"))
+    assert new["gauges"][0]["width_mm"] == pytest.approx(old["gauges"][0]["width_mm"], abs=0.05)
+    assert (out / "sequence.csv").read_bytes().split(b",")[:6] == header.split(b",")[:6]
+
+
+def test_the_version_rises_with_any_change_to_the_stored_passes(measured, tmp_path):
+    """If this fails after a change to the method, raise `LOAD_TEST_VERSION` and note the new figures here."""
+    measured(RELEASED / "beam.mp4")
+    tracked, read = (dict(np.load(path)) for path in sorted(tmp_path.rglob("*.npz"), reverse=True))
+    last = read["readings"][-1]
+    figures = [*tracked["path0"].shape, *(np.nanmedian(last[name]) for name in ("opening_px", "slip_px", "error_px"))]
+    assert figures == pytest.approx({1: [72, 8, 6.364, 0.049, 0.074]}[runner.LOAD_TEST_VERSION], abs=0.02)
 
 
 @pytest.mark.slow

@@ -7,18 +7,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crackgauge.change.sequences.clocks import Clocks
-from crackgauge.change.sequences.footage import Mark
-from crackgauge.change.sequences.history import History
-from crackgauge.change.sequences.lines import median_of_three
-from crackgauge.change.sequences.loads import read_load_log
-from crackgauge.change.sequences.selection import parse_seconds
 from crackgauge.errors import CrackgaugeError
-from crackgauge.outputs.sequence_plots import Series, plot
+from crackgauge.loadtest.footage import FrameInfo, parse_seconds
+from crackgauge.loadtest.history import LoadTestHistory
+from crackgauge.loadtest.load_log import ClockAlignment, read_load_log
+from crackgauge.loadtest.paths import median_of_three
+from crackgauge.outputs.loadtest.plots import PlotLine, plot
 
 PLAIN = "Time (s),Load (kN)\n0,0\n1.5,3.25\n3,-0.5\n"
 # Five frames, half a second apart, that crack in the third.
-HISTORY = History([Mark(n, n / 2, f"IMG_{n}.jpg") for n in range(5)], [SimpleNamespace(first=2)], [], None)
+HISTORY = LoadTestHistory([FrameInfo(n, n / 2, f"IMG_{n}.jpg") for n in range(5)], [SimpleNamespace(first=2)], [], None)
 
 
 @pytest.fixture
@@ -42,7 +40,7 @@ def log(tmp_path):
     ],
 )
 def test_logs_as_machines_and_spreadsheets_save_them_read_alike(log, text):
-    for read in (log(text), log(text, "utf-16")):
+    for read in (log(text), log(text, "utf-16"), log(text, "cp1252")):
         assert read.times_s == pytest.approx([0, 1.5, 3]) and read.load.tolist() == [0, 3.25, -0.5]
         assert read.unit == "kN" and not read.warnings
 
@@ -63,12 +61,21 @@ def test_a_long_test_keeps_its_days_and_hours(log, heading, first, second):
     assert read.times_s / 3600 == pytest.approx([14, 39.5]) and not read.warnings
 
 
+@pytest.mark.parametrize(("text", "unit"), [("Time,Load\ns,MN\n", "MN"), ("t (s),F (daN)\n", "daN")])
+def test_a_load_keeps_its_unit(log, text, unit):
+    assert log(f"{text}0,0\n1,1.3\n").unit == unit
+
+
+def test_an_unknown_unit_of_load_is_not_dropped_silently(log):
+    assert "'stone'" in log("Time,Load\ns,stone\n0,0\n1,1.3\n").warnings[0]
+
+
 def test_no_time_is_silently_taken_for_seconds(log):
     assert "minutes:seconds" in log("time,load\n14:02,1\n14:03,2\n").warnings[0]
     with pytest.raises(CrackgaugeError, match="'weeks'"):
         log("Age (weeks),load\n0,1\n1,2\n", time_column="Age (weeks)")
     with pytest.raises(CrackgaugeError, match="2min, or 2s"):
-        Clocks.of(log("time (min),load\n0,1\n9,2\n"), "2", None, True)
+        ClockAlignment.of(log("time (min),load\n0,1\n9,2\n"), "2", None, True)
 
 
 def test_unusual_headings_are_named_and_a_missing_unit_is_said(log):
@@ -114,7 +121,7 @@ RISING = "time (s),load\n10,0\n11,4\n12,8\n13,0\n"
     ],
 )
 def test_clocks_meet_by_an_offset_an_event_or_a_frame_column(log, text, offset, event, loads):
-    assert Clocks.of(log(text), offset, event, True).loading(HISTORY).load == pytest.approx(loads, nan_ok=True)
+    assert ClockAlignment.of(log(text), offset, event, True).loading(HISTORY).load == pytest.approx(loads, nan_ok=True)
 
 
 @pytest.mark.parametrize(
@@ -130,7 +137,7 @@ def test_clocks_meet_by_an_offset_an_event_or_a_frame_column(log, text, offset, 
 )
 def test_clocks_are_never_assumed_to_agree(log, offset, event, has_times, cause):
     with pytest.raises(CrackgaugeError, match=cause):
-        Clocks.of(log(RISING), offset, event, has_times).loading(HISTORY)
+        ClockAlignment.of(log(RISING), offset, event, has_times).loading(HISTORY)
 
 
 @given(st.integers(0, 23), st.integers(0, 59), st.integers(0, 599))
@@ -151,6 +158,6 @@ def test_one_stray_station_never_sets_a_cracks_greatest_width(count, slope, stra
 def test_a_long_plot_stays_small_and_keeps_its_peak_and_its_gap(peak):
     widths = np.zeros(10_000)
     widths[peak], widths[9500:9600] = 2, np.nan
-    drawn = plot("", ("", ""), [Series("", np.arange(10_000.0), widths)], np.arange(0), None)
+    drawn = plot("", ("", ""), [PlotLine("", np.arange(10_000.0), widths)], np.arange(0), None)
     path = drawn.lines[0][2]
     assert f",{drawn.y.place(2):g} " in path and path.count("M") == 2 and len(path) < 20_000

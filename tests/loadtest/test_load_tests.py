@@ -3,19 +3,18 @@
 import csv
 import json
 from dataclasses import replace
+from functools import partialmethod
 
 import cv2
 import numpy as np
 import pytest
 
-from crackgauge.change.sequences.lines import across, evenly
-from crackgauge.change.sequences.openings import steadied_px
-from crackgauge.change.sequences.readings import READING
-from crackgauge.change.sequences.selection import Selection
-from crackgauge.change.sequences.stations import StationLine
-from crackgauge.change.sequences.video import Video
-from crackgauge.change.sequences.widths import choose_widths
 from crackgauge.detection.bundle import Bundle
+from crackgauge.loadtest.footage import FrameSelection
+from crackgauge.loadtest.history import choose_widths
+from crackgauge.loadtest.paths import StationLine, across, evenly
+from crackgauge.loadtest.readings import READING, smoothed_openings_px
+from crackgauge.loadtest.sources import Video
 from crackgauge.scale.card import SMALL, dark_squares
 from crackgauge.synthetic import Camera, render
 from crackgauge.synthetic.beam import bending_beam
@@ -36,7 +35,7 @@ from tests.loadtest.filmed_beams import (
 
 by_threshold, measured = filmed_beams.by_threshold, filmed_beams.measured
 beam, frames = filmed_beams.beam, filmed_beams.frames
-NETWORK = Bundle.find_cracks
+NETWORK = Bundle.detect
 
 
 def test_the_rendered_surface_goes_where_the_truth_says(beam):
@@ -68,7 +67,7 @@ def test_gauges_stay_on_their_points_and_read_the_opening_from_the_texture(measu
 
 
 def test_a_video_with_the_network_gives_width_against_load(measured, beam, frames, tmp_path, monkeypatch):
-    monkeypatch.setattr(Bundle, "find_cracks", NETWORK)
+    monkeypatch.setattr(Bundle, "detect", NETWORK)
     log = tmp_path / "log.csv"
     log.write_text("Time (s),Load (kN)\n0,0\n100,200\n")
     record = measured(video_of(tmp_path / "Träger 1.MP4", frames), *at(beam), "--load", log, "--load-offset", "3s")
@@ -77,7 +76,7 @@ def test_a_video_with_the_network_gives_width_against_load(measured, beam, frame
     rows = list(csv.DictReader((out / "sequence.csv").read_text("utf-8-sig").splitlines()))
     assert [float(row["load_kN"]) for row in rows] == pytest.approx(6 + 0.2 * np.arange(12))
     assert [float(row["gauge_P1_width_mm"]) for row in rows] == record["gauges"][0]["width_mm"]
-    assert len(list(Video(out / "annotated.webm").frames(Selection()))) == 12
+    assert len(list(Video(out / "annotated.webm").frames(FrameSelection()))) == 12
     assert not any(tmp_path.name.encode() in path.read_bytes() for path in out.rglob("*.*") if path.is_file())
 
 
@@ -114,6 +113,18 @@ def test_a_surface_without_texture_is_read_by_darkness(measured):
     record = measured(frames_of(beam), *at(beam))
     assert len(record["cracks"]) == 1 and set(record["gauges"][0]["source"]) == {"darkness"}
     assert series(record["gauges"][0]) == pytest.approx(true_mm(beam), abs=0.1)
+
+
+def test_a_candidate_is_a_crack_once_the_texture_parts_and_else_only_to_be_checked(
+    measured, beam, frames, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(Bundle, "detect", partialmethod(filmed_beams.dark_lines, graded_from=200))
+    record = measured(frames)
+    assert (len(record["cracks"]), record["candidates"], record["first_cracking"]["frame"]) == (1, [], 3)
+    record = measured(frames_of(beam_of(texture=0)))
+    assert (record["cracks"], record["gauges"], record["first_cracking"]) == ([], [], None)
+    assert record["candidates"][0]["width_max_mm"][-1] == pytest.approx(1.15, abs=0.15)
+    assert "to check" in (tmp_path / "out/sequences/frames/report.html").read_text("utf-8")
 
 
 def test_a_crack_that_darkens_a_still_texture_is_not_read_as_shut(measured):
@@ -183,15 +194,17 @@ def test_a_cable_that_hangs_before_one_still_is_no_crack(measured, beam):
 def test_neighbours_steady_a_noisy_opening_on_a_winding_crack_but_keep_a_true_step():
     y = np.arange(0, 1200, 2.0)
     path = evenly(np.column_stack([20 * np.sin(y / 50), y]))
-    line = StationLine(path, np.arange(6, len(path), 12), 0.0, True, 1.0, np.zeros(0), ())
+    line = StationLine(path, np.arange(6, len(path), 12), 0.0, True, True, 1.0, np.zeros(0), ())
     parting = 0.1 * line.points[:, ::-1] * (-1, 1)  # one side turns about the crack's end
     opening_px, slip_px = (parting * across(line.tangents)).sum(axis=1), -(parting * line.tangents).sum(axis=1)
     error_px = np.full(len(line.at), 0.3)
-    assert steadied_px(line, opening_px, slip_px, error_px) == pytest.approx(opening_px, abs=0.03)
+    assert smoothed_openings_px(line, opening_px, slip_px, error_px) == pytest.approx(opening_px, abs=0.03)
     noise_px = np.random.default_rng(0).normal(0, error_px)
-    assert np.std(steadied_px(line, opening_px + noise_px, slip_px, error_px) - opening_px) < 0.6 * noise_px.std()
+    assert (
+        np.std(smoothed_openings_px(line, opening_px + noise_px, slip_px, error_px) - opening_px) < 0.6 * noise_px.std()
+    )
     stepped_px = opening_px + 5 * (line.at > 300)
-    assert steadied_px(line, stepped_px, slip_px, error_px / 10) == pytest.approx(stepped_px, abs=0.1)
+    assert smoothed_openings_px(line, stepped_px, slip_px, error_px / 10) == pytest.approx(stepped_px, abs=0.1)
 
 
 def test_only_a_doubtful_texture_leans_on_the_dark_line():

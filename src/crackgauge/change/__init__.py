@@ -1,1 +1,1 @@
-"""Cracks over time: two visits compared, and the frames of a load test."""
+"""Compares two visits to a structure: which cracks are new, grown, unchanged or gone."""

@@ -1,4 +1,4 @@
-"""Stations along every crack that either visit reports, all in BEFORE's pixels."""
+"""Places measuring stations along every crack that either visit reports, in the earlier photo's pixels."""
 
 from dataclasses import dataclass, fields
 from itertools import pairwise
@@ -10,36 +10,38 @@ from crackgauge.change.alignment import AFTER, BEFORE, Alignment
 from crackgauge.geometry import Branch
 from crackgauge.width.stations import place_stations, running_mean, running_median, station_windows
 
-WIDEST_STEPS = 44  # a wider crack is looked at in steps of twice, four times... the size
-SAME_COURSE_STEPS = 4  # two traces of one crack have edges no farther apart than this
-NO_TWIN = -1
+WIDEST_STEPS = 44  # a wider crack is sampled in steps that are two, four or more times as large
+SAME_COURSE_STEPS = 4  # two centrelines are one crack if their edges are no farther apart than this
+NO_MATCH = -1
 
 
 @dataclass(frozen=True, eq=False)
-class Stations:
-    """Every array has one row a station. The stations of a line are consecutive and three steps apart."""
+class PairedStations:
+    """The stations of both visits. Every array has one row a station; those of a line are three steps apart."""
 
     line: np.ndarray
-    visit: np.ndarray  # that reports the line
-    crack: np.ndarray  # counts through BEFORE's cracks, then through AFTER's
-    twin: np.ndarray  # the other visit's crack at this place
+    visit: np.ndarray  # BEFORE or AFTER: the visit that reports the line
+    crack: np.ndarray  # an index into the earlier visit's cracks followed by the later visit's
+    match: np.ndarray  # the index of the other visit's crack at this place, or NO_MATCH
     points: np.ndarray
     tangents: np.ndarray
     length_px: np.ndarray
     step_px: np.ndarray
-    widths_px: np.ndarray  # (N, 2): as each visit reports it, or else as the other does
+    widths_px: np.ndarray  # (N, 2), by visit; a visit with no crack here takes the other's width
 
     @property
     def normals(self) -> np.ndarray:
+        """Unit vectors across the crack."""
         return self.tangents[:, ::-1] * (-1, 1)
 
-    def take(self, which: np.ndarray | slice) -> "Stations":
-        return Stations(*(getattr(self, field.name)[which] for field in fields(self)))
+    def take(self, which: np.ndarray | slice) -> "PairedStations":
+        """Return the stations that an index, a mask or a slice selects."""
+        return PairedStations(*(getattr(self, field.name)[which] for field in fields(self)))
 
 
 @dataclass(frozen=True, eq=False)
-class _Trace:
-    """All the centreline points of one visit."""
+class _Centrelines:
+    """All the centreline points of one visit, in the earlier photo's pixels."""
 
     lines: list[np.ndarray]  # in its own pixels
     crack_of_line: np.ndarray
@@ -47,40 +49,41 @@ class _Trace:
     width_px: np.ndarray
     crack: np.ndarray
 
-    def twins(
+    def matches_at(
         self, points: np.ndarray, tangents: np.ndarray | float, width_px: np.ndarray, slack_px: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The crack that runs past each point, and its width; with none, the width that was given."""
+        """Return the crack that passes each point, and its width. Without one: NO_MATCH and the given width."""
         if not self.lines:
-            return np.full(len(points), NO_TWIN), width_px
+            return np.full(len(points), NO_MATCH), width_px
         distance_px, nearest = KDTree(self.points).query(points)
-        is_twin = distance_px < slack_px + (width_px + self.width_px[nearest]) / 2
+        is_match = distance_px < slack_px + (width_px + self.width_px[nearest]) / 2
         beyond_tip_px = np.abs(((points - self.points[nearest]) * tangents).sum(axis=1))
-        is_twin &= beyond_tip_px < slack_px + 0.1 * width_px
-        return np.where(is_twin, self.crack[nearest], NO_TWIN), np.where(is_twin, self.width_px[nearest], width_px)
+        is_match &= beyond_tip_px < slack_px + 0.1 * width_px
+        return np.where(is_match, self.crack[nearest], NO_MATCH), np.where(is_match, self.width_px[nearest], width_px)
 
 
-def _trace(alignment: Alignment, visit: int) -> _Trace:
-    cracks, lines = alignment.visits[visit].record["cracks"], alignment.visits[visit].branches
+def _centrelines(alignment: Alignment, visit: int) -> _Centrelines:
+    cracks, lines = alignment.visits[visit].cracks, list(alignment.photos[visit].crack_lines)
     if not lines:
-        return _Trace([], *[np.zeros(0)] * 4)
-    first = len(alignment.visits[BEFORE].record["cracks"]) * visit
-    crack_of_line = first + np.repeat(np.arange(len(cracks)), [len(crack["branches"]) for crack in cracks])
+        return _Centrelines([], *[np.zeros(0)] * 4)
+    first = len(alignment.visits[BEFORE].cracks) * visit
+    crack_of_line = first + np.repeat(np.arange(len(cracks)), [len(crack.branches) for crack in cracks])
     x, y, width_px = (
-        np.concatenate([branch[column] for crack in cracks for branch in crack["along"]])
+        np.concatenate([getattr(branch, column) for crack in cracks for branch in crack.along])
         for column in ("x", "y", "width_px")
     )
     points = np.concatenate(lines)
     width_px = width_px[KDTree(np.column_stack([x, y])).query(points)[1]]
     if visit == AFTER:
         points, width_px = alignment.to_before(points), width_px / alignment.registration.zoom
-    return _Trace(lines, crack_of_line, points, width_px, np.repeat(crack_of_line, list(map(len, lines))))
+    return _Centrelines(lines, crack_of_line, points, width_px, np.repeat(crack_of_line, list(map(len, lines))))
 
 
-def _placed(alignment: Alignment, visit: int, own: _Trace, other: _Trace) -> Stations:
+def _placed(alignment: Alignment, visit: int, own: _Centrelines, other: _Centrelines) -> PairedStations:
+    """Place stations on one visit's centrelines, and match them to the other visit's."""
     slack_px = SAME_COURSE_STEPS * alignment.step_px
     zoom = alignment.registration.zoom if visit == AFTER else 1
-    widest_px = np.maximum(own.width_px, other.twins(own.points, 0.0, own.width_px, slack_px)[1])
+    widest_px = np.maximum(own.width_px, other.matches_at(own.points, 0.0, own.width_px, slack_px)[1])
     spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *map(len, own.lines)]))]
     usual_px = np.array([np.sort(widest_px[span])[(span.stop - span.start) * 9 // 10] for span in spans])
     step_px = alignment.step_px * 2 ** np.ceil(np.log2(np.maximum(usual_px / alignment.step_px / WIDEST_STEPS, 1)))
@@ -98,41 +101,43 @@ def _placed(alignment: Alignment, visit: int, own: _Trace, other: _Trace) -> Sta
     stretch = np.linalg.norm(along, axis=1).clip(1e-6, None)
     width_px = placed.rough_width_px * step_px
     tangents = along / stretch[:, None]
-    twin, twin_width_px = other.twins(points, tangents, width_px, slack_px)
-    return Stations(
+    match, match_width_px = other.matches_at(points, tangents, width_px, slack_px)
+    return PairedStations(
         line=placed.line + len(other.lines) * visit,
         visit=np.full(len(points), visit),
         crack=own.crack_of_line[placed.line],
-        twin=twin,
+        match=match,
         points=points,
         tangents=tangents,
         length_px=placed.length_px * step_px * stretch,
         step_px=step_px,
-        widths_px=np.column_stack([width_px, twin_width_px] if visit == BEFORE else [twin_width_px, width_px]),
+        widths_px=np.column_stack([width_px, match_width_px] if visit == BEFORE else [match_width_px, width_px]),
     )
 
 
-def place_on_both(alignment: Alignment) -> Stations | None:
-    """None if neither visit has a crack."""
-    traces = _trace(alignment, BEFORE), _trace(alignment, AFTER)
+def place_on_both(alignment: Alignment) -> PairedStations | None:
+    """Place stations on the cracks of both visits, or return None if neither has a crack."""
+    traces = _centrelines(alignment, BEFORE), _centrelines(alignment, AFTER)
     parts = [_placed(alignment, visit, own, traces[1 - visit]) for visit, own in enumerate(traces) if own.lines]
     if not parts:
         return None
-    return Stations(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Stations)))
+    return PairedStations(
+        *(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(PairedStations))
+    )
 
 
 def runs(is_in: np.ndarray, line: np.ndarray) -> list[slice]:
-    """The stretches of consecutive chosen stations, none of which passes from one line to the next."""
+    """Return the stretches of consecutive chosen stations. None passes from one line to the next."""
     is_joined = is_in[1:] & is_in[:-1] & (line[1:] == line[:-1])
     starts, lasts = np.flatnonzero(is_in & ~np.r_[False, is_joined]), np.flatnonzero(is_in & ~np.r_[is_joined, False])
     return [slice(start, last + 1) for start, last in zip(starts.tolist(), lasts.tolist(), strict=True)]
 
 
 def mean_along(values: np.ndarray, line: np.ndarray, count: int) -> np.ndarray:
-    """The running mean of rows over `count` stations, in a window that is shifted to stay on its line."""
+    """Return the running mean of rows over `count` stations, in a window that stays on its own line."""
     return running_mean(values, *station_windows(line, count))
 
 
 def median_along(values: np.ndarray, line: np.ndarray, count: int) -> np.ndarray:
-    """As `mean_along`, for one number a station."""
+    """Return the running median of one value a station, in a window that stays on its own line."""
     return running_median(values[None], *station_windows(line, count))[0]

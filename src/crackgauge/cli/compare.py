@@ -1,4 +1,4 @@
-"""`crackgauge compare`."""
+"""The command `crackgauge compare`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -23,18 +23,23 @@ def compare(
     points: options.Points = None,
     known_distance: options.KnownDistance = None,
     distance: options.Distance = None,
+    corners: options.Corners = None,
+    rectangle: options.RectangleSize = None,
     sensor_width: options.SensorWidth = None,
     same_for_all: options.SameForAll = False,
     search_marker: options.SearchMarker = True,
     marker_ruler: options.MarkerRuler = None,
     scale_error: options.ScaleErrorShare = None,
+    forget: Annotated[
+        bool, typer.Option("--forget", help="Ignore the options that DIR remembers from comparing the same two before.")
+    ] = False,
 ) -> None:
     """Say which cracks are new, grown, unchanged, gone or not covered since an earlier visit. The scale is BEFORE's."""
     from crackgauge.change.comparing import compare as compare_sources
+    from crackgauge.change.remembered import RememberedOptions
     from crackgauge.errors import SettingsError
-    from crackgauge.outputs.changes import CHANGES_HTML, write_changes
-    from crackgauge.outputs.changes_pictures import Album
-    from crackgauge.outputs.changes_wording import headline
+    from crackgauge.outputs.changes.pictures import PairGallery
+    from crackgauge.outputs.changes.report import CHANGES_HTML, headline, options_file, write_changes
     from crackgauge.progress import console, track
 
     request = options.scale_request(
@@ -42,6 +47,8 @@ def compare(
         points=points,
         known_distance=known_distance,
         distance=distance,
+        corners=corners,
+        rectangle=rectangle,
         sensor_width=sensor_width,
         same_for_all=same_for_all,
         search_marker=search_marker,
@@ -50,20 +57,25 @@ def compare(
     )
     if out.is_file():
         raise SettingsError(f"{out} is a file. --out takes a folder.")
-    album = Album()
+    stated = {"model": model, "sensitivity": sensitivity}
+    remembered = RememberedOptions(options_file(out, before, after), request, stated, forget)
+    if remembered.notice:
+        console.print(remembered.notice)
+    gallery = PairGallery()
     comparison = compare_sources(
         before,
         after,
-        scale=request,
-        model=model,
-        sensitivity=sensitivity,
+        scale=remembered.request,
+        model=remembered.values.get("model"),
+        sensitivity=remembered.values.get("sensitivity"),
         photo_folders=photos or (),
-        on_pair=album.add,
+        on_pair=gallery.add,
         track=track,
     )
     for photo in comparison.unpaired:
         console.print(f"{photo.file} of {photo.visit.upper()} is not compared. {photo.reason}")
-    for note in (*comparison.warnings, *write_changes(out, comparison, album)):
+    for note in (*comparison.warnings, *write_changes(out, comparison, gallery)):
         console.print(note)
+    remembered.save()
     print(headline(comparison))
     print(f"Report: {(out / CHANGES_HTML).resolve()}")

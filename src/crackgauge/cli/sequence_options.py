@@ -37,7 +37,7 @@ LoadEvent = Annotated[
 
 @dataclass(frozen=True)
 class SequenceOptions:
-    """As they were typed."""
+    """The options for a load test, as they were typed. None means that one was not given."""
 
     sequence: bool = False
     start: str | None = None
@@ -53,7 +53,7 @@ class SequenceOptions:
     load_event: str | None = None
 
     def apply_to(self, inputs: list[Path]) -> bool:
-        """Whether the inputs are a load test. Refuses options that photos would silently ignore."""
+        """Tell whether the inputs are a load test. If not, refuse any of these options, which photos would ignore."""
         if self.sequence or any(map(is_video, inputs)):
             return True
         for option in fields(self):
@@ -66,4 +66,5 @@ class SequenceOptions:
 
 
 def is_video(path: Path) -> bool:
+    """Tell by its suffix whether a file is a video."""
     return path.suffix.lower() in VIDEO_SUFFIXES and not path.is_dir()

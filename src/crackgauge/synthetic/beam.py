@@ -14,25 +14,29 @@ _UNCRACKED_SHARE = 0.12  # of the test's duration
 
 @dataclass(frozen=True)
 class Beam:
+    """A scene of a beam whose one crack darkens a surface that stands still, with two gauges on that crack."""
+
     scene: Scene
     gauges: tuple[int, int]  # the crack's points at two thirds and at one third of its final height
 
     @property
     def gauge_points_mm(self) -> np.ndarray:
+        """The positions of the two gauges."""
         return self.scene.cracks[0].gap.points_mm[list(self.gauges)]
 
     def widths_mm(self, time: float) -> np.ndarray:
+        """Return the crack's true width at both gauges, at a time from 0 to 1."""
         crack = self.scene.cracks[0]
         return (crack.width_mm * crack.opening(time))[list(self.gauges)]
 
 
 def loading_times(frames: int) -> np.ndarray:
-    """The scene's time at each frame: nothing at first, then a crack that opens ever faster."""
+    """Return the scene's time, from 0 to 1, at each frame. The crack appears after a pause and opens ever faster."""
     return np.clip((np.linspace(0, 1, frames) - _UNCRACKED_SHARE) / (1 - _UNCRACKED_SHARE), 0, 1) ** 1.5
 
 
 def bending_beam(rng: np.random.Generator, side_px: int, px_per_mm: float, final_width_mm: float) -> Beam:
-    """A square view, whose crack ends `final_width_mm` wide at its lower gauge."""
+    """Make a square view of a beam, whose crack ends up `final_width_mm` wide at its lower gauge."""
     grain_mm, side_mm = 1 / px_per_mm, side_px / px_per_mm
     start = (rng.uniform(0.35, 0.65) * side_mm, side_mm + final_width_mm)
     length_mm = 0.92 * side_mm + final_width_mm

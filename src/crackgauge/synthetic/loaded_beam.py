@@ -25,29 +25,33 @@ _CURVATURE_PER_MM = 4e-5  # at time 1: a strain of 0.2% at the faces of a beam 1
 
 @dataclass(frozen=True)
 class WedgeCrack:
-    """A gap that opens along the beam: widest at the soffit, and closed at a tip that climbs."""
+    """A crack that is widest at the soffit, and closed at a tip that climbs as the time runs from `starts_at` to 1."""
 
     points_mm: np.ndarray  # from its final tip down to the soffit
     final_mouth_mm: float
     starts_at: float = 0.0
 
     def x_mm(self, y_mm: Field) -> Field:
+        """Return the crack's material x at each height."""
         return np.interp(y_mm, self.points_mm[:, 1], self.points_mm[:, 0])
 
     def wedge(self, time: float) -> tuple[float, float]:
-        """The tip's y, and the angle by which the sides have parted."""
+        """Return the tip's y in millimetres, and the angle in radians by which the sides have parted."""
         age = max(time - self.starts_at, 0) / (1 - self.starts_at)
         final_tip_mm, soffit_mm = self.points_mm[[0, -1], 1].tolist()
         height_mm = (soffit_mm - final_tip_mm) * min(age / _CLIMBING_SHARE, 1) ** 0.5
         return soffit_mm - height_mm, self.final_mouth_mm * age / height_mm if age else 0.0
 
     def gap_mm(self, y_mm: Field, time: float) -> Field:
+        """Return the gap along the beam at each height."""
         tip_mm, angle = self.wedge(time)
         return angle * np.maximum(y_mm - tip_mm, 0)
 
 
 @dataclass(frozen=True)
 class LoadedBeam:
+    """A beam under load, which can be photographed at any time from 0 to 1, and whose true figures are known."""
+
     albedo: np.ndarray
     backdrop: np.ndarray
     mm_per_texel: float
@@ -75,7 +79,7 @@ class LoadedBeam:
         return np.vstack([turned, (0, 0, 1)])
 
     def moved_mm(self, points_mm: np.ndarray, time: float) -> np.ndarray:
-        """Where material points are at `time`. A point of a crack stays in the middle of its gap."""
+        """Return where material points are at `time`. A point of a crack stays in the middle of its gap."""
         x, y = np.asarray(points_mm, float).T
         sides = [np.sign((x - crack.x_mm(y)).round(9)) for crack in self.cracks]
         x = x + sum(side * crack.gap_mm(y, time) / 2 for side, crack in zip(sides, self.cracks, strict=True))
@@ -83,7 +87,7 @@ class LoadedBeam:
         return np.column_stack([x, y + self._sag_mm(x, time), np.ones_like(x)]) @ self._rigid(time)[:2].T
 
     def width_mm(self, crack: WedgeCrack, y_mm: float, time: float, course_mm: float) -> float:
-        """How far a crack's lips have parted, square to the line that best fits `course_mm` of it."""
+        """Return a crack's true opening at a height, square to the line that best fits `course_mm` of it."""
         along_mm = np.cumsum(np.hypot(*np.gradient(crack.points_mm, axis=0).T))
         is_near = np.abs(along_mm - np.interp(y_mm, crack.points_mm[:, 1], along_mm)) <= course_mm / 2
         course = self.moved_mm(crack.points_mm[is_near], time)
@@ -94,12 +98,12 @@ class LoadedBeam:
         return abs(float((right - left) @ normal))
 
     def length_mm(self, crack: WedgeCrack, time: float) -> float:
-        """Of the part that is wide enough to show in a picture of one pixel a texel."""
+        """Return the length of the part of a crack that is wide enough to show at one pixel a texel."""
         shows = crack.gap_mm(crack.points_mm[:, 1], time) >= VISIBLE_WIDTH_PX * self.mm_per_texel
         return float(np.hypot(*np.diff(crack.points_mm[shows], axis=0).T).sum())
 
     def photo(self, camera: Camera, time: float, seed: int = 0) -> np.ndarray:
-        """The RGB frame at `time`, from a camera that sees about one texel a pixel. `seed` sets the noise alone."""
+        """Render the RGB frame at `time`. The camera should see about one texel a pixel; `seed` sets only the noise."""
         to_mm, time = np.linalg.inv(camera.homography), float(time)  # a NumPy scalar would double every array
         pixels = np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in camera.shape[::-1])))
         x, y = cv2.split(cv2.perspectiveTransform(pixels, np.linalg.inv(self._rigid(time)) @ to_mm))
@@ -114,7 +118,7 @@ class LoadedBeam:
         return camera.optics.develop(light, np.random.default_rng(seed))
 
     def _closed_up(self, x: Field, y: Field, time: float, pixel_mm: float) -> tuple[Field, Field]:
-        """Each pixel's material x, and the share of its area that lies in a gap."""
+        """Return each pixel's material x, and the share of its area that lies in a gap."""
         halves = [(crack.gap_mm(y, time) / 2).astype(np.float32) for crack in self.cracks]
         material_x, in_gap = x.copy(), np.zeros_like(x)
         for index, (crack, half) in enumerate(zip(self.cracks, halves, strict=True)):
@@ -136,9 +140,14 @@ def loaded_beam(
     final_mouths_mm: tuple[float, ...],
     texture: float = 1.0,
 ) -> LoadedBeam:
-    """A view of (rows, columns) with one crack for each mouth. They start one after another, from the left.
+    """Make a random beam whose cracks start one after another, from the left.
 
-    `texture` scales the surface's contrast: at 0 it is as even as paint.
+    Args:
+        rng: The source of randomness.
+        shape: The view's rows and columns.
+        px_per_mm: Its scale.
+        final_mouths_mm: Each crack's width at the soffit at time 1.
+        texture: Scales the surface's contrast. At 0 it is as even as paint.
     """
     grain_mm = 1 / px_per_mm
     width_mm, height_mm = size_mm = np.array(shape[::-1]) * grain_mm

@@ -22,7 +22,7 @@ _CRACK_MM, _LANE_MM = 52.0, 14.0
 
 @dataclass(frozen=True)
 class Viewpoint:
-    """Where the second camera stands, against the first, which faces the wall."""
+    """Where the second camera stands, relative to the first, which faces the wall."""
 
     tilt_deg: float = 0.0
     tilt_towards_deg: float = 0.0
@@ -32,13 +32,13 @@ class Viewpoint:
 
     @classmethod
     def random(cls, rng: np.random.Generator) -> "Viewpoint":
-        """Up to 20 degrees and 30% in distance away; one in five is turned by any angle."""
+        """Return a viewpoint up to 20 degrees and 30% in distance away. One in five is rolled by any angle."""
         roll_deg = rng.uniform(-180, 180) if rng.random() < 0.2 else rng.uniform(-15, 15)
         x, y = rng.uniform(-0.06, 0.06, 2)
         return cls(rng.uniform(0, 20), rng.uniform(0, 360), roll_deg, rng.uniform(0.7, 1.3), (x, y))
 
     def homography(self, shape: tuple[int, int]) -> np.ndarray:
-        """From the first photo's pixels to the second's, through a lens as wide as a phone's."""
+        """Return the homography from the first photo's pixels to the second's, for a lens as wide as a phone's."""
         size = np.array(shape[::-1], float)
         focal_px, (x, y) = 0.8 * size.max(), size * (0.5 + np.array(self.aim))
         tilt, towards, roll = np.radians([self.tilt_deg, self.tilt_towards_deg, self.roll_deg])
@@ -51,6 +51,8 @@ class Viewpoint:
 
 @dataclass(frozen=True)
 class Revisit:
+    """Two rendered RGB photos of one wall, with the true cracks and the true mapping between them."""
+
     before: np.ndarray
     after: np.ndarray
     homography: np.ndarray  # from the first photo's pixels to the second's
@@ -59,7 +61,7 @@ class Revisit:
 
 
 def daylight(rng: np.random.Generator, relief: np.ndarray) -> np.ndarray:
-    """Uneven, tinted light from one side, which shades the surface's relief."""
+    """Return RGB gains for uneven, tinted light from one side, which shades the surface's relief."""
     dy, dx = np.gradient(relief)
     towards = rng.uniform(0, 2 * np.pi)
     shade = rng.uniform(0, 0.06) * (np.cos(towards) * dx + np.sin(towards) * dy)
@@ -100,9 +102,15 @@ def render_revisit(
     optics: tuple[Optics, Optics],
     widening_mm: float = WIDENING_MM,
 ) -> Revisit:
-    """Up to three cracks, each with its fate and its first width in millimetres, side by side on a surface.
+    """Render two visits to a wall with up to three cracks side by side, at `MM_PER_PX`.
 
-    A texel of the albedo is a pixel of the first photo. A small albedo is mirrored, so that the texture repeats.
+    Args:
+        rng: The source of randomness.
+        albedo: The surface, at one texel for each pixel of the first photo. A small one is mirrored, and so repeats.
+        cracks: For each crack, what becomes of it, and its first width in millimetres.
+        viewpoint: Where the second camera stands.
+        optics: The two cameras.
+        widening_mm: By how much the cracks that widen do so.
     """
     rows, columns = SHAPE
     margin = max(SHAPE) // 2
@@ -131,7 +139,7 @@ def render_revisit(
 
 
 def photograph_again(rng: np.random.Generator, rgb: np.ndarray, viewpoint: Viewpoint, optics: Optics) -> np.ndarray:
-    """A photo as if it were a flat print, taken again from elsewhere in another light. Beyond it lies plain grey."""
+    """Photograph a photo as if it were a flat print, from another viewpoint and in another light."""
     shape = rgb.shape[:2]
     light = to_linear(rgb) * daylight(rng, smooth_field(rng, shape, 3.0))
     homography, beyond = viewpoint.homography(shape), cv2.mean(light)

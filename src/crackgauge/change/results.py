@@ -1,0 +1,114 @@
+"""The result of comparing two visits. `changes.json` holds the same fields, which `docs/change.md` describes.
+
+Points are (x, y) in the earlier photo, and pixels are that photo's. Without a scale every `_mm` field is None.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+CHANGES_FORMAT = 1
+Change = Literal["new", "grown", "gone", "not_covered", "unchanged"]
+CHANGES: tuple[Change, ...] = ("grown", "new", "gone", "not_covered", "unchanged")  # as outputs order them
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """A part of a crack's centreline, and what became of it."""
+
+    change: Change
+    points: np.ndarray = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrackChange:
+    """What became of one crack. A change counts only where it exceeds its `_uncertainty` field."""
+
+    change: Change
+    notes: tuple[str, ...] = ()  # how it grew, or why it is not covered
+    before_file: str | None = None
+    after_file: str | None = None
+    before_ids: tuple[int, ...] = ()  # several, where the model found one crack in pieces
+    after_ids: tuple[int, ...] = ()
+    manual: bool = False
+    candidate: bool = False  # neither visit grades it, so a person should check that it is a crack
+    compared_share: float = 0.0
+    at: tuple[float, float] | None = None  # where it changed most
+    after_at: tuple[float, float] | None = None  # that place in the later photo
+    width_before_mm: float | None = None
+    width_after_mm: float | None = None
+    width_change_mm: float | None = None
+    width_change_uncertainty_mm: float | None = None
+    local_width_change_mm: float | None = None
+    local_width_change_uncertainty_mm: float | None = None
+    length_mm: float | None = None
+    length_change_mm: float | None = None
+    length_change_uncertainty_mm: float | None = None
+    width_before_px: float | None = None
+    width_after_px: float | None = None
+    width_change_px: float | None = None
+    width_change_uncertainty_px: float | None = None
+    local_width_change_px: float | None = None
+    local_width_change_uncertainty_px: float | None = None
+    length_px: float | None = None
+    length_change_px: float | None = None
+    length_change_uncertainty_px: float | None = None
+    stretches: tuple[Stretch, ...] = field(default=(), repr=False)
+
+    @property
+    def is_to_check(self) -> bool:
+        """Whether this is a candidate that is new or has grown, if it is a crack at all."""
+        return self.candidate and self.change in ("new", "grown")
+
+    @property
+    def urgency(self) -> tuple[Any, ...]:
+        """A sort key that puts the largest growth first, and candidates last."""
+        widening = max(
+            self.width_change_mm or self.width_change_px or 0,
+            self.local_width_change_mm or self.local_width_change_px or 0,
+        )
+        return self.candidate, CHANGES.index(self.change), -widening * (self.change == "grown"), -(self.length_px or 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PhotoPair:
+    """Two photos, one of each visit, that were compared."""
+
+    before_file: str
+    after_file: str
+    before_captured_at: str | None
+    after_captured_at: str | None
+    mm_per_px: float | None
+    scale: str | None  # where it came from
+    same_photo: bool
+    overlap: float  # the share of the earlier photo that the later one shows
+    zoom: float  # the later photo's pixels for one of the earlier photo's
+    homography: tuple[tuple[float, ...], ...]  # the best plane mapping from the earlier photo to the later
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnpairedPhoto:
+    """A photo that could not be compared, and why."""
+
+    visit: Literal["before", "after"]
+    file: str
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """The result of `crackgauge.compare`.
+
+    `cracks` holds what at least one visit grades. `candidates` holds what is only a candidate wherever it is reported.
+    """
+
+    cracks: tuple[CrackChange, ...]
+    pairs: tuple[PhotoPair, ...]
+    unpaired: tuple[UnpairedPhoto, ...] = ()
+    warnings: tuple[str, ...] = ()
+    candidates: tuple[CrackChange, ...] = ()
+
+    def count(self, change: Change) -> int:
+        """Return how many of the `cracks` have this class."""
+        return sum(crack.change == change for crack in self.cracks)
