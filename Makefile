@@ -1,5 +1,6 @@
 PYTHON ?= python3
 OUT ?= runs
+WORKERS ?= 2
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
@@ -32,8 +33,8 @@ lint: .venv/all-installed  ## ruff, mypy and import-linter
 	$(BIN)/ruff format --check .
 	$(BIN)/python scripts/check_package.py
 
-test: lint  ## The linters and the quick tests
-	$(BIN)/pytest -m "not slow"
+test: lint  ## The linters and the quick tests [WORKERS=N]
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" --numprocesses $(WORKERS) --dist loadfile
 
 test-slow: .venv/all-installed  ## Every export, DDP, the reproduction, the browser and installs
 	@command -v chromium >/dev/null || (apt-get update -qq && apt-get install -y -qq chromium >/dev/null) \

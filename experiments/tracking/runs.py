@@ -108,7 +108,7 @@ class Tracker:
         }
         with _as_tracking_error():
             self.client.set_experiment_tag(self.experiment_id, "mlflow.sharedViewState.scores", json.dumps(view))
-        return f"/#/experiments/{self.experiment_id}/runs?viewStateShareKey=scores"
+        return f"/#/experiments/{self.experiment_id}/runs?workflowType=machine_learning&viewStateShareKey=scores"
 
     def _find_or_create(self, name: str, tags: Mapping[str, str]) -> str:
         if earlier := self._search({"key": tags["key"]}):

@@ -1,7 +1,9 @@
-"""The manual's links lead somewhere, and the commands that it shows exist."""
+"""The manual's links lead somewhere, and the commands and Python names that it shows exist."""
 
+import ast
 import re
 import shlex
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -97,3 +99,12 @@ def test_every_command_shown_exists_with_its_options(page, program):
             while hasattr(command, "commands"):
                 command = command.commands[words.pop(0)]
             assert {word for word in words if word.startswith("--")} <= options(command)
+
+
+@pytest.mark.skipif(not find_spec("torch"), reason="some names need the train extra")
+@every_page
+def test_every_python_example_parses_and_its_imports_work(page):
+    for example in re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL):
+        for node in ast.walk(ast.parse(example)):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("crackgauge"):
+                exec(ast.unparse(node), {})
