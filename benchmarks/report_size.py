@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -28,15 +29,17 @@ class Repeated(ResultsFolder):
 
     def __init__(self, folder, count):
         super().__init__(folder)
-        names = [record["file"] for record in super().records()]
+        names = [photo.file for photo in super().photos()]
         self.names = [f"{index}/{name}" for index, name in enumerate(islice(cycle(names), count))]
 
-    def record(self, name):
+    def photo(self, name):
+        """Return a stored photo under one of its many names."""
         index, original = name.split("/", 1)
-        return super().record(original) | {"file": name, "element": f"Pier {int(index) % 12 + 1}"}
+        return replace(super().photo(original), file=name, element=f"Pier {int(index) % 12 + 1}")
 
-    def records(self):
-        return map(self.record, self.names)
+    def photos(self):
+        """Yield the photos under all their names."""
+        return map(self.photo, self.names)
 
 
 def rendered_wall(path):

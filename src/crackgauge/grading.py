@@ -8,9 +8,9 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from crackgauge.errors import SettingsError
+from crackgauge.photos.quality import ADVICE, BLIND_PX
 from crackgauge.results import CrackResult, PhotoResult
 from crackgauge.scale.units import parse_length_mm, split_unit
-from crackgauge.width.estimator import HEAVY_BLUR_PX
 
 DEFAULT_SCHEME = "aashto-reinforced"
 _UNGRADED_VERDICTS = {"no_cracks": "no cracks found", "not_assessable": "not assessable", "no_scale": "not graded"}
@@ -90,12 +90,13 @@ def grade_photo(photo: PhotoResult, scheme: Scheme) -> PhotoResult:
     grades = {crack.id: grade for crack in photo.all_cracks if (grade := _grade_crack(crack, scheme))}
 
     def graded(crack: CrackResult) -> CrackResult:
-        grade = grades.get(crack.id)
-        return replace(crack, grade=grade.label, grade_rank=grade.rank, borderline=grade.borderline) if grade else crack
+        if (grade := grades.get(crack.id)) is None:
+            return crack
+        is_borderline = grade.borderline or (bool(photo.scale_warnings) and not crack.is_graded_by_reading)
+        return replace(crack, grade=grade.label, grade_rank=grade.rank, borderline=is_borderline)
 
-    # Heavy blur does no harm so close up that a crack at the lowest limit still shows both its edges.
-    blur_px = photo.blur_px or 0
-    hides_limit = photo.mm_per_px is None or scheme.lowest_limit_mm < 2 * blur_px * photo.mm_per_px
+    # A fault does no harm so close up that a crack at the lowest limit still shows.
+    hides_limit = _hides(photo, scheme.lowest_limit_mm)
     is_used = photo.mm_per_px is not None or bool(grades)
     photo = replace(
         photo,
@@ -103,9 +104,13 @@ def grade_photo(photo: PhotoResult, scheme: Scheme) -> PhotoResult:
         candidates=tuple(map(graded, photo.candidates)),
         scheme=scheme.title if is_used else None,
         grading=scheme.record() if is_used else None,
-        too_blurred=blur_px > HEAVY_BLUR_PX and hides_limit,
+        too_blurred=hides_limit and photo.photo_problem in ("shaken", "blurred"),
     )
-    return _with_verdict(photo, scheme, grades)
+    photo = _with_verdict(photo, scheme, grades)
+    is_too_coarse = photo.smallest_width_mm is not None and _hides_worse(photo, scheme, photo.verdict_rank or 0)
+    is_too_poor = is_too_coarse or (hides_limit and photo.photo_problem is not None)
+    reasons = [_why_too_poor(photo, scheme.lowest_limit_mm)] if is_too_poor else []
+    return replace(photo, retake_reason=" ".join([*reasons, *photo.scale_warnings]) or None)
 
 
 def _grade_crack(crack: CrackResult, scheme: Scheme) -> Grade | None:
@@ -120,9 +125,6 @@ def _with_verdict(photo: PhotoResult, scheme: Scheme, grades: Mapping[int, Grade
     """Give the photo its worst crack's grade, and say so wherever a worse crack cannot be ruled out."""
     found = [grades[crack.id] for crack in photo.cracks if crack.id in grades]
     rank = max((grade.rank for grade in found), default=0)
-    unseen = _why_cracks_may_be_unseen(photo, scheme, rank)
-    unchecked = _why_candidates_matter(photo, scheme, grades, rank)
-    blurred = f"The blur is {photo.blur_px or 0:.1f} px, so thin cracks may be missed or misread. Take it sharper."
 
     def verdict(status: str, *reasons: str | None, borderline: bool = False) -> PhotoResult:
         return replace(
@@ -130,42 +132,55 @@ def _with_verdict(photo: PhotoResult, scheme: Scheme, grades: Mapping[int, Grade
             verdict=_UNGRADED_VERDICTS.get(status, scheme.labels[rank]),
             verdict_status=status,
             verdict_rank=rank if status == "graded" else None,
-            verdict_reason=" ".join(filter(None, reasons)),
-            verdict_borderline=borderline,
-            retake_reason=unseen or (blurred if photo.too_blurred else None),
+            verdict_reason=" ".join(filter(None, (*reasons, *photo.scale_warnings))),
+            verdict_borderline=borderline or bool(photo.scale_warnings),
         )
 
-    if photo.excluded_share > _WHOLLY_EXCLUDED and not photo.all_cracks:
+    if photo.excluded_share > _WHOLLY_EXCLUDED and not photo.cracks:
         return verdict("not_assessable", "The whole photo is excluded, so none of it was examined.")
     if photo.smallest_width_mm is None:
-        if not rank:  # readings can show that a photo's cracks reach a limit, but never that they do not
-            return verdict("no_scale", "The photo has no scale, so its widths are in pixels.")
-        reason = "The photo has no scale, so only hand-gauge readings are graded."
-        return verdict("graded", reason, borderline=rank < len(scheme.limits))
+        if rank:  # readings can show that a photo's cracks reach a limit, but never that they do not
+            reason = "The photo has no scale, so only hand-gauge readings are graded."
+            return verdict("graded", reason, borderline=rank < len(scheme.limits))
+        if _is_blind(photo) and not photo.cracks:
+            return verdict("not_assessable", _why_too_poor(photo, scheme.lowest_limit_mm))
+        return verdict("no_scale", "The photo has no scale, so its widths are in pixels.")
+    unseen = _why_too_poor(photo, scheme.limits[rank].width_mm) if _hides_worse(photo, scheme, rank) else None
+    unchecked = _why_candidates_matter(photo, scheme, grades, rank)
     if (unseen and not rank) or (unchecked and not found):
         return verdict("not_assessable", unchecked, unseen, borderline=bool(unchecked))
     if not found:
         waiting = "Every candidate is narrower than the lowest limit." if photo.candidates else None
-        return verdict("no_cracks", f"{_smallest_width_words(photo.smallest_width_mm)}.", waiting)
+        return verdict("no_cracks", f"The smallest visible width is {photo.smallest_width_mm:.3g} mm.", waiting)
     spans_limit = max(grade.low_rank for grade in found) != max(grade.high_rank for grade in found)
     uncertain = "The interval of a crack's width spans a limit, so another grade is possible." if spans_limit else None
-    if unchecked or unseen or uncertain:
+    if unchecked or unseen or uncertain or photo.scale_warnings:
         return verdict("graded", unchecked, unseen, uncertain, borderline=True)
     return verdict("graded", "The grade of the worst crack.")
 
 
-def _smallest_width_words(width_mm: float) -> str:
-    return f"The smallest width that this photo could show is {width_mm:.3g} mm"
+def _is_blind(photo: PhotoResult) -> bool:
+    return (photo.smallest_width_px or 0) >= BLIND_PX
 
 
-def _why_cracks_may_be_unseen(photo: PhotoResult, scheme: Scheme, rank: int) -> str | None:
-    """Say why the photo could hide a crack that reaches a limit which the cracks found do not, if it could."""
-    if photo.smallest_width_mm is None or rank == len(scheme.limits):
-        return None
-    if photo.smallest_width_mm <= (limit_mm := scheme.limits[rank].width_mm):
-        return None
-    words = _smallest_width_words(photo.smallest_width_mm)
-    return f"{words}, above the limit of {limit_mm:.3g} mm. Take it closer or sharper."
+def _hides(photo: PhotoResult, width_mm: float) -> bool:
+    """Return whether a crack of this width might not show in the photo. Without a scale, any might not."""
+    return photo.smallest_width_mm is None or not photo.smallest_width_mm <= width_mm or _is_blind(photo)
+
+
+def _hides_worse(photo: PhotoResult, scheme: Scheme, rank: int) -> bool:
+    """Return whether a crack of a worse grade than `rank` might not show in the photo."""
+    return rank < len(scheme.limits) and _hides(photo, scheme.limits[rank].width_mm)
+
+
+def _why_too_poor(photo: PhotoResult, limit_mm: float) -> str:
+    advice = ADVICE[photo.photo_problem] if photo.photo_problem else "Take the photo closer."
+    if _is_blind(photo):
+        return f"The photo shows too little for any crack to be seen. {advice}"
+    if photo.smallest_width_mm is None:
+        return advice
+    smallest = f"The smallest visible width is {photo.smallest_width_mm:.3g} mm"
+    return f"{smallest}, above the limit of {limit_mm:.3g} mm. {advice}"
 
 
 def _why_candidates_matter(photo: PhotoResult, scheme: Scheme, grades: Mapping[int, Grade], rank: int) -> str | None:

@@ -15,6 +15,7 @@ RESULTS_FORMAT = 1
 _SIGNIFICANT_DIGITS = 6
 Interval = tuple[float, float]
 Unit = Literal["mm", "px"]
+Problem = Literal["shaken", "blurred", "overexposed", "dark"]
 T = TypeVar("T")
 
 
@@ -153,6 +154,7 @@ class PhotoResult(_Subscripts):
     verdict_borderline: bool = False
     retake_reason: str | None = None  # why the photo should be taken again
     blur_px: float | None = None
+    photo_problem: Problem | None = None  # what limits the photo most, even where that does no harm
     too_blurred: bool = False
     smallest_width_px: float | None = None
     smallest_width_mm: float | None = None
@@ -195,6 +197,11 @@ class PhotoResult(_Subscripts):
         return self.scale["source"] if self.scale else None
 
     @property
+    def scale_warnings(self) -> tuple[str, ...]:
+        """Sentences that say why the scale is in doubt. If there is any, no grade is firm."""
+        return tuple(self.scale.get("warnings", ())) if self.scale else ()
+
+    @property
     def hand_scale(self) -> dict[str, Any] | None:
         """The correction that sets the scale, if one does. That is the last of them."""
         scales = [made for made in self.corrections if made["kind"].endswith("scale") and made["matched"]]
@@ -211,7 +218,8 @@ class PhotoResult(_Subscripts):
         """Read a photo of `results.json`. Fields that an earlier version did not write get their defaults."""
         if "retake_reason" not in record and (record["too_blurred"] or record["verdict_status"] == "not_assessable"):
             blurred = "The photo is too blurred, so thin cracks may be missed or misread. Take it sharper."
-            record = {**record, "retake_reason": blurred if record["too_blurred"] else record["verdict_reason"]}
+            reason, problem = (blurred, "blurred") if record["too_blurred"] else (record["verdict_reason"], None)
+            record = {**record, "retake_reason": reason, "photo_problem": problem}
         readings = record["readings"]
         return _read(
             cls,

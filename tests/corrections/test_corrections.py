@@ -7,7 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from crackgauge.corrections import CopiedScale, Drawn, Exclusion, ManualScale, Reading, Rejection, TypedScale
+from crackgauge.corrections import (
+    CopiedScale,
+    Drawn,
+    Exclusion,
+    ManualScale,
+    Reading,
+    RectangleScale,
+    Rejection,
+    TypedScale,
+)
 from crackgauge.corrections.log import Corrections
 from crackgauge.errors import CrackgaugeError
 from crackgauge.geometry import resample
@@ -276,3 +285,10 @@ def test_a_copied_scale_is_less_sure_than_its_source_and_needs_the_same_size(wal
     assert "two points" in corrected(analysis, copied, by_points).scale["description"]
     with pytest.raises(CrackgaugeError, match="another size"):
         corrected(analysis, CopiedScale(source="a.jpg", size_px=(600, 840), mm_per_px=0.2, relative_error=0.01))
+
+
+def test_a_rectangles_corners_set_the_scale(wall, line):
+    corners = (10, 10), (410, 10), (410, 290), (10, 290)
+    result = corrected(analysis_of(wall.rgb, line), RectangleScale(corners=corners, width_mm=80, height_mm=56))
+    assert result.mm_per_px == pytest.approx(0.2, rel=0.01) and result.hand_scale["kind"] == "rectangle_scale"
+    assert result.cracks[0].width_mean_mm == pytest.approx(0.8, abs=0.12) and result.scale["assumption"]

@@ -5,6 +5,7 @@ import json
 import locale
 import struct
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,15 +18,14 @@ from pyogrio import raw
 
 from crackgauge.corrections import Drawn, ManualScale
 from crackgauge.outputs import assemble, spreadsheet
-from crackgauge.outputs.coco import _pixels_by_crack, _shape
-from crackgauge.outputs.dxf import _flattening
+from crackgauge.outputs.exports import _flattening, _pixels_by_crack, _shape
 from crackgauge.outputs.pictures import draw_pictures
 from crackgauge.outputs.spreadsheet import as_cell, write_csv
 from crackgauge.photos.pixels import write_image
 from crackgauge.pipeline.results_folder import ResultsFolder
-from crackgauge.pipeline.review import Review
+from crackgauge.review.session import ReviewSession
 from crackgauge.scale import Scale
-from crackgauge.scale.projection import Projection
+from crackgauge.scale.model import Projection
 from crackgauge.synthetic import Camera, Scene, concrete, render, wandering_crack
 
 SHAPE = (300, 420)
@@ -173,7 +173,7 @@ def test_dxf_is_in_millimetres_the_right_way_up_with_a_layer_a_grade(measure, ou
 
 def test_dxf_never_guesses_a_scale_and_drops_a_drawing_that_lost_its_own(measure, out):
     measure("--mm-per-px", 0.1, "--export", "dxf")
-    assert "leaves out 2 cracks without a scale" in measure()
+    assert "leaves out 2 cracks without a scale" in measure("--forget")
     assert not (out / "dxf").exists()
 
 
@@ -231,7 +231,7 @@ def test_geojson_gives_other_photos_the_cameras_place_or_none(measure, photos, o
 
 def test_coco_splits_the_mask_by_crack(measure, photos, out):
     write_image(photos / "sound.png", np.full((40, 50), 128, np.uint8))
-    measure("--mm-per-px", 0.1, "--export", "coco")
+    measure("--mm-per-px", 0.1, "--same-for-all", "--export", "coco")
     coco, (photo, _) = COCO(out / "coco.json"), photos_in(out)
     assert [(image["file_name"], image["width"]) for image in coco.imgs.values()] == [
         ("deck/a.png", 420),
@@ -249,7 +249,7 @@ def test_coco_splits_the_mask_by_crack(measure, photos, out):
 def test_any_mask_is_split_without_loss(seed, share):
     rng = np.random.default_rng(seed)
     mask = (rng.random((9, 13)) < share).view(np.uint8)
-    cracks = [{"branches": [rng.uniform(-1, 13, (4, 2))]} for _ in range(3)]
+    cracks = [SimpleNamespace(branches=[rng.uniform(-1, 13, (4, 2))]) for _ in range(3)]
     shapes = [_shape(pixels, 9, 13) for pixels in _pixels_by_crack(mask, cracks) if len(pixels)]
     assert np.array_equal(sum((rle.decode(shape["segmentation"]) for shape in shapes), 0 * mask), mask)
 
@@ -258,7 +258,7 @@ def test_manual_cracks_and_scales_are_marked_in_every_export(measure, out):
     measure("--export", "all")
     results = ResultsFolder(out)
     with results.claimed():
-        photo = Review(results, draw_pictures).open("deck/a.png")
+        photo = ReviewSession(results, draw_pictures).open("deck/a.png")
         crack = photo.result.cracks[0]
         photo.reject(crack.id)
         photo.correct(Drawn(points=crack.branches[0][::10].tolist()))

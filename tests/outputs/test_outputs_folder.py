@@ -62,7 +62,7 @@ def test_somebody_elses_file_is_refused_before_measuring(measure, out):
     out.mkdir()
     (out / "coco.json").write_text("my labels")
     assert "did not write" in measure("--export", "coco", expected=2)
-    assert not list(ResultsFolder(out).records())
+    assert not list(ResultsFolder(out).photos())
     measure()
     assert (out / "coco.json").read_text() == "my labels"
 

@@ -10,6 +10,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -21,17 +22,18 @@ from PIL import ExifTags, Image
 
 from crackgauge.corrections import Drawn, Exclusion, ManualScale, Reading, Rejection
 from crackgauge.outputs import assemble, pages
-from crackgauge.outputs.chart import BOTTOM, width_chart
 from crackgauge.outputs.colours import WIDTH_COLOURS, as_rgb, lines_by_band, width_band
+from crackgauge.outputs.overlay import tags_of
 from crackgauge.outputs.pictures import OVERLAY, TILE_HEIGHT_PX, TILE_WIDTH_PX, draw_pictures
+from crackgauge.outputs.report.cards import BOTTOM, width_chart
 from crackgauge.outputs.scale_bar import scale_bar
-from crackgauge.outputs.tags import tags_of
 from crackgauge.outputs.wording import width_text
 from crackgauge.photos.pixels import write_image
 from crackgauge.pipeline.results_folder import ResultsFolder
-from crackgauge.pipeline.review import Review
+from crackgauge.results import PhotoResult
+from crackgauge.review.session import ReviewSession
 from crackgauge.scale import Scale
-from crackgauge.scale.projection import Projection
+from crackgauge.scale.model import Projection
 from crackgauge.synthetic import Camera, Scene, concrete, render, wandering_crack
 
 SHAPE = (300, 420)
@@ -101,22 +103,22 @@ def test_the_worst_grade_comes_first_even_where_a_stricter_scheme_makes_it_the_t
 
 
 def test_the_report_states_how_it_was_measured_and_what_failed(bridge, out):
-    text, photo = words(bridge), ResultsFolder(out).record("deck/b.jpg")
+    text, photo = words(bridge), ResultsFolder(out).photo("deck/b.jpg")
     assert "Bridge <i>12" in text and "No count in this report is a count of distinct cracks" in text
-    assert f"{photo['model']} (4 photos)" in text and "Typed in: 4 photos" in text
+    assert f"{photo.model} (4 photos)" in text and "Typed in: 4 photos" in text
     assert re.search(r"girder AASHTO[^;]*? prestressed .*? deck AASHTO[^;]*? reinforced", text)
     assert "girder/empty.jpg failed girder/empty.jpg is not a photo" in text and "deck/blurred.png too blurred" in text
     section = words(sections(bridge)["deck/b.jpg"])
     assert "Element deck Taken 2026-05-04 09:30 Position -33.500000, 151.250000" in section
-    for crack in photo["cracks"]:
-        widths = crack["width_max_mm"], *crack["width_max_interval_mm"]
+    for crack in photo.cracks:
+        widths = crack.width_max_mm, *crack.width_max_interval_mm
         assert "{} mm {}–{}".format(*(width_text(width, (0.3048, 1.27)) for width in widths)) in section
 
 
 def test_the_report_speaks_to_a_client_and_gives_each_crack_s_length(bridge, out):
     assert "typed 0.1 mm per pixel" in words(bridge) and "--mm-per-px" not in bridge
-    for crack in ResultsFolder(out).record("deck/b.jpg")["cracks"]:
-        assert f"Length {crack['length_mm']:.1f} mm" in words(sections(bridge)["deck/b.jpg"])
+    for crack in ResultsFolder(out).photo("deck/b.jpg").cracks:
+        assert f"Length {crack.length_mm:.1f} mm" in words(sections(bridge)["deck/b.jpg"])
 
 
 def test_the_report_is_one_file_that_gives_nothing_away(bridge, out, tmp_path):
@@ -132,15 +134,15 @@ def test_the_report_is_one_file_that_gives_nothing_away(bridge, out, tmp_path):
 
 def test_the_overlay_is_coloured_by_width_and_the_close_up_shows_the_widest_point(report, tmp_path, out):
     write_image(tmp_path / "photos/a.png", cracked(0.4, 0.8))
-    page, photo = report("--mm-per-px", 0.1), ResultsFolder(out).record("a.png")
-    overlay = np.asarray(Image.open(out / photo["pictures"][OVERLAY])).astype(int)
-    for crack in photo["cracks"]:
-        (along,), colour = crack["along"], WIDTH_COLOURS[width_band(crack["width_mean_mm"], "mm")]
-        on_line = np.median(overlay[np.rint(along["y"]).astype(int), np.rint(along["x"]).astype(int).clip(0, 419)], 0)
+    page, photo = report("--mm-per-px", 0.1), ResultsFolder(out).photo("a.png")
+    overlay = np.asarray(Image.open(out / photo.pictures[OVERLAY])).astype(int)
+    for crack in photo.cracks:
+        (along,), colour = crack.along, WIDTH_COLOURS[width_band(crack.width_mean_mm, "mm")]
+        on_line = np.median(overlay[np.rint(along.y).astype(int), np.rint(along.x).astype(int).clip(0, 419)], 0)
         assert WIDTH_COLOURS[np.abs(on_line - list(map(as_rgb, WIDTH_COLOURS))).sum(axis=1).argmin()] == colour
         assert f'stroke="{colour}"' in page
     tips = re.findall(r'class="arrows" d="M(-?\d+) ?(-?\d+)[^M]*M(-?\d+) ?(-?\d+)', page)
-    widths_px = sorted((crack["width_max_px"] for crack in photo["cracks"]), reverse=True)
+    widths_px = sorted((crack.width_max_px for crack in photo.cracks), reverse=True)
     for close_up, arrows, width_px in zip(pictures(page)[1:], tips, widths_px, strict=True):
         first, second = np.array(arrows, int).reshape(2, 2) / 10
         x, y = ((first + second) / 2).astype(int).clip(0, (TILE_WIDTH_PX - 1, TILE_HEIGHT_PX - 1))
@@ -162,7 +164,7 @@ def test_corrections_and_readings_are_listed_and_marked(report, tmp_path, out):
     report()
     results = ResultsFolder(out)
     with results.claimed():
-        photo = Review(results, draw_pictures).open("a.png")
+        photo = ReviewSession(results, draw_pictures).open("a.png")
         thin, wide = sorted(photo.result.cracks, key=lambda crack: crack.width_max_px)
         photo.reject(thin.id)
         for correction in (
@@ -192,7 +194,7 @@ def test_the_list_of_photos_marks_one_whose_only_crack_was_rejected(report, tmp_
     for name in ("a.png", "b.png"):
         write_image(tmp_path / "photos" / name, cracked(0.7 if name == "a.png" else 0.2))
     report()
-    Review(ResultsFolder(out), draw_pictures).open("a.png").reject(1)
+    ReviewSession(ResultsFolder(out), draw_pictures).open("a.png").reject(1)
     index = report().partition('id="index"')[2].partition("</table>")[0]
     assert [" manual" in words(row) for row in index.split("<tr>")[2:]] == [False, True]
 
@@ -203,7 +205,7 @@ def test_a_large_folder_stays_within_the_budget_and_spends_it_on_the_worst(
 ):
     write_image(tmp_path / "photos/a.png", np.tile(cracked(0.2, 0.4, 0.7), (3, 1, 1)))
     report("--mm-per-px", 0.1)
-    found = len(ResultsFolder(out).record("a.png")["cracks"])
+    found = len(ResultsFolder(out).photo("a.png").cracks)
     monkeypatch.setattr(pages, "MAX_PAGE_BYTES", 1_800_000)
     (out / "report.html").unlink()
     assemble(Repeated(out, count))
@@ -211,13 +213,13 @@ def test_a_large_folder_stays_within_the_budget_and_spends_it_on_the_worst(
     cards = [section.count("<article") for section in sections(page).values()]
     assert 1_500_000 < len(page.encode()) <= 1_800_000 and (len(cards) == count) == all_have_a_section
     assert cards[0] > cards[-1] >= 1 and all('class="picture overlay"' in each for each in sections(page).values())
-    assert f"no close-up or chart for {found * count - sum(cards):,} sightings" in words(page)
+    assert f"no close-up or chart for {found * count - sum(cards):,} lesser cracks" in words(page)
     assert (f"no section for the last {count - len(cards)} photos" in words(page)) != all_have_a_section
     assert f"{count - 1}/a.png" in words(page)
 
 
 def test_a_small_report_does_not_blame_its_size_for_a_crack_without_a_card(report, tmp_path, monkeypatch):
-    for module in ("cards", "sections"):
+    for module in ("pictures", "report.sections"):
         monkeypatch.setattr(f"crackgauge.outputs.{module}.MAX_CLOSE_UPS", 1)
     write_image(tmp_path / "photos/a.png", cracked(0.2, 0.7))
     page = report("--mm-per-px", 0.1)
@@ -227,7 +229,7 @@ def test_a_small_report_does_not_blame_its_size_for_a_crack_without_a_card(repor
 def test_deleted_pictures_cost_only_themselves(report, tmp_path, out):
     write_image(tmp_path / "photos/a.png", cracked(0.4))
     report("--mm-per-px", 0.1)
-    for path in ResultsFolder(out).record("a.png")["pictures"].values():
+    for path in ResultsFolder(out).photo("a.png").pictures.values():
         (out / path).unlink()
     assemble(ResultsFolder(out))
     assert re.search(r"picture was deleted .* Crack 1 CS2", words((out / "report.html").read_text("utf-8")))
@@ -244,8 +246,10 @@ def test_a_photo_smaller_than_a_close_up_still_has_one(report, tmp_path, shape):
 
 @given(st.lists(st.tuples(st.integers(0, 999), st.integers(0, 599)), min_size=1, max_size=40))
 def test_the_worst_and_the_manual_cracks_are_always_named_inside_the_photo(points):
-    cracks = [{"id": id, "manual": id == 9, "width_max_at": point} for id, point in enumerate(points, 1)]
-    tags = tags_of({"size_px": (1000, 600), "probes": (), "readings": ()}, cracks, 5, 10)
+    cracks = [
+        SimpleNamespace(id=id, manual=id == 9, candidate=False, width_max_at=at) for id, at in enumerate(points, 1)
+    ]
+    tags = tags_of(PhotoResult(size_px=(1000, 600)), cracks, 5, 10)
     assert [tag.crack_id for tag in tags] == [id for id in (1, 2, 3, 4, 5, 9) if id <= len(points)]
     assert tags[0].corner and all(tag.corner and "manual" in tag.text for tag in tags if tag.manual)
     named = [(tag.x + 20 * tag.corner[0], tag.y + 20 * tag.corner[1]) for tag in tags if tag.corner]
@@ -255,18 +259,18 @@ def test_the_worst_and_the_manual_cracks_are_always_named_inside_the_photo(point
 @given(st.lists(st.lists(st.floats(0.01, 9), min_size=1, max_size=90), min_size=1, max_size=4))
 def test_lines_and_charts_lose_no_station(branches):
     along = [
-        {"x": np.arange(len(widths)), "y": np.full(len(widths), row), "distance_mm": np.arange(len(widths))}
-        | {"width_mm": widths, "low_mm": 0.5 * np.array(widths), "high_mm": 1.5 * np.array(widths)}
-        for row, widths in enumerate(branches)
+        SimpleNamespace(x=x, y=0 * x + row, distance_mm=x, width_mm=widths, low_mm=0.5 * widths, high_mm=1.5 * widths)
+        for row, widths in enumerate(map(np.array, branches))
+        for x in [np.arange(len(widths))]
     ]
-    lines = lines_by_band([{"along": along}], "mm")
+    lines = lines_by_band([SimpleNamespace(along=along)], "mm")
     steps = [(*line[index], band) for band in lines for line in lines[band] for index in range(len(line) - 1)]
     assert sorted(steps) == sorted(
         (x, y, width_band(width, "mm")) for y, widths in enumerate(branches) for x, width in enumerate(widths[:-1])
     )
     widest = max(map(max, branches))
-    crack = {"along": along, "width_max_mm": widest, "width_max_interval_mm": (0, widest), "width_max_at": (0, 0)}
-    chart = width_chart(crack, "mm", [widest / 2])
+    figures = {"width_max": widest, "width_max_interval": (0, widest)}
+    chart = width_chart(SimpleNamespace(along=along, unit="mm", figure=figures.get, width_max_at=(0, 0)), [widest / 2])
     band_y = np.array(re.findall(r"-?\d+", chart.band), int).reshape(-1, 2).cumsum(axis=0)[:, 1]
     assert (BOTTOM - band_y.min()) / (BOTTOM - chart.greatest[1]) == pytest.approx(1.5, rel=0.03)
     assert (BOTTOM - chart.limits[0]) / (BOTTOM - chart.greatest[1]) == pytest.approx(0.5, rel=0.04)
@@ -276,7 +280,7 @@ def test_lines_and_charts_lose_no_station(branches):
 def test_the_scale_bar_is_true_where_it_lies_and_inside_the_photo(tilts):
     projection = Projection((400, 300), (100, 0, 0, 0, 100, 0, *tilts, 1))
     scale = replace(Scale.uniform(0.4, (400, 300)), projection=projection)
-    bar = scale_bar({"size_px": (400, 300), "scale": json.loads(json.dumps(scale.record()))})
+    bar = scale_bar(PhotoResult(size_px=(400, 300), scale=json.loads(json.dumps(scale.record()))))
     start, end = projection.to_mm([(bar.x, bar.y), (bar.x + bar.length_px, bar.y)])
     number, unit = bar.label.split()
     assert np.linalg.norm(end - start) == pytest.approx(float(number) * (1000 if unit == "m" else 1), rel=0.01)

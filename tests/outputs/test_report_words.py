@@ -16,7 +16,7 @@ from crackgauge.outputs.pictures import draw_pictures
 from crackgauge.outputs.wording import FLAG_WORDS, width_text
 from crackgauge.photos.pixels import write_image
 from crackgauge.pipeline.results_folder import ResultsFolder
-from crackgauge.pipeline.review import Review
+from crackgauge.review.session import ReviewSession
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def rows(results, table):
 @pytest.mark.parametrize("scale", [("--mm-per-px", 0.1), ()])
 def test_a_reading_that_decides_a_grade_leads_the_report_and_is_in_the_tables(measure, scale):
     results = measure(*scale, "--export", "all")
-    photo = Review(results, draw_pictures).open("b.png")
+    photo = ReviewSession(results, draw_pictures).open("b.png")
     thinnest, *_, widest = sorted(photo.result.cracks, key=lambda crack: crack.width_max_px)
     photo.correct(Reading(x=thinnest.width_max_at[0], y=thinnest.width_max_at[1], width_mm=1.2739))
     photo.save()
@@ -65,12 +65,12 @@ def test_a_reading_that_decides_a_grade_leads_the_report_and_is_in_the_tables(me
     assert float(summary["width_max_px"]) == pytest.approx(widest.width_max_px, abs=0.01)
 
     del photo  # a photo that is not open is graded again from its record
-    Review(results, draw_pictures).set_scheme(find_scheme(limits="1mm"))
-    assert results.record("b.png")["verdict"] == "above 1 mm"
+    ReviewSession(results, draw_pictures).set_scheme(find_scheme(limits="1mm"))
+    assert results.photo("b.png").verdict == "above 1 mm"
 
 
 def test_a_borderline_photo_says_only_why_and_no_flag_contradicts_the_first_page(measure):
-    widest_mm = max(crack["width_max_mm"] for crack in measure("--mm-per-px", 0.1).record("a.png")["cracks"])
+    widest_mm = max(crack.width_max_mm for crack in measure("--mm-per-px", 0.1).photo("a.png").cracks)
     text = report_words(measure("--mm-per-px", 0.1, "--limits", f"{widest_mm:.2f}mm"))
     assert "borderline The interval of a crack's width spans a limit" in text and "The grade of the worst" not in text
     assert "every photo is usable" in text and "too blurred" not in text + " ".join(FLAG_WORDS.values())

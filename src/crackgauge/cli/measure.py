@@ -1,9 +1,10 @@
-"""`crackgauge measure`."""
+"""The `crackgauge measure` command."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,7 +15,10 @@ from crackgauge.errors import SettingsError
 
 if TYPE_CHECKING:
     from crackgauge.pipeline.settings import MeasureOptions
+    from crackgauge.results import PhotoResult
     from crackgauge.scale import ScaleRequest
+
+_MOST_NAMED = 3
 
 
 def _point(text: str) -> tuple[float, float]:
@@ -25,16 +29,6 @@ def _point(text: str) -> tuple[float, float]:
     if not math.isfinite(x + y):
         raise SettingsError(f"--at takes a pixel as X,Y, like 420,300, not {text!r}.")
     return x, y
-
-
-def _remarks(photo: dict[str, Any]) -> Iterator[str]:
-    if photo["too_blurred"]:
-        yield "too blurred"
-    if corrections := photo["corrections"]:
-        unmatched = sum(not correction["matched"] for correction in corrections)
-        yield f"{len(corrections)} correction(s)" + (f", {unmatched} without a match" if unmatched else "")
-    if photo["changed_since_review"]:
-        yield "changed since it was reviewed"
 
 
 def measure(
@@ -56,6 +50,8 @@ def measure(
     mm_per_px: options.MmPerPx = None,
     points: options.Points = None,
     known_distance: options.KnownDistance = None,
+    corners: options.Corners = None,
+    rectangle: options.RectangleSize = None,
     distance: options.Distance = None,
     sensor_width: options.SensorWidth = None,
     scale_table: options.ScaleTable = None,
@@ -90,6 +86,8 @@ def measure(
         mm_per_px=mm_per_px,
         points=points,
         known_distance=known_distance,
+        corners=corners,
+        rectangle=rectangle,
         distance=distance,
         sensor_width=sensor_width,
         scale_table=scale_table,
@@ -102,7 +100,7 @@ def measure(
     model = SHIPPED if model == Path(SHIPPED.name) and not model.exists() else model
     named_scheme = None if scheme is None and limits is None else find_scheme(scheme, limits)
     stated = MeasureOptions(model, sensitivity, named_scheme, by_element, probes, forget)
-    measurer = stated.measurer()  # refuses a wrong model or sensitivity before the folder is touched
+    stated.measurer()  # refuses a wrong model or sensitivity before the folder is touched
     test = filming.SequenceOptions(
         sequence, start, end, step, region, fps, at_frame, load, load_column, time_column, load_offset, load_event
     )
@@ -112,7 +110,7 @@ def measure(
         for_photos = {"scheme": scheme, "limits": limits, "element-scheme": element_scheme, "export": export}
         if given := [name for name, value in (for_photos | {"title": title}).items() if value]:
             raise SettingsError(f"--{given[0]} is for photos: a load test is not graded, and has outputs of its own.")
-        measure_sequence(photos, out, measurer, request, test)
+        measure_sequence(photos, out, stated, request, test)
     else:
         _measure_photos(photos, out, stated, request, export or [], title)
 
@@ -126,36 +124,66 @@ def _measure_photos(
     title: str | None,
 ) -> None:
     from crackgauge.outputs import ask_for, assemble
-    from crackgauge.outputs.headline import headline
     from crackgauge.outputs.pictures import draw_pictures
+    from crackgauge.outputs.ranking import headline
     from crackgauge.pipeline.batch import Batch
     from crackgauge.pipeline.naming import find_inputs
     from crackgauge.pipeline.results_folder import REPORT_HTML, ResultsFolder
     from crackgauge.progress import console, track
     from crackgauge.review.session import ReviewSession
 
-    inputs, results = find_inputs(photos), ResultsFolder(out)
-    failed = unscaled = 0
+    inputs, results, summary = find_inputs(photos), ResultsFolder(out), _RunSummary()
     with results.claimed():
         ask_for(results, exports, title)
         batch = Batch(inputs, results, stated, request)
         for warning in batch.warnings:
             console.print(f"Warning: {warning}")
         for photo in track(batch.run(draw_pictures), "Measuring", len(batch.jobs)):
-            console.print("; ".join([f"{photo['file']}: {headline(photo)}", *_remarks(photo)]))
-            failed += bool(photo["error"])
-            unscaled += not photo["error"] and not photo["scale"]
-        faults = ReviewSession(results, draw_pictures).save_all() if batch.earlier_photos else []
-        for warning in (*faults, *results.take_notes(), *assemble(results)):
+            line = headline(photo)
+            console.print(f"{photo.file}: {options.with_option_names(line) if photo.error else line}")
+            summary.add(photo)
+        faults = ReviewSession(results, draw_pictures).save_all()
+        for warning in (*inputs.warnings, *faults, *results.take_notes(), *assemble(results)):
             console.print(f"Warning: {warning}")
+    for line in summary.lines():
+        console.print(line)
+    if batch.remembers:
+        console.print("Options that you left out are as in the earlier run. To start from the defaults, add --forget.")
     if batch.earlier_photos:
         console.print(f"The results also hold {batch.earlier_photos} photo(s) from earlier runs, as measured then.")
-    if unscaled:
-        console.print(
-            f"{unscaled} photo(s) have no scale, so they are in pixels. `measure --help` lists the ways to give one."
-        )
     console.print(f'To check and correct the cracks: crackgauge serve "{out}"')
     print(f"Report: {(out / REPORT_HTML).resolve()}")
-    if failed:
-        console.print(f"{failed} of {len(batch.jobs)} photos could not be measured.")
+    if summary.counts["failed"]:
+        console.print(f"{summary.counts['failed']} of {len(batch.jobs)} photos could not be measured.")
         raise typer.Exit(1)
+
+
+class _RunSummary:
+    """Collects what a run used and what needs the user's attention, for the lines that end its output."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self._used: defaultdict[str, Counter[str]] = defaultdict(Counter)
+
+    def add(self, photo: "PhotoResult") -> None:
+        if photo.error:
+            self.counts["failed"] += 1
+            return
+        self.counts.update(unscaled=not photo.scale, candidates=len(photo.candidates))
+        self._used["Model"][f"{photo.model}, at sensitivity {photo.sensitivity}"] += 1
+        self._used["Scheme"].update([photo.scheme] if photo.scheme else [])
+        if photo.scale:
+            self._used["Scale"][photo.scale["description"]] += 1
+            self._used["Assumed"][photo.scale["assumption"]] += 1
+            self._used["Warning"].update(map(options.with_option_names, photo.scale_warnings))
+
+    def lines(self) -> Iterator[str]:
+        for heading, uses in self._used.items():
+            for text, count in uses.most_common(_MOST_NAMED):
+                yield f"{heading}: {text}" + (f" ({count} photo(s))" if len(uses) > 1 or heading == "Warning" else "")
+            if len(uses) > _MOST_NAMED:
+                yield f"{heading}: {len(uses) - _MOST_NAMED} more, which the report gives for each photo."
+        if unscaled := self.counts["unscaled"]:
+            yield f"{unscaled} photo(s) have no scale, so they are in pixels. `measure --help` says how to give one."
+        if candidates := self.counts["candidates"]:
+            yield f"{candidates} doubtful candidate(s) are not graded until you accept them."

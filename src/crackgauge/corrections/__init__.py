@@ -8,6 +8,7 @@ from crackgauge.corrections.kinds import (
     Exclusion,
     ManualScale,
     Reading,
+    RectangleScale,
     Rejection,
     TypedScale,
 )
@@ -20,6 +21,7 @@ __all__ = [
     "Exclusion",
     "ManualScale",
     "Reading",
+    "RectangleScale",
     "Rejection",
     "TypedScale",
 ]

@@ -9,24 +9,26 @@ import numpy as np
 from crackgauge.corrections.kinds import (
     MAX_POINTS,
     Acceptance,
+    CopiedScale,
     Correction,
     Drawn,
     Exclusion,
     HandScale,
+    ManualScale,
     Reading,
     Rejection,
+    TypedScale,
 )
 from crackgauge.corrections.log import Effect
 from crackgauge.corrections.overlap import Lines, Region
-from crackgauge.corrections.scales import hand_scale
 from crackgauge.corrections.snapping import Snapped, snap
 from crackgauge.cracks import KEPT_FROM_REVIEW, MeasuredCrack, probe
-from crackgauge.errors import DataError
+from crackgauge.errors import DataError, ScaleError
 from crackgauge.geometry import Branch, TracedCrack, polyline_length, resample
 from crackgauge.geometry.outlines import outlines_with, outlines_without
 from crackgauge.geometry.polyline import runs
 from crackgauge.photos.photo import Photo
-from crackgauge.scale import Scale
+from crackgauge.scale import PixelSize, Rectangle, Scale, TwoPoints, checked_scale, copied_scale
 from crackgauge.width import WidthSeries, measure_lines
 
 DRAWN, EXTENDED, NOT_SNAPPED, TRIMMED = "drawn", "extended", "not_snapped", "trimmed"
@@ -94,6 +96,30 @@ def missing_from(others: Sequence[MeasuredCrack], cracks: Sequence[MeasuredCrack
     return {crack for crack in cracks if _is_apart(crack, crack.points, lines).mean() > 0.5}
 
 
+def _hand_scale(stated: HandScale, photo: Photo, own: Scale | None) -> Scale:
+    """Return the scale that a correction sets. `own` is the one that the photo has without it."""
+    camera = photo.camera
+    if isinstance(stated, CopiedScale):
+        if sorted(stated.size_px) != sorted(camera.size_px):
+            raise ScaleError(f"{stated.source} has another size in pixels, so its scale does not hold for this photo.")
+        description = f"{stated.mm_per_px:.4g} mm per pixel, copied by hand from {stated.source}"
+        return checked_scale(
+            copied_scale(stated.mm_per_px, stated.relative_error, camera, description), photo.rgb, camera
+        )
+    if isinstance(stated, TypedScale):
+        scale = PixelSize(stated.mm_per_px).scale(camera)
+    elif isinstance(stated, ManualScale):
+        scale = TwoPoints((*stated.points[0], *stated.points[1]), stated.distance_mm).scale(camera)
+        if own and own.source == "georeference":  # its pixels may be oblong, and it has no tilt
+            factor = stated.distance_mm / polyline_length(own.to_mm(stated.points))
+            projection, mm_per_px = own.projection.scaled(factor), own.mm_per_px * factor
+            scale = replace(scale, projection=projection, mm_per_px=mm_per_px, deviations=())
+    else:
+        scale = Rectangle(stated.corners, stated.width_mm, stated.height_mm).scale(camera)
+    scale = checked_scale(scale, photo.rgb, camera)
+    return replace(scale, source="manual", description=f"{scale.description}, set by hand")
+
+
 class Corrector:
     """Applies corrections to one photo. It caches each step, so that one more correction costs only what it touches.
 
@@ -130,13 +156,21 @@ class Corrector:
                 on = probe(reading.x, reading.y, cracks, None).crack_id
                 cracks = tuple(each.accepted if each.number == on and each.is_candidate else each for each in cracks)
                 effects[reading.id] = Effect(bool(on), f"On crack {on}." if on else "No crack is here.")
-        scale = self._scale
-        if scales := [each for each in corrections if isinstance(each, HandScale)]:
-            effects |= {earlier.id: Effect(True, "A later scale replaces it.") for earlier in scales}
-            scale = hand_scale(scales[-1], self._photo.camera, self._scale)
-            instead = f", in place of {self._scale.mm_per_px:.4g}" if self._scale else ""
-            effects[scales[-1].id] = Effect(True, f"{scale.mm_per_px:.4g} mm a pixel{instead}.")
-        return cracks, scale, effects
+        scale, scale_effects = self._scaled([each for each in corrections if isinstance(each, HandScale)])
+        return cracks, scale, effects | scale_effects
+
+    def _scaled(self, scales: Sequence[HandScale]) -> tuple[Scale | None, dict[str, Effect]]:
+        """Return the last usable scale that was set by hand, or else the photo's own, and the effects."""
+        effects = {stated.id: Effect(True, "A later scale replaces it.") for stated in scales}
+        for stated in reversed(scales):
+            try:
+                scale = _hand_scale(stated, self._photo, self._scale)
+            except ScaleError as error:
+                effects[stated.id] = Effect(False, str(error))
+            else:
+                instead = f", in place of {self._scale.mm_per_px:.4g}" if self._scale else ""
+                return scale, effects | {stated.id: Effect(True, f"{scale.mm_per_px:.4g} mm a pixel{instead}.")}
+        return self._scale, effects
 
     def _reshaped(self, corrections: Sequence[Reshaping]) -> tuple[Cracks, int, dict[str, Effect]]:
         """Return the cracks that these corrections leave, the highest number given out, and the effects."""

@@ -72,6 +72,15 @@ class CopiedScale(_Made):
     relative_error: float = Field(ge=0, le=1)
 
 
+class RectangleScale(_Made):
+    """A scale from the four corners of a rectangle of known size, in order around it. It undoes slant."""
+
+    kind: Literal["rectangle_scale"] = "rectangle_scale"
+    corners: tuple[Point, Point, Point, Point]
+    width_mm: float = Field(gt=0, le=1e7)
+    height_mm: float = Field(gt=0, le=1e7)
+
+
 class Reading(_Made):
     """A width read from a hand gauge at (x, y). It also accepts a candidate there."""
 
@@ -82,5 +91,5 @@ class Reading(_Made):
 
 
 # The last scale that is set by hand replaces every other source of scale.
-HandScale = ManualScale | TypedScale | CopiedScale
+HandScale = ManualScale | TypedScale | CopiedScale | RectangleScale
 Correction = Annotated[Rejection | Acceptance | Exclusion | Drawn | HandScale | Reading, Field(discriminator="kind")]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -60,10 +60,11 @@ class Corrections:
     """The log of a reviewer's steps on one photo. It never changes: each method returns a new log."""
 
     steps: tuple[Step, ...] = ()
+    just_added: Correction | None = field(default=None, compare=False)  # by `then`; a log that was read has none
 
     def then(self, action: str, subject: Any) -> "Corrections":
         """Return the log with one more `Step`."""
-        return Corrections((*self.steps, Step(action, subject)))
+        return Corrections((*self.steps, Step(action, subject)), subject if action == "add" else None)
 
     @property
     def can_undo(self) -> bool:

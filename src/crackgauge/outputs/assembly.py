@@ -1,4 +1,4 @@
-"""Every output of a results folder, made from its records alone."""
+"""Writes the report, tables and exports of a results folder, from its stored results alone."""
 
 import shutil
 from collections.abc import Iterable
@@ -10,14 +10,12 @@ from pathlib import Path
 from filelock import FileLock
 
 from crackgauge.errors import SettingsError
-from crackgauge.outputs.coco import coco_file
-from crackgauge.outputs.dxf import dxf_folder
-from crackgauge.outputs.geojson import geojson_file
+from crackgauge.outputs.exports import coco_file, dxf_folder, geojson_file
 from crackgauge.outputs.ledger import Ledger, publish
-from crackgauge.outputs.report import report_file
+from crackgauge.outputs.report.document import report_file
 from crackgauge.outputs.spreadsheet import wants_decimal_comma
-from crackgauge.outputs.tables import PHOTOS_CSV, cracks_csv, decimal_comma_folder, photos_csv, results_json
-from crackgauge.outputs.writing import Job, Writer
+from crackgauge.outputs.tables import CANDIDATES_CSV, PHOTOS_CSV, decimal_comma_folder, results_json, table_file
+from crackgauge.outputs.writing import OutputJob, Writer
 from crackgauge.pipeline.measurer import METHOD_VERSION
 from crackgauge.pipeline.results_folder import CRACKS_CSV, OWN_FOLDERS, REPORT_HTML, RESULTS_JSON, ResultsFolder
 from crackgauge.storage import fingerprint, fingerprint_file
@@ -27,6 +25,8 @@ _STAGING, _LOCK = ".assembling", ".crackgauge-outputs.lock"
 
 @dataclass(frozen=True)
 class Output:
+    """One file or folder that can be made from the results, with the `words` that describe it to the user."""
+
     path: str  # in the results folder; a folder's ends with a slash
     words: str
     writer: Writer
@@ -35,10 +35,11 @@ class Output:
 
 OUTPUTS = {
     "report": Output(REPORT_HTML, "The report, in one file", report_file),
-    "cracks": Output(CRACKS_CSV, "A row a crack, for a spreadsheet", cracks_csv),
-    "photos": Output(PHOTOS_CSV, "A row a photo, for a spreadsheet", photos_csv),
+    "cracks": Output(CRACKS_CSV, "A row for each graded crack, for a spreadsheet", table_file),
+    "candidates": Output(CANDIDATES_CSV, "A row for each candidate to check, for a spreadsheet", table_file),
+    "photos": Output(PHOTOS_CSV, "A row for each photo, for a spreadsheet", table_file),
     "json": Output(RESULTS_JSON, "Everything, for programs", results_json),
-    "dxf": Output("dxf/", "A drawing a photo in millimetres, for CAD", dxf_folder, True),
+    "dxf": Output("dxf/", "A drawing of each photo in millimetres, for CAD", dxf_folder, True),
     "geojson": Output("cracks.geojson", "Cracks on the map, for GIS", geojson_file, True),
     "coco": Output("coco.json", "Crack outlines, for labelling tools", coco_file, True),
     "decimal-comma": Output("decimal-comma/", "The tables with semicolons and 0,25", decimal_comma_folder, True),
@@ -58,9 +59,15 @@ def _export_names(typed: Iterable[str]) -> set[str]:
 
 
 def ask_for(results: ResultsFolder, exports: Iterable[str] = (), title: str | None = None) -> None:
-    """From now on, `assemble` also writes these exports: 'all' is every one, and 'none' drops the earlier ones.
+    """Make the folder remember a title and more exports, which `assemble` writes from then on.
 
-    Refuses if somebody else's file has an output's name.
+    Args:
+        results: The folder.
+        exports: Names from `EXPORTS`. 'all' is every one, and 'none' drops those that were asked for earlier.
+        title: The report's heading. None keeps the earlier one.
+
+    Raises:
+        SettingsError: An export is unknown, or one of the user's files has an output's name.
     """
     names = _export_names(exports)
     with FileLock(results.folder / _LOCK):
@@ -84,30 +91,30 @@ def ask_for(results: ResultsFolder, exports: Iterable[str] = (), title: str | No
 
 
 def _sources(results: ResultsFolder, ledger: Ledger) -> str:
-    """A fingerprint of all that the outputs are made from. Pictures and masks count by their times alone."""
+    """Return a hash of all that the outputs are made from. Pictures and masks count by their times alone."""
     stored = []
     for path in sorted(path for name in OWN_FOLDERS for path in (results.folder / name).rglob("*")):
         with suppress(OSError):  # the page may be replacing it
             stored.append((path.name, path.stat().st_mtime_ns, path.suffix == ".json" and fingerprint_file(path)))
     program = (version("crackgauge"), METHOD_VERSION, wants_decimal_comma())
-    return fingerprint(stored, ledger.exports, ledger.title, program)
+    return fingerprint(stored, ledger.exports, ledger.title, results.passed_over(), program)
 
 
 def write_outputs(results: ResultsFolder, outputs: Iterable[Output], folder: Path, title: str | None) -> list[str]:
-    """In one pass over the records. Returns what the user should be told."""
-    job = Job(results, title)
+    """Write these outputs into a folder in one pass over the results, and return notes for the user."""
+    job = OutputJob(results, title)
     with ExitStack() as writing:
         adders = [writing.enter_context(output.writer(folder / output.path, job)) for output in outputs]
-        for record in results.records():
+        for photo in results.photos():
             for add in adders:
-                add(record)
+                add(photo)
     return job.notes
 
 
 def assemble(results: ResultsFolder) -> list[str]:
-    """Bring every output that was ever asked for up to date. Returns what the user should be told.
+    """Bring every output that was ever asked for up to date. Return notes for the user.
 
-    No output is replaced until all are whole, and one that another program holds open costs no other.
+    No output is replaced until all are written. If another program holds one open, the others are still replaced.
     """
     folder, staging = results.folder, results.folder / _STAGING
     with FileLock(folder / _LOCK):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from crackgauge.outputs.fields import Fields
+from crackgauge.results import CrackResult
 
 WIDTH_COLOURS = ("#2f80ff", "#00d5ef", "#4ade50", "#ffe81a", "#ff9400", "#f5222d", "#e41fe0")
 BAND_EDGES = {"mm": (0.1, 0.2, 0.3, 0.5, 1, 3), "px": (1, 2, 4, 8, 16, 32)}  # between one colour and the next
@@ -15,28 +15,29 @@ LINE_WEIGHTS = (1.0, 1.1, 1.2, 1.4, 1.6, 1.9, 2.2, 1.0)  # so that wider also re
 
 
 def width_band(widths: ArrayLike, unit: str) -> np.ndarray:
-    """Each width's index in `LINE_COLOURS`. NaN is a width without a scale."""
+    """Return each width's index into `LINE_COLOURS`. NaN stands for a width that the scale does not cover."""
     values = np.asarray(widths, float)
     return np.where(np.isnan(values), len(WIDTH_COLOURS), np.digitize(values, BAND_EDGES[unit]))
 
 
 def as_rgb(colour: str) -> tuple[int, ...]:
+    """Convert a colour such as "#2f80ff" to red, green and blue."""
     return tuple(bytes.fromhex(colour[1:]))
 
 
-def banded_stations(cracks: Sequence[Fields], unit: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The points and bands of all the cracks' stations, and where in those each branch starts and the last ends."""
-    branches = [branch for crack in cracks for branch in crack["along"]]
-    points = np.column_stack([np.concatenate([branch[axis] for branch in branches]) for axis in "xy"])
+def banded_stations(cracks: Sequence[CrackResult], unit: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the points and bands of all the cracks' stations, and the indices that bound each branch among them."""
+    branches = [branch for crack in cracks for branch in crack.along]
+    points = np.column_stack([np.concatenate([getattr(branch, axis) for branch in branches]) for axis in "xy"])
+    known = [branch.width_mm if unit == "mm" else branch.width_px for branch in branches]
     widths = [
-        np.full(len(branch["x"]), np.nan) if branch[f"width_{unit}"] is None else branch[f"width_{unit}"]
-        for branch in branches
+        np.full(len(branch.x), np.nan) if each is None else each for branch, each in zip(branches, known, strict=True)
     ]
     return points, width_band(np.concatenate(widths), unit), np.cumsum([0, *map(len, widths)])
 
 
-def lines_by_band(cracks: Sequence[Fields], unit: str) -> dict[int, list[np.ndarray]]:
-    """The centrelines cut into stretches of one band, thinnest band first. Neighbouring stretches share a point."""
+def lines_by_band(cracks: Sequence[CrackResult], unit: str) -> dict[int, list[np.ndarray]]:
+    """Cut the centrelines into stretches of one band each, thinnest band first. Neighbours share a point."""
     if not cracks:
         return {}
     points, bands, branch_starts = banded_stations(cracks, unit)

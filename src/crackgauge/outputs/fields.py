@@ -1,4 +1,4 @@
-"""A photo or a crack by its fields' names: a stored record, or a result in memory that is read like one."""
+"""MOVED: results are typed, and have these as properties."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple

@@ -1,4 +1,4 @@
-"""Tells our outputs from the user's work, which an output becomes as soon as it is edited and saved."""
+"""Keeps the hash of each output, so that one which the user has edited is never overwritten."""
 
 import json
 from contextlib import suppress
@@ -14,14 +14,25 @@ _LEDGER = ".crackgauge-outputs.json"
 
 @dataclass(frozen=True)
 class Ledger:
+    """What an output folder remembers about its outputs.
+
+    Attributes:
+        exports: The optional outputs that were asked for.
+        title: The report's heading.
+        written: For each file, the hashes that it may have if nobody has edited it. The latest comes last.
+        made_from: A hash of all that the outputs were made from, once every one is in place.
+        notes: Sentences for the user on what the outputs leave out.
+    """
+
     exports: list[str] = field(default_factory=list)
     title: str | None = None
-    written: dict[str, list[str]] = field(default_factory=dict)  # each file's possible fingerprints, if it is ours
-    made_from: str | None = None  # a fingerprint of all that went into them, once every one is in its place
-    notes: list[str] = field(default_factory=list)  # on what they lack
+    written: dict[str, list[str]] = field(default_factory=dict)
+    made_from: str | None = None
+    notes: list[str] = field(default_factory=list)
 
     @classmethod
     def read(cls, folder: Path) -> "Ledger":
+        """Read a folder's ledger. A new folder has an empty one."""
         try:
             return cls(**read_json(folder / _LEDGER))
         except FileNotFoundError:
@@ -33,15 +44,16 @@ class Ledger:
             ) from None
 
     def save(self, folder: Path) -> None:
+        """Store the ledger, and wait until it is on the disk."""
         write_bytes(folder / _LEDGER, json.dumps(vars(self)).encode(), durable=True)
 
     @property
     def is_behind(self) -> bool:
-        """Whether a file could not be replaced, and so has an earlier version beside its latest."""
+        """Whether some file could not be replaced, and so may still hold earlier results."""
         return any(len(fingerprints) > 1 for fingerprints in self.written.values())
 
     def is_intact(self, folder: Path) -> bool:
-        """Whether every file is still as we wrote it."""
+        """Return whether every file is still as it was written."""
         return all(has_content(folder / name, fingerprints[-1]) for name, fingerprints in self.written.items())
 
 
@@ -53,7 +65,7 @@ def _remove(path: Path, folder: Path) -> None:
 
 
 def publish(staging: Path, folder: Path, ledger: Ledger) -> list[str]:
-    """Put the staged files into the folder, and remove ours that have no successor. Returns notes for the user."""
+    """Move staged files into the folder, remove the outputs that have no successor, and return notes for the user."""
     fresh = {
         path.relative_to(staging).as_posix(): fingerprint_file(path) for path in staging.rglob("*") if path.is_file()
     }

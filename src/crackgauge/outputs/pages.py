@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from crackgauge.outputs import colours, fields, wording
+from crackgauge.outputs import colours, ranking, wording
 from crackgauge.outputs.pictures import JPEG_QUALITY
 from crackgauge.photos.pixels import encode
 from crackgauge.storage import write_text
@@ -25,11 +25,15 @@ _THRIFTY_QUALITY = 58
 
 @cache
 def templates() -> "Environment":
-    """A page extends `base.html`, and may import `parts.html`."""
-    from jinja2 import Environment, PackageLoader, StrictUndefined  # a run that changes nothing never needs it
+    """Return the Jinja environment of all pages.
+
+    A page extends `base.html`, and may import `parts.html`. A subpackage's own templates are named by their path,
+    such as `report/templates/report.html`.
+    """
+    from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined  # slow, and not always needed
 
     pages = Environment(
-        loader=PackageLoader(__package__),
+        loader=ChoiceLoader([PackageLoader(__package__), PackageLoader(__package__, ".")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -51,27 +55,30 @@ def templates() -> "Environment":
         "BAND_EDGES": colours.BAND_EDGES,
         "CORRECTION_WORDS": wording.CORRECTION_WORDS,
         "SCALE_WORDS": wording.SCALE_WORDS,
-        "limits_of": fields.limits_of,
+        "limits_of": ranking.limits_of,
+        "retake_label": ranking.retake_label,
     }
     return pages
 
 
 @cache
 def macros(template: str) -> Any:
-    """A template's macros, as functions that give HTML."""
+    """Return a template's macros, as functions that give HTML."""
     return templates().get_template(template).module
 
 
 def write_page(path: Path, template: str, **context: Any) -> None:
+    """Render a template into a file."""
     write_text(path, templates().get_template(template).render(context))
 
 
 def data_uri(jpeg: bytes) -> str:
+    """Return a JPEG file as an `<img>` source."""
     return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
 
 
 def embed(rgb: np.ndarray, max_bytes: float = math.inf, thrifty: bool = False) -> str:
-    """Pixels as an `<img>` source with no metadata, shrunk until the source is no longer than `max_bytes`."""
+    """Return pixels as an `<img>` source, shrunk to fit in `max_bytes`. `thrifty` lowers the JPEG quality."""
     source, picture = data_uri(encode(rgb, ".jpg", _THRIFTY_QUALITY if thrifty else JPEG_QUALITY)), rgb
     while len(source) > max_bytes and max(picture.shape[:2]) > 32:
         picture = resized(rgb, max(picture.shape[:2]) * min(math.sqrt(max_bytes / len(source)), 0.92))
@@ -80,14 +87,14 @@ def embed(rgb: np.ndarray, max_bytes: float = math.inf, thrifty: bool = False) -
 
 
 def resized(rgb: np.ndarray, longest_side_px: float) -> np.ndarray:
-    """Never enlarged."""
+    """Shrink a picture to this longest side. A smaller one is returned as it is."""
     if (factor := longest_side_px / max(rgb.shape[:2])) >= 1:
         return rgb
     return cv2.resize(rgb, [max(round(side * factor), 1) for side in rgb.shape[1::-1]], interpolation=cv2.INTER_AREA)
 
 
 def decode_reduced(jpeg: bytes, longest_side_px: float = math.inf) -> np.ndarray:
-    """One of our own pictures. JPEG decodes a half, a quarter or an eighth far sooner than the whole."""
+    """Decode a stored picture at no more than this longest side, which is much faster than decoding it whole."""
     image = Image.open(io.BytesIO(jpeg))
     factor = min(longest_side_px / max(image.size), 1)
     image.draft("RGB", (math.ceil(image.width * factor), math.ceil(image.height * factor)))

@@ -1,4 +1,4 @@
-"""A bar of a round length, true where it is drawn."""
+"""Places a scale bar of a round length, which is true where it is drawn even if the photo's scale varies."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from crackgauge.outputs.fields import Fields
+from crackgauge.results import PhotoResult
 from crackgauge.scale import Scale
 
 _SHARE_OF_WIDTH = 0.2
@@ -15,7 +15,7 @@ _EVEN_WITHIN = 0.05
 
 @dataclass(frozen=True)
 class ScaleBar:
-    """Runs to the right from (x, y), in the photo's pixels."""
+    """A bar that runs to the right from (x, y), in the photo's pixels."""
 
     x: float
     y: float
@@ -25,15 +25,15 @@ class ScaleBar:
 
 
 def round_length(longest: float, unit: str) -> tuple[float, str]:
-    """The longest of 1, 2 and 5 times a power of ten that fits, and its label."""
+    """Return the greatest length up to `longest` that is 1, 2 or 5 times a power of ten, and its label."""
     power = 10 ** math.floor(math.log10(longest))
     length = power * max(step for step in (1, 2, 5) if step == 1 or step * power <= longest)
     return length, f"{length / 1000:g} m" if unit == "mm" and length >= 1000 else f"{length:g} {unit}"
 
 
-def scale_bar(photo: Fields) -> ScaleBar:
-    """At the bottom left, or as near to it as the scale reaches."""
-    return _scale_bar(*photo["size_px"], Scale.from_record(photo["scale"]) if photo["scale"] else None)
+def scale_bar(photo: PhotoResult) -> ScaleBar:
+    """Return the photo's bar, at the bottom left or as near to it as the scale reaches."""
+    return _scale_bar(*photo.size_px, Scale.from_record(photo.scale) if photo.scale else None)
 
 
 @lru_cache(maxsize=64)  # the photos of a batch mostly share their size and scale

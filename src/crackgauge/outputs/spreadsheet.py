@@ -1,4 +1,4 @@
-"""CSV that a spreadsheet opens as it was meant."""
+"""Writes CSV files that a spreadsheet opens without running or rewriting any cell."""
 
 import csv
 import io
@@ -21,14 +21,14 @@ _DATE_OR_NUMBER = re.compile(r"0\d+|\d+([-/.:,]\d+)+|\d+[eE]\d+|\d{12,}")
 
 @dataclass(frozen=True)
 class Figure:
-    """A number with other than `DECIMALS` decimals."""
+    """A number that is written with its own count of decimals, in place of `DECIMALS`."""
 
     value: float | None
     decimals: int
 
 
 def as_cell(value: Any, decimal_comma: bool = False) -> str:
-    """Text gets an apostrophe where a spreadsheet would run it as a formula, or rewrite it as a date or a number."""
+    """Format a value. Text gets an apostrophe where a spreadsheet would take it for a formula, date or number."""
     if value is None or isinstance(value, bool):
         return "yes" if value else ""
     if isinstance(value, float):
@@ -65,6 +65,7 @@ def csv_rows(
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]], decimal_comma: bool = False) -> None:
+    """Write a whole table. With `decimal_comma`, semicolons separate the cells."""
     with csv_rows(path, header, decimal_comma) as add:
         for row in rows:
             add(row)
@@ -72,7 +73,7 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]], 
 
 @cache
 def wants_decimal_comma() -> bool:
-    """Whether this computer's region writes 0,25, so that its spreadsheet expects semicolons in a CSV."""
+    """Return whether this computer's region writes 0,25, so that its spreadsheet expects semicolons in a CSV."""
     before = locale.setlocale(locale.LC_NUMERIC)
     try:
         locale.setlocale(locale.LC_NUMERIC, "")

@@ -1,18 +1,18 @@
-"""`results.json`, and the tables with a row a crack and a row a photo."""
+"""Writes `results.json`, and the CSV tables of cracks, candidates and photos."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-from crackgauge.outputs.fields import Fields, scale_source
 from crackgauge.outputs.spreadsheet import Figure, csv_rows, wants_decimal_comma
-from crackgauge.outputs.writing import AddPhoto, Job, json_list
-from crackgauge.pipeline.results_folder import CRACKS_CSV, Record
-from crackgauge.results import RESULTS_FORMAT
+from crackgauge.outputs.writing import AddPhoto, OutputJob, json_list
+from crackgauge.pipeline.results_folder import CRACKS_CSV
+from crackgauge.results import RESULTS_FORMAT, CrackResult, PhotoResult
 from crackgauge.width import MAXIMUM_NAME
 
-PHOTOS_CSV = "photo-summary.csv"
+PHOTOS_CSV, CANDIDATES_CSV = "photo-summary.csv", "candidates.csv"
 _WIDTHS = [f"width_{kind}{end}" for kind in ("mean", "max") for end in ("", "_low", "_high")]
 _PLACE = ["element", "captured_at", "latitude", "longitude"]
 _SCALE = ["mm_per_px", "scale_source", "scheme"]
@@ -22,101 +22,108 @@ _CRACK_COLUMNS = [
     *(*_PLACE, *_SCALE, "too_blurred", "reviewed"),
     *("width_max_x", "width_max_y", "orientation_deg", "branches", "length_px", *(f"{name}_px" for name in _WIDTHS)),
 ]
+_CANDIDATE_COLUMNS = [{"grade": "grade_if_accepted", "reading_mm": "candidate"}.get(key, key) for key in _CRACK_COLUMNS]
 _PHOTO_COLUMNS = [
     *("file", "verdict", "borderline", "cracks", "width_max_mm", "width_max_low_mm", "width_max_high_mm"),
     *("reading_max_mm", "smallest_width_mm", "spacing_mm", "too_blurred", "error"),
     *(*_PLACE, *_SCALE, "model", "reviewed"),
     *("manual_cracks", "corrections", "unmatched_corrections", "readings", "width_max_px"),
+    *("candidates", "verdict_reason", "retake_reason", "scale_assumption", "sensitivity"),
 ]
-# None has exactly three decimals; `spreadsheet.DECIMALS` says why.
+# No column has exactly three decimals; `spreadsheet.DECIMALS` says why.
 _DECIMALS = {"latitude": 7, "longitude": 7, "mm_per_px": 6, "confidence": 2, "orientation_deg": 1} | dict.fromkeys(
     ("width_max_x", "width_max_y", "length_px", *(f"{name}_px" for name in _WIDTHS)), 2
 )
 
 
-def photo_facts(photo: Record) -> dict[str, Any]:
-    """What a flat table says of a photo, also in each of its cracks' rows."""
-    position = photo["position"] or {}
-    return {
-        **{name: photo[name] for name in ("file", "element", "captured_at")},
-        **{name: position.get(name) for name in ("latitude", "longitude")},
-        "scale_source": scale_source(photo),
-        **{name: photo[name] for name in ("mm_per_px", "scheme", "too_blurred", "reviewed")},
-    }
+def photo_facts(photo: PhotoResult) -> dict[str, Any]:
+    """Return the columns that describe a photo, which are also repeated in each of its cracks' rows."""
+    names = ("file", "element", "captured_at", "scale_source", "mm_per_px", "scheme", "too_blurred", "reviewed")
+    place = {name: photo.position.get(name) if photo.position else None for name in ("latitude", "longitude")}
+    return {name: getattr(photo, name) for name in names} | place
 
 
-def crack_facts(crack: Fields) -> dict[str, Any]:
-    facts = {name: crack[name] for name in ("id", "grade", "borderline", "manual", "confidence", "orientation_deg")}
-    for unit in ("mm", "px"):
-        facts[f"length_{unit}"] = crack[f"length_{unit}"]
-        for kind in ("width_mean", "width_max"):
-            low, high = crack[f"{kind}_interval_{unit}"] or (None, None)
-            facts |= {f"{kind}_{unit}": crack[f"{kind}_{unit}"], f"{kind}_low_{unit}": low, f"{kind}_high_{unit}": high}
-    x, y = crack["width_max_at"]
+def crack_facts(crack: CrackResult) -> dict[str, Any]:
+    """Return the columns that describe a crack. A candidate has `grade_if_accepted` in place of a grade."""
+    names = ("id", "candidate", "borderline", "manual", "confidence", "orientation_deg", "reading_mm")
+    facts = {name: getattr(crack, name) for name in (*names, "length_mm", "length_px")}
+    for kind, unit in product(("width_mean", "width_max"), ("mm", "px")):
+        low, high = getattr(crack, f"{kind}_interval_{unit}") or (None, None)
+        facts[f"{kind}_{unit}"] = getattr(crack, f"{kind}_{unit}")
+        facts |= {f"{kind}_low_{unit}": low, f"{kind}_high_{unit}": high}
     return facts | {
-        "width_max_x": x,
-        "width_max_y": y,
-        "reading_mm": crack["reading_mm"],
-        "branches": len(crack["branches"]),
-        "flags": " ".join(crack["flags"]),
+        "grade": None if crack.candidate else crack.grade,
+        "grade_if_accepted": crack.grade if crack.candidate else None,
+        "width_max_x": crack.width_max_at[0],
+        "width_max_y": crack.width_max_at[1],
+        "branches": len(crack.branches),
+        "flags": " ".join(crack.flags),
     }
 
 
-def _cells(facts: dict[str, Any], columns: list[str]) -> list[Any]:
-    return [Figure(facts.get(name), _DECIMALS[name]) if name in _DECIMALS else facts.get(name) for name in columns]
+def _summary_facts(photo: PhotoResult) -> dict[str, Any]:
+    widest = max(photo.cracks, key=lambda crack: (crack.width_max_mm or 0, crack.width_max_px), default=None)
+    names = ("verdict", "verdict_reason", "retake_reason", "smallest_width_mm", "spacing_mm", "error", "model")
+    return {
+        **(crack_facts(widest) if widest else {}),
+        **photo_facts(photo),
+        **{name: getattr(photo, name) for name in (*names, "sensitivity")},
+        "borderline": photo.verdict_borderline,
+        "cracks": None if photo.error else len(photo.cracks),
+        "candidates": None if photo.error else len(photo.candidates),
+        "manual_cracks": sum(crack.manual for crack in photo.cracks),
+        "corrections": len(photo.corrections),
+        "unmatched_corrections": sum(not correction["matched"] for correction in photo.corrections),
+        "readings": len(photo.readings),
+        "reading_max_mm": max((reading.width_mm for reading in photo.readings), default=None),
+        "scale_assumption": photo.scale and photo.scale["assumption"],
+    }
 
 
-def results_json(path: Path, job: Job) -> AbstractContextManager[AddPhoto]:
-    return json_list(path, {"format": RESULTS_FORMAT, "width_max_is": MAXIMUM_NAME}, "photos")
+def _crack_rows(photo: PhotoResult, cracks: Iterable[CrackResult]) -> Iterator[dict[str, Any]]:
+    shared = photo_facts(photo)
+    return (shared | crack_facts(crack) for crack in cracks)
+
+
+# Each table's columns, and the rows that one photo adds to it.
+_TABLES: dict[str, tuple[list[str], Callable[[PhotoResult], Iterable[dict[str, Any]]]]] = {
+    CRACKS_CSV: (_CRACK_COLUMNS, lambda photo: _crack_rows(photo, photo.cracks)),
+    CANDIDATES_CSV: (_CANDIDATE_COLUMNS, lambda photo: _crack_rows(photo, photo.candidates)),
+    PHOTOS_CSV: (_PHOTO_COLUMNS, lambda photo: [_summary_facts(photo)]),
+}
 
 
 @contextmanager
-def cracks_csv(path: Path, job: Job, decimal_comma: bool = False) -> Iterator[AddPhoto]:
-    with csv_rows(path, _CRACK_COLUMNS, decimal_comma) as add_row:
+def table_file(path: Path, job: OutputJob, decimal_comma: bool = False) -> Iterator[AddPhoto]:
+    """Write the table of cracks, of candidates or of photos, whichever the path's name says."""
+    columns, rows_of = _TABLES[path.name]
+    with csv_rows(path, columns, decimal_comma) as add_row:
 
-        def add(photo: Record) -> None:
-            shared = photo_facts(photo)
-            for crack in photo["cracks"]:
-                add_row(_cells(shared | crack_facts(crack), _CRACK_COLUMNS))
+        def add(photo: PhotoResult) -> None:
+            for row in rows_of(photo):
+                add_row(Figure(row.get(key), _DECIMALS[key]) if key in _DECIMALS else row.get(key) for key in columns)
 
         yield add
 
 
-def _photo_row(photo: Record) -> list[Any]:
-    cracks = photo["cracks"]
-    widest = max(cracks, key=lambda crack: (crack["width_max_mm"] or 0, crack["width_max_px"]), default=None)
-    facts = (crack_facts(widest) if widest else {}) | photo_facts(photo)
-    facts |= {name: photo[name] for name in ("verdict", "smallest_width_mm", "spacing_mm", "error", "model")}
-    facts |= {
-        "borderline": photo["verdict_borderline"],
-        "cracks": None if photo["error"] else len(cracks),
-        "manual_cracks": sum(crack["manual"] for crack in cracks),
-        "corrections": len(photo["corrections"]),
-        "unmatched_corrections": sum(not correction["matched"] for correction in photo["corrections"]),
-        "readings": len(photo["readings"]),
-        "reading_max_mm": max((reading["width_mm"] for reading in photo["readings"]), default=None),
-    }
-    return _cells(facts, _PHOTO_COLUMNS)
-
-
 @contextmanager
-def photos_csv(path: Path, job: Job, decimal_comma: bool = False) -> Iterator[AddPhoto]:
-    with csv_rows(path, _PHOTO_COLUMNS, decimal_comma) as add_row:
-        yield lambda photo: add_row(_photo_row(photo))
+def decimal_comma_folder(folder: Path, job: OutputJob) -> Iterator[AddPhoto]:
+    """Write copies of the tables with decimal commas. The tables themselves are the same on every computer."""
+    with ExitStack() as writing:
+        adders = [writing.enter_context(table_file(folder / name, job, decimal_comma=True)) for name in _TABLES]
 
-
-@contextmanager
-def decimal_comma_folder(folder: Path, job: Job) -> Iterator[AddPhoto]:
-    """Twins of the tables, which themselves stay the same on every computer for the scripts that read them."""
-    with (
-        cracks_csv(folder / CRACKS_CSV, job, decimal_comma=True) as add_cracks,
-        photos_csv(folder / PHOTOS_CSV, job, decimal_comma=True) as add_row,
-    ):
-
-        def add(photo: Record) -> None:
-            add_cracks(photo)
-            add_row(photo)
+        def add(photo: PhotoResult) -> None:
+            for add_to_table in adders:
+                add_to_table(photo)
 
         yield add
     if wants_decimal_comma():
         job.notes.append(f"This computer writes 0,25, so its spreadsheet needs the tables in {folder.name}/.")
+
+
+@contextmanager
+def results_json(path: Path, job: OutputJob) -> Iterator[AddPhoto]:
+    """Write every photo's whole result, one to a line."""
+    head = {"format": RESULTS_FORMAT, "width_max_is": MAXIMUM_NAME, "passed_over": job.results.passed_over()}
+    with json_list(path, head, "photos") as add_record:
+        yield lambda photo: add_record(photo.record())

@@ -1,4 +1,4 @@
-"""The shape of an output. All are fed in one pass over the records, so that memory does not grow with the folder."""
+"""What the writers of outputs share. All are fed in one pass over the results, which keeps memory bounded."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
@@ -8,26 +8,37 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from crackgauge.pipeline.results_folder import Record, ResultsFolder
+from crackgauge.pipeline.results_folder import ResultsFolder
+from crackgauge.results import PhotoResult
 
-AddPhoto = Callable[[Record], None]
+AddPhoto = Callable[[PhotoResult], None]
 
 
 @dataclass(frozen=True)
-class Job:
+class OutputJob:
+    """The folder and title that outputs are written from. Writers add `notes` for the user on what they left out."""
+
     results: ResultsFolder
     title: str | None
-    notes: list[str] = field(default_factory=list)  # sentences for the user on what an output lacks
+    notes: list[str] = field(default_factory=list)
 
 
-Writer = Callable[[Path, Job], AbstractContextManager[AddPhoto]]
+# A writer opens its output at a path, and yields a function that is then called with every photo.
+Writer = Callable[[Path, OutputJob], AbstractContextManager[AddPhoto]]
 
 
 @contextmanager
 def json_list(
     path: Path, before: Mapping[str, Any], name: str, after: Mapping[str, Any] | None = None
 ) -> Iterator[Callable[[Any], None]]:
-    """A JSON object with a list `name`, to which the yielded function adds a line. `after` may be filled meanwhile."""
+    """Stream a JSON object with one long list to a file, and yield a function that adds an item to that list.
+
+    Args:
+        path: The file.
+        before: The keys that precede the list.
+        name: The list's key.
+        after: The keys that follow it. They are read at the end, so they may be filled in meanwhile.
+    """
     with path.open("wb") as file:
         file.write(to_json({**before, name: []}).removesuffix(b"]}"))
         separator = b"\n"

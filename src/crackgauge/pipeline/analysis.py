@@ -11,17 +11,20 @@ import cv2
 import numpy as np
 
 from crackgauge.corrections import Exclusion, Reading
+from crackgauge.corrections.kinds import HandScale
 from crackgauge.corrections.log import Corrections, Effect
 from crackgauge.cracks import MeasuredCrack, describe_cracks, lines_on_surface, probe
 from crackgauge.detection.bundle import Bundle
+from crackgauge.detection.postprocess import CrackMap
+from crackgauge.errors import ScaleError
 from crackgauge.geometry import TracedCrack, crack_spacing, trace_cracks
 from crackgauge.grading import Scheme, grade_photo
 from crackgauge.photos.photo import Photo
+from crackgauge.photos.quality import SHARPEST_PX, assess_quality, smallest_width_px
 from crackgauge.results import CrackResult, PhotoResult, ReadingResult
 from crackgauge.scale import Scale
 from crackgauge.threads import one_blas_thread
-from crackgauge.width import measure_cracks, photo_blur_px, smallest_width_px
-from crackgauge.width.blur import SHARPEST_PX
+from crackgauge.width import measure_cracks
 
 if TYPE_CHECKING:
     from crackgauge.corrections.applying import Corrector
@@ -56,8 +59,12 @@ class Detection:
     @classmethod
     def by(cls, bundle: Bundle, photo: Photo, sensitivity: float) -> "Detection":
         """Run a bundle on a photo."""
-        found, spec = bundle.detect(photo.rgb, sensitivity), bundle.spec
-        pixels = np.flatnonzero(found.confidence > 0)
+        return cls.of(bundle.detect(photo.rgb, sensitivity), bundle, photo, sensitivity)
+
+    @classmethod
+    def of(cls, found: CrackMap, bundle: Bundle, photo: Photo, sensitivity: float) -> "Detection":
+        """Keep what a bundle has already found in a photo at this sensitivity."""
+        spec, pixels = bundle.spec, np.flatnonzero(found.confidence > 0)
         if photo.no_data is not None:
             pixels = pixels[~photo.no_data.ravel()[pixels]]
         reduction = max(photo.rgb.shape) / spec.tiling.resize_px if spec.tiling.resize_px else 1
@@ -139,10 +146,10 @@ class PhotoAnalysis:
     @one_blas_thread()
     def __init__(self, photo: Photo, detection: Detection, scale: Scale | None) -> None:
         self.photo, self.detection, self.scale = photo, detection, scale
+        self.quality = assess_quality(photo.rgb, photo.no_data)
         self.cracks: list[MeasuredCrack] = []
         for is_candidate in (False, True):  # traced apart, so that a candidate never becomes a graded crack's branch
             self.cracks += self._measure_tier(is_candidate, first_number=len(self.cracks) + 1)
-        self.blur_px = photo_blur_px(photo.rgb)
         self._described: dict[MeasuredCrack, CrackResult] = {}
         self._described_at: Scale | None = None
         self._earlier: list[PhotoAnalysis] = []  # of other models' detections that were reviewed
@@ -166,9 +173,15 @@ class PhotoAnalysis:
 
     @one_blas_thread()
     def draft(self, scheme: Scheme, at: Sequence[Point] = (), corrections: Corrections | None = None) -> DraftResult:
-        """Correct and grade the cracks, and probe the points `at`."""
+        """Correct and grade the cracks, and probe the points `at`.
+
+        Raises:
+            CrackgaugeError: The correction that was just added cannot be applied, and should not be stored.
+        """
         corrections = corrections or Corrections()
         cracks, scale, effects, unreviewed = self._corrected(corrections)
+        if isinstance(added := corrections.just_added, HandScale) and not effects[added.id].matched:
+            raise ScaleError(effects[added.id].effect)
         readings = tuple(_compared(each, cracks, scale) for each in corrections.applied if isinstance(each, Reading))
         described = [
             _with_readings(_flagged(result, FOUND_AFTER_REVIEW) if crack in unreviewed else result, readings)
@@ -223,7 +236,9 @@ class PhotoAnalysis:
     ) -> PhotoResult:
         photo, (with_data, excluded) = self.photo, self._area_shares(corrections)
         (width_px, height_px), share = photo.camera.size_px, with_data * (1 - excluded)
-        smallest_px = float(smallest_width_px(max(self.blur_px, SHARPEST_PX * self.detection.reduction)))
+        smallest_px = max(
+            self.quality.smallest_width_px, float(smallest_width_px(SHARPEST_PX * self.detection.reduction))
+        )
         length_px, length_mm = sum(crack.length_px for crack in cracks), sum(crack.length_mm or 0 for crack in cracks)
         return PhotoResult(
             size_px=(width_px, height_px),
@@ -234,7 +249,8 @@ class PhotoAnalysis:
             scale=scale.record() if scale else None,
             model=self.detection.model,
             sensitivity=self.detection.sensitivity,
-            blur_px=self.blur_px,
+            blur_px=self.quality.blur_px,
+            photo_problem=self.quality.problem,
             smallest_width_px=smallest_px,
             smallest_width_mm=smallest_px * scale.coarsest_mm_per_px if scale else None,
             excluded_share=excluded,

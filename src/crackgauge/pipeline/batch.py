@@ -15,17 +15,26 @@ from crackgauge.corrections.log import Corrections
 from crackgauge.detection.runtime import usable_cores
 from crackgauge.errors import BundleError, CrackgaugeError, PhotoError, ScaleError, SettingsError
 from crackgauge.grading import Scheme, innermost_key, lies_in
-from crackgauge.photos.camera import Camera, read_camera
-from crackgauge.photos.photo import Photo, read_photo
+from crackgauge.photos.exif import CameraInfo
+from crackgauge.photos.folders import page_name, page_number
+from crackgauge.photos.photo import Photo, page_names, read_header, read_photo
 from crackgauge.photos.pixels import open_photo
 from crackgauge.pipeline.analysis import Detection, PhotoAnalysis
-from crackgauge.pipeline.measurer import METHOD_VERSION, Measurer, photo_scale
-from crackgauge.pipeline.naming import assign_names, drop_superseded, list_entries, source_of, subfolder_of
+from crackgauge.pipeline.measurer import METHOD_VERSION, Measurer
+from crackgauge.pipeline.naming import (
+    FoundInputs,
+    assign_names,
+    drop_superseded,
+    for_page,
+    list_entries,
+    source_of,
+    subfolder_of,
+)
 from crackgauge.pipeline.places import note_place
 from crackgauge.pipeline.results_folder import Origin, ResultsFolder, StoredPhoto
 from crackgauge.pipeline.settings import FolderSettings, MeasureOptions
 from crackgauge.results import PhotoResult
-from crackgauge.scale import Scale, ScalePlan, ScaleRequest, plan_scales
+from crackgauge.scale import Scale, ScalePlan, ScaleRequest, photo_scale, plan_scales
 from crackgauge.storage import fingerprint, fingerprint_file
 from crackgauge.threads import one_blas_thread
 
@@ -83,7 +92,7 @@ class Recorder:
         element = job.element or (remembered.result.element if has_own_element else subfolder)
         measurer = self._measurer_for(element, remembered)
         place, scheme = note_place(job.path, self.results.folder), measurer.scheme.record()
-        origin = Origin(source=source_of(job.path), place=place, subfolder=subfolder, scheme=scheme)
+        origin = Origin(source=for_page(source_of(job.path), job.name), place=place, subfolder=subfolder, scheme=scheme)
         try:
             content = _content_of(job)
             origin = replace(origin, content=content)
@@ -202,7 +211,7 @@ def _content_of(job: PhotoJob) -> str:
         if job.path.stat().st_size > _QUICKLY_HASHED_BYTES:
             with open_photo(job.path, job.name):  # refuses an oversized photo before it is read through
                 pass
-        return fingerprint_file(job.path)
+        return for_page(fingerprint_file(job.path), job.name)
     except OSError as error:
         raise PhotoError(f"{job.name} cannot be read: {error.strerror}.") from None
 
@@ -231,47 +240,52 @@ def photos_in_flight(sizes_px: Sequence[int], cores: int) -> int:
     return max(min(cores // 2, megapixels, _MOST_PX_IN_FLIGHT // max(usual_px)), 2)
 
 
-def header_of(path: Path) -> Camera:
-    with suppress(PhotoError), open_photo(path, path.name) as image:
-        return read_camera(image)
-    return Camera(0, 0)  # measuring it will say what is wrong
+def _pages(path: Path, name: str) -> list[str]:
+    return page_names(path, name) if path.suffix.lower() in (".tif", ".tiff") else [name]
+
+
+def header_of(path: Path) -> CameraInfo:  # MOVED: use `read_header`
+    return read_header(path, path.name)
 
 
 class Batch:
     """One run of `measure`. Creating it checks the model, the scale and the elements, before anything is changed.
 
     Args:
-        inputs: Each photo's file with the name that it should have, as `find_inputs` gives them.
+        inputs: The files, as `find_inputs` gives them.
         results: The folder, which the caller has claimed.
         options: What the command stated, apart from the scale.
         request: The sources of scale that the command gave.
 
     Attributes:
-        jobs: The photos to measure.
+        jobs: The photos to measure. Each page of a TIFF is one.
+        remembers: Whether the options of an earlier run fill in for those that are unstated.
         warnings: Sentences for the user about the scale table.
         earlier_photos: After `run`, the number of photos from earlier runs that the folder also holds.
     """
 
     def __init__(
-        self, inputs: Mapping[Path, str], results: ResultsFolder, options: MeasureOptions, request: ScaleRequest
+        self, inputs: FoundInputs, results: ResultsFolder, options: MeasureOptions, request: ScaleRequest
     ) -> None:
-        self._results, self._options = results, options
+        self._results, self._options, self._inputs = results, options, inputs
         self._settings = FolderSettings.read(results).with_options(options, results)
         self._measurer = self._settings.measurer(results, options.model)
         _ = self._measurer.bundle.segmenter  # refuses a damaged model
         entries = list_entries(results)
-        cameras = {path: header_of(path) for path in inputs}
-        photos = assign_names(inputs, entries)
-        plans = plan_scales(request, {inputs[path]: camera for path, camera in cameras.items()})
-        self.jobs = [
-            PhotoJob(name, path, plans.by_photo[given], subfolder_of(given), plans.elements.get(given))
-            for name, path in photos.items()
-            for given in [inputs[path]]
-        ]
-        self.warnings = plans.warnings
-        self.earlier_photos = 0
-        self._others = [entry for entry in entries if entry.name not in photos]
-        self._sizes_px = {path: camera.width_px * camera.height_px for path, camera in cameras.items()}
+        self.remembers = bool(entries) and not options.forget
+        cameras = {
+            page: read_header(path, page) for path, given in inputs.photos.items() for page in _pages(path, given)
+        }
+        plans = plan_scales(request, cameras)
+        self.jobs, self._sizes_px = [], {}
+        for name, path in assign_names(inputs.photos, entries).items():
+            for page in _pages(path, inputs.photos[path]):
+                own_name, camera = page_name(name, page_number(page)), cameras[page]
+                job = PhotoJob(own_name, path, plans.by_photo[page], subfolder_of(page), plans.elements.get(page))
+                self.jobs.append(job)
+                self._sizes_px[own_name] = camera.width_px * camera.height_px
+        self.warnings, self.earlier_photos = plans.warnings, 0
+        self._others = [entry for entry in entries if entry.name not in self._sizes_px]
         self._require_elements({job.element or job.subfolder for job in self.jobs} | {each.element for each in entries})
 
     def _require_elements(self, elements: set[str | None]) -> None:
@@ -284,11 +298,12 @@ class Batch:
     def run(self, draw_pictures: DrawPictures) -> Iterator[PhotoResult]:
         """Yield each photo's result once it is stored. A photo that fails has an `error`, and the rest go on."""
         self._settings.write(self._results)
+        self._results.note_passed_over(self._inputs.passed_over)
         recorder, room_for_large = Recorder(self._results, self._measurer, draw_pictures, self._options), Lock()
         measured_contents = set()
 
         def measure(job: PhotoJob) -> PhotoResult:
-            with room_for_large if self._sizes_px[job.path] > _LARGE_PX else nullcontext():
+            with room_for_large if self._sizes_px[job.name] > _LARGE_PX else nullcontext():
                 return recorder.measure(job)
 
         pool = ThreadPoolExecutor(photos_in_flight(list(self._sizes_px.values()), usable_cores()))

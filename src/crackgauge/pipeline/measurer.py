@@ -16,8 +16,7 @@ from crackgauge.grading import Scheme, find_scheme, scheme_of
 from crackgauge.photos.photo import Photo, read_photo
 from crackgauge.pipeline.analysis import Detection, PhotoAnalysis, Point
 from crackgauge.results import PhotoResult, ProbeResult
-from crackgauge.scale import Scale, ScalePlan, ScaleRequest, find_scale, plan_scales
-from crackgauge.scale.ground import ground_scale
+from crackgauge.scale import Scale, ScaleRequest, photo_scale, plan_scales
 from crackgauge.threads import one_blas_thread
 from crackgauge.width.rows import mask_row
 
@@ -81,11 +80,6 @@ class Measurer:
         stretch = 1 / (scale.mm_per_px_across(point, [(0, 1)])[0] * spec.px_per_mm)
         row = mask_row(mask.view(np.uint8), probed.x, probed.y, spec.row_px, stretch)
         return replace(probed, regressor_width_mm=max(self.bundle.regressor(row[None]).item(), 0.0))
-
-
-def photo_scale(plan: ScalePlan, photo: Photo) -> Scale | None:
-    """Return the photo's scale from the plan, a marker or its own georeference, or None if it has none."""
-    return find_scale(plan, photo.rgb, photo.camera, ground_scale(photo))
 
 
 @lru_cache(maxsize=2)

@@ -6,11 +6,12 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from crackgauge.errors import SettingsError
-from crackgauge.photos.folders import FORMATS_READ, list_photos, name_key
+from crackgauge.photos.folders import FORMATS_READ, list_photos, name_key, page_number, passed_over, passed_over_warning
 from crackgauge.pipeline.places import find_place
-from crackgauge.pipeline.results_folder import Origin, ResultsFolder, has_content, is_ours
+from crackgauge.pipeline.results_folder import PAGE_MARK, Origin, ResultsFolder, has_content, is_ours
 from crackgauge.storage import fingerprint
 
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)\s*(\.|$)", re.IGNORECASE)  # Windows' devices
@@ -21,29 +22,51 @@ def _as_text(path: str) -> str:
     return os.fsencode(path).decode(errors="replace")
 
 
-def find_inputs(inputs: Sequence[Path]) -> dict[Path, str]:
-    """Return each photo's file with its name: its path below the folder that holds all the inputs."""
+class FoundInputs(NamedTuple):
+    """The files that a command's paths hold. Names are paths below the folder that holds all the inputs.
+
+    Attributes:
+        photos: Each photo's name, by its file.
+        passed_over: The names of picture-like files that are not read, by a hash of the input that holds them.
+    """
+
+    photos: dict[Path, str]
+    passed_over: dict[str, list[str]]
+
+    @property
+    def warnings(self) -> list[str]:
+        """A sentence that names the files which are passed over, if any are."""
+        names = [name for names in self.passed_over.values() for name in names]
+        return [passed_over_warning(names)] if names else []
+
+
+def find_inputs(inputs: Sequence[Path]) -> FoundInputs:
+    """Search files and folders for photos. Raises `SettingsError` if a path is missing, or there is no photo."""
     if missing := [path for path in inputs if not path.exists()]:
         raise SettingsError(f"{missing[0]} does not exist.")
     inputs = [Path(os.path.abspath(path)) for path in inputs]  # noqa: PTH100 (resolving a link would rename the photo)
     roots = [path if path.is_dir() else path.parent for path in inputs]
     with suppress(ValueError):  # on different drives, each keeps its own root
         roots = [Path(os.path.commonpath(roots))] * len(roots)
-    found = {
-        photo: _as_text(photo.relative_to(root).as_posix())
-        for path, root in zip(inputs, roots, strict=True)
-        for photo in (list_photos(path, is_ours) if path.is_dir() else [path])
-    }
-    if not found:
-        raise SettingsError(
-            f"There are no photos in {', '.join(map(str, inputs))}. {FORMATS_READ} To measure a video, name the file."
-        )
+    found = FoundInputs({}, {})
+    for path, root in zip(inputs, roots, strict=True):
+        photos, others = (list_photos(path, is_ours), passed_over(path, is_ours)) if path.is_dir() else ([path], [])
+        found.photos.update({photo: _as_text(photo.relative_to(root).as_posix()) for photo in photos})
+        found.passed_over[source_of(path)] = [_as_text(other.relative_to(root).as_posix()) for other in others]
+    if not found.photos:
+        absent = f"There are no photos in {', '.join(map(str, inputs))}."
+        raise SettingsError(" ".join([absent, *found.warnings, FORMATS_READ, "To measure a video, name the file."]))
     return found
 
 
 def source_of(photo: Path) -> str:
     """Return a hash of the photo's path, which tells it from another of the same name."""
     return fingerprint(photo.resolve())
+
+
+def for_page(file_hash: str, name: str) -> str:
+    """Extend a hash of a file with the page that a photo's name ends in, so that a TIFF's pages are told apart."""
+    return f"{file_hash}{PAGE_MARK}{page_number(name)}" if page_number(name) > 1 else file_hash
 
 
 def subfolder_of(name: str) -> str | None:

@@ -1,4 +1,4 @@
 """MOVED."""
 
 from crackgauge.pipeline.measurer import Measurer as Gauge  # noqa: F401
-from crackgauge.pipeline.measurer import photo_scale  # noqa: F401
+from crackgauge.scale import photo_scale  # noqa: F401

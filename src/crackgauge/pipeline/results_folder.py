@@ -19,6 +19,7 @@ from crackgauge.photos.folders import list_photos, name_key, natural_key
 from crackgauge.photos.pixels import encode
 from crackgauge.pipeline.places import find_place
 from crackgauge.results import PhotoResult
+from crackgauge.scale import Scale
 from crackgauge.storage import (
     SCRATCH_PATTERN,
     fingerprint,
@@ -38,6 +39,7 @@ _RECORDS, _MASKS, _PICTURES, _CORRECTIONS, ADDED = "records", "masks", "pictures
 OWN_FOLDERS = (_RECORDS, _MASKS, _PICTURES, _CORRECTIONS, ADDED)
 STAMP = ".crackgauge"
 NOT_PHOTOS = ".crackgauge-output"  # an empty file that keeps `measure` out of the folder which holds it
+PAGE_MARK = "_p"  # joins a hash of a file to the number of a page after its first
 _LONGEST_NAME_BYTES = 200  # leaves room for our suffixes within a file system's 255
 
 
@@ -106,7 +108,7 @@ def _lies_in(path: Path, folder: Path) -> bool:
 def has_content(path: Path | None, content: str | None) -> bool:
     """Return whether a file exists and has this hash."""
     with suppress(OSError):
-        return path is not None and fingerprint_file(path) == content
+        return path is not None and fingerprint_file(path) == (content or "").partition(PAGE_MARK)[0]
     return False
 
 
@@ -171,12 +173,24 @@ class ResultsFolder:
         """Add these keys to the stored settings."""
         write_json(self.folder / STAMP, {**self.settings(), **settings, "format": FOLDER_FORMAT})
 
+    def passed_over(self) -> list[str]:
+        """Return the names of the picture-like files among the inputs that were not measured."""
+        by_input = self.settings().get("passed_over", {})
+        return sorted({name for names in by_input.values() for name in names}, key=natural_key)
+
+    def note_passed_over(self, by_input: Mapping[str, Sequence[str]]) -> None:
+        """Remember the files that were passed over in each input folder, in place of those noted for it before."""
+        noted = {**self.settings().get("passed_over", {}), **by_input}
+        self.remember({"passed_over": {key: names for key, names in noted.items() if names}})
+
     def _record_path(self, name: str) -> Path:
         return self.folder / _RECORDS / f"{_stem(name)}.json"
 
     def _read(self, path: Path) -> StoredPhoto:
         try:
             record = read_json(path)
+            if record["scale"] and "assumption" not in record["scale"]:  # from before a scale stated one
+                record["scale"] = Scale.from_record(record["scale"]).record()
             return StoredPhoto(PhotoResult.from_record(record), Origin(**record["origin"]))
         except (ValueError, KeyError, TypeError, AttributeError):  # as a power cut can leave it
             name = path.relative_to(self.folder / _RECORDS).as_posix().removesuffix(".json")
