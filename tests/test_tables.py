@@ -1,4 +1,5 @@
 import csv
+from datetime import datetime, timedelta
 
 import openpyxl
 import pytest
@@ -62,12 +63,43 @@ def test_a_unit_keeps_its_prefix(tmp_path):
     assert read_table(tmp_path / "a.csv", ["file"], ["distance_m"])[0].cells == {"file": "a"}
 
 
-def test_a_workbook_is_refused_with_the_way_out(tmp_path):
+def workbook(path, **sheets):
     book = openpyxl.Workbook()
-    book.active.append(["frame", "width_mm"])
-    book.save(tmp_path / "a.xlsx")
-    with pytest.raises(DataError, match="CSV UTF-8"):
-        widths(tmp_path, (tmp_path / "a.xlsx").read_bytes())
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def test_a_workbook_is_read_from_the_sheet_that_has_the_columns(tmp_path):
+    data = [["Beam C1"], [], ["Frame", "Width (mm)"], ["Süd", 1.125, "a note"], [7, "0,5"], [None, None], ["c", 1250]]
+    rows = read_table(workbook(tmp_path / "a.XLSX", notes=[["frame"]], data=data), ["frame", "width_mm"])
+    assert [(row.line, row.text("frame"), row.number("width_mm")) for row in rows] == [
+        (4, "Süd", 1.125),
+        (5, "7", 0.5),
+        (7, "c", 1250),
+    ]
+
+
+def test_a_workbooks_dates_and_durations_read_as_they_would_in_csv(tmp_path):
+    data = [["time"], [datetime(2024, 5, 1, 9, 30, 5)], [timedelta(hours=25, seconds=1.5)]]
+    rows = read_table(workbook(tmp_path / "a.xlsx", data=data), ["time"])
+    assert [row.text("time") for row in rows] == ["2024-05-01 09:30:05", "25:00:01.500000"]
+
+
+def test_workbooks_that_cannot_be_used_name_the_way_out(tmp_path, monkeypatch):
+    path = workbook(tmp_path / "a.xlsx", first=[["frame"], ["a"]], second=[["frame"], ["b"]])
+    with pytest.raises(DataError, match="sheets first and second"):
+        read_table(path, ["frame"])
+    for name, content in (("b.xlsx", path.read_bytes()[:900]), ("b.ods", path.read_bytes())):
+        (tmp_path / name).write_bytes(content)
+        with pytest.raises(DataError, match="CSV UTF-8"):
+            read_table(tmp_path / name, ["frame"])
+    monkeypatch.setattr(tables, "MAX_TABLE_BYTES", path.stat().st_size)  # it is larger once unpacked
+    with pytest.raises(DataError, match="limit"):
+        read_table(path, ["frame"])
 
 
 def test_other_numbers_settle_a_thousands_mark(tmp_path):

@@ -5,23 +5,36 @@ import io
 import math
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+import warnings
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from crackgauge.errors import DataError
 
 MAX_TABLE_BYTES = 50_000_000
-MAX_ROWS_ABOVE_HEADER = 100
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+_MAX_ROWS_ABOVE_HEADER = 100
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-SEPARATORS = ",;\t|"
-NO_VALUE = {"", "-", "–", "—", "n/a", "na", "#n/a", "nan", "null", "none"}
+_SEPARATORS = ",;\t|"
+_NO_VALUE = {"", "-", "–", "—", "n/a", "na", "#n/a", "nan", "null", "none"}
 
-# A number may carry a unit, so these look at its start alone.
+# In a number such as 1,234 the mark may be a decimal mark or a thousands separator. A unit may follow it.
 _EITHER_MARK = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}(?![\d.,]|[eE][+-]?\d)")
 _DECIMAL_MARK = re.compile(r"[+-]?\d*(?:[.,]\d{3})*([.,])\d+(?:[eE][+-]?\d+)?\s*[a-z]{0,2}")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,\s'\u2019])\d{3}(?:\1\d{3})*(?!\1)(?:[.,]\d+)?")
+
+
+_Rows = Iterator[tuple[int, list[str]]]  # each row that holds anything, with its line number
+
+
+class NotTextError(DataError, ValueError):
+    """A file that should hold text holds something else."""
 
 
 def decode_text(content: bytes, name: str) -> str:
@@ -32,19 +45,27 @@ def decode_text(content: bytes, name: str) -> str:
         name: What to call the file in an error message.
 
     Raises:
-        DataError: If the bytes are not text in one of those encodings.
+        NotTextError: If the bytes are not text in one of those encodings.
     """
     from charset_normalizer import from_bytes
 
     # The last three arguments turn off the ranking by plausibility, which takes UTF-8's "Δt" for Windows-1252.
     match = from_bytes(content, cp_isolation=_ENCODINGS, steps=1, chunk_size=1, threshold=math.inf).best()
     if match is None or "\0" in str(match):
-        raise DataError(f"{name} is not a text file. Save it as UTF-8 text, or from a spreadsheet as 'CSV UTF-8'.")
+        raise NotTextError(f"{name} is not a text file. Save it as UTF-8 text, or a table as 'CSV UTF-8' or .xlsx.")
     return unicodedata.normalize("NFC", str(match))
 
 
 def parse_number(text: str, decimal_mark: str | None = None) -> float:
-    """Read 0.5, 0,5 or 1 234,5. Only a known `decimal_mark` tells what 1,234 means. Raises ValueError."""
+    """Read a number as any locale writes it, such as 0.5, 0,5 or 1 234,5.
+
+    Args:
+        text: The number, without a unit.
+        decimal_mark: "." or ",", if it is known. It decides what 1,234 means.
+
+    Raises:
+        ValueError: If the text is not a finite number, or is ambiguous.
+    """
     digits = unicodedata.normalize("NFKC", text).strip().replace("−", "-")
     grouped = _GROUPED.fullmatch(digits)
     if _EITHER_MARK.fullmatch(digits):
@@ -66,7 +87,14 @@ def parse_number(text: str, decimal_mark: str | None = None) -> float:
 
 @dataclass(frozen=True)
 class TableRow:
-    """One row's cells by column name. Empty cells are absent."""
+    """One row of a user's table.
+
+    Attributes:
+        table: The file's name.
+        line: The row's line in the file, counted from 1.
+        cells: The text of each wanted column. Empty cells are left out.
+        decimal_mark: The decimal mark that the table uses, if its numbers show it.
+    """
 
     table: str
     line: int
@@ -75,14 +103,17 @@ class TableRow:
 
     @property
     def place(self) -> str:
+        """The file and line, for use in a message."""
         return f"{self.table}, line {self.line}"
 
     def text(self, column: str) -> str:
+        """Return a cell's text, or raise a DataError if it is empty."""
         if column not in self.cells:
             raise DataError(f"{self.place}: {column} is empty. Fill it in or remove the row.")
         return self.cells[column]
 
     def number(self, column: str) -> float:
+        """Return a cell's number, or raise a DataError that names the cell."""
         try:
             return parse_number(self.text(column), self.decimal_mark)
         except ValueError as error:
@@ -90,7 +121,7 @@ class TableRow:
 
 
 def column_name(heading: str) -> str:
-    """'Width (mm)', 'widthMm' and 'WIDTH_MM' all become 'width_mm'; 'mm/px' becomes 'mm_per_px'."""
+    """Normalise a heading: 'Width (mm)', 'widthMm' and 'WIDTH_MM' become 'width_mm', and 'mm/px' 'mm_per_px'."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).replace("/", " per ")
     return "_".join(re.findall(r"[^\W_]+", spaced.casefold()))
 
@@ -98,54 +129,84 @@ def column_name(heading: str) -> str:
 def read_table(
     path: Path, required: Sequence[str], optional: Sequence[str] = (), aliases: Mapping[str, str] | None = None
 ) -> list[TableRow]:
-    """The rows under the header that names every `required` column, with those and the `optional` columns.
+    """Read the wanted columns of a CSV file or an Excel workbook.
 
-    Names are compared as `column_name` spells them, and `aliases` maps other headings onto them.
+    The header is the row that names most of those columns, so titles may stand above it. The same rule chooses a CSV
+    file's separator and a workbook's sheet.
+
+    Args:
+        path: The table.
+        required: The columns that it must have, spelled as `column_name` spells them.
+        optional: Other columns to read.
+        aliases: Maps further accepted headings to those columns.
+
+    Returns:
+        The rows under the header, without empty rows, comments and repeats of the header.
+
+    Raises:
+        DataError: If the file cannot be read, or its columns are missing or ambiguous.
     """
-    text = _read_text(path)
-    known = {name: name for name in (*required, *optional)} | dict(aliases or {})
-    header = _find_header(path, text, known)
+    try:
+        _require_small(path, path.stat().st_size)
+        content = path.read_bytes()
+    except OSError as error:
+        raise DataError(f"Cannot read the table {path}: {error.strerror}.") from None
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        grids = _workbook_grids(path, content)
+    else:
+        text = decode_text(content, path.name)
+        grids = [_Grid(partial(_csv_rows, path, text, separator), separator) for separator in _SEPARATORS]
+    header = _find_header(path, grids, {name: name for name in (*required, *optional)} | dict(aliases or {}))
     _check_header(path, header, required)
-    records = []
-    for line, cells in _records(path, text, header.separator):
+    records, separator = [], header.grid.separator
+    for line, cells in header.grid.rows():
         is_comment = cells[0].startswith("#") and not any(cells[1:])
         if line <= header.line or cells == header.cells or is_comment:
             continue
-        if any(cells[len(header.cells) :]):
+        if separator and any(cells[len(header.cells) :]):
             raise DataError(
-                f"{path.name}, line {line} has more cells than the header. "
-                f"Put quotes around values with {header.separator!r}."
+                f"{path.name}, line {line} has more cells than the header. Put quotes around values with {separator!r}."
             )
         named = zip(header.names, cells, strict=False)
-        if values := {name: cell for name, cell in named if name and cell.casefold() not in NO_VALUE}:
+        if values := {name: cell for name, cell in named if name and cell.casefold() not in _NO_VALUE}:
             records.append((line, values))
-    decimal_mark = _decimal_mark([cell for _, values in records for cell in values.values()], header.separator)
+    decimal_mark = _decimal_mark([cell for _, values in records for cell in values.values()], separator)
     return [TableRow(path.name, line, values, decimal_mark) for line, values in records]
 
 
 @dataclass(frozen=True)
+class _Grid:
+    """One way to read a file as rows of cells: a CSV file with one separator, or one sheet of a workbook."""
+
+    rows: Callable[[], _Rows]
+    separator: str = ""
+    sheet: str = ""
+
+
+@dataclass(frozen=True)
 class _Header:
-    separator: str
+    grid: _Grid
     line: int
     cells: list[str]
-    names: list[str | None]  # of each cell's column, if it is a known one
+    names: list[str | None]  # the column that each cell names, if it is a wanted one
 
 
-def _find_header(path: Path, text: str, known: Mapping[str, str]) -> _Header:
-    """The row, and the separator, that show the most `known` headings."""
-    by_heading = {heading.replace("_", ""): name for heading, name in known.items()}
-
-    def name_of(cell: str) -> str | None:
-        return by_heading.get(column_name(cell).replace("_", ""))
-
+def _find_header(path: Path, grids: Sequence[_Grid], wanted: Mapping[str, str]) -> _Header:
+    by_heading = {heading.replace("_", ""): name for heading, name in wanted.items()}
     candidates = [
-        _Header(separator, line, cells, list(map(name_of, cells)))
-        for separator in SEPARATORS
-        for line, cells in islice(_records(path, text, separator), MAX_ROWS_ABOVE_HEADER + 1)
+        _Header(grid, line, cells, [by_heading.get(column_name(cell).replace("_", "")) for cell in cells])
+        for grid in grids
+        for line, cells in islice(grid.rows(), _MAX_ROWS_ABOVE_HEADER + 1)
     ]
     if not candidates:
         raise DataError(f"{path.name} is empty. It needs a header, and rows under it.")
-    return max(candidates, key=lambda header: len(set(header.names) - {None}))
+    counts = [len(set(header.names) - {None}) for header in candidates]
+    best = [header for header, count in zip(candidates, counts, strict=True) if count == max(counts)]
+    if max(counts) and len(sheets := dict.fromkeys(header.grid.sheet for header in best)) > 1:
+        raise DataError(
+            f"{path.name} has such a table on the sheets {' and '.join(sheets)}. Save the right one as CSV."
+        )
+    return best[0]
 
 
 def _check_header(path: Path, header: _Header, required: Sequence[str]) -> None:
@@ -158,18 +219,12 @@ def _check_header(path: Path, header: _Header, required: Sequence[str]) -> None:
         raise DataError(f"{path.name}, line {header.line}: two columns both give {twice[0]}. Remove one.")
 
 
-def _read_text(path: Path) -> str:
-    try:
-        if path.stat().st_size > MAX_TABLE_BYTES:
-            raise DataError(f"{path.name} is over {MAX_TABLE_BYTES // 10**6} MB, the limit for a table. Split it.")
-        content = path.read_bytes()
-    except OSError as error:
-        raise DataError(f"Cannot read the table {path}: {error.strerror}.") from None
-    return decode_text(content, path.name)
+def _require_small(path: Path, size_bytes: int) -> None:
+    if size_bytes > MAX_TABLE_BYTES:
+        raise DataError(f"{path.name} holds over {MAX_TABLE_BYTES // 10**6} MB, the limit for a table. Split it.")
 
 
-def _records(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row that holds anything, with its line number."""
+def _csv_rows(path: Path, text: str, separator: str) -> _Rows:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
@@ -179,8 +234,38 @@ def _records(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[
         raise DataError(f"{path.name}, line {reader.line_num} is not CSV ({error}). Save it as 'CSV UTF-8'.") from None
 
 
+def _workbook_grids(path: Path, content: bytes) -> list[_Grid]:
+    """Read the visible sheets. A formula gives the value that the spreadsheet last stored for it."""
+    import openpyxl
+
+    grids = []
+    try:
+        _require_small(path, sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist()))
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which do not matter here
+            for sheet in openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets:
+                if sheet.sheet_state == "visible":
+                    sheet.reset_dimensions()  # some programs state them wrongly
+                    texts = ([_cell_text(value) for value in values] for values in sheet.values)
+                    rows = [(line, cells) for line, cells in enumerate(texts, 1) if any(cells)]
+                    grids.append(_Grid(rows.__iter__, sheet=sheet.title))
+    except (zipfile.BadZipFile, zlib.error, OSError, LookupError, ValueError, TypeError, SyntaxError):
+        raise DataError(
+            f"{path.name} is damaged, protected by a password or not an Excel workbook. Save it as 'CSV UTF-8'."
+        ) from None
+    return grids
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(value.total_seconds(), 60)
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"
+    text = unicodedata.normalize("NFC", "" if value is None else str(value)).strip()
+    # A stored number is never ambiguous, so 1.234 must not be taken for a thousand.
+    return f"{text}0" if isinstance(value, float) and _EITHER_MARK.fullmatch(text) else text
+
+
 def _decimal_mark(cells: list[str], separator: str) -> str | None:
-    """The mark that the table's unmistakable numbers agree on."""
+    """Return the decimal mark on which the table's unambiguous numbers agree, if there is one."""
     plain = (cell for cell in cells if not _EITHER_MARK.match(cell))
     marks = {found[1] for cell in plain if (found := _DECIMAL_MARK.fullmatch(cell)) and cell.count(found[1]) == 1}
     if not marks and separator == "," and not any("," in cell for cell in cells if _EITHER_MARK.match(cell)):

@@ -1,70 +1,25 @@
-"""`crackgauge data check`, and the splits of a user's folder."""
+"""`crackgauge data check`: the faults that it finds, and the files that it writes."""
 
 import csv
 import io
 import subprocess
 import sys
-from collections import Counter
 
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 from crackgauge.errors import DataError
-from crackgauge.labels.duplicates import already_seen, perceptual_hashes
+from crackgauge.labels.alignment import measure_alignment
+from crackgauge.labels.decoding import CRACK
+from crackgauge.labels.public_sets import PUBLIC_SETS
 from crackgauge.labels.reading import check_set, read_labelled
 from crackgauge.labels.report import Findings, contact_sheet
-from crackgauge.labels.sample import Sample, content_fingerprint
+from crackgauge.labels.sample import Sample, content_fingerprint, subset
 from crackgauge.labels.settings import LabelSettings, SplitSettings
-from crackgauge.labels.splits.drawing import PhotoGroup, SplitStore, deal, fold_shares
-from crackgauge.labels.splits.splitting import split_checked
 from crackgauge.photos.pixels import write_image
-from crackgauge.storage import fingerprint
-
-
-def add(folder, *names, under="", like=None, cracked=True):
-    """Photos that differ by name, or that are smaller copies of the one called `like`."""
-    for name in names:
-        rng = np.random.default_rng(int(fingerprint(like or name), 16))
-        rgb = cv2.resize(rng.integers(90, 200, (24, 24, 3), np.uint8), (96, 96), interpolation=cv2.INTER_CUBIC)
-        mask = cv2.line(np.zeros((96, 96), np.uint8), (0, int(rng.integers(96))), (95, 40), 255 * cracked, 2)
-        rgb[mask > 0] = 30
-        side = (80, 80) if like else (96, 96)
-        write_image(folder / under / f"images/{name}.jpg", cv2.resize(rgb, side))
-        write_image(folder / under / f"masks/{name}.png", cv2.resize(mask, side, interpolation=cv2.INTER_NEAREST))
-    return folder
-
-
-def numbered(stop, start=0, pattern="IMG_{}"):
-    return [pattern.format(number) for number in range(start, stop)]
-
-
-@pytest.fixture
-def mine(tmp_path):
-    return tmp_path / "mine"
-
-
-@pytest.fixture
-def split(mine, tmp_path):
-    """Each photo's split by its name under images/, as training would have it."""
-
-    def run(out="runs", **rule):
-        findings, rule = Findings(), SplitSettings(**rule)
-        checked = check_set(mine, LabelSettings(), rule, tmp_path / "runs/cache", findings)
-        findings.settle()
-        samples = split_checked(checked, rule, SplitStore(tmp_path / out / "splits"), findings)
-        findings.settle()
-        return {sample.name.split("images/")[1].removesuffix(".jpg"): sample.split for sample in samples}
-
-    return run
-
-
-@pytest.fixture
-def check(command, mine, tmp_path):
-    return lambda *options: command("data", "check", mine, "--out", tmp_path / "runs", *options)
+from tests.labels.photo_sets import add, numbered, save, wall
 
 
 def test_a_sound_folder_passes_and_is_left_as_it_was(check, split, mine, tmp_path):
@@ -120,7 +75,9 @@ def test_one_check_finds_every_fault(check, mine):
 
 def test_a_repeat_decodes_nothing_but_sees_every_change(mine, tmp_path, monkeypatch):
     def digest(**options):
-        return content_fingerprint(read_labelled(mine, LabelSettings(**options), tmp_path / "cache"))
+        return content_fingerprint(
+            read_labelled(mine, LabelSettings(allow_misfits=True, **options), tmp_path / "cache")
+        )
 
     add(mine, "a", "b")
     first = digest()
@@ -133,7 +90,7 @@ def test_a_repeat_decodes_nothing_but_sees_every_change(mine, tmp_path, monkeypa
 
 def test_a_repeat_draws_the_same_sheet_without_the_photos_and_shows_a_changed_label(check, mine, tmp_path, monkeypatch):
     def sheet():
-        assert check()[0] == 0
+        assert check("--allow-misfits")[0] == 0
         return (tmp_path / "runs/checks/mine/contact-sheet.png").read_bytes()
 
     add(mine, *numbered(4))
@@ -160,176 +117,69 @@ def test_the_check_needs_no_torch(mine, tmp_path):
     assert subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True).returncode == 0
 
 
-def test_the_users_folders_stand_but_for_a_copy_of_a_test_photo(split, mine):
-    add(mine, "wall-1", "a", "b", under="train")
-    add(mine, "wall-2", under="valid")
-    add(mine, "c", under="Test", like="b")
-    assert split() == {"wall-1": "train", "a": "train", "wall-2": "val", "c": "test"}
-    assert split(group_by="none")["b"] == "train"
+def walls(folder, count=4, width_mm=0.3, change=lambda seed, rgb, mask: (rgb, mask)):
+    for seed in range(count):
+        save(folder, f"w{seed}", *change(seed, *wall(seed, width_mm)))
+    return folder
 
 
-def test_a_folder_of_load_tests_is_no_test_split(split, mine):
-    add(
-        mine,
-        *(f"{folder}/{name}" for folder in ("load-test", "test1", "test2") for name in (f"{folder}a", f"{folder}b")),
+@pytest.mark.parametrize(
+    "mask_for",
+    [lambda seed: wall(seed + 2)[1], lambda seed: wall(seed)[1][::-1], lambda seed: np.roll(wall(seed)[1], 15, 0)],
+    ids=["shuffled", "flipped", "shifted"],
+)
+def test_masks_that_do_not_fit_their_photos_stop_the_check_and_training(check, mine, mask_for):
+    walls(mine, change=lambda seed, rgb, mask: (rgb, mask_for(seed)))
+    status, printed = check()
+    assert status == 2 and "do not fit their photos" in printed
+    with pytest.raises(DataError, match="do not fit"):
+        read_labelled(mine)
+    assert check("--allow-misfits")[0] == 0
+
+
+def test_one_misfit_among_good_labels_is_named(check, mine):
+    save(walls(mine), "w1", wall(1)[0], wall(3)[1])
+    status, printed = check()
+    assert status == 2 and "1 label(s) do not fit" in printed and "images/w1.jpg" in printed
+
+
+@pytest.mark.parametrize(
+    ("width_mm", "change"),
+    [
+        (0.04, lambda seed, rgb, mask: (rgb, mask)),
+        (2.0, lambda seed, rgb, mask: (rgb, mask)),
+        (0.3, lambda seed, rgb, mask: (255 - rgb, mask)),
+        (0.3, lambda seed, rgb, mask: (rgb, np.roll(mask, 2, 0))),
+    ],
+    ids=["hairline", "wide", "light", "drawn by hand"],
+)
+def test_good_labels_pass_without_a_word(check, mine, width_mm, change):
+    walls(mine, 4, width_mm, change)
+    status, printed = check()
+    assert status == 0 and "faint" not in printed
+
+
+def test_a_hairline_that_cannot_be_seen_is_only_noted(check, mine):
+    save(walls(mine), "unseen", wall(5, 0.001)[0], wall(5, 0.04)[1])
+    status, printed = check()
+    assert status == 0 and "too faint to confirm: images/unseen.jpg" in printed
+
+
+@pytest.mark.parametrize("width_mm", [0.06, 0.3])
+def test_far_too_thick_masks_get_a_warning(check, mine, width_mm):
+    walls(mine, 4, width_mm, lambda seed, rgb, mask: (rgb, cv2.dilate(mask, np.ones((15, 15), np.uint8))))
+    status, printed = check()
+    assert status == 1 and "far thicker" in printed
+
+
+@pytest.mark.parametrize("name", ["deepcrack", "cfd", "crack-seg", "uav75", "sdnet-decks"])
+def test_real_labels_fit_their_own_photos_and_no_others(real_data, name):
+    pairs = [sample.read() for sample in subset(PUBLIC_SETS[name].read(), 16, 0)]
+    swapped = [
+        (rgb, label) for (rgb, _), (_, label) in zip(pairs, pairs[7:], strict=False) if rgb.shape[:2] == label.shape
+    ]
+    own, other = (
+        [found.score for rgb, label in side if (found := measure_alignment(rgb, label == CRACK))]
+        for side in (pairs, swapped)
     )
-    assert Counter(split().values()) == {"train": 2, "val": 2, "test": 2}
-
-
-@pytest.mark.parametrize("prefix", ["", "crack_"])
-def test_a_drawn_split_takes_whole_structures_of_the_users_train_folder(split, mine, prefix):
-    add(mine, *(f"{bridge}/{bridge}{photo}" for bridge in "abc" for photo in "wxyz"), under=f"{prefix}train")
-    add(mine, "d/photo", under=f"{prefix}val")
-    splits = split()
-    assert splits.pop("d/photo") == "val"
-    by_bridge = [{own for name, own in splits.items() if name[0] == bridge} for bridge in "abc"]
-    assert sorted(map(sorted, by_bridge)) == [["test"], ["train"], ["train"]]
-
-
-def test_a_split_table_as_a_spreadsheet_saves_it(split, mine):
-    add(mine, "a", "b", "c", "d", "deck/e", "pier/e")
-    rows = "Our split\nFile name;Split\nA.JPG;Training\nb;validation\n;\nc.jpg;skip\nimages\\pier\\e.jpg;TEST\n"
-    (mine / "Splits.csv").write_text(rows, "utf-16")
-    assert split() == {"a": "train", "b": "val", "d": "train", "deck/e": "train", "pier/e": "test"}
-    for row, message in (
-        ("e.jpg;test", "may be"),
-        ("f.jpg;test", "not there"),
-        ("d;tset", "tset"),
-        ("a;test", "before"),
-    ):
-        (mine / "Splits.csv").write_text(f"{rows}{row}\n")
-        with pytest.raises(DataError, match=message):
-            split()
-
-
-def test_lists_of_photos_are_a_split_table(split, mine):
-    add(mine, "a", "b", "c")
-    for name, photo in (("train", "a"), ("val", "b"), ("test", "c")):
-        (mine / f"{name}.txt").write_text(f"data/images/{photo}.jpg\n")
-    assert split() == {"a": "train", "b": "val", "c": "test"}
-
-
-def splits_by(key, found):
-    return {group: {split for name, split in found.items() if key(name) == group} for group in set(map(key, found))}
-
-
-@pytest.mark.parametrize("structures", [3, 4, 7])
-def test_each_structure_lies_in_one_split(split, mine, structures):
-    add(mine, *(f"bridge {n}/pier {k % 2}/{n}{k}" for n in range(structures) for k in range(2 + n % 3)))
-    found = split()
-    assert all(len(own) == 1 for own in splits_by(lambda name: name[:8], found).values())
-    assert set(found.values()) == {"train", "val", "test"}
-    assert Counter(found.values()).most_common(1)[0][0] == "train"
-
-
-def test_of_two_structures_one_is_tested(split, mine):
-    add(mine, *numbered(9, pattern="large/{}"), *numbered(14, 10, "small/{}"))
-    assert splits_by(lambda name: name[:5], split()) == {"large": {"train", "val"}, "small": {"test"}}
-
-
-def test_folders_of_cracked_and_sound_photos_are_no_structures(split, mine):
-    add(mine, *numbered(8, pattern="cracked/{}"))
-    add(mine, *numbered(20, 10, "sound/{}"), cracked=False)
-    assert splits_by(lambda name: name[:5], split())["crack"] == {"train", "val", "test"}
-
-
-def test_a_column_groups_photos(split, mine):
-    add(mine, *numbered(12))
-    (mine / "sites.csv").write_text("image,Bridge name\n" + "".join(f"IMG_{n}.jpg,B{n % 4}\n" for n in range(12)))
-    found = split(table="sites.csv", group_by="bridge name")
-    assert sorted(map(len, splits_by(lambda name: int(name[4:]) % 4, found).values())) == [1] * 4
-    with pytest.raises(DataError, match="no column named site"):
-        split(table="sites.csv", group_by="site")
-
-
-def test_copies_and_crops_stay_with_their_photo(split, mine):
-    for name in numbered(10):
-        add(mine, name, f"{name}-1")
-        add(mine, f"copy of {name}", like=name)
-    found = split()
-    assert len(found) == 30 and all(
-        len(own) == 1 for own in splits_by(lambda name: name.split("_")[1][0], found).values()
-    )
-
-
-def test_ten_photos_mostly_train(split, mine):
-    add(mine, *numbered(10))
-    for seed in range(12):
-        counts = Counter(split(seed=seed).values())
-        assert counts["train"] >= 6 and counts["val"] and counts["test"]
-
-
-def test_too_few_photos_are_refused(split, mine):
-    add(mine, "a", "b")
-    with pytest.raises(DataError, match="too few"):
-        split()
-
-
-@pytest.mark.parametrize("rule", [{}, {"seed": 1}, {"folds": 3, "fold": 1}])
-def test_added_photos_never_move_old_ones(split, mine, rule):
-    add(mine, *numbered(5, pattern="north/{}"))
-    before = split(**rule)
-    for more in (
-        numbered(9, 5, "north/{}"),
-        numbered(13, 9, "south/{}"),
-        ["east/a", "west/b"],
-        numbered(30, 13, "west/{}"),
-    ):
-        add(mine, *more)
-        add(mine, f"north/{len(before)}c", like="north/1")
-        after = split(**rule)
-        assert before.items() <= after.items() and len(after) == len(before) + len(more) + 1
-        before = after
-    (mine / "images/north/2.jpg").rename(mine / "images/north/two.jpg")
-    (mine / "masks/north/2.png").rename(mine / "masks/north/two.png")
-    assert split(**rule)["north/two"] == before["north/2"]
-
-
-def test_a_larger_set_keeps_its_splits_under_another_out_folder_too(split, mine):
-    before = add(mine, *numbered(60)) and split(out="first")
-    assert before.items() <= (add(mine, *numbered(90, 60)) and split(out="second")).items()
-
-
-@pytest.mark.parametrize("has_test", [False, True])
-def test_each_photo_is_held_out_in_one_fold(split, mine, has_test):
-    add(mine, *(f"{bridge}/{bridge}{n}" for bridge in "abcde" for n in range(2)), under="train")
-    add(mine, *["t"] * has_test, under="test")
-    folds = [split(folds=4, fold=fold) for fold in range(4)]
-    held = [{name for name, split in fold.items() if split == ("val" if has_test else "test")} for fold in folds]
-    assert sorted(map(len, held)) == [2, 2, 2, 4] and len(set().union(*held)) == 10
-    assert all(fold.get("t", "test") == "test" and len(set(fold.values())) == 3 for fold in folds)
-    with pytest.raises(DataError, match="5 groups, too few for 6 folds"):
-        split(folds=6)
-
-
-@given(st.lists(st.integers(1, 200), min_size=5, max_size=40), st.lists(st.integers(1, 200)), st.integers(0, 99))
-def test_dealing_fills_every_part_in_any_order_and_keeps_what_was_dealt(sizes, added, seed):
-    groups = [PhotoGroup(str(place), size) for place, size in enumerate(sizes)]
-    for shares in ({"rest": 0.85, "test": 0.15}, fold_shares(5)):
-        parts = deal(groups, shares, seed)
-        assert set(parts.values()) == set(shares) and parts == deal(groups[::-1], shares, seed)
-        old = [PhotoGroup(group.name, group.photos, part=parts[group.name]) for group in groups]
-        new = [PhotoGroup(f"new {place}", size) for place, size in enumerate(added)]
-        assert parts.items() <= deal(old + new, shares, seed).items()
-
-
-def test_a_mark_knows_a_changed_copy_and_no_other_photo(mine):
-    add(mine, *numbered(20))
-    marks = perceptual_hashes(read_labelled(mine)[:10])
-    changes = (
-        lambda image: image.resize((200, 130)),
-        lambda image: image.transpose(Image.Transpose.TRANSVERSE),
-        lambda image: image.crop((3, 2, 96, 95)).point(lambda level: level * 0.7),
-    )
-    for change in changes:
-        paths = [mine / f"{name}.jpg" for name in numbered(20)]
-        for path in paths:
-            change(Image.open(mine / "images" / path.name)).save(path, quality=60)
-        assert already_seen([Sample(path.name, "", path, None) for path in paths], marks) == [True] * 10 + [False] * 10
-
-
-def test_plain_photos_are_not_copies_of_each_other(tmp_path):
-    samples = [Sample(f"{level}.png", "", tmp_path / f"{level}.png", None) for level in (90, 150)]
-    for sample, level in zip(samples, (90, 150), strict=True):
-        write_image(sample.photo, np.full((70, 70, 3), level, np.uint8))
-    assert already_seen(samples, perceptual_hashes(samples[:1])) == [True, False]
+    assert min(own) > 0.7 and np.median(other) < 0.6

@@ -22,6 +22,7 @@ from tests.labels.label_files import (
     put,
     write_coco,
     write_masks,
+    write_yolo,
     written,
 )
 
@@ -174,3 +175,52 @@ def test_what_lies_in_a_test_folder_is_not_trained_on_until_a_table_says_so(tmp_
         read_labelled(tmp_path)
     put(tmp_path / "splits.csv", "photo,split\nb.jpg,test\n")
     assert splits_in(tmp_path) == {"train": "train", "test/train": "test"}
+
+
+@pytest.mark.parametrize("prefix", ["0a1b2c3d__", "0a1b2c3d-"])
+@pytest.mark.parametrize("write", [write_coco, write_yolo])
+def test_label_studios_prefix_on_a_name_is_dropped(tmp_path, write, prefix):
+    for name in ("a.png", "b 2.png"):
+        put(tmp_path / "images" / name, photo())
+    write(tmp_path, {f"{prefix}a.png": {"crack": CRACKS}, f"{prefix}b%202.png": {}})
+    assert np.array_equal(labels(tmp_path), [TRUTH, 0 * TRUTH])
+
+
+def test_a_date_in_a_name_is_no_prefix_where_its_photo_is_there(tmp_path):
+    drawn = {"20240501-a.png": {"crack": CRACKS}, "a.png": {}}
+    assert np.array_equal(labels(written(tmp_path, write_yolo, drawn)), [TRUTH, 0 * TRUTH])
+
+
+def nnunet(folder, mask=TRUTH):
+    for part in ("Tr", "Ts"):
+        put(folder / f"images{part}/wall_0000_0000.png", photo())
+        put(folder / f"labels{part}/wall_0000.png", mask)
+    return folder
+
+
+def test_nnunets_layout_gives_labels_and_splits(tmp_path):
+    assert splits_in(nnunet(tmp_path)) == {"imagesTr": "train", "imagesTs": "test"}
+    assert np.array_equal(labels(tmp_path), [TRUTH, TRUTH])
+    shutil.rmtree(tmp_path / "labelsTs")
+    assert splits_in(tmp_path) == {"imagesTr": "train"}
+    put(tmp_path / "imagesTr/wall_0000_0001.png", photo())
+    with pytest.raises(DataError, match="one channel"):
+        labels(tmp_path)
+
+
+@pytest.mark.parametrize("is_first_version", [False, True])
+def test_nnunets_dataset_json_names_the_classes(tmp_path, is_first_version):
+    mask, names = 2 * TRUTH, ["background", "spalling", "crack", "ignore"]
+    mask[-1], mask[-2] = 1, 3
+    classes = dict(enumerate(names)) if is_first_version else {name: value for value, name in enumerate(names)}
+    put(nnunet(tmp_path, mask) / "dataset.json", {"labels": classes})
+    assert np.array_equal(labels(tmp_path)[0], np.array([0, 0, 1, 255])[mask])
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("write", SHAPE_WRITERS)
+def test_label_files_that_notepad_saved_again(tmp_path, write, encoding):
+    written(tmp_path, write, {"Süd.png": {"crack": CRACKS}})
+    for path in (path for path in tmp_path.rglob("*.*") if path.suffix != ".png"):
+        path.write_text(path.read_text("utf-8").replace("\\u00fc", "ü").replace("crack", "fissuré"), encoding)
+    assert np.array_equal(labels(tmp_path, crack="fissuré"), [TRUTH])

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from crackgauge.cli.label_options import (
+    AllowMisfits,
     CrackClass,
     IgnoreClass,
     LabelFormat,
@@ -43,10 +44,10 @@ def _write_views(out: Path, checked: "CheckedSet", samples: "list[Sample]") -> N
     folder = out / "checks" / checked.name
     tag_as_cache(folder)
     write_image(folder / "contact-sheet.png", contact_sheet(samples, out / "cache"))
-    # It may take the place of the user's own table, so it keeps that one's groups and skipped photos.
+    # Users may replace their own table with this one, so it keeps their groups and skipped photos.
     placed = [(sample.name, sample.split, 100 * sample.checked.crack_share) for sample in samples]
     skipped = [(name, SKIP, None) for name in checked.skipped]
-    # As ./NAME, no photo's name is taken for a formula, and the table can be read back.
+    # The leading ./ stops a spreadsheet from taking a name for a formula.
     rows = ((f"./{name}", split, checked.groups.get(name), share) for name, split, share in (*placed, *skipped))
     write_csv(folder / "splits.csv", ("photo", "split", "group", "crack_percent"), rows)
     print(f"Contact sheet: {folder / 'contact-sheet.png'}\nEvery photo's split: {folder / 'splits.csv'}")
@@ -63,14 +64,15 @@ def check(
     line_px: LinePx = None,
     label_format: LabelFormat = None,
     skip_unlabelled: SkipUnlabelled = False,
+    allow_misfits: AllowMisfits = False,
     split_table: Annotated[
-        str | None, typer.Option(help="A CSV of photo, split and group. Default: the folder's splits.csv.")
+        str | None, typer.Option(help="A table of photo, split and group. Default: the folder's splits.csv.")
     ] = None,
     group_by: Annotated[
         str | None, typer.Option(help="What stays in one split: auto, subfolder, photo, none, or a table's column.")
     ] = None,
 ) -> None:
-    """Find unpaired files, size mismatches, inverted masks and near-duplicates across splits; draw a contact sheet.
+    """Find unpaired files, labels that do not fit their photos and leaks across splits; draw a contact sheet.
 
     Exits with 2 if training would refuse the folder, with 1 if it would warn, and otherwise with 0.
     """
@@ -82,20 +84,20 @@ def check(
     from crackgauge.labels.splits.drawing import SplitStore
     from crackgauge.labels.splits.splitting import split_checked
 
-    labelling = labelling_from(crack_class, ignore_class, line_px, label_format, skip_unlabelled)
+    labelling = labelling_from(crack_class, ignore_class, line_px, label_format, skip_unlabelled, allow_misfits)
     rule, findings = validated(SplitSettings, table=split_table, group_by=group_by), Findings(lists_all=True)
     checked = check_set(folder, labelling, rule, out / "cache", findings)
     samples = checked.samples
     try:
         if samples and not is_beam_test(folder):
             samples = split_checked(checked, rule, SplitStore(out / "splits", is_kept=False), findings)
-        elif samples and not findings.errors:  # a frame that cannot be read would be missed once more
+        elif samples and not findings.errors:  # otherwise an unreadable frame would be reported twice
             beams = read_beams(Path(folder), samples)
             samples = [*(frame.sample for frame in beams.frames), *beams.patches]
     except DataError as error:
         findings.errors.append(str(error))
     if folder in PUBLIC_SETS and rule.is_plain:
-        findings.notes.append(f"These are the splits of a folder. `--data {folder}` keeps the set's fixed ones.")
+        findings.notes.append(f"The splits below are drawn as for a folder. `--data {folder}` trains on fixed ones.")
     for kind, lines in (("", findings.notes), ("Warning: ", findings.warnings), ("Error: ", findings.errors)):
         print(*(f"{kind}{line}\n" for line in lines), sep="", end="")
     if samples:

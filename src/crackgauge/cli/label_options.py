@@ -1,4 +1,4 @@
-"""The options of every command that reads a labelled folder. Training has them as `--set labels.*`."""
+"""The options that every command which reads labels shares. For training they are the `labels.*` settings."""
 
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -26,10 +26,13 @@ LabelFormat = Annotated[
 SkipUnlabelled = Annotated[
     bool, typer.Option("--skip-unlabelled", help="Leave out photos that have no label, instead of stopping.")
 ]
+AllowMisfits = Annotated[
+    bool, typer.Option("--allow-misfits", help="Accept labels that seem not to fit their photos, instead of stopping.")
+]
 
 
 def validated(model: type[Settings], **options: Any) -> Settings:
-    """Options that are None were not given."""
+    """Build settings from the options that are not None, and raise a SettingsError if any is invalid."""
     from pydantic import ValidationError
 
     try:
@@ -45,11 +48,19 @@ def labelling_from(
     line_px: float | None,
     label_format: str | None,
     skip_unlabelled: bool = False,
+    allow_misfits: bool = False,
 ) -> "LabelSettings":
+    """Build the label settings from a command's options."""
     from crackgauge.labels.settings import LabelSettings
 
     return validated(
-        LabelSettings, crack=crack, ignore=ignore, line_px=line_px, format=label_format, skip_unlabelled=skip_unlabelled
+        LabelSettings,
+        crack=crack,
+        ignore=ignore,
+        line_px=line_px,
+        format=label_format,
+        skip_unlabelled=skip_unlabelled,
+        allow_misfits=allow_misfits,
     )
 
 

@@ -1,6 +1,6 @@
-"""Reads a beam test in the shape of paper 1's.
+"""Reads a beam test: frames of loaded beams, their masks, and widths measured at known points.
 
-FOLDER/frames/BEAM/*.png     FOLDER/masks/BEAM/*.png     FOLDER/widths.csv
+FOLDER/frames/BEAM/*.png     FOLDER/masks/BEAM/*.png     FOLDER/widths.csv (or .xlsx)
 FOLDER/patches/images/*      FOLDER/patches/masks/*      optional: more patches to train on
 """
 
@@ -24,6 +24,8 @@ FRAMES_PER_GROUP = 5  # neighbouring frames are near copies, so cross-validation
 
 @dataclass(frozen=True)
 class WidthPoint:
+    """A crack's measured width at one point of a frame, with x and y in pixels."""
+
     x: float
     y: float
     width_mm: float
@@ -31,6 +33,8 @@ class WidthPoint:
 
 @dataclass(frozen=True)
 class BeamFrame:
+    """One photo of a beam, with its scale, its crack's length and its measured widths."""
+
     sample: Sample
     beam: str
     group: str
@@ -40,19 +44,24 @@ class BeamFrame:
 
     @property
     def is_test(self) -> bool:
+        """Whether the frame is held out for testing."""
         return self.sample.split == "test"
 
 
 @dataclass(frozen=True)
 class Beams:
+    """The frames of a beam test, and any extra patches to train on."""
+
     frames: tuple[BeamFrame, ...]
     patches: tuple[Sample, ...]
 
     @property
     def names(self) -> list[str]:
+        """The beams' names, in order."""
         return list(dict.fromkeys(frame.beam for frame in self.frames))
 
     def fingerprint(self) -> str:
+        """Hash the frames, their masks, their splits and their measurements."""
         return fingerprint(
             [(frame.sample.split, frame.px_per_mm, frame.length_mm, frame.points) for frame in self.frames],
             content_fingerprint(frame.sample for frame in self.frames),
@@ -60,13 +69,13 @@ class Beams:
 
 
 def _frame_key(name: str) -> str:
-    """`C1/7`, `c1\\7.PNG` and `frames/C1/7.png` name one frame."""
+    """Normalise a frame's name, so that `C1/7`, `c1\\7.PNG` and `frames/C1/7.png` are equal."""
     path = PurePosixPath(name.replace("\\", "/").casefold())
     return f"{path.parent.name}/{path.stem if path.suffix[1:].isalpha() else path.name}"
 
 
 def _split(rows: list[TableRow], place: int) -> str:
-    """As any of the frame's rows says; where none does, every fifth frame is tested."""
+    """Return the split that the frame's rows state. If they state none, every fifth frame is tested."""
     split = None
     for row in (row for row in rows if "split" in row.cells):
         said = SPLIT_WORDS.get(row.text("split").casefold())
@@ -98,14 +107,29 @@ def _frame(sample: Sample, place: int, rows: list[TableRow]) -> BeamFrame:
     )
 
 
+def _widths_table(folder: Path) -> Path:
+    csv = folder / WIDTHS_TABLE
+    return workbook if not csv.exists() and (workbook := csv.with_suffix(".xlsx")).exists() else csv
+
+
 def is_beam_test(data: str) -> bool:
-    return data not in PUBLIC_SETS and Path(data, WIDTHS_TABLE).exists()
+    """Tell whether `--data` names a folder with a table of widths."""
+    return data not in PUBLIC_SETS and _widths_table(Path(data)).exists()
 
 
 def read_beams(folder: Path, samples: Sequence[Sample] | None = None) -> Beams:
-    """The table has a row for each location in each frame. Without a `split` column every fifth frame is tested."""
+    """Read a beam test's table of widths, and join it to the frames.
+
+    Args:
+        folder: The beam test. Its table has a row for each measured point in each frame.
+        samples: The folder's samples, if they have been read already.
+
+    Raises:
+        DataError: If the table and the frames disagree, or leave nothing to train or to test on.
+    """
     rows: dict[str, list[TableRow]] = defaultdict(list)
-    for row in read_table(folder / WIDTHS_TABLE, COLUMNS, ("split",)):
+    table = _widths_table(folder)
+    for row in read_table(table, COLUMNS, ("split",)):
         rows[_frame_key(row.text("frame"))].append(row)
     samples = samples or read_folder(folder)
     patches = [replace(sample, split=None) for sample in samples if sample.name.casefold().startswith("patches/")]
@@ -114,7 +138,7 @@ def read_beams(folder: Path, samples: Sequence[Sample] | None = None) -> Beams:
     for sample in (sample for sample in samples if sample.name.casefold().startswith("frames/")):
         if not (own_rows := rows.pop(_frame_key(sample.name), None)):
             raise DataError(
-                f"{WIDTHS_TABLE} has no row for {sample.name}. Add one for each location, or take the frame out."
+                f"{table.name} has no row for {sample.name}. Add one for each location, or take the frame out."
             )
         frames.append(_frame(sample, places[Path(sample.name).parent], own_rows))
         places[Path(sample.name).parent] += 1

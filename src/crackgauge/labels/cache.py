@@ -1,4 +1,4 @@
-"""Keeps what is slow to find out about a file, under a hash of its content. The folder may be deleted at any time."""
+"""Stores the results of slow checks under a hash of their input. The cache may be deleted at any time."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -10,33 +10,34 @@ from typing import Any, TypeVar
 from crackgauge.progress import track
 from crackgauge.storage import fingerprint, read_json, write_json, write_text
 
-CACHE_TAG = "CACHEDIR.TAG"  # backup programs pass over a folder that holds it, and so does our search for photos
-_VERSION = 1  # raise it when a label, a thumbnail or the contact sheet would come out otherwise
+CACHE_TAG = "CACHEDIR.TAG"
+_VERSION = 2  # raise it whenever a stored result would change
 _THREADS = 4
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 def tag_as_cache(folder: Path) -> None:
+    """Mark a folder so that backup programs, and the search for labelled photos, skip it."""
     if not (folder / CACHE_TAG).exists():
         write_text(folder / CACHE_TAG, "Signature: 8a477f597d28d172789f06886806bc55\n")
 
 
-def remembered(cache: Path | None, key: Any, work: Callable[[], Any]) -> Any:
-    """What `work` gives as JSON values, now or when it was last asked for under this key."""
+def cached(cache: Path | None, key: Any, work: Callable[[], Any]) -> Any:
+    """Return the JSON value that is stored under `key`, or else compute it with `work` and store it."""
     if cache is None:
         return work()
     path = cache / "checked" / f"{fingerprint(_VERSION, key)}.json"
     with suppress(OSError, ValueError):
         return read_json(path)
     result = work()
-    with suppress(OSError):  # a run beside ours may be storing the same
+    with suppress(OSError):  # another process may be storing the same result
         write_json(path, result)
     return result
 
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item], description: str) -> Iterator[Result]:
-    """Decoding and hashing let go of the interpreter's lock."""
+    """Map `work` over `items` in a few threads, in order, with a progress bar. Decoding releases the GIL."""
     pool = ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1))
     try:
         yield from track(pool.map(work, items), description, len(items))

@@ -1,31 +1,49 @@
-"""Decodes every photo and label once, and finds what would spoil a run. A repeat only hashes the files."""
+"""Decodes every photo and label once, and finds the labels that would spoil a run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from crackgauge.errors import CrackgaugeError
-from crackgauge.labels.cache import in_threads, remembered
+from crackgauge.labels.alignment import Alignment, measure_alignment
+from crackgauge.labels.cache import cached, in_threads
 from crackgauge.labels.decoding import CRACK, IGNORED
 from crackgauge.labels.duplicates import thumbnail
 from crackgauge.labels.report import Findings
 from crackgauge.labels.sample import SQUARE_PX, Sample, SampleFacts
+from crackgauge.labels.settings import LabelSettings
+from crackgauge.photos.folders import natural_key
 from crackgauge.storage import fingerprint, fingerprint_bytes
 
 _INVERTED_SET_SHARE, _INVERTED_MASK_SHARE = 0.5, 0.8
+_MIN_FIT_SCORE = 0.65  # between the scores of real labels on their own photos and on other photos
+_HAIRLINE_PX = 2  # a crack under a narrower label may be too faint to see
+_MANY_MISFITS = 10
+_THICK_FACTOR, _THICK_MARGIN_PX, _THICK_SET_SHARE = 3, 3, 0.25
 
 
 @dataclass(frozen=True)
 class CheckedSet:
+    """A labelled set after the data check.
+
+    Attributes:
+        name: The folder's or the public set's name.
+        samples: The usable samples, each with its facts and with any split that the user gave it.
+        groups: The split table's group for each sample's name.
+        skipped: The names that the split table says to leave out.
+        cache: The folder for stored results, if there is one.
+    """
+
     name: str
-    samples: list[Sample]  # each with its facts, and with the split that the user gave it
-    groups: dict[str, str]  # from the split table, by the sample's name
-    skipped: list[str]  # as that table asks
+    samples: list[Sample]
+    groups: dict[str, str]
+    skipped: list[str]
+    cache: Path | None = None
 
 
-def _look_at(sample: Sample, photo_digest: str) -> SampleFacts:
+def _inspect(sample: Sample, photo_digest: str) -> SampleFacts:
     rgb, label, was_turned = sample.read_whole()
     is_crack, (height_px, width_px) = label == CRACK, label.shape
     crack_px = [
@@ -41,29 +59,32 @@ def _look_at(sample: Sample, photo_digest: str) -> SampleFacts:
         int(np.count_nonzero(label == IGNORED)),
         was_turned,
         thumbnail(rgb).tobytes().hex(),
+        measure_alignment(rgb, is_crack),
     )
 
 
-def with_facts(samples: Sequence[Sample], cache: Path | None, findings: Findings) -> list[Sample]:
-    """Those that can be read. The others become errors."""
+def inspect_samples(samples: Sequence[Sample], cache: Path | None, findings: Findings) -> list[Sample]:
+    """Return the readable samples with their facts, and report the others. With a cache, a repeat only hashes files."""
 
     def check(sample: Sample) -> Sample | str:
         try:
             photo, label = (file and fingerprint_bytes(file.read_bytes()) for file in (sample.photo, sample.label))
             decoder = getattr(sample.decode_label, "__name__", None) or repr(sample.decode_label)
-            known = remembered(cache, (photo, label, decoder), lambda: asdict(_look_at(sample, str(photo))))
+            known = cached(cache, (photo, label, decoder), lambda: asdict(_inspect(sample, str(photo))))
         except CrackgaugeError as error:
             return str(error)
         except OSError as error:
             return f"{sample.name} or its label cannot be read: {error.strerror}."
-        return replace(sample, facts=SampleFacts(**known))
+        alignment = known.pop("alignment")
+        return replace(sample, facts=SampleFacts(**known, alignment=alignment and Alignment(**alignment)))
 
     results = list(in_threads(check, samples, "Checking photos"))
     findings.errors += [result for result in results if isinstance(result, str)]
     return [result for result in results if isinstance(result, Sample)]
 
 
-def judge_labels(samples: Sequence[Sample], findings: Findings) -> None:
+def check_labels(samples: Sequence[Sample], settings: LabelSettings, findings: Findings) -> None:
+    """Report labels that are rotated, inverted, far too thick, or that do not fit their photos."""
     if turned := [sample.name for sample in samples if sample.checked.was_turned]:
         findings.notes.append(
             f"{len(turned)} label(s) were drawn on a photo before its EXIF turn, and are turned with it: "
@@ -79,4 +100,49 @@ def judge_labels(samples: Sequence[Sample], findings: Findings) -> None:
         findings.errors.append(
             f"{len(inverted)} label(s) call nearly all of their photo crack, so they look inverted: "
             f"{findings.listed(inverted)}. Invert them, or take them out."
+        )
+    else:
+        measured = {sample.name: found for sample in samples if (found := sample.checked.alignment)}
+        if not settings.allow_misfits:
+            _check_fit(measured, findings)
+        _check_thickness({name: found for name, found in measured.items() if found.score >= _MIN_FIT_SCORE}, findings)
+
+
+def _check_fit(measured: Mapping[str, Alignment], findings: Findings) -> None:
+    """A label on plain surface may mark a very faint crack, so it is an error only if there is more evidence."""
+    unfit = {name: found for name, found in measured.items() if found.score < _MIN_FIT_SCORE}
+    most_fit = len(unfit) <= len(measured) / 2
+    is_whole_set = not most_fit and (
+        len(unfit) >= _MANY_MISFITS or sum(found.misses_clear_line for found in unfit.values()) > len(measured) / 2
+    )
+    wrong = [
+        name
+        for name, found in unfit.items()
+        if is_whole_set or (found.label_width_px >= _HAIRLINE_PX and (most_fit or found.misses_clear_line))
+    ]
+    if wrong:
+        findings.errors.append(
+            f"{len(wrong)} label(s) do not fit their photos: they lie on no visible crack, as if they were shifted, "
+            f"flipped or made for other photos: {findings.listed(wrong)}. Correct them or take them out. If they are "
+            "right, add --allow-misfits (for training --set labels.allow_misfits=true)."
+        )
+    if faint := sorted(unfit.keys() - set(wrong), key=natural_key):
+        findings.notes.append(
+            f"Under {len(faint)} label(s) the crack is too faint to confirm: {findings.listed(faint)}. "
+            "Look at them on the contact sheet."
+        )
+
+
+def _check_thickness(measured: Mapping[str, Alignment], findings: Findings) -> None:
+    thick = {
+        name: (found.label_width_px, found.crack_width_px)
+        for name, found in measured.items()
+        if found.label_width_px > _THICK_FACTOR * found.crack_width_px + _THICK_MARGIN_PX
+    }
+    if len(thick) > _THICK_SET_SHARE * len(measured):
+        label_px, crack_px = np.median(list(thick.values()), axis=0)
+        findings.warnings.append(
+            f"{len(thick)} label(s) are far thicker than their cracks, typically {label_px:.0f} px on a crack of "
+            f"{crack_px:.0f} px: {findings.listed(list(thick))}. A model would learn to draw as thickly, and pixel "
+            "scores would mean little. Draw them narrower, or lower --line-px for polylines."
         )

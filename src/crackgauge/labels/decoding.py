@@ -1,4 +1,7 @@
-"""Turns a label file's bytes into an array of SOUND, CRACK and IGNORED. Each decoder also gets the photo."""
+"""Decodes a label file into an array of SOUND, CRACK and IGNORED that is aligned with the upright photo.
+
+A decoder takes the label file's bytes and the RGB photo, and returns that array as (rows, columns) bytes.
+"""
 
 import io
 import zlib
@@ -16,23 +19,24 @@ SOUND, CRACK, IGNORED = 0, 1, 255
 
 
 def mask_image(content: bytes, rgb: np.ndarray) -> np.ndarray:
-    """A mask that is known to hold cracks alone, bright on black; JPEG's ripples stay below half."""
+    """Decode a mask of bright cracks on black. The threshold at half brightness removes JPEG's ringing."""
     red, green, blue = cv2.split(decode_rgb(content, "A mask"))
     brightness = np.maximum(np.maximum(red, green), blue)
     return (brightness > brightness.max() // 2).astype(np.uint8)
 
 
 def white_lines(content: bytes, rgb: np.ndarray) -> np.ndarray:
-    """uav75 draws cracks in 255 and formwork in 204."""
+    """Decode a uav75 mask, in which 255 is a crack and 204 is formwork."""
     return (decode_rgb(content, "A mask")[..., 0] == 255).astype(np.uint8)
 
 
 def instance_stack(content: bytes, rgb: np.ndarray) -> np.ndarray:
+    """Decode a NumPy file that holds one mask for each crack, as (rows, columns, cracks)."""
     return np.asarray(np.atleast_3d(np.load(io.BytesIO(content))).any(axis=2), np.uint8)
 
 
 def crackforest_mat(content: bytes, rgb: np.ndarray) -> np.ndarray:
-    """Regions 2 and 4 are cracks, 1 and 3 road. What higher numbers stand for is unknown, so they are ignored."""
+    """Decode a CrackForest .mat file: regions 2 and 4 are cracks, 1 and 3 are road, and any others are ignored."""
     from scipy.io import loadmat
     from scipy.io.matlab import MatReadError
 
@@ -44,7 +48,7 @@ def crackforest_mat(content: bytes, rgb: np.ndarray) -> np.ndarray:
 
 
 def yolo_rows(content: bytes) -> Iterator[tuple[str, np.ndarray]]:
-    """Lines of `class x y x y ...`, as the class and rows of x and y, which are shares of the photo's sides."""
+    """Yield each line of a YOLO label as its class and its (x, y) points, in shares of the photo's sides."""
     for line in decode_text(content, "A YOLO label").splitlines():
         if words := line.split():
             kind, *values = map(float, words)
@@ -54,7 +58,7 @@ def yolo_rows(content: bytes) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def yolo_polygons(content: bytes, rgb: np.ndarray) -> np.ndarray:
-    """For a set of one class, drawn as Ultralytics does: with every pixel that an outline touches."""
+    """Decode a one-class YOLO label as Ultralytics does, with every pixel that an outline touches."""
     label = np.zeros(rgb.shape[:2], np.uint8)
     for _, shares in yolo_rows(content):
         corners = shares * label.shape[::-1] - 0.5
@@ -63,7 +67,7 @@ def yolo_polygons(content: bytes, rgb: np.ndarray) -> np.ndarray:
 
 
 def stored_label(content: bytes, rgb: np.ndarray) -> np.ndarray:
-    """A PNG that we wrote from a label."""
+    """Decode a PNG that already holds SOUND, CRACK and IGNORED."""
     return decode_channels(content, "A label")
 
 
@@ -75,6 +79,7 @@ _CLEARLY_DARKER_LEVELS = 2.0
 
 
 def exif_orientation(image: Image.Image) -> int:
+    """Return the photo's EXIF orientation from 1 to 8, without decoding its pixels."""
     try:  # PNG's own getexif would decode the pixels
         orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
     except (OSError, ValueError, SyntaxError):  # decoding the photo reports it
@@ -83,7 +88,7 @@ def exif_orientation(image: Image.Image) -> int:
 
 
 def _darkness(label: np.ndarray, rgb: np.ndarray) -> float:
-    """How many grey levels the labelled cracks lie below the surface beside them."""
+    """Return how many grey levels darker the labelled cracks are than the surface beside them."""
     if not len(cracked := np.flatnonzero(label == CRACK)):
         return 0.0
     places = np.array(np.unravel_index(cracked[:: len(cracked) // _PROBES + 1], label.shape))
@@ -93,11 +98,21 @@ def _darkness(label: np.ndarray, rgb: np.ndarray) -> float:
     return float(beside - rgb[tuple(places)].mean())
 
 
-def landed(draw_on: Callable[[np.ndarray], np.ndarray], rgb: np.ndarray, orientation: int) -> tuple[np.ndarray, bool]:
-    """The label for the upright `rgb`, and whether it had to be turned.
+def draw_upright(
+    draw_on: Callable[[np.ndarray], np.ndarray], rgb: np.ndarray, orientation: int
+) -> tuple[np.ndarray, bool]:
+    """Align a label with a photo that EXIF rotates. Some tools label the upright photo, others its stored pixels.
 
-    Its size tells, where only one way fits. Where both do, as after half a turn, it is left as it is unless turning
-    it puts it on clearly darker pixels.
+    The label's size decides where only one reading fits. Where both fit, as after half a turn, the label is rotated
+    only if that puts it on clearly darker pixels.
+
+    Args:
+        draw_on: Decodes the label for a given RGB photo.
+        rgb: The upright photo.
+        orientation: The photo's EXIF orientation.
+
+    Returns:
+        The label, and whether it had to be rotated.
     """
     as_drawn = draw_on(rgb)
     if orientation == 1:

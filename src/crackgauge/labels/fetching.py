@@ -1,4 +1,4 @@
-"""Gets a public set. Only files whose checksums are known are kept, so an archive decides nothing about the disk."""
+"""Downloads the public sets. Only files with a known checksum are kept, so an archive cannot choose what is written."""
 
 import http.client
 import tempfile
@@ -26,7 +26,7 @@ File = tuple[str, bytes]  # a name without folders, and the content
 
 
 def checksum(name: str, content: bytes) -> str:
-    """Of a file's name and bytes; of a PNG's pixels instead, since those outlast its being compressed again."""
+    """Hash a file's name and content. A PNG is hashed by its pixels, which survive recompression."""
     if name.lower().endswith(".png"):
         pixels = decode_rgb(content, name)
         return fingerprint(name, pixels.shape, fingerprint_bytes(pixels.tobytes()))
@@ -34,7 +34,7 @@ def checksum(name: str, content: bytes) -> str:
 
 
 def known_files(name: str) -> dict[str, str]:
-    """The checksum of each file of a set, and the folder of the set that it goes in."""
+    """Map the checksum of each file of a public set to the subfolder that the file belongs in."""
     folders: dict[str, str] = read_json(CHECKSUMS).get(name, {})
     return {digest: folder for folder, digests in folders.items() for digest in digests.split()}
 
@@ -73,7 +73,7 @@ def _unzipped(file: IO[bytes], origin: str) -> Iterator[File]:
 
 
 def files_in(path: Path) -> Iterator[File]:
-    """Of a folder or a ZIP file, at any depth."""
+    """Yield the name and content of each file in a folder or a ZIP file, at any depth."""
     if path.is_dir():
         files = (file for file in sorted(path.rglob("*")) if file.is_file() and file.stat().st_size <= MAX_MEMBER_BYTES)
         yield from ((file.name, file.read_bytes()) for file in files)
@@ -85,7 +85,7 @@ def files_in(path: Path) -> Iterator[File]:
 
 
 def _verified(files: Iterable[File], known: Mapping[str, str], origin: str) -> Iterator[File]:
-    """Each known file once, under its path in the set. Raises at the end if any did not come."""
+    """Yield each known file once, under its path in the set, and raise at the end if any is missing."""
     missing = dict(known)
     for name, content in files:
         try:
@@ -102,6 +102,7 @@ def _verified(files: Iterable[File], known: Mapping[str, str], origin: str) -> I
 
 
 def verify(path: Path, known: Mapping[str, str]) -> None:
+    """Raise a DataError unless a folder or ZIP file holds every known file."""
     for _ in _verified(files_in(path), known, str(path)):
         pass
 
@@ -117,7 +118,13 @@ def _files_at(origin: str, scratch: Path) -> Iterator[Iterator[File]]:
 
 
 def fetch(origin: str, target: Path, known: Mapping[str, str]) -> None:
-    """From an address, a ZIP file or a folder into `target`, a new folder or ZIP file that is whole or absent."""
+    """Copy a set's known files into a new folder or ZIP file, which appears only once it is complete.
+
+    Args:
+        origin: An http(s) address, a ZIP file or a folder.
+        target: The folder or ZIP file to create.
+        known: The set's files, from `known_files`.
+    """
     with ExitStack() as opened:
         target.parent.mkdir(parents=True, exist_ok=True)
         files = _verified(opened.enter_context(_files_at(origin, target.parent)), known, origin)
@@ -137,17 +144,20 @@ PROFILES = "width-profiles"
 
 @dataclass(frozen=True)
 class Upstream:
+    """Where a public set can be downloaded."""
+
     name: str
     url: str | None = None
-    by_hand: str | None = None  # what to download, where that takes a person
+    by_hand: str | None = None  # what to download, if a person has to do it
 
     @property
     def path(self) -> Path:
+        """Where the set is stored on this computer."""
         return data_root() / PROFILES if self.name == PROFILES else PUBLIC_SETS[self.name].path
 
     @property
     def terms(self) -> tuple[str, str]:
-        """The licence and the credit."""
+        """The set's licence, and the credit to its makers."""
         if self.name == PROFILES:
             return "GPL-3.0 repository", "Benz and Rodehorst, MVA 2021"
         return PUBLIC_SETS[self.name].licence, PUBLIC_SETS[self.name].credit

@@ -1,4 +1,4 @@
-"""What a path in a labelled folder tells: whether it is a photo's or a label's, its split, and its parent photo."""
+"""Lists a labelled folder, and reads from each path whether it is a photo or a mask, its split and its parent photo."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from crackgauge.photos.folders import PHOTO_SUFFIXES, is_system_file, natural_ke
 
 _PHOTO_WORDS = {"image", "images", "img", "imgs", "photo", "photos", "frames", "jpegimages"}
 _LABEL_WORDS = {"mask", "masks", "label", "labels", "gt", "groundtruth", "ann", "annotations", "segmentationclass"}
-_SHORT_LABEL_WORD = "lab"  # as in train_lab; but a folder of photos from a laboratory may be called so too
+_SHORT_LABEL_WORD = "lab"  # as in train_lab, though it may also mean a laboratory
 _ROLE_WORDS = _PHOTO_WORDS | _LABEL_WORDS | {_SHORT_LABEL_WORD}
 _FILLER_WORDS = {"", ".", "set", "data", "dir", "split", "coco", "instances"}
 SPLIT_WORDS = {
@@ -27,85 +27,106 @@ SPLIT_WORDS = {
     "test": "test",
     "testing": "test",
 }
+_NNUNET_FOLDER, _NNUNET_SPLITS = re.compile(r"\b(images|labels)(tr|ts)\b"), {"tr": "train", "ts": "test"}
+_NNUNET_PHOTO = re.compile(r"(?:^|/)images(tr|ts)/[^/]+_(\d{4})\.\w+$")
 _MASK_SUFFIX = re.compile(r"[_.-](mask|label|gt)$")
 # `wall-3` and Roboflow's `wall_jpg.rf.HASH` both come from the photo `wall`.
 _CROP_SUFFIX = re.compile(r"(?<=.)(-\d{1,3})?(_(jpe?g|png|bmp|tiff?|webp))?\.rf\.\w+$|(?<=.)-\d{1,3}$")
 
 
 def folded(text: str) -> str:
+    """Normalise text for comparisons that ignore letter case and Unicode composition."""
     return unicodedata.normalize("NFC", text).casefold()
 
 
 def _words(text: str) -> list[str]:
-    return re.split(r"[/_\-. ]", folded(text).replace("ground_truth", "gt"))
+    spelled_out = _NNUNET_FOLDER.sub(lambda found: f"{found[1]}_{_NNUNET_SPLITS[found[2]]}", folded(text))
+    return re.split(r"[/_\-. ]", spelled_out.replace("ground_truth", "gt"))
 
 
 def folder_of(name: str) -> str:
+    """Return the folder part of a relative path, or an empty string."""
     return name.rpartition("/")[0]
 
 
 def stem_of(name: str) -> str:
+    """Return the file's name without its suffix, normalised for comparison."""
     return folded(PurePosixPath(name).stem)
 
 
 def is_in_photo_folder(name: str) -> bool:
+    """Tell whether a file lies under a folder such as `images/`."""
     return not _PHOTO_WORDS.isdisjoint(_words(folder_of(name)))
 
 
 def has_mask_suffix(name: str) -> bool:
+    """Tell whether a file is named like `a_mask.png`."""
     return bool(_MASK_SUFFIX.search(stem_of(name)))
 
 
-def mask_signs(name: str, has_photo_folders: bool) -> int:
-    """How often the path speaks of a mask: twice in `masks/a_gt.png`. `lab` does so only beside such as `img`."""
+def count_mask_words(name: str, has_photo_folders: bool) -> int:
+    """Count a path's words that suggest a mask: two in `masks/a_gt.png`. `lab` counts only beside photo folders."""
     counts_lab = has_photo_folders and not is_in_photo_folder(name)
     signs = _LABEL_WORDS | {_SHORT_LABEL_WORD} if counts_lab else _LABEL_WORDS
     return sum(word in signs for word in _words(folder_of(name))) + has_mask_suffix(name)
 
 
 def named_split(part: str) -> str | None:
-    """`train`, `val_img` and `instances_test2017` name a split; by themselves, `load-test` and `test1` do not."""
+    """Return the split that a name such as `val_img` or `instances_test2017` states. `load-test` states none."""
     words = [re.sub(r"(?<=[a-z])20\d\d$", "", word) for word in _words(part)]
     rest = [word for word in words if word not in _ROLE_WORDS | _FILLER_WORDS]
     return SPLIT_WORDS.get(rest[0]) if len(rest) == 1 else None
 
 
 def split_of(name: str) -> str | None:
-    """That of the outermost folder that names one."""
+    """Return the split of the outermost folder in the path that names one."""
     return next(filter(None, map(named_split, name.split("/")[:-1])), None)
 
 
-def _own_stem(name: str) -> str:
-    return _MASK_SUFFIX.sub("", stem_of(name))
+def nnunet_channel(name: str) -> int | None:
+    """Return the channel's number if the path is that of an nnU-Net photo, such as `imagesTr/wall_0000.png`."""
+    found = _NNUNET_PHOTO.search(folded(name))
+    return int(found[2]) if found else None
+
+
+def _photo_stem(name: str) -> str:
+    stem = stem_of(name)
+    return stem.removesuffix("_0000") if nnunet_channel(name) == 0 else _MASK_SUFFIX.sub("", stem)
 
 
 def pairing_key(name: str) -> tuple[str, ...]:
-    """What a photo and its label share: the path without the words that tell them apart."""
+    """Reduce a path to what a photo and its label share, by dropping words such as `images` and `masks`."""
     words = _words(folder_of(name))
-    return *(SPLIT_WORDS.get(word, word) for word in words if word not in _ROLE_WORDS | {""}), _own_stem(name)
+    return *(SPLIT_WORDS.get(word, word) for word in words if word not in _ROLE_WORDS | {""}), _photo_stem(name)
 
 
 def subfolders(name: str) -> list[str]:
-    """The folders that the user sorted a photo into, but for those that tell its role or its split."""
+    """List the folders in a path that name neither a role, such as `images`, nor a split."""
     parts = (part for part in name.split("/")[:-1] if not named_split(part))
     return [folded(part) for part in parts if not set(_words(part)) <= _ROLE_WORDS | _FILLER_WORDS]
 
 
-def shared_start(paths: Sequence[Sequence[str]]) -> int:
-    """How many parts all the paths have in common."""
+def common_prefix_length(paths: Sequence[Sequence[str]]) -> int:
+    """Count the leading parts that all the paths share."""
     return len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))))
 
 
-def plain_name(name: str) -> str:
-    """The same however the set is laid out, so that each format of one set is split alike."""
-    return "/".join([*subfolders(name), _own_stem(name)])
+def roboflow_source(name: str) -> str | None:
+    """Return the photo that a Roboflow file such as `wall_jpg.rf.HASH.jpg` is an augmented copy of, or else None."""
+    source, marker, _ = canonical_name(name).partition(".rf.")
+    return source if marker else None
+
+
+def canonical_name(name: str) -> str:
+    """Name a photo independently of the layout, so that a set is split alike in every label format."""
+    return "/".join([*subfolders(name), _photo_stem(name)])
 
 
 def parents(names: Sequence[str]) -> list[str]:
-    """The photo that each was cut from, as far as its name tells. `photo-1` to `photo-600` are no crops."""
-    guessed = [_CROP_SUFFIX.sub("", plain_name(name)) for name in names]
+    """Guess from each name which photo it was cropped from. A set numbered `photo-1` to `photo-600` holds no crops."""
+    guessed = [_CROP_SUFFIX.sub("", canonical_name(name)) for name in names]
     numbered = {parent for parent, count in Counter(guessed).items() if count > max(2 * len(names) / 3, 1)}
-    return [plain_name(name) if parent in numbered else parent for name, parent in zip(names, guessed, strict=True)]
+    return [canonical_name(name) if parent in numbered else parent for name, parent in zip(names, guessed, strict=True)]
 
 
 MAX_FILES = 300_000
@@ -115,16 +136,17 @@ _OUR_FILES = ((CACHE_TAG,), (f"cache/{CACHE_TAG}",), ("mlflow.db",), ("results.j
 
 @dataclass(frozen=True)
 class Listing:
-    """Names are paths from the folder, with forward slashes, in natural order."""
+    """The files of a labelled folder, as relative paths with forward slashes, in natural order."""
 
     folder: Path
     photos: tuple[str, ...]  # each needs a label
     masks: tuple[str, ...]
-    maybe_photos: tuple[str, ...]  # outside images/ and the like, or masks of no photo: their labels will tell
-    others: tuple[str, ...]  # all but pictures
-    our_folders: tuple[str, ...]  # not looked into
+    maybe_photos: tuple[str, ...]  # other pictures, which count as photos only if labels name them
+    others: tuple[str, ...]  # every file that is not a picture
+    our_folders: tuple[str, ...]  # skipped, because crackgauge wrote them
 
     def ending_in(self, *suffixes: str) -> list[str]:
+        """List the files, other than pictures, that have one of these suffixes."""
         return [name for name in self.others if name.lower().endswith(suffixes)]
 
 
@@ -138,7 +160,7 @@ def _is_ours(folder: Path) -> bool:
 
 
 def _walk(folder: Path) -> tuple[list[str], list[str]]:
-    """The files, and the folders that were passed over as ours."""
+    """Return the files, and the folders that were skipped because crackgauge wrote them."""
     names: list[str] = []
     ours, visited = [], set()
     for place, folders, files in os.walk(folder, onerror=_refuse_locked, followlinks=True):
@@ -158,12 +180,13 @@ def _walk(folder: Path) -> tuple[list[str], list[str]]:
 
 
 def _masks_among(pictures: Sequence[str]) -> set[str]:
-    """Those whose paths speak of a mask, but for photos in a folder that does so by chance, such as `Ann Arbor`.
+    """Find the pictures whose paths suggest a mask.
 
-    Such a photo gives itself away by its own mask, whose path says so once more.
+    A folder of photos may suggest one by chance, as `Ann Arbor` does. It is recognised because each photo in it has a
+    counterpart whose path has one more such word.
     """
-    has_photo_folders = any(is_in_photo_folder(name) and not mask_signs(name, False) for name in pictures)
-    signs = {name: mask_signs(name, has_photo_folders) for name in pictures}
+    has_photo_folders = any(is_in_photo_folder(name) and not count_mask_words(name, False) for name in pictures)
+    signs = {name: count_mask_words(name, has_photo_folders) for name in pictures}
     twins = defaultdict(list)
     for name in sorted(pictures, key=signs.__getitem__):
         twins[pairing_key(name)].append(name)
@@ -174,7 +197,7 @@ def _masks_among(pictures: Sequence[str]) -> set[str]:
 
 
 def list_folder(folder: Path) -> Listing:
-    """Photos lie in folders such as images/, or, where there is none, anywhere that masks do not."""
+    """List a labelled folder. Its photos lie under folders such as `images/`, or anywhere if there is none."""
     names, our_folders = _walk(folder)
     pictures = [name for name in names if PurePosixPath(name).suffix.lower() in PHOTO_SUFFIXES]
     masks = _masks_among(pictures)

@@ -1,8 +1,8 @@
-"""Finds the photo that a label belongs to."""
+"""Pairs each label with its photo, by its own path or by the name that it states."""
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
@@ -11,12 +11,12 @@ from crackgauge.labels.decoding import mask_image
 from crackgauge.labels.formats.entries import Entry
 from crackgauge.labels.layout import (
     Listing,
+    common_prefix_length,
     folded,
     folder_of,
     list_folder,
     pairing_key,
     parents,
-    shared_start,
     split_of,
     stem_of,
 )
@@ -24,27 +24,37 @@ from crackgauge.labels.report import Findings
 from crackgauge.labels.sample import Decoder, Sample
 from crackgauge.photos.folders import natural_key
 
-_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio's
-Fit = tuple[int, ...]  # how well a photo answers to what a label says of it; the greater, the better
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # Label Studio puts it before a photo's name
+_Key = tuple[str, ...]
+MatchRank = tuple[int, ...]  # how well a photo matches the path that a label states; greater is better
 
 
-def by_pairing_key(names: Sequence[str]) -> dict[tuple[str, ...], str]:
-    """For files that pair up by their own paths, as masks do."""
-    found: dict[tuple[str, ...], str] = {}
+def by_pairing_key(names: Sequence[str], key: Callable[[str], _Key] = pairing_key) -> dict[_Key, str]:
+    """Index files by `pairing_key`, and raise a DataError if two of them share a key."""
+    found: dict[_Key, str] = {}
     for name in names:
-        if (twin := found.setdefault(pairing_key(name), name)) != name:
+        if (twin := found.setdefault(key(name), name)) != name:
             raise DataError(f"{twin} and {name} have one name, so photos and labels cannot be paired. Rename one.")
     return found
 
 
 def pair_by_path(listing: Listing, labels: Sequence[str]) -> dict[str, str | None]:
-    """Each label file with the photo of its name, if any; nothing at all if none has one."""
-    wanted, is_label = set(map(pairing_key, labels)), set(labels)
+    """Map each label file to the photo of the same name, or to None. The result is empty if no label has a photo."""
+    is_label = set(labels)
+    outside = [name for name in listing.maybe_photos if name not in is_label]
+    present = set(map(pairing_key, (*listing.photos, *outside))) if labels else set()
+    exact = set(map(pairing_key, labels))
+
+    def label_key(name: str) -> _Key:
+        *folders, stem = key = pairing_key(name)
+        bare = (*folders, folded(unquote(_UPLOAD_PREFIX.sub("", stem))))
+        return bare if key not in present and bare in present and bare not in exact else key
+
+    wanted = set(map(label_key, labels))
     photos = by_pairing_key([name for name in listing.photos if pairing_key(name) in wanted])
     wanted -= photos.keys()
-    outside = (name for name in listing.maybe_photos if name not in is_label)
     photos |= by_pairing_key([name for name in outside if pairing_key(name) in wanted])
-    return {name: photos.get(key) for key, name in by_pairing_key(labels).items()} if photos else {}
+    return {name: photos.get(key) for key, name in by_pairing_key(labels, label_key).items()} if photos else {}
 
 
 def _parts(path: str) -> list[str]:
@@ -52,12 +62,12 @@ def _parts(path: str) -> list[str]:
 
 
 def _letters(file: str) -> str:
-    """What is left of a name after a web upload, which changes spaces and drops brackets."""
+    """Reduce a name to what survives a web upload, which changes spaces and drops brackets."""
     return re.sub(r"[\W_]", "", PurePosixPath(_UPLOAD_PREFIX.sub("", file)).stem)
 
 
 class PhotoIndex:
-    """For label files and tables, which name a photo as some other computer knew it."""
+    """Looks up photos by the paths that label files and tables state, which may come from another computer."""
 
     def __init__(self, photos: Sequence[str], maybe_photos: Sequence[str] = ()) -> None:
         self._is_doubtful = set(maybe_photos)
@@ -68,8 +78,8 @@ class PhotoIndex:
             self._by_stem[PurePosixPath(file).stem].append(photo)
             self._by_letters[_letters(file)].append(photo)
 
-    def _namesakes(self, file: str) -> tuple[int, list[str]]:
-        """How closely they are named alike, and the photos."""
+    def _same_name(self, file: str) -> tuple[int, list[str]]:
+        """Return how exactly the name matches (0 is best), and the photos that match so."""
         is_upload = _UPLOAD_PREFIX.match(file)
         tried = (
             self._by_file.get(file),
@@ -79,24 +89,33 @@ class PhotoIndex:
         )
         return next(((-looseness, found) for looseness, found in enumerate(tried) if found), (0, []))
 
-    def find(self, stated: str, source: str = "", split: str | None = None) -> tuple[str, Fit] | None:
-        """The photo, and how well it fits. Among namesakes the stated folders decide, then nearness to `source`."""
+    def find(self, stated: str, source: str = "", split: str | None = None) -> tuple[str, MatchRank] | None:
+        """Find the photo that a path refers to.
+
+        Args:
+            stated: The path or address, as it was written.
+            source: The file that states it. Among photos of one name, the stated folders decide, then nearness to this.
+            split: The split that the file gives the photo, if any.
+
+        Returns:
+            The photo and the rank of the match, or None if there is no such photo.
+        """
         for parts in (_parts(stated), _parts(unquote(stated))):
-            likeness, photos = self._namesakes(parts[-1])
+            likeness, photos = self._same_name(parts[-1])
             if photos:
                 break
         else:
             return None
 
-        def fit(photo: str) -> Fit:
+        def fit(photo: str) -> MatchRank:
             own = _parts(photo)
             return (
                 likeness,
-                shared_start([own[-2::-1], parts[-2::-1]]),
+                common_prefix_length([own[-2::-1], parts[-2::-1]]),
                 split is not None and split == split_of(photo),
                 stem_of(source) in own[:-1],
                 pairing_key(photo) == pairing_key(source),
-                shared_start([own[:-1], _parts(source)[:-1]]),
+                common_prefix_length([own[:-1], _parts(source)[:-1]]),
                 photo not in self._is_doubtful,
                 own == parts,
             )
@@ -109,7 +128,7 @@ class PhotoIndex:
         return best, fit(best)
 
 
-def _claim(entry: Entry, index: PhotoIndex) -> tuple[str, Fit] | None:
+def _claim(entry: Entry, index: PhotoIndex) -> tuple[str, MatchRank] | None:
     if entry.paired_photo:
         return entry.paired_photo, ()
     for name in entry.photo_names:
@@ -121,10 +140,10 @@ def _claim(entry: Entry, index: PhotoIndex) -> tuple[str, Fit] | None:
 def _best_claims(
     listing: Listing, entries: Sequence[Entry], findings: Findings
 ) -> tuple[dict[str, Entry], list[Entry]]:
-    """The entry of each photo, and those without one. Of two claims the better wins: the other's photo is missing."""
+    """Return each photo's entry, and the entries without a photo. Of two entries for a photo, the closer match wins."""
     index = PhotoIndex(listing.photos, listing.maybe_photos)
     paired: dict[str, Entry] = {}
-    fits: dict[str, Fit] = {}
+    fits: dict[str, MatchRank] = {}
     stray = []
     for entry in entries:
         if not (claim := _claim(entry, index)):
@@ -145,10 +164,9 @@ def _best_claims(
 
 
 def _more_photos(listing: Listing, paired: dict[str, Entry]) -> set[str]:
-    """The doubtful pictures that are photos after all, since labels were made in their folder.
+    """Find the pictures outside the photo folders that are photos too, because labels name pictures in their folder.
 
-    Not so where the folder's other pictures are named like the photos. Those are overlays or masks, and the one that
-    a label fits only stands in for a photo that is missing.
+    A folder whose other pictures are named like the photos holds overlays or masks, and does not count.
     """
     stems = set(map(stem_of, listing.photos))
     unclaimed = (name for name in (*listing.maybe_photos, *listing.masks) if name not in paired)
@@ -158,7 +176,7 @@ def _more_photos(listing: Listing, paired: dict[str, Entry]) -> set[str]:
 
 
 def pair_entries(listing: Listing, entries: Sequence[Entry], findings: Findings) -> dict[str, Entry | None]:
-    """Every photo, in natural order, with its entry if it has one. What is left over goes to `findings`."""
+    """Map every photo, in natural order, to its entry or to None. Labels without a photo are reported in `findings`."""
     paired, stray = _best_claims(listing, entries, findings)
     photos = {*listing.photos, *_more_photos(listing, paired)}
     label_files = {entry.source for entry in entries}
@@ -175,12 +193,18 @@ def pair_entries(listing: Listing, entries: Sequence[Entry], findings: Findings)
                 f"None of the {len(stray)} label(s) has its photo, such as {named[0]}. Add them to the folder."
             )
         findings.warnings.append(f"{len(stray)} label(s) have no photo: {findings.listed(named)}.")
-    in_order = sorted(photos | paired.keys(), key=lambda name: (natural_key(name), name))
-    return {name: paired.get(name) for name in in_order}
+    ordered = sorted(photos | paired.keys(), key=lambda name: (natural_key(name), name))
+    return {name: paired.get(name) for name in ordered}
 
 
 def read_folder(folder: Path, decode_label: Decoder = mask_image, label_suffix: str | None = None) -> list[Sample]:
-    """Pairs photos by name with masks, or with files that end in `label_suffix`."""
+    """Pair the photos and labels of a folder whose format is known, such as a public set, without checking them.
+
+    Args:
+        folder: The folder.
+        decode_label: The decoder for its labels.
+        label_suffix: The suffix of the label files, if they are not pictures.
+    """
     listing = list_folder(folder)
     labels = by_pairing_key(listing.ending_in(label_suffix) if label_suffix else listing.masks)
     photos = list(by_pairing_key(listing.photos).values())

@@ -1,17 +1,16 @@
-"""What reading a folder turns up. All faults are gathered, so that one run shows them all."""
+"""What the data check reports: its errors, warnings and notes, and a contact sheet of the labels on their photos."""
 
 import base64
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import zip_longest
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from crackgauge.errors import DataError
-from crackgauge.labels.cache import in_threads, remembered
+from crackgauge.labels.cache import cached, in_threads
 from crackgauge.labels.decoding import CRACK, IGNORED
 from crackgauge.labels.sample import Sample
 from crackgauge.photos.pixels import decode_rgb, encode
@@ -22,12 +21,22 @@ _NAMED, _ERRORS_SHOWN = 3, 10
 
 @dataclass
 class Findings:
-    errors: list[str] = field(default_factory=list)  # nothing is trained or scored until these are put right
+    """Gathers the messages of a data check, so that one run shows every fault.
+
+    Attributes:
+        errors: Faults that stop training and scoring.
+        warnings: Faults that do not.
+        notes: Choices that were made for the user.
+        lists_all: Whether messages name every affected file, instead of the first few.
+    """
+
+    errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # each choice that was made for the user
+    notes: list[str] = field(default_factory=list)
     lists_all: bool = False
 
     def listed(self, names: Sequence[str]) -> str:
+        """Join names for a message, shortening a long list unless `lists_all` is set."""
         if len(names) <= _NAMED:
             return ", ".join(names)
         if self.lists_all:
@@ -35,7 +44,7 @@ class Findings:
         return f"{', '.join(names[:_NAMED])} and {len(names) - _NAMED} more"
 
     def settle(self) -> None:
-        """Prints the notes and warnings so far, and raises the errors."""
+        """Print and clear the notes and warnings, then raise the errors, if any, as one DataError."""
         for line in (*self.notes, *(f"Warning: {warning}" for warning in self.warnings)):
             console.print(line)
         self.notes, self.warnings = [], []
@@ -53,11 +62,13 @@ _CAPTION_LETTERS = 52
 
 
 def _chosen(samples: Sequence[Sample]) -> list[Sample]:
-    """The likeliest to be wrong, then others evenly through the set."""
+    """Choose the labels that are likeliest to be wrong, then others spread evenly through the set."""
     by_share = sorted(samples, key=lambda sample: sample.checked.crack_share)
     turned = [sample for sample in samples if sample.checked.was_turned]
+    scores = {sample.name: found.score for sample in samples if (found := sample.checked.alignment)}
+    by_fit = sorted(samples, key=lambda sample: scores.get(sample.name, 1))
     spread = [samples[place] for place in np.linspace(0, len(samples) - 1, MAX_SHOWN).astype(int)]
-    doubtful = [sample for few in zip_longest(by_share[:-5:-1], by_share[:2], turned[:4]) for sample in few if sample]
+    doubtful = [*by_fit[:6], *by_share[-4:], *by_share[:2], *turned[:4]]
     names = set([*dict.fromkeys(sample.name for sample in (*doubtful, *spread, *samples))][:MAX_SHOWN])
     return [sample for sample in samples if sample.name in names]
 
@@ -75,7 +86,7 @@ def _overview(rgb: np.ndarray, label: np.ndarray) -> np.ndarray:
 
 
 def _close_up(rgb: np.ndarray, label: np.ndarray) -> np.ndarray:
-    """Twice enlarged, around a crack, whose label is only outlined so that the crack shows within it."""
+    """Enlarge a part of the crack twice, with the label only outlined so that the crack shows inside it."""
     cracked = np.flatnonzero(label == CRACK)
     middle = np.unravel_index(cracked[len(cracked) // 2], label.shape) if len(cracked) else np.array(label.shape) // 2
     top, left = np.clip(np.array(middle) - _CLOSE_UP_PX // 2, 0, np.maximum(np.array(label.shape) - _CLOSE_UP_PX, 0))
@@ -89,7 +100,7 @@ def _close_up(rgb: np.ndarray, label: np.ndarray) -> np.ndarray:
 
 
 def _pictures(sample: Sample) -> str:
-    """A cell without its caption, as the text of a PNG."""
+    """Draw one cell without its caption, as a PNG in base64."""
     rgb, label = sample.read()
     cell = np.full((_SIDE_PX + _CAPTION_PX + _GAP_PX, 2 * _SIDE_PX + 2 + _GAP_PX, 3), 255, np.uint8)
     for right, picture in ((_SIDE_PX, _overview(rgb, label)), (2 * _SIDE_PX + 2, _close_up(rgb, label))):
@@ -99,7 +110,7 @@ def _pictures(sample: Sample) -> str:
 
 def _cell(sample: Sample, cache: Path | None) -> np.ndarray:
     key = "contact sheet", sample.checked.photo_digest, sample.checked.label_digest
-    cell = decode_rgb(base64.b64decode(remembered(cache, key, lambda: _pictures(sample))), sample.name)
+    cell = decode_rgb(base64.b64decode(cached(cache, key, lambda: _pictures(sample))), sample.name)
     name = sample.name if len(sample.name) <= _CAPTION_LETTERS else f"...{sample.name[3 - _CAPTION_LETTERS :]}"
     caption = f"{name}   {sample.split or ''}   {sample.checked.crack_share:.2%}"
     # Pillow's own font has no letters beyond ASCII. OpenCV's has, from version 5.
@@ -108,7 +119,7 @@ def _cell(sample: Sample, cache: Path | None) -> np.ndarray:
 
 
 def contact_sheet(samples: Sequence[Sample], cache: Path | None = None) -> np.ndarray:
-    """Each photo whole and close up, with cracks in red and what is ignored in blue."""
+    """Draw up to 40 checked samples whole and close up, as one RGB picture. Cracks are red, ignored pixels blue."""
     cells = list(in_threads(partial(_cell, cache=cache), _chosen(samples), "Drawing the contact sheet"))
     columns = min(len(cells), _COLUMNS)
     cells += [np.full_like(cells[0], 255)] * (-len(cells) % columns)

@@ -1,4 +1,4 @@
-"""What a user may say about their labels and their splits: `labels.*` and `split.*` among a run's settings."""
+"""The `labels.*` and `split.*` settings of a run."""
 
 from typing import Annotated, Any, Self
 
@@ -6,7 +6,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 
 
 def _as_names(given: Any) -> Any:
-    """YAML reads `crack: 2` as a number, and one name needs no brackets."""
+    """Accept a single class without brackets, and a number such as YAML's `crack: 2`."""
     return () if given is None else tuple(map(str, given if isinstance(given, list | tuple) else [given]))
 
 
@@ -14,7 +14,7 @@ ClassNames = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
 
 
 class LabelSettings(BaseModel):
-    """A class goes by its name; in a mask by its value or colour, such as 2 or ff0000."""
+    """How to read a folder's labels. A class is given by name, or in a mask by value or colour (2, ff0000)."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -23,15 +23,18 @@ class LabelSettings(BaseModel):
     line_px: float = Field(default=3.0, ge=1, le=200)  # how wide a polyline is drawn
     format: str | None = None  # needed only where a folder holds several
     skip_unlabelled: bool = False  # leave out photos that have no label, instead of refusing the folder
+    allow_misfits: bool = False  # accept labels that seem not to fit their photos
 
 
 class SplitSettings(BaseModel):
+    """How to divide a set into training, validation and test photos."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     seed: int = 0
     val_share: float = Field(default=0.15, gt=0, lt=1)
     test_share: float = Field(default=0.15, gt=0, lt=1)
-    folds: int | None = Field(default=None, ge=2, le=100)  # each is tested in turn, or validated on beside a test set
+    folds: int | None = Field(default=None, ge=2, le=100)  # cross-validation
     fold: int = Field(default=0, ge=0)
     table: str | None = None  # a CSV of photo, split and group; None takes the folder's splits.csv if it has one
     group_by: str = "auto"  # auto, subfolder, photo, none, or a column of the table
@@ -42,7 +45,7 @@ class SplitSettings(BaseModel):
 
     @property
     def is_plain(self) -> bool:
-        """Without a table or a grouping, a public set keeps the splits on which published figures stand."""
+        """Whether no table or grouping is asked for, so that a public set keeps its fixed splits."""
         return self.table is None and self.group_by == "auto"
 
     @model_validator(mode="after")

@@ -1,4 +1,4 @@
-"""Decides which classes are cracks and which are ignored, and says so whenever the user did not."""
+"""Decides which classes of a set are cracks and which are ignored."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -16,57 +16,69 @@ _CLASSES_SHOWN = 30
 
 @dataclass(frozen=True)
 class ClassRoles:
+    """The classes that count as cracks, and those that are neither learnt nor scored."""
+
     crack: tuple[str, ...]
     ignore: tuple[str, ...]
 
 
-def in_order(classes: Collection[str]) -> tuple[str, ...]:
+def in_natural_order(classes: Collection[str]) -> tuple[str, ...]:
+    """Sort class names so that 2 comes before 10."""
     return tuple(sorted(classes, key=lambda name: (natural_key(name), name)))
 
 
-def _spelled(classes: Collection[str]) -> str:
-    return ", ".join(in_order(classes)[:_CLASSES_SHOWN]) + (", ..." if len(classes) > _CLASSES_SHOWN else "")
+def _listed(classes: Collection[str]) -> str:
+    return ", ".join(in_natural_order(classes)[:_CLASSES_SHOWN]) + (", ..." if len(classes) > _CLASSES_SHOWN else "")
 
 
-def named(wanted: Collection[str], numbers: Mapping[str, str]) -> set[str]:
-    """The classes that the user means. `numbers` has every class, and the number that it also goes by, if any."""
+def resolve_classes(wanted: Collection[str], numbers: Mapping[str, str]) -> set[str]:
+    """Find the classes that the user named. `numbers` maps every class to its number, or to an empty string."""
     found = set()
     for name in wanted:
         plain = folded(name).strip().removeprefix("#")
         by_name = {known for known in numbers if folded(known).strip().removeprefix("#") == plain}
         if not (meant := by_name or {known for known, number in numbers.items() if number == plain}):
-            raise DataError(f"The labels have no class {name}. Their classes are: {_spelled(numbers) or 'none'}.")
+            raise DataError(f"The labels have no class {name}. Their classes are: {_listed(numbers) or 'none'}.")
         found |= meant
     return found
 
 
-def must_name(classes: Collection[str]) -> DataError:
+def ambiguous_class_error(classes: Collection[str]) -> DataError:
+    """Build the error that asks the user which class is the crack."""
     return DataError(
-        f"The labels hold the classes {_spelled(classes)}. Name each that is a crack with --crack-class NAME, "
+        f"The labels hold the classes {_listed(classes)}. Name each that is a crack with --crack-class NAME, "
         "or for training with --set labels.crack=NAME."
     )
 
 
-def settled(crack: set[str], ignore: set[str], used: Collection[str], findings: Findings) -> ClassRoles:
+def report_roles(crack: set[str], ignore: set[str], used: Collection[str], findings: Findings) -> ClassRoles:
+    """Note each class's role in `findings`, and return the roles."""
     if both := crack & ignore:
-        raise DataError(f"The class {_spelled(both)} cannot be both a crack and ignored.")
+        raise DataError(f"The class {_listed(both)} cannot be both a crack and ignored.")
     said = {"Crack": crack, "Ignored": ignore, "Not a crack": set(used) - crack - ignore}
     if crack:
-        findings.notes.append(" ".join(f"{role}: {_spelled(names)}." for role, names in said.items() if names))
-    return ClassRoles(in_order(crack), in_order(ignore))
+        findings.notes.append(" ".join(f"{role}: {_listed(names)}." for role, names in said.items() if names))
+    return ClassRoles(in_natural_order(crack), in_natural_order(ignore))
 
 
 def choose_roles(
-    used: set[str], declared: Mapping[str, str], labelling: LabelSettings, findings: Findings
+    used: set[str], declared: Mapping[str, str], settings: LabelSettings, findings: Findings
 ) -> ClassRoles:
-    """For classes that have names. Unasked, the only class is taken, or the only one that speaks of cracks."""
+    """Assign roles to named classes. By default the crack is the only class, or the one called crack.
+
+    Args:
+        used: The classes that occur in the labels.
+        declared: Maps each class that the files declare to its number, or to an empty string.
+        settings: The classes that the user named.
+        findings: Receives a note of the choice.
+    """
     numbers = dict.fromkeys(used, "") | dict(declared)
-    crack, ignore = named(labelling.crack, numbers), named(labelling.ignore, numbers)
+    crack, ignore = resolve_classes(settings.crack, numbers), resolve_classes(settings.ignore, numbers)
     ignore |= {name for name in used - crack if folded(name) in _IGNORED_NAMES}
     if not crack and (candidates := used - ignore - set(BACKGROUND_NAMES)):
         alike = {name for name in candidates if "crack" in folded(name)}
         is_alone = len(candidates) == 1 and (alike or not any("crack" in folded(name) for name in declared))
         if not is_alone and {folded(name).strip().removesuffix("s") for name in alike} != {"crack"}:
-            raise must_name(candidates | set(declared) - ignore)
+            raise ambiguous_class_error(candidates | set(declared) - ignore)
         crack = alike or candidates
-    return settled(crack, ignore, used, findings)
+    return report_roles(crack, ignore, used, findings)

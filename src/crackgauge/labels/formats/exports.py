@@ -1,7 +1,6 @@
-"""COCO: `images`, `categories` and `annotations`, whose segmentations are polygons or run lengths."""
+"""Readers for the files that COCO, CVAT, LabelMe and Label Studio export."""
 
 import base64
-import json
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -34,6 +33,7 @@ def _coco_shapes(annotation: dict[str, Any], name: str) -> Iterator[Shape]:
 
 
 def _read_coco(file: LabelFile) -> Document | None:
+    """Read a COCO file, whose segmentations are polygons or run lengths."""
     content = file.json
     if not isinstance(content, dict) or not {"images", "annotations"} <= content.keys():
         return None
@@ -77,7 +77,8 @@ def _cvat_shape(element: Element) -> Shape:
 
 
 def _read_cvat(file: LabelFile) -> Document | None:
-    root = fromstring(file.path.read_bytes())
+    """Read the XML of "CVAT for images 1.1", which has an `image` element for each photo."""
+    root = fromstring(file.text)
     if root.tag != "annotations":
         return None
     if root.find("track") is not None:
@@ -99,10 +100,13 @@ _KINDS: dict[str, Any] = {"polygon": "polygon", "linestrip": "line", "line": "li
 
 @dataclass(frozen=True)
 class EmbeddedPhoto:
+    """The photo inside a LabelMe file."""
+
     path: Path
 
     def read_bytes(self) -> bytes:
-        return base64.b64decode(json.loads(self.path.read_bytes())["imageData"])
+        """Return the photo's encoded bytes."""
+        return base64.b64decode(LabelFile(self.path.name, self.path).json["imageData"])
 
 
 def _labelme_shape(drawn: dict[str, Any]) -> Shape:
@@ -117,6 +121,7 @@ def _labelme_shape(drawn: dict[str, Any]) -> Shape:
 
 
 def _read_labelme(file: LabelFile) -> Document | None:
+    """Read a LabelMe file, which labels one photo and may embed it."""
     content = file.json
     if not isinstance(content, dict) or not {"shapes", "imagePath"} <= content.keys():
         return None
@@ -125,7 +130,7 @@ def _read_labelme(file: LabelFile) -> Document | None:
     photo = EmbeddedPhoto(file.path) if content.get("imageData") else None
     names = [content["imagePath"], file.name]
     if stem_of(names[0].replace("\\", "/")) != stem_of(file.name):
-        names.reverse()  # renamed along with its photo, whose old name may be another's by now
+        names.reverse()  # the file was renamed with its photo, so the stated name is out of date
     return Document([Entry.of(file.name, drawing, names, embedded_photo=photo)])
 
 
@@ -144,14 +149,14 @@ def _is_task(task: Any) -> bool:
 
 
 def _photo_names(data: dict[str, Any]) -> list[str]:
-    """Addresses such as /data/upload/1/0a1b2c3d-a.jpg, /data/local-files/?d=a.jpg and a.jpg?signature."""
+    """Extract photo paths from addresses such as /data/local-files/?d=a.jpg and a.jpg?signature."""
     texts = [text.replace("?d=", "/") for text in data.values() if isinstance(text, str)]
     paths = [text.partition("?")[0] for text in texts]
     return [path for path in paths if PurePosixPath(path).suffix.lower() in PHOTO_SUFFIXES]
 
 
-def _stretch(start: dict[str, Any], end: dict[str, Any]) -> list[Any]:
-    """The way between two vertices of a vector: a cubic curve, which is straight where they have no handles."""
+def _curve(start: dict[str, Any], end: dict[str, Any]) -> list[Any]:
+    """Return the points between two vertices of a vector: a cubic curve, or a straight line if they have no handles."""
     handles = [
         (vertex.get("isBezier") and vertex.get(handle)) or vertex
         for vertex, handle in ((start, "controlPoint2"), (end, "controlPoint1"))
@@ -162,19 +167,17 @@ def _stretch(start: dict[str, Any], end: dict[str, Any]) -> list[Any]:
 
 
 def _vector(region: dict[str, Any], name: str) -> Iterator[Shape]:
-    """Each vertex names the one before it, so an open vector may branch."""
+    """Convert a Label Studio vector. Each vertex names the one before it, so an open vector may branch."""
     vertices = region.get("vertices") or region["shape"]
     if region.get("closed"):
-        points = [
-            point for ends in zip(vertices, [*vertices[1:], vertices[0]], strict=True) for point in _stretch(*ends)
-        ]
+        points = [point for ends in zip(vertices, [*vertices[1:], vertices[0]], strict=True) for point in _curve(*ends)]
         yield Shape(class_name=name, kind="polygon", points=points, full_scale=100)
         return
     by_id = {vertex.get("id"): vertex for vertex in vertices}
     are_linked = any(vertex.get("prevPointId") for vertex in vertices)
     for before, vertex in zip([None, *vertices], vertices, strict=False):
         if start := by_id.get(vertex.get("prevPointId") or "") if are_linked else before:
-            yield Shape(class_name=name, kind="line", points=_stretch(start, vertex), full_scale=100)
+            yield Shape(class_name=name, kind="line", points=_curve(start, vertex), full_scale=100)
 
 
 def _label_studio_shapes(region: dict[str, Any]) -> Iterator[Shape]:
@@ -195,7 +198,7 @@ def _label_studio_shapes(region: dict[str, Any]) -> Iterator[Shape]:
 
 
 def _regions(annotation: dict[str, Any]) -> list[dict[str, Any]]:
-    """A shape and its class are two results of one id where the project has a separate Labels tag."""
+    """Merge the results that share an id, since a separate Labels tag stores a shape and its class apart."""
     regions: dict[Any, dict[str, Any]] = defaultdict(dict)
     for place, result in enumerate(annotation["result"]):
         value = result.get("value", {})
@@ -213,7 +216,7 @@ def _drawing(regions: list[dict[str, Any]]) -> Drawing:
 
 
 def _read_label_studio(file: LabelFile) -> Document | None:
-    """Skipped tasks, drafts and predictions are no labels. Of several annotations, one counts."""
+    """Read Label Studio's JSON or JSON-MIN export, without skipped tasks, drafts and predictions."""
     tasks = file.json if isinstance(file.json, list) else [file.json]
     if not tasks or not _is_task(tasks[0]):
         return None

@@ -1,6 +1,6 @@
-"""The classes in one mask: grey values such as 255, or colours such as ff0000; in a palette also their indices."""
+"""Reads mask images, whose classes are grey values such as 255, colours such as ff0000, or palette indices."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,11 +9,18 @@ import numpy as np
 from PIL import ImageOps
 
 from crackgauge.errors import CrackgaugeError, DataError
-from crackgauge.labels.cache import in_threads, remembered
+from crackgauge.labels.cache import cached, in_threads
 from crackgauge.labels.decoding import CRACK, IGNORED, SOUND, crackforest_mat
-from crackgauge.labels.formats.classes import ClassRoles, must_name, named, settled
-from crackgauge.labels.formats.entries import Document, Entry, LabelFile
-from crackgauge.labels.layout import Listing
+from crackgauge.labels.formats.classes import (
+    BACKGROUND_NAMES,
+    ClassRoles,
+    ambiguous_class_error,
+    choose_roles,
+    report_roles,
+    resolve_classes,
+)
+from crackgauge.labels.formats.entries import Document, Entry, LabelFile, collect_faults
+from crackgauge.labels.layout import Listing, nnunet_channel
 from crackgauge.labels.pairing import pair_by_path
 from crackgauge.labels.report import Findings
 from crackgauge.labels.sample import Decoder
@@ -28,7 +35,7 @@ _VOTE_PX, _FAINTEST_JPEG = 7, 16
 
 @dataclass(frozen=True)
 class MaskClasses:
-    """Only what is not black is kept: that is little of a mask."""
+    """The classes in one mask. Only the pixels that are not black are stored, since they are few."""
 
     shape: tuple[int, ...]
     places: np.ndarray  # in the flattened mask
@@ -46,7 +53,7 @@ def _colour_name(packed: int) -> str:
 
 
 def _paletted(indices: np.ndarray, palette: list[int], clear_index: object) -> MaskClasses:
-    """Named by colour, since programs reorder a palette; by index only where colours do not tell classes apart."""
+    """Name classes by colour, since programs reorder a palette, or by index if two classes share a colour."""
     colours = _packed(np.pad(palette, (0, 768 - len(palette))).reshape(-1, 3))
     if isinstance(clear_index, int):
         colours[clear_index] = 0
@@ -60,7 +67,7 @@ def _paletted(indices: np.ndarray, palette: list[int], clear_index: object) -> M
 
 
 def _without_alpha(values: np.ndarray) -> np.ndarray:
-    """What is clear is background, and black strokes on a clear layer are as good as white."""
+    """Treat transparent pixels as background, and black strokes on a transparent layer as white."""
     colours, alpha = values[..., :-1], values[..., -1]
     if (is_drawn := alpha > alpha.max() // 2).all() or not alpha.any():
         return colours
@@ -76,8 +83,8 @@ def _neighbours(shape: tuple[int, ...], places: np.ndarray, counted: np.ndarray)
     return cv2.boxFilter(marked, -1, (_VOTE_PX, _VOTE_PX), normalize=False).ravel()[places]
 
 
-def _hardened(shape: tuple[int, ...], places: np.ndarray, colours: np.ndarray) -> MaskClasses:
-    """For JPEG and soft edges: a pixel is in above half the brightness, and its class is the nearest pure hue."""
+def _binarised(shape: tuple[int, ...], places: np.ndarray, colours: np.ndarray) -> MaskClasses:
+    """Threshold a JPEG or soft-edged mask at half its brightness, and give each pixel the nearest pure hue."""
     brightness = colours.max(axis=1)
     kept = brightness > brightness.max(initial=0) / 2
     codes = _packed(np.broadcast_to(colours[kept] > 0.7 * brightness[kept, None], (kept.sum(), 3))) * 255
@@ -91,6 +98,7 @@ def _is_soft(levels: np.ndarray) -> bool:
 
 
 def mask_classes(content: bytes) -> MaskClasses:
+    """Decode a mask of any mode and bit depth into its classes."""
     with open_photo(content, "The mask") as image:
         mode, is_jpeg = image.mode, image.format in ("JPEG", "MPO")
         if mode == "P":
@@ -118,7 +126,7 @@ def mask_classes(content: bytes) -> MaskClasses:
         raise DataError("JPEG cannot keep values as close as 0 and 1 apart. Save the mask as a PNG.")
     is_fractional = values.dtype.kind == "f" and (used % 1).any()
     if is_jpeg or is_fractional or _is_soft(used if is_grey else used // _GREY):
-        return _hardened(values.shape[:2], places, colours)
+        return _binarised(values.shape[:2], places, colours)
     names = {code: str(int(code)) if is_grey else _colour_name(code) for code in used.tolist()}
     return MaskClasses(values.shape[:2], places, codes, names)
 
@@ -126,26 +134,38 @@ def mask_classes(content: bytes) -> MaskClasses:
 _BLACK, _FULL = "0", "255"
 
 
-def read_masks(listing: Listing) -> Document | None:
+def read_masks(listing: Listing, faults: list[str]) -> Document | None:
+    """Pair a folder's masks with its photos, or return None if it has no masks. Unreadable files go to `faults`."""
     photos = pair_by_path(listing, listing.masks) or pair_by_path(listing, listing.ending_in(".mat"))
     entries = [
         Entry(name, LabelFile.in_folder(listing.folder, name).path, paired_photo=photo)
         for name, photo in photos.items()
     ]
-    return Document(entries) if entries else None
+    return Document(entries, _nnunet_classes(listing, faults)) if entries else None
 
 
-def _census(content: bytes) -> dict[str, str]:
-    """The classes in one mask, each with its index in the palette, if there is one."""
+def _nnunet_classes(listing: Listing, faults: list[str]) -> dict[str, str]:
+    """Map class names to mask values as nnU-Net's dataset.json does. Its first version has them the other way round."""
+    classes = {}
+    if any(nnunet_channel(name) == 0 for name in listing.photos):
+        for name in listing.ending_in("dataset.json"):
+            with collect_faults(name, faults):
+                for key, value in LabelFile.in_folder(listing.folder, name).json["labels"].items():
+                    classes |= {str(value): key} if key.isdecimal() else {key: str(value)}
+    return {name: value for name, value in classes.items() if value.isdecimal()}
+
+
+def _classes_in(content: bytes) -> dict[str, str]:
+    """Map each class in a mask to its palette index, or to an empty string."""
     classes = mask_classes(content)
     found = {name: str(code) if classes.is_paletted else "" for code, name in classes.names.items()}
     return ({_BLACK: ""} if len(classes.places) < np.prod(classes.shape) else {}) | found
 
 
-def _choose_roles(masks: Sequence[dict[str, str]], labelling: LabelSettings, findings: Findings) -> ClassRoles:
-    """Decided for the whole set: a mask of 0 and 255 may show a crack, or only what is ignored beside cracks of 1."""
+def _choose_roles(masks: Sequence[dict[str, str]], settings: LabelSettings, findings: Findings) -> ClassRoles:
+    """Assign roles for the whole set at once: 255 may be the crack, or what is ignored beside cracks of 1."""
     numbers = {name: index for mask in masks for name, index in mask.items()}
-    crack, ignore = named(labelling.crack, numbers), named(labelling.ignore, numbers)
+    crack, ignore = resolve_classes(settings.crack, numbers), resolve_classes(settings.ignore, numbers)
     background = {_BLACK} & set(numbers) or {name for name, index in numbers.items() if index == "0"}
     used = set(numbers) - background
     void = {name for name in used - crack if _FULL in (name, numbers[name])}
@@ -153,27 +173,30 @@ def _choose_roles(masks: Sequence[dict[str, str]], labelling: LabelSettings, fin
     if not crack:
         unsure = void - ignore
         is_apart = _FULL in unsure and not any(_FULL in mask and others & mask.keys() for mask in masks)
-        if not others or (others == {"1"} and is_apart):  # the latter: some masks of 0 and 1, some of 0 and 255
+        if not others or (others == {"1"} and is_apart):  # some masks may use 1 and others 255
             crack = others | unsure
         elif len(others) == 1 and (not unsure or (not is_apart and "1" in {*others, *map(numbers.get, others)})):
             crack = others
         else:
-            raise must_name(used - ignore)
+            raise ambiguous_class_error(used - ignore)
     # Among numbered classes 255 is ignored, as in Pascal VOC and Cityscapes.
     numbered = (numbers[name] or name for name in crack - background)
     if any(number.isdecimal() and int(number) <= MAX_CLASSES for number in numbered):
         ignore |= void - crack
-    return settled(crack, ignore, used, findings)
+    return report_roles(crack, ignore, used, findings)
 
 
 @dataclass(frozen=True)
 class MaskDecoder:
+    """Decodes a mask into a label, given the roles of its classes."""
+
     roles: ClassRoles
 
     def _value(self, name: str) -> int:
         return CRACK if name in self.roles.crack else IGNORED if name in self.roles.ignore else SOUND
 
     def __call__(self, content: bytes, rgb: np.ndarray) -> np.ndarray:
+        """Decode a mask file into SOUND, CRACK and IGNORED."""
         classes = mask_classes(content)
         label = np.full(classes.shape, self._value(_BLACK), np.uint8)
         for code, name in classes.names.items():
@@ -181,16 +204,39 @@ class MaskDecoder:
         return label
 
 
-def mask_decoder(entries: Sequence[Entry], labelling: LabelSettings, cache: Path | None, findings: Findings) -> Decoder:
-    """Looks at every mask first, to learn the set's classes."""
+def mask_decoder(
+    entries: Sequence[Entry],
+    declared: Mapping[str, str],
+    settings: LabelSettings,
+    cache: Path | None,
+    findings: Findings,
+) -> Decoder:
+    """Read every mask to learn the set's classes, and return the decoder for them.
+
+    Args:
+        entries: The masks.
+        declared: Maps class names to mask values, where the folder names its classes.
+        settings: The classes that the user named.
+        cache: A folder in which to keep each mask's classes.
+        findings: Receives a note of the chosen roles.
+    """
     if entries[0].source.lower().endswith(".mat"):
         return crackforest_mat
 
     def classes_in(entry: Entry) -> dict[str, str]:
         try:
             content = entry.label.read_bytes()
-            return remembered(cache, fingerprint_bytes(content), lambda: _census(content))
+            return cached(cache, fingerprint_bytes(content), lambda: _classes_in(content))
         except (CrackgaugeError, OSError):
             return {}  # reported with its photo, when that is checked
 
-    return MaskDecoder(_choose_roles(list(in_threads(classes_in, entries, "Reading masks")), labelling, findings))
+    masks = list(in_threads(classes_in, entries, "Reading masks"))
+    if not declared:
+        return MaskDecoder(_choose_roles(masks, settings, findings))
+    by_value = {value: name for name, value in declared.items()} | {_BLACK: BACKGROUND_NAMES[0]}
+    names = {found: by_value.get(index or found, found) for mask in masks for found, index in mask.items()}
+    roles = choose_roles(set(names.values()), declared, settings, findings)
+    crack, ignore = (
+        tuple(sorted(found for found in names if names[found] in role)) for role in (roles.crack, roles.ignore)
+    )
+    return MaskDecoder(ClassRoles(crack, ignore))

@@ -1,29 +1,30 @@
-"""The label formats, and which of them a folder holds."""
+"""Lists the label formats, and detects which one a folder holds."""
 
 from collections import defaultdict
 
 from crackgauge.errors import DataError, SettingsError
 from crackgauge.labels.formats import exports, masks, yolo
-from crackgauge.labels.formats.entries import Document, LabelFile, noting_faults
+from crackgauge.labels.formats.entries import Document, LabelFile, collect_faults
 from crackgauge.labels.layout import Listing
 from crackgauge.labels.report import Findings
 
 FORMATS = (exports.COCO, exports.LABELME, exports.CVAT, exports.LABEL_STUDIO)
 
-# These two are not known by what a file holds, but by its lying beside a photo of its name.
+# These two formats are recognised by file names that match the photos', not by content.
 MASKS, YOLO = "masks", "yolo"
 
 
 def format_titles() -> dict[str, str]:
+    """Map each value of `--format` to the format's name in messages."""
     return {MASKS: "masks", YOLO: "YOLO"} | {known.name: known.title for known in FORMATS}
 
 
 def _documents(listing: Listing, wanted: str | None, faults: list[str]) -> dict[str, Document]:
-    """What the files of each of `FORMATS` hold."""
+    """Read the folder's files with each of `FORMATS`, and merge the results by format."""
     formats = [known for known in FORMATS if wanted in (None, known.name)]
     found: dict[str, Document] = defaultdict(Document)
     for name in listing.ending_in(*(known.suffix for known in formats)):
-        with noting_faults(name, faults):
+        with collect_faults(name, faults):
             file = LabelFile.in_folder(listing.folder, name)
             for known in formats:
                 if name.lower().endswith(known.suffix) and (document := known.read(file)):
@@ -33,13 +34,13 @@ def _documents(listing: Listing, wanted: str | None, faults: list[str]) -> dict[
 
 
 def read_labels(listing: Listing, wanted: str | None, findings: Findings) -> tuple[str, Document]:
-    """The folder's format, and all that its files say."""
+    """Return the name of the folder's format and all its labels. `wanted` chooses where it holds several formats."""
     titles = format_titles()
     if wanted and wanted not in titles:
         raise SettingsError(f"There is no label format {wanted}. They are {', '.join(titles)}.")
     found: dict[str, Document] = {}
     faults: list[str] = []
-    if wanted in (None, MASKS) and (document := masks.read_masks(listing)):
+    if wanted in (None, MASKS) and (document := masks.read_masks(listing, faults)):
         found[MASKS] = document
     if wanted in (None, YOLO) and (document := yolo.read_yolo(listing, findings.errors)):
         found[YOLO] = document

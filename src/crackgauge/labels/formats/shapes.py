@@ -1,4 +1,7 @@
-"""What every annotation tool's file comes down to: for each photo, shapes that have a class."""
+"""Describes any tool's annotations as shapes with a class, and rasterises them.
+
+Every format is drawn by COCO's rule: a pixel is inside a shape if its centre is.
+"""
 
 import base64
 from dataclasses import dataclass
@@ -18,14 +21,14 @@ Side = Annotated[int, Field(gt=0)]
 
 
 class Shape(BaseModel):
-    """(0, 0) is the top left corner of the first pixel."""
+    """One annotation. (0, 0) is the top left corner of the first pixel."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
     class_name: str
     kind: Literal["polygon", "line", "box", "rows", "columns", "coco", "brush", "png", "other"]
     points: list[tuple[float, float]] = []  # a box has two opposite corners
-    full_scale: float | None = None  # what a whole side measures, where points are not in pixels
+    full_scale: float | None = None  # the value of a whole side, such as 100 if points are in per cent
     code: str = ""  # pixels, encoded as `kind` says; for `other`, what the tool calls the shape
     corner_px: tuple[int, int] = (0, 0)  # left and top of the encoded pixels
     size_px: tuple[Side, Side] | None = None  # their width and height
@@ -37,6 +40,8 @@ class Shape(BaseModel):
 
 
 class Drawing(BaseModel):
+    """All the shapes on one photo."""
+
     shapes: list[Shape]  # from bottom to top
     size_px: tuple[Side, Side] | None = None  # the photo's width and height, as the tool saw them
 
@@ -60,17 +65,17 @@ def _require(covered_px: int, width_px: int, height_px: int) -> None:
 
 
 def from_lengths(lengths: list[int], width_px: int, height_px: int, by_columns: bool) -> np.ndarray:
-    """Runs are off and on in turn, starting with off. COCO's go down the columns, CVAT's along the rows."""
+    """Decode run lengths that alternate between off and on. COCO's run down the columns, CVAT's along the rows."""
     _require(sum(lengths) if min(lengths, default=0) >= 0 else -1, width_px, height_px)
     flat = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths)
     return flat.reshape((height_px, width_px), order="F" if by_columns else "C")
 
 
 def coco_lengths(code: str) -> list[int]:
-    """COCO's compressed counts. pycocotools would fill in for a cut-off code with whatever was in memory.
+    """Decompress COCO's run lengths. pycocotools would fill a truncated code with uninitialised memory.
 
-    A number is written in characters from "0" up, five bits each and the lowest first; the sixth bit says that more
-    follow, and the last one's fifth is the sign. From the fourth on, it is the change since two runs before.
+    A number is written in characters from "0" up, five bits each and the lowest first. The sixth bit says that more
+    follow, and the last one's fifth is the sign. From the fourth on, a number is the change since two runs before.
     """
     lengths: list[int] = []
     number = bits = 0
@@ -87,7 +92,7 @@ def coco_lengths(code: str) -> list[int]:
 
 
 def from_brush(packed: bytes, width_px: int, height_px: int) -> np.ndarray:
-    """Label Studio packs an RGBA canvas; alpha is the stroke, soft at its edges and not always opaque.
+    """Decode a Label Studio brush stroke, which is the alpha channel of a run-length coded RGBA canvas.
 
     The header gives the count of values (32 bits), their size (5) and four sizes of a length (4 each). Each run
     then says whether it repeats one value (1), which size its length has (2), its length, and its value or values.
@@ -123,7 +128,7 @@ Patch = tuple[np.ndarray, int, int]  # pixels, left, top
 
 
 def _filled(polygons: list[np.ndarray], size_px: np.ndarray) -> Patch:
-    """Drawn within their own bounds, which on a large photo is far less than all of it."""
+    """Fill polygons within their bounding box, which is much faster than on the whole of a large photo."""
     from pycocotools import mask as coco
 
     # pycocotools rounds to fifths of a pixel. Doing so before the shift keeps ties from falling otherwise.
@@ -136,7 +141,7 @@ def _filled(polygons: list[np.ndarray], size_px: np.ndarray) -> Patch:
 
 
 def _polygon(corners: np.ndarray, size_px: np.ndarray) -> Patch:
-    """Where it is too thin to hold a pixel's centre, as around a hairline, its outline stands in."""
+    """Fill a polygon. Where it is too thin to hold a pixel's centre, as around a hairline, draw its outline."""
     inside, left, top = _filled([corners], size_px)
     outline = cv2.polylines(np.zeros_like(inside), [np.floor(corners - (left, top)).astype(np.int32)], True, 1)
     bare = (outline > cv2.dilate(inside, _NEAR)).view(np.uint8)
@@ -172,7 +177,7 @@ def _points_px(shape: Shape, size_px: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Painter:
-    """The decoder of a stored `Drawing`."""
+    """Decodes a stored `Drawing` into a label, drawing polylines `line_px` wide."""
 
     roles: ClassRoles
     line_px: float
@@ -193,13 +198,14 @@ class Painter:
         return _polygon(points, size_px)
 
     def _layers(self, drawing: Drawing) -> list[tuple[Shape, int]]:
-        """Background cuts holes in what lies below it, and other classes do not. What is ignored lies on top."""
+        """Order the shapes for painting. Background cuts holes in what lies below it, and ignored shapes lie on top."""
         values = dict.fromkeys(BACKGROUND_NAMES, SOUND) | dict.fromkeys(self.roles.crack, CRACK)
         values |= dict.fromkeys(self.roles.ignore, IGNORED)
         drawn = [shape for shape in drawing.shapes if shape.class_name in values and (shape.points or shape.code)]
         return sorted(((shape, values[shape.class_name]) for shape in drawn), key=lambda layer: layer[1] == IGNORED)
 
     def __call__(self, content: bytes, rgb: np.ndarray) -> np.ndarray:
+        """Paint a drawing, given as JSON, at the size that it states or else at the photo's."""
         drawing = Drawing.model_validate_json(content)
         size_px, layers = np.array(drawing.size_px or rgb.shape[1::-1]), self._layers(drawing)
         outlines = [np.abs(np.diff(_points_px(shape, size_px), axis=0, prepend=0)).sum() for shape, _ in layers]

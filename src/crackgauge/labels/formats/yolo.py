@@ -1,13 +1,13 @@
-"""YOLO: a text file of polygons for each photo, and the classes' names in a YAML file or classes.txt."""
+"""Reads YOLO labels: a text file of polygons for each photo, with class names in a YAML file or classes.txt."""
 
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 from crackgauge.errors import DataError
 from crackgauge.labels.decoding import yolo_rows
-from crackgauge.labels.formats.entries import Document, Entry, LabelFile, noting_faults
+from crackgauge.labels.formats.entries import Document, Entry, LabelFile, collect_faults
 from crackgauge.labels.formats.shapes import Drawing, Shape
-from crackgauge.labels.layout import Listing, folder_of, named_split, shared_start
+from crackgauge.labels.layout import Listing, common_prefix_length, folder_of, named_split
 from crackgauge.labels.pairing import pair_by_path
 from crackgauge.tables import decode_text
 
@@ -17,7 +17,7 @@ ClassNames = dict[str, str]  # by number
 
 
 def _class_names(path: Path) -> ClassNames:
-    """Empty if the file is about something else."""
+    """Read a list of class names. The result is empty if the file is about something else."""
     if path.stat().st_size > _MAX_NAME_LIST_BYTES:
         return {}
     if path.name.lower() in _NAME_LISTS:
@@ -26,9 +26,8 @@ def _class_names(path: Path) -> ClassNames:
         import yaml
 
         try:
-            content = yaml.load(
-                decode_text(path.read_bytes(), path.name), yaml.BaseLoader
-            )  # leaves every value as text
+            # BaseLoader leaves every value as text.
+            content = yaml.load(decode_text(path.read_bytes(), path.name), yaml.BaseLoader)
         except yaml.YAMLError as error:
             raise ValueError(str(error).partition("\n")[0]) from None
         names = content.get("names", []) if isinstance(content, dict) else []
@@ -41,8 +40,8 @@ def _is_name_list(name: str) -> bool:
 
 
 def _nearest_names(label: str, lists: Mapping[str, ClassNames]) -> ClassNames:
-    """Exports that lie side by side may each number their classes in another way."""
-    nearness = {name: shared_start([name.split("/")[:-1], label.split("/")[:-1]]) for name in lists}
+    """Choose the list nearest to a label, since exports in neighbouring folders may number classes differently."""
+    nearness = {name: common_prefix_length([name.split("/")[:-1], label.split("/")[:-1]]) for name in lists}
     nearest = [name for name in lists if nearness[name] == max(nearness.values())]
     for other in nearest[1:]:
         if lists[other] != lists[nearest[0]]:
@@ -63,20 +62,21 @@ def _drawing(content: bytes, names: ClassNames) -> Drawing:
 
 
 def read_yolo(listing: Listing, faults: list[str]) -> Document | None:
+    """Read a folder's YOLO labels, or return None if it has none. Unreadable files go to `faults`."""
     texts = [name for name in listing.ending_in(".txt") if not _is_name_list(name)]
     photos = pair_by_path(listing, [name for name in texts if not named_split(PurePosixPath(name).stem)])
     if not photos:
         return None
     lists = {}
     for name in filter(_is_name_list, listing.others):
-        with noting_faults(name, faults):
+        with collect_faults(name, faults):
             if names := _class_names(listing.folder / name):
                 lists[name] = names
     document = Document(class_numbers={name: number for names in lists.values() for number, name in names.items()})
     top_folders = {folder_of(name).partition("/")[0] for name, photo in photos.items() if photo}
     for name, photo in photos.items():
         if photo:
-            with noting_faults(name, faults):
+            with collect_faults(name, faults):
                 content = LabelFile.in_folder(listing.folder, name, _MAX_FILE_BYTES).path.read_bytes()
                 drawing = _drawing(content, _nearest_names(name, lists))
                 document.entries.append(Entry.of(name, drawing, paired_photo=photo))

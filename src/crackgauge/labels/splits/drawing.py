@@ -1,4 +1,7 @@
-"""Deals groups of photos to parts by a hash of each group's name, so that no group's lot depends on the others."""
+"""Assigns groups of photos to splits or folds at random, and remembers the result.
+
+A group's part follows from a hash of its name, so adding other groups seldom moves it. The store covers the rest.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -10,12 +13,14 @@ from crackgauge.errors import DataError
 from crackgauge.labels.sample import Sample
 from crackgauge.storage import FINGERPRINT_DIGITS, fingerprint, read_json, write_json
 
-_LEAST_OF_MAJOR, _LEAST_OF_FOLD, _LEAST_OF_MINOR = 0.85, 0.75, 0.3  # of a part's share
-_SMALL_GROUP_SHARE = 0.07  # a set of such groups is left to the hash, which needs no memory of earlier runs
+_LEAST_OF_MAJOR, _LEAST_OF_FOLD, _LEAST_OF_MINOR = 0.85, 0.75, 0.3  # minimum sizes, relative to a part's share
+_SMALL_GROUP_SHARE = 0.07  # if no group is larger, the hash alone is even enough
 
 
 @dataclass(frozen=True)
 class PhotoGroup:
+    """Photos that must go to the same part."""
+
     name: str
     photos: int
     has_crack: bool = True
@@ -23,6 +28,7 @@ class PhotoGroup:
 
 
 def fold_shares(folds: int) -> dict[str, float]:
+    """Give each of `folds` parts, named from 0, an equal share."""
     return {str(fold): 1 / folds for fold in range(folds)}
 
 
@@ -30,7 +36,7 @@ def _are_folds(shares: Mapping[str, float]) -> bool:
     return len(set(shares.values())) == 1
 
 
-def _least(shares: Mapping[str, float], photos: int) -> dict[str, float]:
+def _minimum_sizes(shares: Mapping[str, float], photos: int) -> dict[str, float]:
     are_folds = _are_folds(shares)
     return {
         part: photos * share * (_LEAST_OF_FOLD if are_folds else _LEAST_OF_MAJOR if share > 0.5 else _LEAST_OF_MINOR)
@@ -38,8 +44,8 @@ def _least(shares: Mapping[str, float], photos: int) -> dict[str, float]:
     }
 
 
-def _even_out(groups: Sequence[PhotoGroup], parts: dict[str, str], least: Mapping[str, float]) -> None:
-    """Moves one new group at a time, for as long as that brings the parts nearer to the least that each should hold."""
+def _rebalance(groups: Sequence[PhotoGroup], parts: dict[str, str], least: Mapping[str, float]) -> None:
+    """Move one new group at a time for as long as that brings the parts nearer to their minimum sizes."""
     sizes = Counter[str]()
     for group in groups:
         sizes[parts[group.name]] += group.photos
@@ -49,7 +55,7 @@ def _even_out(groups: Sequence[PhotoGroup], parts: dict[str, str], least: Mappin
         return max(lack, 0) - max(lack - change, 0)
 
     def gain(move: tuple[PhotoGroup, str]) -> tuple[float, int]:
-        """Among equals, the smallest group moves."""
+        """Rank a move by the shortfall that it removes. Among equal moves, the smallest group wins."""
         group, part = move
         return round(relief(part, group.photos) + relief(parts[group.name], -group.photos), 6), -group.photos
 
@@ -64,16 +70,25 @@ def _even_out(groups: Sequence[PhotoGroup], parts: dict[str, str], least: Mappin
         parts[group.name] = part
 
 
-def _fill(groups: Sequence[PhotoGroup], parts: dict[str, str], wanted: Sequence[str]) -> None:
-    """Gives a part that has none of `groups` the smallest that another can spare, a new one if there is any."""
+def _fill_empty_parts(groups: Sequence[PhotoGroup], parts: dict[str, str], wanted: Sequence[str]) -> None:
+    """Give each part that has none of `groups` the smallest that another can spare, preferring a new group."""
     for part in wanted:
         counts = Counter(parts[group.name] for group in groups)
         if not counts[part] and (spare := [group for group in groups if counts[parts[group.name]] > 1]):
             parts[min(spare, key=lambda group: (group.part is not None, group.photos)).name] = part
 
 
-def deal(groups: Sequence[PhotoGroup], shares: Mapping[str, float], salt: object) -> dict[str, str]:
-    """The part of each group. With few groups a hash leaves parts empty or lopsided, which is then put right."""
+def assign_parts(groups: Sequence[PhotoGroup], shares: Mapping[str, float], salt: object) -> dict[str, str]:
+    """Assign each group to a part by a hash of its name, then repair parts that are empty or too small.
+
+    Args:
+        groups: The groups. Those that already have a part keep it.
+        shares: Each part's share of the photos. They add up to 1.
+        salt: Seeds the hash.
+
+    Returns:
+        The part for each group's name.
+    """
     lots = {group.name: int(fingerprint(salt, group.name), 16) / 16**FINGERPRINT_DIGITS for group in groups}
     groups = sorted(groups, key=lambda group: lots[group.name])
     names, limits = list(shares), list(accumulate(shares.values()))
@@ -82,9 +97,11 @@ def deal(groups: Sequence[PhotoGroup], shares: Mapping[str, float], salt: object
     }
     photos = sum(group.photos for group in groups)
     if _are_folds(shares) or max(group.photos for group in groups) > _SMALL_GROUP_SHARE * photos:
-        _even_out(groups, parts, _least(shares, photos))
-    _fill([group for group in groups if group.has_crack and group.part is None], parts, _lacking_cracks(groups, names))
-    _fill(groups, parts, names)
+        _rebalance(groups, parts, _minimum_sizes(shares, photos))
+    _fill_empty_parts(
+        [group for group in groups if group.has_crack and group.part is None], parts, _lacking_cracks(groups, names)
+    )
+    _fill_empty_parts(groups, parts, names)
     return parts
 
 
@@ -99,17 +116,19 @@ def _aliases(sample: Sample) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class SplitStore:
-    """Where earlier runs put each photo, by its content and by its name, so that either may change."""
+    """Remembers where earlier runs put each photo, by its content and by its name, so that either may change."""
 
     folder: Path
-    is_kept: bool = True  # False only looks
+    is_kept: bool = True  # if False, the store is only read
 
     def recall(self, key: str, samples: Sequence[Sample]) -> dict[str, str]:
+        """Return the stored part of each sample that the draw called `key` has seen."""
         known = self._read(key)
         found = {sample.name: next(filter(None, map(known.get, _aliases(sample))), None) for sample in samples}
         return {name: part for name, part in found.items() if part}
 
     def note(self, key: str, samples: Sequence[Sample], parts: Mapping[str, str]) -> None:
+        """Add the samples' parts to the stored draw called `key`."""
         known = self._read(key)
         new = {name: parts[sample.name] for sample in samples for name in _aliases(sample)}
         if self.is_kept and known | new != known:

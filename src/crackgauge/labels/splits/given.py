@@ -1,6 +1,6 @@
-"""Names such as `crack_test`, which stand for a split only by the company that they keep.
+"""Reads the splits and groups that a user gave, by the names of folders and files, in a table, or in lists.
 
-A place is the path of a folder or of a label file.
+A "place" here is the relative path of a folder or of a label file.
 """
 
 import re
@@ -23,16 +23,17 @@ _SPLIT_WORD = re.compile("|".join(sorted(SPLIT_WORDS, key=len, reverse=True)))
 
 
 def folders_above(name: str) -> list[str]:
-    """From the outermost."""
+    """List the paths of the folders that contain a file, starting with the outermost."""
     return list(accumulate(name.split("/")[:-1], "{}/{}".format))
 
 
 def last_part(place: str) -> str:
+    """Return the last part of a path."""
     return place.rpartition("/")[2]
 
 
 def splits_named_alike(places: Iterable[str]) -> dict[str, str]:
-    """Those that differ only in the split's word, as `crack_train` and `crack_test` or `trainA` and `testA` do."""
+    """Find the places whose names differ only in the split, such as `crack_train` and `crack_test`."""
     families: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for place in sorted(places):
         name = folded(last_part(place))
@@ -43,7 +44,7 @@ def splits_named_alike(places: Iterable[str]) -> dict[str, str]:
 
 
 def splits_side_by_side(places: Iterable[str]) -> dict[str, str]:
-    """Such as `test_hard` beside `train`. With nothing to train on beside it, `load-test` is somebody's experiment."""
+    """Find places such as `test_hard` that lie beside a training folder. On its own, `load-test` is not a split."""
     siblings: dict[str, dict[str, str]] = defaultdict(dict)
     for place in places:
         words = re.findall(r"[^\W\d_]+", folded(last_part(place)))
@@ -53,16 +54,16 @@ def splits_side_by_side(places: Iterable[str]) -> dict[str, str]:
     return {place: split for own in telling for place, split in own.items()}
 
 
-TABLE_NAMES = ("splits.csv", "split.csv")
+TABLE_NAMES = ("splits.csv", "split.csv", "splits.xlsx", "split.xlsx")
 GROUPINGS = ("auto", "subfolder", "photo", "none")
 SKIP = "skip"
 _ALIASES = dict.fromkeys(("file", "file_name", "image", "name", "path"), "photo") | {"set": "split", "subset": "split"}
-Claim = tuple[str, str]  # a folder or a label file, and the split that it names
-Line = tuple[str, str, str | None, str | None]  # where it stands, the photo, its split and its group
+_Claim = tuple[str, str]  # a folder or a label file, and the split that it names
+_Assignment = tuple[str, str, str | None, str | None]  # the file and line, the photo, its split and its group
 
 
 def _places(photo: str, entry: Entry) -> list[str]:
-    """The photo's folders, its label's, and the label's file unless that is named after the photo."""
+    """List the photo's folders, its label's folders, and the label file unless that is named after the photo."""
     file = [entry.source] if pairing_key(entry.source)[-1] != pairing_key(photo)[-1] else []
     return list(dict.fromkeys([*folders_above(photo), *folders_above(entry.source), *file]))
 
@@ -72,17 +73,17 @@ def _common(lists: Iterable[Sequence[Hashable]]) -> set[Hashable]:
     return set(first).intersection(*others)
 
 
-def as_the_names_say(entries: Mapping[str, Entry], findings: Findings) -> dict[str, list[str]]:
-    """By photo, the splits that its folders and its label name, from the outermost.
+def splits_from_names(entries: Mapping[str, Entry], findings: Findings) -> dict[str, list[str]]:
+    """List for each photo the splits that its folders and its label file name, starting with the outermost.
 
-    A name that all photos share, such as `test data/`, tells none apart, so it counts only where no other does.
+    A name that all photos share, such as `test data/`, counts only for photos that have no other.
     """
     places = {photo: _places(photo, entry) for photo, entry in entries.items()}
     every = {place for own in places.values() for place in own}
     plain = {place: split for place in every if (split := named_split(last_part(place)))}
     sure, likely = splits_named_alike(every) | plain, splits_side_by_side(every - _common(places.values()))
 
-    def claims(photo: str, splits: Mapping[str, str]) -> list[Claim]:
+    def claims(photo: str, splits: Mapping[str, str]) -> list[_Claim]:
         return [(place, splits[place]) for place in places[photo] if place in splits]
 
     stated = {
@@ -100,12 +101,12 @@ def as_the_names_say(entries: Mapping[str, Entry], findings: Findings) -> dict[s
     return {photo: [split for _, split in own] for photo, own in heeded.items()}
 
 
-def settled_split(named: Sequence[str]) -> str | None:
-    """What is held out may lie within what is not, as in `training data/test/`. The other way round is unclear."""
+def innermost_split(named: Sequence[str]) -> str | None:
+    """Resolve nested split names: `training data/test/` is a test split, but `test/train/` gives None."""
     return named[-1] if named and list(named) == sorted(named, key=SPLITS.index) else None
 
 
-def _table_lines(path: Path, group_by: str) -> Iterator[Line]:
+def _table_lines(path: Path, group_by: str) -> Iterator[_Assignment]:
     group = "group" if group_by in GROUPINGS else column_name(group_by)
     required = ["photo"] if group_by in GROUPINGS else ["photo", group]
     rows = read_table(path, required, ("split", group), {name: to for name, to in _ALIASES.items() if name != group})
@@ -118,7 +119,7 @@ def _table_lines(path: Path, group_by: str) -> Iterator[Line]:
         yield row.place, row.text("photo"), SPLIT_WORDS.get(word, word) or None, row.cells.get(group)
 
 
-def _list_lines(listing: Listing) -> Iterator[Line]:
+def _list_lines(listing: Listing) -> Iterator[_Assignment]:
     for name in listing.ending_in(".txt"):
         path = listing.folder / name
         if (split := named_split(PurePosixPath(name).stem)) and path.stat().st_size <= MAX_TABLE_BYTES:
@@ -128,31 +129,36 @@ def _list_lines(listing: Listing) -> Iterator[Line]:
             )
 
 
-def _lines(listing: Listing | None, rule: SplitSettings) -> Iterator[Line]:
+def _lines(listing: Listing | None, settings: SplitSettings) -> Iterator[_Assignment]:
     tables = [listing.folder / name for name in listing.others if name.lower() in TABLE_NAMES] if listing else []
-    if rule.table:
-        inside = listing and listing.folder / rule.table
-        tables = [inside if inside and inside.exists() else Path(rule.table)]
+    tables.sort(key=lambda path: path.suffix.lower())  # CSV before Excel
+    if settings.table:
+        inside = listing and listing.folder / settings.table
+        tables = [inside if inside and inside.exists() else Path(settings.table)]
     if tables:
-        return _table_lines(tables[0], rule.group_by)
-    if rule.group_by not in GROUPINGS:
+        return _table_lines(tables[0], settings.group_by)
+    if settings.group_by not in GROUPINGS:
         raise DataError(
             f"split.group_by takes {', '.join(GROUPINGS)} or a column of {TABLE_NAMES[0]}, and there is no such table."
         )
     return _list_lines(listing) if listing else iter(())
 
 
-def as_the_table_says(
-    samples: Sequence[Sample], listing: Listing | None, rule: SplitSettings, findings: Findings
+def apply_split_table(
+    samples: Sequence[Sample], listing: Listing | None, settings: SplitSettings, findings: Findings
 ) -> tuple[list[Sample], dict[str, str]]:
-    """The samples with the table's splits, which win over the folders' and may be SKIP; and any groups, by name."""
+    """Apply a split table, or lists such as train.txt. Their splits override those of the folders.
+
+    Returns:
+        The samples, whose split may now be SKIP, and the table's group for each sample's name.
+    """
     index = PhotoIndex(
         list(dict.fromkeys([*(sample.name for sample in samples), *(listing.photos if listing else ())]))
     )
     splits: dict[str, str] = {}
     groups: dict[str, str] = {}
     unknown = []
-    for place, stated, split, group in _lines(listing, rule):
+    for place, stated, split, group in _lines(listing, settings):
         if not (found := index.find(stated, place, split)):
             unknown.append(f"{stated} ({place})")
             continue

@@ -1,11 +1,11 @@
-"""Which photos must stay together: those of one structure, crops of one photo, and copies."""
+"""Finds the photos that must stay in one split: those of one structure, crops of one photo, and copies."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from crackgauge.errors import DataError
-from crackgauge.labels.layout import plain_name, shared_start, subfolders
+from crackgauge.labels.layout import canonical_name, common_prefix_length, subfolders
 from crackgauge.labels.sample import Sample
 from crackgauge.labels.splits.given import folders_above, last_part, splits_named_alike, splits_side_by_side
 from crackgauge.photos.folders import natural_key
@@ -13,12 +13,14 @@ from crackgauge.photos.folders import natural_key
 
 @dataclass(frozen=True)
 class Grouping:
-    kind: str  # what the user would call a group
+    """One way to divide a set into groups."""
+
+    kind: str  # what messages call a group
     names: Mapping[str, str]  # each sample's group
 
 
 def _joined(names: Mapping[str, str], links: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """Linked groups take the shortest of their names, which is seldom that of a copy that was added later."""
+    """Merge linked groups under the shortest of their names, which is seldom that of a copy added later."""
     heads: dict[str, str] = {}
 
     def head(name: str) -> str:
@@ -35,7 +37,7 @@ def _joined(names: Mapping[str, str], links: Iterable[tuple[str, str]]) -> dict[
 
 
 def _without_split_folders(names: Sequence[str]) -> dict[str, str]:
-    """`crack_train` is no structure, unless it has a fellow such as `wall_train`."""
+    """Drop folders such as `crack_train` from the paths, unless there are several, such as `wall_train` too."""
     folders = {folder for name in names for folder in folders_above(name)}
     splits = splits_side_by_side(folders) | splits_named_alike(folders)
     if len({last_part(folder) for folder, split in splits.items() if split == "train"}) > 1:
@@ -47,15 +49,24 @@ def _without_split_folders(names: Sequence[str]) -> dict[str, str]:
 
 
 def _by_subfolder(samples: Sequence[Sample]) -> dict[str, str]:
-    """By the first subfolder in which the photos differ."""
+    """Group photos by the first subfolder in which their paths differ."""
     shortened = _without_split_folders([sample.name for sample in samples])
     paths = {name: subfolders(short) for name, short in shortened.items()}
-    depth = shared_start([path for path in paths.values() if path])
+    depth = common_prefix_length([path for path in paths.values() if path])
     return {name: "/".join(path[: depth + 1]) + "/" for name, path in paths.items() if path}
 
 
 def find_structures(samples: Sequence[Sample], table: Mapping[str, str], group_by: str) -> Grouping | None:
-    """The table's groups or else the subfolders, of the photos that have one."""
+    """Group photos by the structure that they show: by the table's groups, or else by subfolder.
+
+    Args:
+        samples: Checked samples.
+        table: The split table's group for each sample's name.
+        group_by: The `split.group_by` setting.
+
+    Returns:
+        The groups of the photos that have one, or None if the set is not divided so.
+    """
     if group_by in ("photo", "none"):
         return None
     if table and group_by != "subfolder":
@@ -65,27 +76,42 @@ def find_structures(samples: Sequence[Sample], table: Mapping[str, str], group_b
     folders = _by_subfolder(samples)
     if group_by == "subfolder" and len(set(folders.values())) < 2:
         raise DataError("split.group_by is subfolder, but the photos do not lie in several, as in images/bridge-a/.")
-    if group_by == "auto":  # a folder of crack-free photos is sorted by what they show, not by where they were taken
+    if group_by == "auto":  # a folder that holds only crack-free photos is not a structure
         cracked = {folders.get(sample.name) for sample in samples if sample.checked.crack_share}
         folders = {name: folder for name, folder in folders.items() if folder in cracked}
     return Grouping("subfolder", folders) if len(set(folders.values())) > 1 else None
 
 
 def groupings(
-    samples: Sequence[Sample], table: Mapping[str, str], copies: Sequence[tuple[str, str]], group_by: str
+    samples: Sequence[Sample],
+    table: Mapping[str, str],
+    copies: Sequence[tuple[str, str]],
+    group_by: str,
+    overlaps: Sequence[tuple[str, str]] = (),
 ) -> list[Grouping]:
-    """From coarse to fine. A finer one is used where a coarser one leaves too few groups."""
-    photos = Grouping("photo", _joined({sample.name: plain_name(sample.name) for sample in samples}, copies))
+    """List the ways to group a set, from coarse to fine. A finer one is used if a coarser one gives too few groups.
+
+    Args:
+        samples: Checked samples.
+        table: The split table's group for each sample's name.
+        copies: The names of near-duplicates, which stay together in every grouping.
+        group_by: The `split.group_by` setting.
+        overlaps: The names of overlapping photos, which stay together if enough groups remain.
+    """
+    photos = Grouping("photo", _joined({sample.name: canonical_name(sample.name) for sample in samples}, copies))
     if group_by == "none":
         return [photos]
     parents = _joined({sample.name: sample.parent for sample in samples}, copies)
     finer = [photos] if parents == photos.names else [Grouping("parent photo (wall-1 with wall-2)", parents), photos]
+    if (scenes := _joined(parents, overlaps)) != parents:
+        finer.insert(0, Grouping("scene (overlapping photos together)", scenes))
     if structures := find_structures(samples, table, group_by):
-        return [Grouping(structures.kind, parents | dict(structures.names)), *finer]
+        return [Grouping(structures.kind, scenes | dict(structures.names)), *finer]
     return finer
 
 
 def members(samples: Iterable[Sample], grouping: Grouping) -> dict[str, list[Sample]]:
+    """Map each group's name to its samples."""
     found: dict[str, list[Sample]] = defaultdict(list)
     for sample in samples:
         found[grouping.names[sample.name]].append(sample)

@@ -1,44 +1,55 @@
-"""Three splits, and how a set that never grows is split: to exact shares, with one photo's crops together."""
+"""Splits a fixed set to exact shares, and a user's growing set by whole groups without leaks."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from crackgauge.errors import DataError
 from crackgauge.labels.checks import CheckedSet
-from crackgauge.labels.duplicates import copy_pairs
+from crackgauge.labels.duplicates import duplicate_pairs, overlapping_pairs
 from crackgauge.labels.report import Findings
 from crackgauge.labels.sample import SPLITS, Sample, content_fingerprint, subset
 from crackgauge.labels.settings import SplitSettings
-from crackgauge.labels.splits.drawing import PhotoGroup, SplitStore, deal, fold_shares
+from crackgauge.labels.splits.drawing import PhotoGroup, SplitStore, assign_parts, fold_shares
 from crackgauge.labels.splits.groups import Grouping, groupings, members
 from crackgauge.storage import fingerprint
+
+_REST = "rest"
+_PURPOSES = {"train": "train on", "val": "validate on", "test": "test on"}
+_Link = tuple[str, str]  # the names of two photos that show the same surface
 
 
 @dataclass(frozen=True)
 class Splits:
+    """The samples of each split. `splits["val"]` is `splits.val`."""
+
     train: tuple[Sample, ...]
     val: tuple[Sample, ...]
     test: tuple[Sample, ...]
 
     @classmethod
-    def of(cls, samples: Sequence[Sample], rule: SplitSettings) -> "Splits":
-        """Of samples that each have their split."""
+    def of(cls, samples: Sequence[Sample], settings: SplitSettings) -> "Splits":
+        """Group samples by the split already assigned to them, within the settings' limits on its size."""
         train, val, test = ([sample for sample in samples if sample.split == split] for split in SPLITS)
-        return cls(tuple(train), subset(val, rule.max_val, rule.seed), subset(test, rule.max_test, rule.seed))
+        return cls(
+            tuple(train), subset(val, settings.max_val, settings.seed), subset(test, settings.max_test, settings.seed)
+        )
 
     def __getitem__(self, split: str) -> tuple[Sample, ...]:
         return getattr(self, split)
 
     def names(self) -> dict[str, list[str]]:
+        """List the samples' names for each split."""
         return {split: [sample.name for sample in self[split]] for split in SPLITS}
 
     def fingerprint(self) -> str:
+        """Hash the photos and labels of every split."""
         return fingerprint([content_fingerprint(self[split]) for split in SPLITS])
 
 
 def _take_parents(families: dict[str, list[Sample]], count: int) -> list[Sample]:
-    """Removes whole families that add up to `count` samples, or as near below as they come, but at least one."""
+    """Remove and return the crops of whole parents, up to `count` samples, but at least one parent's."""
     taken: list[Sample] = []
     for parent in list(families):
         if len(taken) + len(families[parent]) <= count:
@@ -48,37 +59,41 @@ def _take_parents(families: dict[str, list[Sample]], count: int) -> list[Sample]
     return taken
 
 
-def _with_fold(samples: Sequence[Sample], rule: SplitSettings, folds: int) -> list[Sample]:
-    """The fold is tested, or validated on where the set has a test split of its own."""
+def _with_fold(samples: Sequence[Sample], settings: SplitSettings, folds: int) -> list[Sample]:
+    """Hold out one fold: for testing, or for validation if the set has its own test split."""
     tested = {sample.parent for sample in samples if sample.split == "test"}
     sizes = Counter(sample.parent for sample in samples if sample.parent not in tested)
     if len(sizes) < folds:
         raise DataError(f"{len(sizes)} parent photo(s) are too few for {folds} folds. Lower split.folds.")
-    parts = deal([PhotoGroup(*family) for family in sizes.items()], fold_shares(folds), rule.seed)
-    own = {parent: ("val" if tested else "test") for parent, part in parts.items() if part == str(rule.fold)}
+    parts = assign_parts([PhotoGroup(*family) for family in sizes.items()], fold_shares(folds), settings.seed)
+    own = {parent: ("val" if tested else "test") for parent, part in parts.items() if part == str(settings.fold)}
     return [sample if sample.split == "test" else replace(sample, split=own.get(sample.parent)) for sample in samples]
 
 
-def split_samples(samples: Sequence[Sample], rule: SplitSettings) -> Splits:
-    """Keeps the set's own validation and test splits, and draws those that it lacks from the rest.
+def split_samples(samples: Sequence[Sample], settings: SplitSettings) -> Splits:
+    """Split a set that never changes to exact shares, keeping the crops of each parent photo together.
 
-    Where a set's own splits share a parent, its crops stay in the split that is tested and leave the other.
+    The set's own validation and test splits stand, and those that it lacks are drawn from the rest. If its own splits
+    share a parent, only the crops in the held-out split are used.
+
+    Raises:
+        DataError: If there are too few parent photos.
     """
-    samples = subset(samples, rule.max_photos, rule.seed)
-    if rule.folds:
-        samples = _with_fold(samples, rule, rule.folds)
+    samples = subset(samples, settings.max_photos, settings.seed)
+    if settings.folds:
+        samples = _with_fold(samples, settings, settings.folds)
     test = [sample for sample in samples if sample.split == "test"]
     held = {sample.parent for sample in test}
     val = [sample for sample in samples if sample.split == "val" and sample.parent not in held]
     held |= {sample.parent for sample in val}
 
     families: dict[str, list[Sample]] = defaultdict(list)
-    for sample in sorted(samples, key=lambda sample: fingerprint(rule.seed, sample.parent)):
+    for sample in sorted(samples, key=lambda sample: fingerprint(settings.seed, sample.parent)):
         if sample.parent not in held:
             families[sample.parent].append(sample)
     free = sum(map(len, families.values()))
-    test = test or _take_parents(families, round(free * rule.test_share))
-    val = val or _take_parents(families, round(free * rule.val_share))
+    test = test or _take_parents(families, round(free * settings.test_share))
+    val = val or _take_parents(families, round(free * settings.val_share))
     if not families:
         parents = len({sample.parent for sample in samples})
         raise DataError(
@@ -87,17 +102,13 @@ def split_samples(samples: Sequence[Sample], rule: SplitSettings) -> Splits:
             "and test folders."
         )
     train = tuple(sample for family in families.values() for sample in family)
-    return Splits(train, subset(val, rule.max_val, rule.seed), subset(test, rule.max_test, rule.seed))
-
-
-_REST = "rest"
-_PURPOSES = {"train": "train on", "val": "validate on", "test": "test on"}
+    return Splits(train, subset(val, settings.max_val, settings.seed), subset(test, settings.max_test, settings.seed))
 
 
 def _groups(
     samples: Sequence[Sample], levels: Sequence[Grouping], earlier: Mapping[str, str]
 ) -> Iterator[tuple[PhotoGroup, list[Sample]]]:
-    """A group that earlier runs have parted, before it was known to be one, falls into its finer groups."""
+    """Yield each group with its samples. One that earlier runs divided between parts is broken into finer groups."""
     found = members(samples, levels[0]) if levels else {sample.name: [sample] for sample in samples}
     for name, own in found.items():
         if len(parts := {earlier[sample.name] for sample in own if sample.name in earlier}) > 1:
@@ -111,15 +122,18 @@ def _groups(
 
 
 @dataclass(frozen=True)
-class _Drawer:
+class _SplitDrawer:
+    """Draws the splits that the user did not give, by the coarsest grouping that has enough groups."""
+
     set_name: str
-    rule: SplitSettings
+    settings: SplitSettings
     levels: Sequence[Grouping]
     memory: SplitStore
     findings: Findings
 
     def _parts(self, pool: Sequence[Sample], shares: Mapping[str, float], split: str, stage: str) -> dict[str, str]:
-        key = f"{stage}-{fingerprint(self.set_name, self.rule.seed, self.rule.group_by, self.rule.max_photos, shares)}"
+        settings = self.settings
+        key = f"{stage}-{fingerprint(self.set_name, settings.seed, settings.group_by, settings.max_photos, shares)}"
         earlier = self.memory.recall(key, pool)
         for depth, level in enumerate(self.levels):
             if len(groups := list(_groups(pool, self.levels[depth:], earlier))) >= len(shares):
@@ -136,24 +150,24 @@ class _Drawer:
             )
         why = f" By {self.levels[0].kind} there are too few." if depth else ""
         self.findings.notes.append(f"The {split} split is drawn by {level.kind}, from {len(groups)}.{why}")
-        dealt = deal([group for group, _ in groups], shares, (self.rule.seed, split))
+        dealt = assign_parts([group for group, _ in groups], shares, (self.settings.seed, split))
         parts = {sample.name: dealt[group.name] for group, own in groups for sample in own}
         self.memory.note(key, pool, parts)
         return parts
 
     def draw(self, samples: Sequence[Sample], split: str, share: float, is_fold: bool) -> list[Sample]:
-        """Gives `split` its share of those that are not held out yet."""
-        pool, rule = [sample for sample in samples if sample.split in (None, "train")], self.rule
-        if is_fold and rule.folds:
-            parts, taken = self._parts(pool, fold_shares(rule.folds), split, f"{split}-folds"), str(rule.fold)
+        """Move `share` of the samples that are not yet held out, or one fold of them, to `split`."""
+        pool, settings = [sample for sample in samples if sample.split in (None, "train")], self.settings
+        if is_fold and settings.folds:
+            parts, taken = self._parts(pool, fold_shares(settings.folds), split, f"{split}-folds"), str(settings.fold)
         else:
-            stage = f"{split}-beside-fold-{rule.fold}-of-{rule.folds}" if rule.folds else split
+            stage = f"{split}-beside-fold-{settings.fold}-of-{settings.folds}" if settings.folds else split
             parts, taken = self._parts(pool, {_REST: 1 - share, split: share}, split, stage), split
         return [replace(sample, split=split) if parts.get(sample.name) == taken else sample for sample in samples]
 
 
 def _with_their_groups(samples: Sequence[Sample], levels: Sequence[Grouping], findings: Findings) -> list[Sample]:
-    """A photo that the user did not place joins its group, if they placed all the rest of that in one split."""
+    """Put each photo without a split into that of its group, if the user put the rest of the group in one split."""
     placed = {sample.name: sample.split for sample in samples}
     if "train" not in placed.values():  # they named only what is held out, and mean the rest for training
         return list(samples)
@@ -166,29 +180,38 @@ def _with_their_groups(samples: Sequence[Sample], levels: Sequence[Grouping], fi
                 parted.append(name)
         if parted and level is levels[0] and level is not levels[-1]:
             findings.notes.append(
-                f"By {level.kind}, your splits part what belongs together: {findings.listed(parted)}. They are kept, "
-                "but the scores will not tell how the model does on what it has never seen."
+                f"Your splits divide photos of the same {level.kind}: {findings.listed(parted)}. The splits stand, "
+                "but the scores will not tell how the model does on an unseen structure."
             )
     return [replace(sample, split=placed[sample.name]) for sample in samples]
 
 
-def _without_leaks(samples: Sequence[Sample], copies: Sequence[tuple[str, str]], findings: Findings) -> list[Sample]:
-    """Of two copies in different splits, the one that is held out further stays."""
-    splits = {sample.name: sample.split or "train" for sample in samples}
+def _named(pairs: Iterable[tuple[int, int]], firsts: Sequence[Sample], seconds: Sequence[Sample]) -> list[_Link]:
+    return [(firsts[first].name, seconds[second].name) for first, second in pairs]
+
+
+def _without_leaks(
+    samples: Sequence[Sample], copies: Sequence[_Link], cache: Path | None, findings: Findings
+) -> list[Sample]:
+    """Of two photos in different splits that show the same surface, keep only the one that is held out further."""
+    splits, links = {sample.name: str(sample.split) for sample in samples}, list(copies)
+    for lower_splits, split in ((("train",), "val"), (("train", "val"), "test")):
+        rest, held = ([sample for sample in samples if sample.split in own] for own in (lower_splits, (split,)))
+        links += _named(overlapping_pairs(rest, held, cache), rest, held)
     leaks = {}
-    for pair in copies:
-        lower, higher = sorted(pair, key=lambda name: SPLITS.index(splits[name]))
+    for link in links:
+        lower, higher = sorted(link, key=lambda name: SPLITS.index(splits[name]))
         if splits[lower] != splits[higher]:
             leaks[lower] = f"{lower} ({splits[lower]}) of {higher} ({splits[higher]})"
     if leaks:
         findings.warnings.append(
-            f"{len(leaks)} photo(s) are near-duplicates of one in another split, and are left out: "
-            f"{findings.listed(list(leaks.values()))}. To keep them, set split.group_by=none."
+            f"{len(leaks)} photo(s) are copies or overlapping views of one in another split. They would leak it, so "
+            f"they are left out: {findings.listed(list(leaks.values()))}. To keep them, set split.group_by=none."
         )
-    return [replace(sample, split=splits[sample.name]) for sample in samples if sample.name not in leaks]
+    return [sample for sample in samples if sample.name not in leaks]
 
 
-def _judge(samples: Sequence[Sample], findings: Findings) -> None:
+def _check_splits(samples: Sequence[Sample], findings: Findings) -> None:
     cracked = Counter(sample.split for sample in samples if sample.checked.crack_share)
     for split, purpose in _PURPOSES.items():
         if not any(sample.split == split for sample in samples):
@@ -198,29 +221,44 @@ def _judge(samples: Sequence[Sample], findings: Findings) -> None:
             faults.append(f"No label of the photos to {purpose} holds a crack. Add some that do.")
 
 
-def split_checked(checked: CheckedSet, rule: SplitSettings, memory: SplitStore, findings: Findings) -> list[Sample]:
-    """Every sample that is used, with its split."""
-    samples = list(subset(checked.samples, rule.max_photos, rule.seed))
+def split_checked(checked: CheckedSet, settings: SplitSettings, memory: SplitStore, findings: Findings) -> list[Sample]:
+    """Split a user's set: as they split it, then as earlier runs did, and otherwise at random by whole groups.
+
+    Args:
+        checked: The set, from `check_set`.
+        settings: The shares, folds, seed and grouping.
+        memory: The splits of earlier runs. It receives the new ones.
+        findings: Receives notes on how the splits were drawn, and any leaks and errors.
+
+    Returns:
+        Every sample that is used, with its split. Photos that would leak a held-out one are left out.
+    """
+    samples = list(subset(checked.samples, settings.max_photos, settings.seed))
     if not any(sample.checked.crack_share for sample in samples):
         raise DataError("No label holds a crack. In a mask, cracks are 1, white or a colour on black.")
     given = {sample.split for sample in samples}
     if given in ({"val"}, {"test"}):
         findings.notes.append(f"Every photo is marked {given.pop()}, so the set is split anew.")
         samples = [replace(sample, split=None) for sample in samples]
-    if rule.folds and "test" in given:
+    if settings.folds and "test" in given:
         samples = [replace(sample, split="train") if sample.split == "val" else sample for sample in samples]
         given.discard("val")
-    pairs = [] if rule.group_by == "none" else copy_pairs(samples)
-    copies = [(samples[first].name, samples[second].name) for first, second in pairs]
-    levels = groupings(samples, checked.groups, copies, rule.group_by)
-    samples = _with_their_groups(samples, levels, findings)
-    drawer = _Drawer(checked.name, rule, levels, memory, findings)
-    val_share = rule.val_share
+    minds_leaks = settings.group_by != "none"
+    copies = _named(duplicate_pairs(samples), samples, samples) if minds_leaks else []
+    samples = _with_their_groups(samples, groupings(samples, checked.groups, copies, settings.group_by), findings)
+    pool = [sample for sample in samples if sample.split in (None, "train")]
+    is_drawn = minds_leaks and not given >= {"val", "test"}
+    overlaps = _named(overlapping_pairs(pool, pool, checked.cache), pool, pool) if is_drawn else []
+    levels = groupings(samples, checked.groups, copies, settings.group_by, overlaps)
+    drawer = _SplitDrawer(checked.name, settings, levels, memory, findings)
+    val_share = settings.val_share
     if "test" not in given:
-        samples = drawer.draw(samples, "test", rule.test_share, is_fold=True)
-        val_share /= 1 - rule.test_share
+        samples = drawer.draw(samples, "test", settings.test_share, is_fold=True)
+        val_share /= 1 - settings.test_share
     if "val" not in given:
         samples = drawer.draw(samples, "val", val_share, is_fold="test" in given)
-    samples = _without_leaks(samples, copies, findings)
-    _judge(samples, findings)
+    samples = [replace(sample, split=sample.split or "train") for sample in samples]
+    if minds_leaks:
+        samples = _without_leaks(samples, copies, checked.cache, findings)
+    _check_splits(samples, findings)
     return samples
