@@ -116,7 +116,7 @@ def test_where_a_person_must_download_it_says_what_and_then_takes_it(command, up
     assert str(tmp_path / "data/crackseg9k/masks") in command("data", "fetch", "crackseg9k")[1]
 
 
-@pytest.mark.parametrize("name", ["cfd", "sdnet-decks", "uav75", "width-profiles"])
+@pytest.mark.parametrize("name", ["cfd", "sdnet-decks", "uav75", "spalls", "width-profiles"])
 def test_the_stored_checksums_are_those_of_the_real_sets(real_data, tmp_path, name):
     source, target = UPSTREAMS[name].path, tmp_path / UPSTREAMS[name].path.name
     fetching.fetch(str(source), target, fetching.known_files(name))

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from crackgauge.errors import DataError
 from crackgauge.labels.decoding import IGNORED
@@ -75,3 +76,12 @@ def test_inverted_masks_are_refused_until_black_is_named(tmp_path):
     with pytest.raises(DataError, match="look inverted"):
         labels(mask_folder(tmp_path, 255 - 255 * TRUTH))
     assert np.array_equal(labels(tmp_path, crack=0)[0], TRUTH)
+
+
+@pytest.mark.parametrize("has_crack", [True, False])
+def test_a_png_may_state_which_value_is_ignored(tmp_path, has_crack):
+    mask, chunks = TRUTH * np.uint8(255 * has_crack), PngInfo()
+    mask[-5:] = 127
+    chunks.add_text("ignore", "127")
+    Image.fromarray(mask).save(mask_folder(tmp_path, mask) / "masks/0.png", pnginfo=chunks)
+    assert np.array_equal(labels(tmp_path)[0], np.where(mask == 127, IGNORED, mask // 255))

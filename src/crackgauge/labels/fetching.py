@@ -183,6 +183,15 @@ UPSTREAMS = {
         Upstream("sdnet-decks", _snapshot("bridging-big-data/model-crack", "f2c3f50f4c38c4e1a1c860aa3148fda28f5bf405")),
         Upstream("crack-seg", "https://ultralytics.com/assets/crack-seg.zip"),
         Upstream(PROFILES, _snapshot("ben-z-original/widthestimation", "87c494b4fd365c29565f50b142305cfe872c78c6")),
+        Upstream("streets", _snapshot("dinhdung6/Yolo-graffiti-detection", "94481203ec1abb7ab80e0b115e549f6725f975d3")),
+        Upstream(
+            "spalls",
+            _snapshot(
+                "atlan-antillia/TensorFlow-FlexUNet-Image-Segmentation-High-Resolution-Concrete-Damage",
+                "9b37a0931c21b31bbc58d34c40b0682efc557015",
+            ),
+        ),
+        Upstream("bridges", _snapshot("EBILxCPSL/crack_detection", "0b52c410f926b294eab3e80f52b61517c7bc0d5a")),
         Upstream("sdnet-walls", by_hand="SDNET2018 from https://doi.org/10.15142/T3TD19"),
         Upstream("ccic", by_hand="the archive at https://doi.org/10.17632/5y9wdsg2zt.2"),
         Upstream("crackseg9k", by_hand="CrackSeg9k (Kulkarni et al., 2022) from its authors"),

@@ -29,6 +29,7 @@ from crackgauge.photos.pixels import decode_channels, open_photo
 from crackgauge.storage import fingerprint_bytes
 
 MAX_CLASSES = 32  # a mask with more values has soft edges
+_BLACK, _FULL, _IGNORE = "0", "255", "ignore"
 _GREY = 0x010101
 _VOTE_PX, _FAINTEST_JPEG = 7, 16
 
@@ -101,6 +102,7 @@ def mask_classes(content: bytes) -> MaskClasses:
     """Decode a mask of any mode and bit depth into its classes."""
     with open_photo(content, "The mask") as image:
         mode, is_jpeg = image.mode, image.format in ("JPEG", "MPO")
+        ignored_value = image.info.get(_IGNORE)  # a PNG text chunk, as in the review page's labels.zip
         if mode == "P":
             try:
                 upright = ImageOps.exif_transpose(image)
@@ -128,10 +130,8 @@ def mask_classes(content: bytes) -> MaskClasses:
     if is_jpeg or is_fractional or _is_soft(used if is_grey else used // _GREY):
         return _binarised(values.shape[:2], places, colours)
     names = {code: str(int(code)) if is_grey else _colour_name(code) for code in used.tolist()}
+    names = {code: _IGNORE if name == ignored_value else name for code, name in names.items()}
     return MaskClasses(values.shape[:2], places, codes, names)
-
-
-_BLACK, _FULL = "0", "255"
 
 
 def read_masks(listing: Listing, faults: list[str]) -> Document | None:
@@ -166,6 +166,7 @@ def _choose_roles(masks: Sequence[dict[str, str]], settings: LabelSettings, find
     """Assign roles for the whole set at once: 255 may be the crack, or what is ignored beside cracks of 1."""
     numbers = {name: index for mask in masks for name, index in mask.items()}
     crack, ignore = resolve_classes(settings.crack, numbers), resolve_classes(settings.ignore, numbers)
+    ignore |= {_IGNORE} & numbers.keys()
     background = {_BLACK} & set(numbers) or {name for name, index in numbers.items() if index == "0"}
     used = set(numbers) - background
     void = {name for name in used - crack if _FULL in (name, numbers[name])}
