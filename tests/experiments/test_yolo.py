@@ -191,8 +191,8 @@ print(json.dumps([epochs, shapes]))
 @needs_ultralytics
 def test_a_batch_that_ultralytics_halves_for_lack_of_memory_is_reported(tmp_path):
     script = """
-with yolo._ultralytics() as ultralytics:
-    trainer = ultralytics.models.yolo.segment.SegmentationTrainer
+with yolo._ultralytics():
+    from ultralytics.models.yolo.segment import SegmentationTrainer as trainer
 preprocess = trainer.preprocess_batch
 
 def one_at_most(self, batch):
