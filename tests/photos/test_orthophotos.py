@@ -1,7 +1,5 @@
 """GeoTIFFs as GDAL writes them."""
 
-import sys
-
 import cv2
 import numpy as np
 import pyproj
@@ -21,9 +19,9 @@ SITE_GRID = 'LOCAL_CS["site",UNIT["foot",0.3048],AXIS["Easting",EAST],AXIS["Nort
 UTM = Affine(1e-4, 0, 500_000, 0, -1e-4, 6_640_000)
 
 
-def write(path, rgb, crs=32632, transform=UTM, mask=None, tags=None, **options):
+def write(path, rgb, crs=32632, transform=UTM, mask=None, tags=None, driver="GTiff", **options):
     height, width, count = rgb.shape
-    with rasterio.open(path, "w", "GTiff", width, height, count, crs, transform, rgb.dtype, **options) as file:
+    with rasterio.open(path, "w", driver, width, height, count, crs, transform, rgb.dtype, **options) as file:
         file.write(rgb.transpose(2, 0, 1))
         file.update_tags(**tags or {})
         if mask is not None:
@@ -121,6 +119,11 @@ def test_a_crack_in_oblong_pixels(tmp_path, wall):
         {"interleave": "band", "photometric": "rgb", "bits": 16},
         {"compress": "lzw", "interleave": "band", "photometric": "rgb", "bits": 16},
         {"bits": 16},
+        {"interleave": "band", "bits": 16},
+        {"compress": "zstd"},
+        {"compress": "lerc"},
+        {"compress": "webp", "webp_lossless": True, "tiled": True},
+        {"driver": "COG"},
         {"compress": "lzw", "tiled": True, "bits": 16},
         {"compress": "jpeg", "photometric": "ycbcr", "tiled": True, "jpeg_quality": 98},
     ],
@@ -133,13 +136,23 @@ def test_layouts_give_the_same_pixels(tmp_path, wall, options):
     assert np.abs(rgb - wall.rgb.astype(int)).mean() <= (options.get("compress") == "jpeg") * 1.5
 
 
-def test_zstd_is_read_or_on_windows_refused_by_name(tmp_path, wall):
-    path = write(tmp_path / "a.tif", wall.rgb, compress="zstd")
-    if sys.platform == "win32":
-        with pytest.raises(PhotoError, match="ZSTD"):
-            read_photo(path, "a.tif")
-    else:
-        assert np.array_equal(read_photo(path, "a.tif").rgb, wall.rgb)
+def test_twelve_bits_and_an_unlabelled_alpha_band(tmp_path, wall):
+    deep = wall.rgb.astype(np.uint16)
+    assert np.array_equal(read_photo(write(tmp_path / "a.tif", deep << 4, nbits=12), "a.tif").rgb, wall.rgb)
+    alpha = np.full(wall.rgb.shape[:2], 65535, np.uint16)
+    alpha[:, :50] = 0
+    photo = read_photo(write(tmp_path / "a.tif", np.dstack([deep << 8, alpha])), "a.tif")
+    assert np.array_equal(photo.rgb[:, 60:], wall.rgb[:, 60:])
+    assert photo.no_data[:, :50].all() and not photo.no_data[:, 60:].any()
+    infrared = read_photo(write(tmp_path / "a.tif", np.dstack([deep, deep[..., 0]]) << 8), "a.tif")
+    assert infrared.no_data is None
+
+
+def test_a_no_data_value_does_not_set_the_bit_depth(tmp_path, wall):
+    deep = wall.rgb.astype(np.uint16) << 4
+    deep[:, :50] = 65535
+    photo = read_photo(write(tmp_path / "a.tif", deep, nodata=65535), "a.tif")
+    assert np.array_equal(photo.rgb[:, 60:], wall.rgb[:, 60:]) and photo.no_data[:, :50].all()
 
 
 @pytest.mark.parametrize("marking", ["black", "white", "undeclared", "alpha", "mask"])

@@ -32,8 +32,13 @@ STORED = {
     7: TURNS.TRANSVERSE,
     8: TURNS.ROTATE_270,
 }
-FINEST = {"jpg": {"quality": 100, "subsampling": 0}, "webp": {"lossless": True}, "heic": {"quality": 95}}
-SUFFIXES = ("jpg", "png", "tif", "webp", "heic", "bmp")
+FINEST = {
+    "jpg": {"quality": 100, "subsampling": 0},
+    "webp": {"lossless": True},
+    "heic": {"quality": 95},
+    "avif": {"quality": 100, "subsampling": "4:4:4", "speed": 10},
+}
+SUFFIXES = ("jpg", "png", "tif", "webp", "heic", "avif", "bmp")
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +65,7 @@ def test_every_orientation_is_turned_upright(tmp_path, rgb, suffix):
         path = tmp_path / f"a.{suffix}"
         path.write_bytes(saved(Image.fromarray(rgb).transpose(turn), suffix, exif=exif.tobytes()))
         photo = read_photo(path, path.name)
-        assert differs(photo.rgb, rgb) <= (suffix in ("jpg", "heic")) and photo.camera.size_px == (130, 90)
+        assert differs(photo.rgb, rgb) <= (suffix in ("jpg", "heic", "avif")) and photo.camera.size_px == (130, 90)
 
 
 def test_every_colour_mode_gives_the_same_pixels(rgb):
@@ -92,7 +97,7 @@ def test_every_colour_mode_gives_the_same_pixels(rgb):
     }
     for files, clean in ((in_colour, rgb), (in_grey, np.dstack([grey] * 3))):
         errors = {name: differs(decode_rgb(content, name), clean) for name, content in files.items()}
-        assert {name: error for name, error in errors.items() if error > name.endswith(("jpg", "heic"))} == {}
+        assert {name: error for name, error in errors.items() if error > name.endswith(("jpg", "heic", "avif"))} == {}
 
 
 def test_any_name_gives_the_clean_result(measure, tmp_path, wall):

@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,6 +21,8 @@ from crackgauge.storage import fingerprint
 BARE = CameraInfo(4000, 3000)
 PHONE = CameraInfo(4000, 3000, "Acme", "P1", focal_length_mm=4.3, focal_length_35mm=26, recorded_size_px=(4000, 3000))
 SLR = CameraInfo(6000, 4000, "Acme", "R5", focal_length_mm=50, pixel_pitch_mm=0.006, recorded_size_px=(6000, 4000))
+PHANTOM = CameraInfo(4864, 3648, "DJI", "FC6310", focal_length_mm=8.8, focal_length_35mm=24)  # in its 4:3 mode
+CALIBRATED = replace(PHANTOM, calibrated_focal_length_px=3666.7, calibrated_centre_px=(2736, 1824))
 # 26 mm on film's 43.27 mm diagonal, over 5000 pixels, from a metre away.
 PHONE_MM_PER_PX = (1000 - 4.3) * 43.267 / 26 / 5000
 
@@ -49,6 +52,17 @@ def test_camera_from_exif(file_format, orientation, size_px):
     }
     camera = read_camera(saved(file_format, orientation, FocalLength=35.0, DigitalZoomRatio=0.0, **tags))
     assert camera == CameraInfo(*size_px, "Acme", focal_length_mm=35, pixel_pitch_mm=0.04, recorded_size_px=(600, 400))
+
+
+@pytest.mark.parametrize("layout", [' drone-dji:{}="{}"', "<drone-dji:{0}>{1}</drone-dji:{0}>"])
+def test_a_drones_calibration_and_gimbal(layout):
+    values = {"CalibratedFocalLength": 3666.5, "CalibratedOpticalCenterX": 2736, "CalibratedOpticalCenterY": 1824}
+    xmp = "".join(layout.format(*item) for item in (values | {"GimbalPitchDegree": "-89.90"}).items())
+    file = io.BytesIO()
+    Image.new("RGB", (60, 40)).save(file, "JPEG", xmp=f'<rdf:Description crs:HasCrop="True" {xmp}'.encode())
+    assert read_camera(Image.open(file)) == CameraInfo(
+        60, 40, calibrated_focal_length_px=3666.5, calibrated_centre_px=(2736, 1824), pitch_deg=-89.9, is_cropped=True
+    )
 
 
 def test_reading_the_camera_decodes_nothing():
@@ -121,6 +135,12 @@ def test_two_points_are_surest_between_them():
         (replace(PHONE, make="Apple", focal_length_35mm=52, digital_zoom=2), {}, PHONE_MM_PER_PX / 2),
         (replace(PHONE, digital_zoom=2), {"sensor_width_mm": 5.72}, PHONE_MM_PER_PX / 2),
         (SLR, {}, 0.114),
+        (replace(SLR, width_px=5333, recorded_size_px=None, focal_length_35mm=50), {}, 0.114),
+        (PHANTOM, {}, 991.2 / 8.8 * 13.2 / 5472),
+        (PHANTOM, {"sensor_width_mm": 13.2}, 991.2 / 8.8 * 13.2 / 5472),
+        (replace(PHANTOM, width_px=5472, height_px=3078), {}, 991.2 / 8.8 * 13.2 / 5472),
+        (CALIBRATED, {}, 991.2 / 3666.7),
+        (replace(CALIBRATED, width_px=5472, height_px=3078), {}, 991.2 / 3666.7),
         (replace(SLR, focal_length_35mm=50, software="GIMP 2.10"), {}, 0.114),
         (replace(SLR, pixel_pitch_mm=None), {"sensor_width_mm": 36}, 0.114),
     ],
@@ -140,6 +160,11 @@ def test_the_error_of_a_distance_matches_a_hand_held_camera():
     ("camera", "asked", "cause"),
     [
         (replace(PHONE, height_px=2250), {"distance_mm": 900}, "cropped"),
+        (replace(PHONE, width_px=2000, height_px=1500), {"distance_mm": 900}, "cropped or resized from 4000"),
+        (replace(PHONE, width_px=2000, height_px=1500), {"distance_mm": 900, "sensor_width_mm": 5.7}, "cropped"),
+        (replace(PHONE, is_cropped=True), {"distance_mm": 900}, "cropped"),
+        (replace(PHONE, software="GIMP 2.10"), {"distance_mm": 900}, "may have cropped"),
+        (replace(CALIBRATED, width_px=4000, height_px=3000), {"distance_mm": 900}, "calibration.*cropped"),
         (replace(PHONE, height_px=4000, recorded_size_px=None), {"distance_mm": 900}, "unknown part"),
         (replace(PHONE, digital_zoom=2), {"distance_mm": 900}, "digital zoom.*sensor width"),
         (replace(SLR, software="Adobe Photoshop"), {"distance_mm": 900}, "no sensor size"),
@@ -164,7 +189,8 @@ def test_refusals_name_the_cause(camera, asked, cause):
 def test_sources_that_agree_are_all_recorded():
     scale = scale_of(PHONE, distance_mm=1000, mm_per_px=0.32)
     assert (scale.source, scale.mm_per_px) == ("typed", 0.32)
-    assert "1000 mm from the surface" in scale.description
+    assert "1000 mm from the surface" in scale.description and "--" not in scale.description
+    assert scale.options == ("--mm-per-px", "--distance")
 
 
 @pytest.mark.parametrize("asked", [{"mm_per_px": 0.1}, {"distance_mm": 800}])
@@ -178,7 +204,13 @@ def test_one_scale_over_differing_cameras_needs_the_users_word(asked, change):
     assert plan_scales(ScaleRequest(same_for_all=True, **asked), cameras).by_photo["b.jpg"].statements
 
 
-def test_upright_photos_and_files_without_camera_data_pass():
+@pytest.mark.parametrize("original", [PHONE, BARE])
+def test_a_messengers_smaller_copy_cannot_share_the_scale(original):
+    with pytest.raises(ScaleError, match=r"4000 x 3000.*1600 x 1200.*--same-for-all"):
+        plan_scales(ScaleRequest(mm_per_px=0.1), {"a.jpg": original, "b.jpg": CameraInfo(1600, 1200)})
+
+
+def test_photos_of_one_size_share_a_scale_whether_upright_or_without_exif():
     cameras = {
         "a": PHONE,
         "b": replace(PHONE, width_px=3000, height_px=4000),
@@ -246,9 +278,19 @@ def test_a_record_rebuilds_the_scale():
     assert Scale.from_record(json.loads(json.dumps(scale.record(), allow_nan=False))) == scale
 
 
+def test_scales_stored_by_the_first_release_open_whole():
+    stored = json.loads((Path(__file__).parents[1] / "fixtures/released/scales/scales.json").read_text())
+    scales = [Scale.from_record(entry["record"]) for entry in stored]
+    for scale, entry in zip(scales, stored, strict=True):
+        assert scale.to_mm(entry["at"])[0] == pytest.approx(entry["to_mm"])
+        assert scale.relative_error(entry["at"])[0] == pytest.approx(entry["relative_error"])
+    assert [scale.options for scale in scales] == [(), ("--mm-per-px", "--distance"), ("--points",)]
+    assert scales[2].description == "two points 125 mm apart" and "marker" in scales[0].assumption
+
+
 def test_imports_are_light():
     check = (
-        "import sys, crackgauge.cli.scale_options, crackgauge.cli.marker, crackgauge.scale, crackgauge.grading;"
+        "import sys, crackgauge.cli.scale_options, crackgauge.cli.marker, crackgauge.scale;"
         "sys.exit(bool({'cv2', 'scipy', 'skimage'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0

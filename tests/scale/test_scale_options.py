@@ -8,7 +8,8 @@ from typer.testing import CliRunner
 from crackgauge.cli import scale_options as options
 from crackgauge.errors import ScaleError
 from crackgauge.grading import DEFAULT_SCHEME, SCHEMES
-from crackgauge.scale import ScaleRequest
+from crackgauge.photos.exif import CameraInfo
+from crackgauge.scale import CameraDistance, ScaleRequest
 
 
 def run(*arguments):
@@ -26,6 +27,8 @@ def run(*arguments):
         search_marker: options.SearchMarker = True,
         marker_ruler: options.MarkerRuler = None,
         scale_error: options.ScaleErrorShare = None,
+        corners: options.Corners = None,
+        rectangle: options.RectangleSize = None,
     ):
         given = {name: value for name, value in locals().items() if name != "requests"}
         requests.append(options.scale_request(**given))
@@ -65,6 +68,20 @@ def test_lengths_as_typed(typed, mm):
 )
 def test_unclear_values_are_refused(flag, typed, cause):
     assert cause in run(flag, typed)
+
+
+@pytest.mark.parametrize(("typed", "size_mm"), [("297x210mm", (297, 210)), ("4 ft × 96 in", (1219.2, 2438.4))])
+def test_a_rectangle(typed, size_mm):
+    request = run("--corners", "0,0 300,0 300,200 0,200", "--rectangle", typed)
+    assert request.corners == ((0, 0), (300, 0), (300, 200), (0, 200)) and request.rectangle_mm == size_mm
+
+
+def test_the_terminal_adds_options_to_a_photos_error():
+    with pytest.raises(ScaleError) as refusal:
+        CameraDistance(900).scale(CameraInfo(4000, 3000, focal_length_mm=50))
+    assert "--" not in str(refusal.value)
+    named = re.findall(r"--[a-z-]+", options.with_option_names(str(refusal.value)))
+    assert named == ["--sensor-width", "--points", "--corners", "--mm-per-px"]
 
 
 def test_points_are_four_numbers():

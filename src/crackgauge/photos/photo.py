@@ -11,8 +11,8 @@ import numpy as np
 from crackgauge.errors import PhotoError
 from crackgauge.photos.colour import as_rgb
 from crackgauge.photos.exif import CameraInfo, CaptureInfo, read_camera, read_capture
-from crackgauge.photos.folders import page_name
 from crackgauge.photos.pixels import StoredPixels, is_tiff, open_photo, read_stored
+from crackgauge.photos.pixels import page_names as page_names  # MOVED
 
 if TYPE_CHECKING:
     from crackgauge.photos.geotiff import GeoInfo
@@ -61,14 +61,6 @@ def read_header(path: Path, name: str) -> CameraInfo:
     with suppress(PhotoError), open_photo(path, name) as image:
         return read_camera(image)
     return CameraInfo(0, 0)
-
-
-def page_names(path: Path, name: str) -> list[str]:
-    """Return a name for each page of a TIFF, to be given to `read_photo`. Any other file gives only `name`."""
-    with suppress(PhotoError), open_photo(path, name) as image:
-        if is_tiff(image):
-            return [page_name(name, number) for number in range(1, image.count_pages() + 1)]
-    return [name]
 
 
 def paint_over(rgb: np.ndarray, blank: np.ndarray, fringe_px: int = _FRINGE_PX) -> np.ndarray:

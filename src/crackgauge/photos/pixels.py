@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, TypeGuard
+from typing import TYPE_CHECKING, BinaryIO, TypeGuard, TypeVar
 
 import cv2
 import numpy as np
@@ -16,11 +16,13 @@ from PIL import ExifTags, Image, ImageOps, JpegImagePlugin, UnidentifiedImageErr
 
 from crackgauge.errors import PhotoError
 from crackgauge.photos.colour import bits_in_use, gamma_profile, to_srgb
-from crackgauge.photos.folders import FORMATS_READ, HEIC_SUFFIXES, RAW_SUFFIXES, page_number
+from crackgauge.photos.folders import FORMATS_READ, HEIC_SUFFIXES, RAW_SUFFIXES, page_name, page_number
 from crackgauge.storage import write_bytes
 
 if TYPE_CHECKING:
     from crackgauge.photos.tiff import TiffImage
+
+Item = TypeVar("Item")
 
 MAX_MEGAPIXELS, MAX_SIDE_PX = 400, 200_000
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "AVIF")  # Pillow knows many more, and runs other programs for some
@@ -98,6 +100,14 @@ def is_tiff(image: Image.Image) -> TypeGuard["TiffImage"]:
     return hasattr(image, "read_samples")
 
 
+def page_names(path: Path, name: str) -> list[str]:
+    """Return a name for each page of a TIFF, to be given to `open_photo`. Any other file gives only `name`."""
+    with suppress(PhotoError), open_photo(path, name) as image:
+        if is_tiff(image):
+            return [page_name(name, number) for number in range(1, image.count_pages() + 1)]
+    return [name]
+
+
 def upright_rgb(image: Image.Image, name: str, bits: int | None = None) -> np.ndarray:
     """Decode an opened photo to an 8-bit sRGB array of shape (rows, columns, 3), turned upright and without alpha.
 
@@ -118,6 +128,8 @@ def read_stored(image: Image.Image, name: str) -> StoredPixels:
         if _is_deep_png(image):
             return _read_deep_png(image)
         _load_upright(image)
+    if image.mode.startswith("I;16"):  # a deep grey HEIC, which `convert` would clip to white
+        return StoredPixels(np.asarray(image).astype(np.uint16)[..., None], profile, 16)
     mode = "L" if image.mode in ("1", "L", "LA") else "CMYK" if image.mode == "CMYK" and profile else "RGB"
     colours = np.empty((image.height, image.width, len(mode)), np.uint8)
     step = max(_STRIP_PX // image.width, 1)  # taken whole, Pillow would make two more copies
@@ -131,13 +143,14 @@ def read_stored(image: Image.Image, name: str) -> StoredPixels:
 def shared_bit_depth(paths: Sequence[Path]) -> int | None:
     """Return one bit depth for a sequence of 16-bit frames, so that a dim frame is not brightened more than the rest.
 
-    It is the greatest depth among a few evenly spaced frames, or None if the frames have 8 bits.
+    It is the greatest depth among a few evenly spaced files and pages, or None if the frames have 8 bits.
     """
     depths = []
-    for index in np.unique(np.linspace(0, len(paths) - 1, min(_FRAMES_SAMPLED, len(paths)), dtype=int)):
-        with suppress(PhotoError), open_photo(paths[index], paths[index].name) as image:
-            if image.page.bitspersample > 8 if is_tiff(image) else _is_deep_png(image):
-                depths.append(read_stored(image, paths[index].name).bit_depth())
+    for path in _evenly_spaced(paths):
+        for name in _evenly_spaced(page_names(path, path.name)):
+            with suppress(PhotoError), open_photo(path, name) as image:
+                if image.page.bitspersample > 8 if is_tiff(image) else _is_deep_png(image):
+                    depths.append(read_stored(image, name).bit_depth())
     return max(depths, default=None)
 
 
@@ -176,6 +189,10 @@ def encode(pixels: np.ndarray, suffix: str, jpeg_quality: int = 85) -> bytes:
 def write_image(path: Path, pixels: np.ndarray) -> None:
     """Write an array atomically, in the format that the path's suffix names."""
     write_bytes(path, encode(pixels, path.suffix))
+
+
+def _evenly_spaced(items: Sequence[Item]) -> list[Item]:
+    return [items[index] for index in np.linspace(0, len(items) - 1, min(_FRAMES_SAMPLED, len(items)), dtype=int)]
 
 
 @cache

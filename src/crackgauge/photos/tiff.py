@@ -74,6 +74,8 @@ class TiffImage(ImageFile.ImageFile):
     def declared_bits(self) -> int | None:
         """The bits per sample that the file says it uses, or None if it may use fewer than it stores."""
         page = self.page
+        if page.photometric == PHOTOMETRIC.CIELAB:  # `read_samples` converts it
+            return 8
         if page.bitspersample < 16:
             return page.bitspersample
         for tag in ("MaxSampleValue", "SMaxSampleValue"):
@@ -99,11 +101,15 @@ class TiffImage(ImageFile.ImageFile):
             raise PhotoError(f"{self._name} is compressed in a way that is not read. Save it by Deflate or LZW.")
         if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > page.parent.filehandle.size:
             raise EOFError("it ends before its last pixels")
-        if page.photometric in (PHOTOMETRIC.YCBCR, PHOTOMETRIC.CIELAB) and page.compression != COMPRESSION.JPEG:
-            self._file.filehandle.seek(0)  # tifffile leaves these colour spaces as they are, and libtiff converts them
+        if page.photometric == PHOTOMETRIC.YCBCR and page.compression != COMPRESSION.JPEG:
+            self._file.filehandle.seek(0)  # tifffile converts YCbCr only within JPEG, so libtiff does it here
             return imagecodecs.tiff_decode(self._file.filehandle.read(), index=page.index, asrgb=True)[..., :3]
         planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
-        return planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, -1)
+        samples = planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, -1)
+        if page.photometric == PHOTOMETRIC.CIELAB:
+            lab = (samples[..., :3] >> (page.bitspersample - 8)).astype(np.uint8)
+            return np.asarray(Image.frombytes("LAB", self.size, lab.tobytes()).convert("RGB"))
+        return samples
 
     def read_mask(self) -> np.ndarray | None:
         """Return GDAL's mask of the page, which is zero where there is no data, or None if the file has none."""
