@@ -56,7 +56,7 @@ class View:
     jpeg_quality: int = 85
 
     def rays(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The eye, and for each pixel the millimetres that its ray moves along the wall per millimetre of height."""
+        """Return the eye's position, and for each pixel how far its ray moves along the wall per unit of height."""
         reach_px = np.hypot(*self.size_px) / 2
         seen = (points - (np.array(self.size_px) - 1) / 2 - self.centre_shift_px) / reach_px
         radius = np.linspace(0, 1.3, 2000)
@@ -70,13 +70,14 @@ class View:
         return eye, rays[..., :2] / np.where(rays[..., 2:] > 0, rays[..., 2:], np.nan)
 
     def to_mm(self, points: np.ndarray) -> np.ndarray:
+        """Return the true position on the wall of each pixel."""
         eye, slopes = self.rays(points)
         return eye[:2] - eye[2] * slopes
 
 
 @cache
 def printed(card: MarkerCard, paper: str = "a4") -> np.ndarray:
-    """The page as PDFium draws it, cut along its outermost ink."""
+    """Return the page as PDFium draws it, cut along its outermost ink."""
     page = pypdfium2.PdfDocument(card_pdf(card, paper))[0]
     scale = PRINT_PX_PER_SQUARE / card.square_mm * 25.4 / 72
     ink = np.array(page.render(scale=scale).to_pil().convert("L"))
@@ -86,6 +87,7 @@ def printed(card: MarkerCard, paper: str = "a4") -> np.ndarray:
 
 
 def photograph(view: View, placements: list[Placement], seed: int = 0) -> np.ndarray:
+    """Render an RGB photo of a wall with the cards on it."""
     rng = np.random.default_rng(seed)
     texture = rng.normal(0.3, 0.04, (view.size_px[1] // 12, view.size_px[0] // 12)).astype(np.float32)
     light = cv2.resize(texture, view.size_px, interpolation=cv2.INTER_CUBIC)
@@ -123,7 +125,7 @@ def _paint(light: np.ndarray, view: View, placement: Placement) -> None:
 
 
 def width_errors(scale: Scale, view: View, points: np.ndarray, angles: np.ndarray) -> np.ndarray:
-    """The relative error in the width of a crack that passes each point at its angle."""
+    """Return the relative error in the width of a crack that passes each point at its angle."""
     along = np.column_stack([np.cos(angles), np.sin(angles)])
     across = along[:, ::-1] * [-1, 1]
     heading = view.to_mm(points + along / 2) - view.to_mm(points - along / 2)
@@ -134,6 +136,8 @@ def width_errors(scale: Scale, view: View, points: np.ndarray, angles: np.ndarra
 
 @dataclass(frozen=True)
 class Case:
+    """One row of the table."""
+
     mm_per_px: float
     card: MarkerCard = SMALL
     cards: int = 1
@@ -155,6 +159,7 @@ CASES = {
 
 
 def random_scene(case: Case, rng: np.random.Generator) -> tuple[View, list[Placement]]:
+    """Draw a random camera and random places for the case's cards."""
     view = View(
         mm_per_px=case.mm_per_px,
         tilt_deg=case.tilt_deg,
@@ -188,6 +193,7 @@ def random_scene(case: Case, rng: np.random.Generator) -> tuple[View, list[Place
 
 
 def report_case(name: str, views: int, seed: int) -> None:
+    """Print one row of the table."""
     rng = np.random.default_rng([seed, list(CASES).index(name)])
     samples = []
     for number in range(views):
@@ -210,6 +216,7 @@ def report_case(name: str, views: int, seed: int) -> None:
 
 
 def report_search(folder: Path) -> None:
+    """Print in how many of a folder's photos a marker is found, and how long the search takes."""
     finds, count, seconds = 0, 0, []
     for path in sorted(folder.rglob("*")):
         if path.suffix.lower() in (".jpg", ".jpeg"):
@@ -226,6 +233,7 @@ def report_search(folder: Path) -> None:
 
 
 def main() -> None:
+    """Run the benchmark."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--views", type=int, default=30)
     parser.add_argument("--seed", type=int, default=0)

@@ -16,8 +16,16 @@ from PIL import Image, ImageCms, ImageOps
 from crackgauge.errors import PhotoError
 from crackgauge.photos.colour import gamma_profile
 from crackgauge.photos.folders import list_photos, passed_over, passed_over_warning
-from crackgauge.photos.photo import Photo, page_names, read_header, read_photo
-from crackgauge.photos.pixels import decode_channels, decode_rgb, encode, open_photo, shared_bit_depth, upright_rgb
+from crackgauge.photos.photo import Photo, read_header, read_photo
+from crackgauge.photos.pixels import (
+    decode_channels,
+    decode_rgb,
+    encode,
+    open_photo,
+    page_names,
+    shared_bit_depth,
+    upright_rgb,
+)
 from crackgauge.scale import ScaleRequest, plan_scales
 from crackgauge.synthetic.camera import to_linear
 
@@ -78,7 +86,7 @@ def test_a_sequence_has_one_brightness_scale(tmp_path, grey):
         path.write_bytes(tiff((grey // dimming).astype(np.uint16) << 4))
     with open_photo(paths[0], "a") as image:
         assert np.array_equal(upright_rgb(image, "a", bits=shared_bit_depth(paths))[..., 0], grey // 8)
-    tifffile.imwrite(paths[0], [tifffile.imread(path) for path in paths], photometric="minisblack")
+    tifffile.imwrite(paths[0], np.stack([tifffile.imread(path) for path in paths]), photometric="minisblack")
     assert shared_bit_depth(paths[:1]) == 12
     paths[0].write_bytes(tiff(grey))
     assert shared_bit_depth(paths[:1]) is None
@@ -154,11 +162,19 @@ def test_every_page_of_a_tiff_but_no_overview(tmp_path, rgb):
     names = page_names(path, "deck/scan.tif")
     assert names == ["deck/scan.tif", "deck/scan.tif (page 2)", "deck/scan.tif (page 3)"]
     assert all(np.array_equal(read_photo(path, name).rgb, page) for name, page in zip(names, pages, strict=True))
-    with pytest.raises(PhotoError, match="no page 4"):
+    with pytest.raises(PhotoError, match="no such page"):
         read_photo(path, "scan.tif (page 4)")
     (tmp_path / "scales.csv").write_text("file,mm_per_px\nscan.tif,0.1")
     plans = plan_scales(ScaleRequest(table=tmp_path / "scales.csv"), {name: read_header(path, name) for name in names})
     assert [len(plan.statements) for plan in plans.by_photo.values()] == [1, 1, 0]  # the last has another size
+
+
+@given(share=st.floats(0, 0.95))
+def test_a_cut_off_tiff_loses_no_page_silently(tmp_path_factory, grey, share):
+    content = by_pillow(Image.fromarray(grey), "TIFF", save_all=True, append_images=[Image.fromarray(grey)] * 2)
+    (path := tmp_path_factory.mktemp("cut") / "a.tif").write_bytes(content[: int(share * len(content))])
+    with pytest.raises(PhotoError):
+        read_photo(path, page_names(path, "a.tif")[-1])
 
 
 def test_pictures_that_are_not_read_are_named(tmp_path, rgb):

@@ -50,8 +50,8 @@ def to_srgb(samples: np.ndarray, bits: int = 8, profile: bytes | None = None, is
     """
     bands = samples.shape[2]
     space = _space_to_convert(profile, bands) if profile else None
-    if samples.dtype == np.uint8 and (bands, bits, space, is_inverted) == (3, 8, None, False):
-        return np.ascontiguousarray(samples)
+    if samples.dtype == np.uint8 and bands < 4 and (bits, space, is_inverted) == (8, None, False):
+        return np.ascontiguousarray(samples) if bands == 3 else cv2.cvtColor(samples, cv2.COLOR_GRAY2RGB)
     white = 2**bits - 1
     rgb = np.empty((*samples.shape[:2], 3), np.uint8)
     step = max(_STRIP_PX // samples.shape[1], 1)  # in strips, an orthophoto needs no further copies

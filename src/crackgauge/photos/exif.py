@@ -92,7 +92,7 @@ def read_camera(image: Image.Image) -> CameraInfo:
     """Read the camera's settings from an opened image without decoding its pixels. Damaged EXIF is a `PhotoError`."""
     try:
         tags = _read_tags(image)
-    except (OSError, ValueError, SyntaxError) as error:
+    except _BAD_TAG_ERRORS as error:
         raise PhotoError(f"The photo's EXIF is damaged ({error}). Copy it again, or save it without EXIF.") from None
     # Pillow's own TIFF reader already reports the upright size.
     is_turned = tags.get(_Tag.Orientation) in _QUARTER_TURNS and not hasattr(image, "tag_v2")
@@ -137,10 +137,10 @@ def _read_tags(image: Image.Image) -> dict[int, Any]:
 
 
 def _read_xmp(image: Image.Image) -> dict[str, str]:
-    """Return the simple XMP properties, which may be written as attributes or as elements."""
+    """Return DJI's and Camera Raw's XMP properties, which may be written as attributes or as elements."""
     packet = image.info.get("xmp") or b""
     text = packet.decode(errors="replace") if isinstance(packet, bytes) else str(packet)
-    return dict(re.findall(r"""[\s<]([\w-]{1,40}:\w{1,60})(?:=["']|>)([^"'<]*)""", text))
+    return dict(re.findall(r"""(?<!/)((?:drone-dji|crs):\w{1,60})(?:=["']|>)([^"'<]*)""", text))
 
 
 def _time(tags: dict[int, Any]) -> datetime | None:

@@ -28,7 +28,8 @@ MAX_MEGAPIXELS, MAX_SIDE_PX = 400, 200_000
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "AVIF")  # Pillow knows many more, and runs other programs for some
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _JPEG_END, _JPEG_SCAN = b"\xff\xd9", b"\xff\xda"
-_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)
+# Between them, the decoders raise all of these on a damaged file.
+_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, ArithmeticError, struct.error)
 _STRIP_PX = 500_000
 _FRAMES_SAMPLED = 5
 Image.MAX_IMAGE_PIXELS = None  # Pillow's own limit is below an orthophoto, so `open_photo` applies ours

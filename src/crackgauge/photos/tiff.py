@@ -5,6 +5,7 @@ Import this module only for a TIFF, because tifffile is slow to load.
 
 import logging
 import re
+import struct
 from collections.abc import Iterator
 from itertools import islice
 from typing import IO
@@ -48,7 +49,7 @@ class TiffImage(ImageFile.ImageFile):
         self._file = tifffile.TiffFile(self.fp)
         page = next(islice(self._pages(), self._page_number - 1, None), None)
         if page is None:
-            raise PhotoError(f"{self._name} cannot be read: the file has no page {self._page_number}.")
+            raise PhotoError(f"{self._name} cannot be read: the file has no such page. It may be cut off.")
         self.page = page
         # Raw files are TIFFs whose first page is only a small preview.
         if page.is_dng or (page.is_reduced and page.subifds):
@@ -67,8 +68,15 @@ class TiffImage(ImageFile.ImageFile):
         return (page for index, page in enumerate(pages) if not (index and (page.is_reduced or page.is_mask)))
 
     def count_pages(self) -> int:
-        """Return the number of pages in the file."""
-        return sum(1 for _ in self._pages())
+        """Return the number of pages. A cut-off file counts one more, so that reading it reports the loss."""
+        count, file = 0, self._file
+        try:
+            for _ in self._pages():
+                count += 1
+            file.filehandle.seek(file.pages.next_page_offset)
+            return count + (file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize))
+        except (ValueError, IndexError, TypeError, struct.error):
+            return count + 1
 
     @property
     def declared_bits(self) -> int | None:
