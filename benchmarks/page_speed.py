@@ -1,9 +1,9 @@
-"""How soon the page of `crackgauge serve` answers in Chromium, and how smoothly it zooms and pans.
+"""Measures how soon the page of `crackgauge serve` answers in Chromium, and how smoothly it zooms and pans.
 
 python benchmarks/page_speed.py
 
 A time runs from the click, key or end of the stroke to the frame that shows the answer. Photos are rendered; the
-12 MP one in CRACKGAUGE_DATA/photos is timed too where it is.
+real 12 MP one in CRACKGAUGE_DATA/photos is timed too, if it is there.
 """
 
 import os
@@ -76,11 +76,11 @@ def open_photo(page, url, name):
 
 
 def time_actions(page):
-    """Each round works on another stretch of the crack, and undoes all that it did."""
+    """Time each action. Each round works on another stretch of the crack, and then undoes all that it did."""
     times_ms = defaultdict(list)
 
     def timed(action, element, act, *arguments):
-        page.wait_for_timeout(300)  # as a person pauses
+        page.wait_for_timeout(550)  # any sooner, a click in the same place would be half of a double click
         page.evaluate(WATCH, element)
         act(*arguments)
         times_ms[action].append(page.evaluate("window.answered"))
@@ -147,7 +147,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         photos, results = Path(scratch, "photos"), Path(scratch, "results")
         write_photos(photos)
-        measuring = [COMMAND, "measure", photos, "--out", results, "--mm-per-px", "0.1"]
+        measuring = [COMMAND, "measure", photos, "--out", results, "--mm-per-px", "0.1", "--same-for-all"]
         subprocess.run(measuring, check=True, capture_output=True)
         serving = [COMMAND, "serve", results, "--port", "0", "--no-browser"]
         with subprocess.Popen(serving, stdout=subprocess.PIPE, text=True) as server:

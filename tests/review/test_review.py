@@ -1,4 +1,4 @@
-"""A results folder under review, through `measure` and `Review`."""
+"""A results folder under review, through `measure` and `ReviewSession`."""
 
 import json
 import shutil
@@ -8,14 +8,14 @@ import pytest
 from PIL import Image
 
 from crackgauge.corrections import Drawn, Exclusion, ManualScale, Reading
-from crackgauge.detection.bundle import SHIPPED, Bundle
+from crackgauge.detection.bundle import SHIPPED, Bundle, CrackMap
 from crackgauge.errors import CrackgaugeError, PhotoError
 from crackgauge.grading import find_scheme
 from crackgauge.labels.reading import read_labelled
 from crackgauge.outputs.pictures import draw_pictures
 from crackgauge.photos.pixels import encode, write_image
-from crackgauge.pipeline import places
 from crackgauge.pipeline.results_folder import ResultsFolder
+from crackgauge.review.label_export import export_labels
 from crackgauge.review.session import ReviewSession
 
 NAME = "deck/wall.png"
@@ -41,20 +41,34 @@ def restart(measure, tmp_path):
     return lambda *folders: ReviewSession(ResultsFolder(tmp_path / "out"), draw_pictures, folders)
 
 
-def model_that_finds(tmp_path, what):
-    """The shipped network under other rules, which makes another model."""
-    folder = shutil.copytree(SHIPPED, tmp_path / f"model that finds {what}")
-    spec = json.loads((folder / "bundle.json").read_bytes())
-    spec["deciding"]["min_length_px"] = 10_000 if what == "nothing" else 25
-    spec["threshold"] = min(spec["threshold"] * 1.2, 0.95)
-    (folder / "bundle.json").write_text(json.dumps(spec))
-    return folder
+@pytest.fixture
+def another_model(monkeypatch, tmp_path):
+    """Makes a copy of the shipped bundle that finds "nothing" or "much the same", and returns its folder."""
+    detect = Bundle.detect
+
+    def altered(bundle, rgb, sensitivity):
+        found = detect(bundle, rgb, sensitivity)
+        if bundle.folder.name == "nothing":
+            return CrackMap(np.zeros_like(found.confidence), 1)
+        shift_px = int(bundle.folder.name == "much the same")
+        return CrackMap(np.roll(found.confidence, shift_px, axis=0), found.graded_from)
+
+    def make(finds):
+        folder = shutil.copytree(SHIPPED, tmp_path / finds)
+        spec = json.loads((folder / "bundle.json").read_bytes())
+        (folder / "bundle.json").write_text(
+            json.dumps(spec | {"threshold": spec["threshold"] + len(finds) / 1e6})
+        )  # a new hash
+        return folder
+
+    monkeypatch.setattr(Bundle, "detect", altered)
+    return make
 
 
 def drop(review, name, content):
     arriving = review.results.folder / "arriving"
     arriving.write_bytes(content)
-    return review.receive(name, arriving)
+    return review.added.receive(name, arriving)
 
 
 def stroke(wall):
@@ -63,9 +77,9 @@ def stroke(wall):
 
 def test_opening_gives_what_measure_gave_without_the_network(restart, measure, monkeypatch):
     measured = measure("--at", "200,150")[NAME]
-    monkeypatch.delattr(Bundle, "find_cracks")
+    monkeypatch.delattr(Bundle, "detect")
     photo = restart().open(NAME)
-    assert json.loads(json.dumps(photo.save())) == measured
+    assert json.loads(json.dumps(photo.save().record())) == measured
     x, y = measured["cracks"][0]["width_max_at"]
     section = photo.probe(x, y + 2)
     assert section.result.width_mm == pytest.approx(measured["cracks"][0]["width_max_mm"], rel=0.1)
@@ -73,16 +87,16 @@ def test_opening_gives_what_measure_gave_without_the_network(restart, measure, m
     assert measure("--limits", "1mm")[NAME]["verdict"] == "up to 1 mm"
 
 
-def test_corrections_outlast_a_crash_and_another_model(restart, measure, tmp_path):
+def test_corrections_outlast_a_crash_and_another_model(restart, measure, tmp_path, another_model):
     photo = restart().open(NAME)
     photo.reject(1)
     photo.correct(ManualScale(points=((0, 0), (300, 0)), distance_mm=60))
     assert restart().open(NAME).result.cracks == ()
     for arguments, matched in [
         ((), [True, True]),
-        (("--model", model_that_finds(tmp_path, "much the same")), [True, True]),
-        (("--model", model_that_finds(tmp_path, "nothing")), [False, True]),
-        ((), [True, True]),
+        (("--model", another_model("much the same")), [True, True]),
+        (("--model", another_model("nothing")), [False, True]),
+        (("--model", SHIPPED), [True, True]),
     ]:
         record = measure(*arguments)[NAME]
         assert (record["cracks"], record["mm_per_px"], record["scale"]["source"]) == ([], 0.2, "manual")
@@ -90,11 +104,11 @@ def test_corrections_outlast_a_crash_and_another_model(restart, measure, tmp_pat
         assert not np.any(Image.open(tmp_path / "out" / record["mask"]))
 
 
-def test_a_drawn_crack_is_counted_once_when_a_later_model_finds_it(measure, restart, tmp_path, wall):
-    measure("--model", model_that_finds(tmp_path, "nothing"))
+def test_a_drawn_crack_is_counted_once_when_a_later_model_finds_it(measure, restart, tmp_path, wall, another_model):
+    measure("--model", another_model("nothing"))
     (drawn,) = restart().open(NAME).correct(stroke(wall)).cracks
     restart().open(NAME).mark_reviewed(True)
-    record = measure()[NAME]
+    record = measure("--model", SHIPPED)[NAME]
     (found,) = record["cracks"]
     assert record["reviewed"] and "found_after_review" not in found["flags"]
     assert drawn.manual and found["length_mm"] == pytest.approx(wall.cracks[0].length_mm, rel=0.05)
@@ -132,8 +146,8 @@ def test_an_impossible_correction_is_not_stored(restart, impossible):
 def test_records_catch_up_with_corrections_after_a_crash(restart):
     restart().open(NAME).reject(1)
     review = restart()
-    assert review.results.record(NAME)["cracks"]
-    assert review.save_all() == [] and review.results.record(NAME)["cracks"] == []
+    assert review.results.photo(NAME).cracks
+    assert review.save_all() == [] and review.results.photo(NAME).cracks == ()
 
 
 def test_corrections_follow_the_pixels(restart, measure, tmp_path, wall):
@@ -172,25 +186,17 @@ def test_a_photo_that_moved_is_found_by_its_content(restart, tmp_path):
         restart().open("../results")
 
 
-def test_a_place_far_from_the_results_is_not_spelled_out(tmp_path, monkeypatch):
-    monkeypatch.setattr("platformdirs.user_cache_path", lambda _: tmp_path / "cache")
-    (photo := tmp_path / "a.jpg").touch()
-    results = tmp_path.parents[-1] / "on another branch of the disk"
-    place = places.note_place(photo, results)
-    assert tmp_path.name not in place and places.find_place(place, results) == photo.resolve()
-
-
 def test_an_added_photo_gets_a_safe_name_and_no_earlier_scale(restart, tmp_path, wall):
     review, turned = restart(), encode(wall.rgb[::-1], ".png")
     assert drop(review, "again.png", (tmp_path / "photos" / NAME).read_bytes()) == NAME
     name = drop(review, "..\\..\\Deck/WALL.png", turned)
-    assert name == "Deck/WALL (2).png" and restart().unmeasured() == [name]
-    record = review.measure(name)
-    assert record["cracks"] and (record["scale"], record["element"]) == (None, "Deck") and not restart().unmeasured()
+    assert name == "Deck/WALL (2).png" and restart().added.unmeasured() == [name]
+    (added,) = review.measure(name)
+    assert added.cracks and (added.scale, added.element) == (None, "Deck") and not restart().added.unmeasured()
     assert drop(review, "C:/con.png", encode(wall.rgb[:9], ".png")) == "C_/_con.png"
     with pytest.raises(PhotoError):
         drop(review, "notes.png", b"no photo")
-    assert restart().unmeasured() == ["C_/_con.png"]
+    assert restart().added.unmeasured() == ["C_/_con.png"]
 
 
 def test_dropping_a_photo_that_went_missing_brings_it_back(restart, tmp_path):
@@ -206,7 +212,7 @@ def test_a_new_scheme_grades_as_measure_would(restart, measure, is_open):
         review.open(NAME)
     review.set_scheme(find_scheme("aashto-prestressed"), "DECK")
     review.set_scheme(find_scheme("vicroads"))
-    regraded = review.results.record(NAME)
+    regraded = json.loads(json.dumps(review.results.photo(NAME).record()))
     assert restart().open(NAME).result.verdict == regraded["verdict"] == "CS3"
     assert measure("--element-scheme", "deck=aashto-prestressed")[NAME] == regraded
 
@@ -217,19 +223,18 @@ def test_a_new_scheme_grades_as_measure_would(restart, measure, is_open):
 def test_a_scheme_chosen_in_review_holds_until_a_command_names_another(restart, measure, element, named):
     restart().set_scheme(find_scheme("aashto-prestressed"), element)
     assert measure()[NAME]["verdict"] == "CS3"
-    assert measure(*named)[NAME]["verdict"] == "up to 1 mm"
-    assert measure()[NAME]["verdict"] == "CS2"
+    assert measure(*named)[NAME]["verdict"] == measure()[NAME]["verdict"] == "up to 1 mm"
 
 
-def test_labels_are_what_was_reviewed(restart, measure, tmp_path, wall):
-    measure("--model", model_that_finds(tmp_path, "nothing"))
+def test_labels_are_what_was_reviewed(restart, measure, tmp_path, wall, another_model):
+    measure("--model", another_model("nothing"))
     review, labels = restart(), tmp_path / "photos/labels"
-    assert review.export_labels(labels) == 0
+    assert export_labels(review.results, labels) == 0
     photo = review.open(NAME)
     photo.correct(stroke(wall))
     photo.correct(Exclusion(polygon=[(300, 0), (420, 0), (420, 300), (300, 300)]))
     photo.mark_reviewed(True)
-    assert review.export_labels(labels) == 1 and len(read_labelled(labels)) == 1
+    assert export_labels(review.results, labels) == 1 and len(read_labelled(labels)) == 1
     (image,), (mask,) = (
         [np.asarray(Image.open(path)) for path in (labels / part).iterdir()] for part in ("images", "masks")
     )
@@ -237,29 +242,30 @@ def test_labels_are_what_was_reviewed(restart, measure, tmp_path, wall):
     assert (mask > 0)[:, 30:290][wall.mask[:, 30:290]].mean() > 0.8 and not mask[:, 300:].any()
     assert list(measure()) == [NAME]
     restart().open(NAME).mark_reviewed(False)
-    assert restart().export_labels(labels) == 0 and not list(labels.rglob("*.png"))
+    assert export_labels(restart().results, labels) == 0 and not list(labels.rglob("*.png"))
 
 
 def test_a_crack_that_nobody_reviewed_is_flagged_and_is_no_label(restart, measure, tmp_path, monkeypatch):
     with monkeypatch.context() as blind:
-        blind.setattr(Bundle, "find_cracks", lambda _, rgb, sensitivity: np.zeros(rgb.shape[:2], np.uint8))
+        blind.setattr(Bundle, "detect", lambda _, rgb, sensitivity: CrackMap(np.zeros(rgb.shape[:2], np.uint8), 1))
         measure("--sensitivity", 0.1)
     restart().open(NAME).mark_reviewed(True)
-    record = measure()[NAME]
+    record = measure("--sensitivity", 0.5)[NAME]
     assert "found_after_review" in record["cracks"][0]["flags"]
     assert (record["reviewed"], record["changed_since_review"]) == (False, True)
-    restart().export_labels(tmp_path / "labels")
+    export_labels(restart().results, tmp_path / "labels")
     assert not np.any(Image.open(next((tmp_path / "labels/masks").iterdir())))
     again = restart().open(NAME).mark_reviewed(True)
     assert again.reviewed and "found_after_review" not in again.cracks[0].flags
 
 
-def test_a_review_holds_for_the_same_cracks_and_not_once_one_is_lost(restart, measure, tmp_path):
+def test_a_review_holds_for_the_same_cracks_and_keeps_one_that_a_later_model_loses(
+    restart, measure, tmp_path, another_model
+):
     restart().open(NAME).mark_reviewed(True)
-    assert measure("--model", model_that_finds(tmp_path, "much the same"))[NAME]["reviewed"]
-    record = measure("--model", model_that_finds(tmp_path, "nothing"))[NAME]
-    assert (record["reviewed"], record["changed_since_review"]) == (False, True)
-    assert "changed since review" in (tmp_path / "out/report.html").read_text("utf-8")
+    assert measure("--model", another_model("much the same"))[NAME]["reviewed"]
+    record = measure("--model", another_model("nothing"))[NAME]
+    assert record["reviewed"] and "kept_from_review" in record["cracks"][0]["flags"]
 
 
 def test_a_discarded_photo_stays_out_until_it_is_added_again(restart, tmp_path, wall):
@@ -270,5 +276,5 @@ def test_a_discarded_photo_stays_out_until_it_is_added_again(restart, tmp_path, 
     for name in ("added.png", NAME):
         review.discard(name)
     photo.save()
-    assert list(review.results.records()) == review.unmeasured() == [] and (tmp_path / "photos" / NAME).exists()
-    assert len(review.measure(drop(review, "added.png", content))["corrections"]) == 1
+    assert list(review.results.photos()) == review.added.unmeasured() == [] and (tmp_path / "photos" / NAME).exists()
+    assert len(review.measure(drop(review, "added.png", content))[0].corrections) == 1

@@ -1,4 +1,4 @@
-"""`crackgauge serve`."""
+"""`crackgauge serve`: opens the review page for a results folder."""
 
 import threading
 import webbrowser
@@ -11,12 +11,11 @@ from crackgauge.cli import scale_options as options
 from crackgauge.errors import SettingsError
 
 if TYPE_CHECKING:
-    from crackgauge.pipeline.photo import Gauge
     from crackgauge.pipeline.results_folder import ResultsFolder
 
 
 def _refuse_photos(results: "ResultsFolder") -> None:
-    """A folder of photos would open as an empty page, and fill with our files."""
+    """Refuse a folder of photos, which would open as an empty page and have results written into it."""
     from crackgauge.photos.folders import list_photos
     from crackgauge.pipeline.results_folder import STAMP, is_ours
 
@@ -26,15 +25,6 @@ def _refuse_photos(results: "ResultsFolder") -> None:
             f'{folder} is not a results folder. Run `crackgauge measure "{folder}" --out results` and then '
             "`crackgauge serve results`, or run `crackgauge serve` alone and drop the photos on the page."
         )
-
-
-def _gauge(results: "ResultsFolder", model: Path) -> "Gauge":
-    from crackgauge.detection.bundle import Bundle
-    from crackgauge.pipeline.photo import Gauge
-    from crackgauge.pipeline.remembered import remembered_schemes
-
-    scheme, by_element = remembered_schemes(results)
-    return Gauge(Bundle(model), scheme, element_schemes=by_element)
 
 
 def serve(
@@ -49,7 +39,7 @@ def serve(
         Path | None, typer.Option(metavar="BUNDLE", help="For dropped photos. Default: the folder's last model.")
     ] = None,
     host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="This computer's address on the network lets a tablet in.")
+        str, typer.Option(metavar="ADDRESS", help="This computer's network address, to use the page on a tablet.")
     ] = "127.0.0.1",
     port: Annotated[int | None, typer.Option(min=0, max=65535, metavar="N", help="Default: one that is free.")] = None,
     browser: Annotated[bool, typer.Option(help="Open the page in the browser.")] = True,
@@ -59,21 +49,20 @@ def serve(
     from crackgauge.outputs.pictures import draw_pictures
     from crackgauge.pipeline.results_folder import REPORT_HTML, ResultsFolder
     from crackgauge.review.session import ReviewSession
-    from crackgauge.web.desk import Desk
-    from crackgauge.web.server import Door, listen, run
+    from crackgauge.web.server import ServerAddress, listen, run
+    from crackgauge.web.workspace import Workspace
 
     results, request = ResultsFolder(folder), options.scale_request(marker_ruler=marker_ruler)
     _refuse_photos(results)
-    gauge = _gauge(results, model) if model else None
     with listen(host, port) as listener, results.claimed():
-        desk = Desk(ReviewSession(results, draw_pictures, photos or (), gauge=gauge, request=request))
-        door = Door.at(*listener.getsockname()[:2])
-        print(f"Reviewing {folder} at {door.url}", flush=True)
-        if door.secret:
+        workspace = Workspace(ReviewSession(results, draw_pictures, photos or (), model=model, request=request))
+        address = ServerAddress.at(*listener.getsockname()[:2])
+        print(f"Reviewing {folder} at {address.url}", flush=True)
+        if address.secret:
             print("Whoever has this address can see and change the results. The connection is not encrypted.")
         print("Corrections are saved as you make them. Ctrl+C stops.", flush=True)
         if browser:  # some browsers do not return until they are closed
-            threading.Thread(target=webbrowser.open, args=(door.url,), daemon=True).start()
-        run(desk, listener, door.secret)
+            threading.Thread(target=webbrowser.open, args=(address.url,), daemon=True).start()
+        run(workspace, listener, address.secret)
     if (report := folder / REPORT_HTML).exists():
         print(f"Report: {report.resolve()}")

@@ -1,4 +1,4 @@
-"""A photo under review: corrections are stored as they are made, and its result follows at once."""
+"""A photo under review. Each correction is stored as it is made, and the photo's result follows at once."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,132 +7,165 @@ from threading import Lock, RLock
 
 import numpy as np
 
-from crackgauge.corrections import Correction, Rejection
+from crackgauge.corrections import Acceptance, Correction, Rejection
+from crackgauge.corrections.kinds import HandScale
 from crackgauge.corrections.log import Corrections
-from crackgauge.errors import DataError
+from crackgauge.cracks import PROBE_REACH_PX, Section, section
+from crackgauge.errors import DataError, ScaleError
 from crackgauge.grading import Scheme
 from crackgauge.photos.photo import read_photo
-from crackgauge.pipeline.finding import Finding
-from crackgauge.pipeline.probes import PROBE_REACH_PX, Section, section
-from crackgauge.pipeline.recording import DrawPictures
-from crackgauge.pipeline.results_folder import Record, ResultsFolder, Stored
-from crackgauge.pipeline.survey import Outcome, Survey
+from crackgauge.pipeline.analysis import Detection, DraftResult, PhotoAnalysis
+from crackgauge.pipeline.batch import DrawPictures
+from crackgauge.pipeline.results_folder import ResultsFolder, StoredPhoto
 from crackgauge.results import PhotoResult
 from crackgauge.scale import Scale
 
 
-class OpenPhoto:
-    """Any thread may call any method. `result` has no mask and no spacing; what `save` stores has."""
+class DoubtfulScale(ScaleError):
+    """A scale is possible but looks wrong, so it is stored only if the user confirms it."""
 
-    def __init__(self, results: ResultsFolder, stored: Stored, path: Path, draw_pictures: DrawPictures) -> None:
+
+class OpenPhoto:
+    """One photo's pixels and measurements in memory. Get it from `ReviewSession.open`. It is thread-safe.
+
+    Every method that changes the photo returns its new result. A change that is refused stores nothing.
+    """
+
+    def __init__(self, results: ResultsFolder, stored: StoredPhoto, path: Path, draw_pictures: DrawPictures) -> None:
         self._results, self._draw_pictures = results, draw_pictures
         self._saved, self._origin = stored
-        self.name: str = self._saved["file"]
+        self.name, self._element = self._saved.file, self._saved.element
         self._changing, self._saving = RLock(), Lock()
         self._is_closed = False
         scale = Scale.from_record(self._origin.scale) if self._origin.scale else None
-        self._survey = Survey(read_photo(path, self.name), Finding.from_record(self._origin.finding or {}), scale)
-        self._scheme = Scheme.from_record(self._origin.scheme or {})
+        detection = Detection.from_record(self._origin.finding or {})
+        self._analysis = PhotoAnalysis(read_photo(path, self.name), detection, scale)
         self._corrections = results.corrections(self._origin.content)
-        self._outcome = self._outcome_of(self._corrections)
+        self._draft = self._draft_with(self._corrections)
 
     @property
     def rgb(self) -> np.ndarray:
-        return self._survey.photo.rgb
+        """The upright photo."""
+        return self._analysis.photo.rgb
 
     @property
     def result(self) -> PhotoResult:
-        return self._outcome.result
-
-    @property
-    def content(self) -> str | None:
-        """The hash of its file."""
-        return self._origin.content
+        """The result with all corrections so far. It lacks the mask and the spacing, which `save` adds."""
+        return self._draft.result
 
     @property
     def can_undo(self) -> bool:
+        """Whether there is a step to undo."""
         return self._corrections.can_undo
 
-    def probe(self, x: float, y: float, reach_px: float = PROBE_REACH_PX) -> Section:
-        outcome = self._outcome
-        return section(self.rgb, x, y, outcome.cracks, outcome.scale, reach_px)
+    def probe(self, x: float, y: float, crack_id: int | None = None) -> Section:
+        """Return the width and brightness profile near pixel (x, y), on the given crack or else on the nearest."""
+        draft = self._draft
+        cracks = [crack for crack in draft.cracks if crack_id in (None, crack.number)]
+        return section(self.rgb, x, y, cracks, draft.scale, PROBE_REACH_PX)
 
-    def correct(self, correction: Correction) -> PhotoResult:
-        def added(corrections: Corrections) -> Corrections:
-            if correction.id in corrections.standing:
-                raise DataError(f"{self.name} already has the correction {correction.id}.")
-            return corrections.then("add", correction)
+    def correct(self, correction: Correction, confirmed: bool = True) -> PhotoResult:
+        """Add a correction. Unless it is `confirmed`, a scale that has warnings raises `DoubtfulScale`."""
+        with self._changing:
+            stored = self._results.corrections(self._origin.content)
+            if correction.id in stored.standing:
+                raise DataError(f"{self.name} already has this correction.")
+            corrections = stored.then("add", correction)
+            draft = self._draft_with(corrections)
+            if isinstance(correction, HandScale):
+                _check_new_scale(draft, confirmed)
+            self._results.write_corrections(self._origin.content, corrections)
+            self._corrections, self._draft = corrections, draft
+            return self.result
 
-        return self._change(added)
+    def accept(self, crack_id: int) -> PhotoResult:
+        """Accept a candidate, so that it is graded."""
+        with self._changing:
+            return self.correct(Acceptance(branches=self._branches(crack_id)))
 
     def reject(self, crack_id: int, branch: int | None = None) -> PhotoResult:
-        """The whole crack, or one of its `branches`."""
+        """Reject a crack or candidate, or only the one of its branches with this index."""
         with self._changing:
-            branches = next((crack.branches for crack in self.result.cracks if crack.id == crack_id), ())
-            chosen = tuple(line.round(2).tolist() for index, line in enumerate(branches) if branch in (None, index))
-            if not chosen:
-                missing = f"crack {crack_id}" if branch is None else f"such branch of crack {crack_id}"
-                raise DataError(f"{self.name} has no {missing}.")
-            return self.correct(Rejection(branches=chosen))
+            return self.correct(Rejection(branches=self._branches(crack_id, branch)))
 
     def remove(self, correction_id: str) -> PhotoResult:
+        """Take back one correction. This is itself a step that can be undone."""
+
         def removed(corrections: Corrections) -> Corrections:
             if correction_id not in corrections.standing:
-                raise DataError(f"{self.name} has no correction {correction_id}.")
+                raise DataError(f"{self.name} no longer has this correction.")
             return corrections.then("remove", correction_id)
 
-        return self._change(removed)
+        return self.change_log(removed)
 
     def undo(self) -> PhotoResult:
-        return self._change(Corrections.undone)
+        """Undo the last step, if there is one."""
+        return self.change_log(Corrections.undone)
 
     def mark_reviewed(self, reviewed: bool = True) -> PhotoResult:
+        """Mark the photo as reviewed, noting which detection the reviewer saw, or take the mark away."""
         seen = self._origin.finding if reviewed else None
-        return self._change(lambda log: log if log.reviewed == seen else log.then("review", seen))
+        return self.change_log(lambda log: log if log.reviewed == seen else log.then("review", seen))
 
-    def refresh(self) -> PhotoResult:
-        """Takes in corrections that were made on a copy of this photo."""
-        return self._change(lambda corrections: corrections)
-
-    def regrade(self, scheme: Scheme) -> None:
-        with self._saving, self._changing:
-            self._scheme, self._origin = scheme, replace(self._origin, scheme=scheme.record(), settings=None)
-            self._outcome = self._outcome_of(self._corrections)
-
-    def close(self) -> None:
-        """From now on `save` stores nothing."""
-        with self._saving:
-            self._is_closed = True
-
-    def _outcome_of(self, corrections: Corrections) -> Outcome:
-        probes = self._saved["probes"]
-        outcome = self._survey.outcome(self._scheme, [(probe["x"], probe["y"]) for probe in probes], corrections)
-        result = replace(outcome.result, file=self.name, element=self._saved["element"])
-        if corrections.fingerprint == self._origin.corrections:  # the regressor needs the bundle, so it is not rerun
-            kept = zip(result.probes, (probe["regressor_width_mm"] for probe in probes), strict=True)
-            result = replace(result, probes=tuple(replace(probe, regressor_width_mm=mm) for probe, mm in kept))
-        return replace(outcome, result=result)
-
-    def _change(self, change: Callable[[Corrections], Corrections]) -> PhotoResult:
-        """A change that cannot be applied raises before it is stored."""
+    def change_log(self, change: Callable[[Corrections], Corrections] = lambda log: log) -> PhotoResult:
+        """Read the log of corrections, which a duplicate of this photo shares, and store what `change` makes of it."""
         with self._changing:
             stored = self._results.corrections(self._origin.content)
             corrections = change(stored)
             if not corrections == stored == self._corrections:
-                outcome = self._outcome_of(corrections)
+                draft = self._draft_with(corrections)
                 if corrections != stored:
                     self._results.write_corrections(self._origin.content, corrections)
-                self._corrections, self._outcome = corrections, outcome
+                self._corrections, self._draft = corrections, draft
             return self.result
 
-    def save(self) -> Record:
-        """Stores the record, mask and pictures as they stand now. Corrections can go on meanwhile."""
+    def regrade(self, scheme: Scheme, element: str | None) -> PhotoResult:
+        """Set the photo's scheme and structural element. They are stored by the next `save`."""
+        with self._saving, self._changing:
+            self._element, self._origin = element, replace(self._origin, scheme=scheme.record(), settings=None)
+            self._draft = self._draft_with(self._corrections)
+            return self.result
+
+    def save(self) -> PhotoResult:
+        """Store the result with its mask and pictures, and return it as stored. Corrections can go on meanwhile."""
         with self._saving:
             if self._is_closed:
                 return self._saved
             with self._changing:
-                outcome, applied = self._outcome, self._corrections.fingerprint
-            result, origin = outcome.completed(), replace(self._origin, corrections=applied)
-            self._saved = self._results.save(self.name, result, self._draw_pictures(self.rgb, result), origin)
+                draft, origin = self._draft, replace(self._origin, corrections=self._corrections.fingerprint)
+            result = draft.completed()
+            self._saved = self._results.store(result, self._draw_pictures(self.rgb, result), origin)
             self._origin = origin
             return self._saved
+
+    def close(self) -> None:
+        """Make `save` store nothing from now on, because the photo has been taken out of the results."""
+        with self._saving:
+            self._is_closed = True
+
+    def _branches(self, crack_id: int, only: int | None = None) -> tuple:
+        branches = next((crack.branches for crack in self.result.all_cracks if crack.id == crack_id), ())
+        chosen = tuple(line.round(2).tolist() for index, line in enumerate(branches) if only in (None, index))
+        if not chosen:
+            missing = f"crack {crack_id}" if only is None else f"such branch of crack {crack_id}"
+            raise DataError(f"{self.name} has no {missing}.")
+        return chosen
+
+    def _draft_with(self, corrections: Corrections) -> DraftResult:
+        scheme, probes = Scheme.from_record(self._origin.scheme or {}), self._saved.probes
+        draft = self._analysis.draft(scheme, [(probe.x, probe.y) for probe in probes], corrections)
+        result = replace(draft.result, file=self.name, element=self._element, content=self._origin.content)
+        if corrections.fingerprint == self._origin.corrections:  # the regressor needs the model, so it is not run again
+            pairs = zip(result.probes, probes, strict=True)
+            kept = tuple(replace(new, regressor_width_mm=old.regressor_width_mm) for new, old in pairs)
+            result = replace(result, probes=kept)
+        return replace(draft, result=result)
+
+
+def _check_new_scale(draft: DraftResult, confirmed: bool) -> None:
+    """Raise if the last correction, which sets a scale, is impossible, or is doubtful and not confirmed."""
+    made = draft.result.corrections[-1]
+    if not made["matched"]:
+        raise ScaleError(made["effect"])
+    if draft.scale and draft.scale.warnings and not confirmed:
+        raise DoubtfulScale(" ".join(draft.scale.warnings))

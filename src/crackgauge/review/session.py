@@ -1,39 +1,45 @@
-"""A results folder under review. Its user holds `results.claimed()`, and may call it from any thread."""
+"""A results folder under review: opening its photos, choosing their schemes and elements, and adding more."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from threading import Lock, RLock
 from weakref import WeakValueDictionary
 
-from crackgauge.errors import DataError, PhotoError
-from crackgauge.grading import Scheme, element_key, lies_in, scheme_of
-from crackgauge.pipeline.batch import header_of
+from crackgauge.errors import DataError, PhotoError, ScaleError
+from crackgauge.grading import Scheme, element_key, find_scheme, grade_photo, innermost_key
+from crackgauge.photos.photo import page_names, read_header
+from crackgauge.pipeline.batch import DrawPictures, PhotoJob, Recorder
+from crackgauge.pipeline.measurer import Measurer
 from crackgauge.pipeline.naming import subfolder_of
-from crackgauge.pipeline.photo import Gauge
-from crackgauge.pipeline.recording import DrawPictures, Job, Recorder
-from crackgauge.pipeline.remembered import (
-    WHOLE_FOLDER,
-    remember_choice,
-    remember_gauge,
-    remember_schemes,
-    remembered_gauge,
-    remembered_schemes,
-)
-from crackgauge.pipeline.results_folder import Origin, Record, ResultsFolder
-from crackgauge.pipeline.verdicts import graded_fields
+from crackgauge.pipeline.results_folder import ResultsFolder, StoredPhoto
+from crackgauge.pipeline.settings import FolderSettings
+from crackgauge.results import PhotoResult
 from crackgauge.review.added_photos import AddedPhotos
-from crackgauge.review.label_export import export_labels
 from crackgauge.review.open_photo import OpenPhoto
+from crackgauge.review.scale_copies import copy_of_scale, is_outdated, scale_copied_from, with_copies_updated
 from crackgauge.scale import ScaleRequest, plan_scales
 
-_KEPT_OPEN, _KEPT_OPEN_PX = 2, 120_000_000
+_MAX_OPEN_PHOTOS, _MAX_OPEN_PX = 2, 120_000_000
 
 
 class ReviewSession:
-    """`gauge` and `request` serve added photos alone. A scale that was typed for earlier photos never does."""
+    """All that a reviewer can do to a results folder. It is thread-safe.
+
+    Args:
+        results: The folder. The caller holds `results.claimed()` for as long as the session is used.
+        draw_pictures: Draws the pictures that are stored beside a photo's result.
+        photo_folders: Where to look for photos that have moved since they were measured.
+        model: The bundle that measures added photos. By default it is the one that the folder remembers.
+        request: The sources of scale for added photos. A scale that was typed for earlier photos is never used.
+
+    Attributes:
+        settings: The folder's model and schemes.
+        added: The photos that were dropped on the page.
+    """
 
     def __init__(
         self,
@@ -41,113 +47,163 @@ class ReviewSession:
         draw_pictures: DrawPictures,
         photo_folders: Sequence[Path] = (),
         *,
-        gauge: Gauge | None = None,
+        model: Path | None = None,
         request: ScaleRequest | None = None,
     ) -> None:
-        self.results, self._draw_pictures, self._photo_folders = results, draw_pictures, tuple(photo_folders)
-        self._gauge, self._request = gauge, request or ScaleRequest()
-        if gauge:
-            remember_gauge(results, gauge)
-        self._scheme, self._by_element = remembered_schemes(results)
+        self.results, self.photo_folders, self._draw_pictures = results, tuple(photo_folders), draw_pictures
+        self._model, self._request = model, request or ScaleRequest()
+        self.settings, self.added = FolderSettings.read(results), AddedPhotos(results)
+        if model:
+            self.settings = self.settings.with_model(model, results)
+            self.settings.write(results)
+        self._measurer: Measurer | None = None  # loaded when the first photo is added
         self._open: WeakValueDictionary[str, OpenPhoto] = WeakValueDictionary()
-        self._recent: deque[OpenPhoto] = deque(maxlen=_KEPT_OPEN)
-        self._added = AddedPhotos(results)
+        self._recent: deque[OpenPhoto] = deque(maxlen=_MAX_OPEN_PHOTOS)  # keeps them from being collected
         self._opening, self._measuring = RLock(), Lock()
 
     def photo_path(self, name: str) -> Path:
-        return self.results.photo_path(name, self._photo_folders)
+        """Return the photo's file. Raises `PhotoError` if it has moved or changed."""
+        return self.results.photo_path(name, self.photo_folders)
+
+    def result(self, name: str) -> PhotoResult:
+        """Return the photo's latest result, without the wait for opening it."""
+        return photo.result if (photo := self._open.get(name)) else self.results.photo(name)
 
     def open(self, name: str) -> OpenPhoto:
-        """Traces and measures the stored finding again; the network does not run."""
-        if (photo := self._open.get(name)) is None:
-            photo = self._opened(name)
-        photo.refresh()
+        """Return the photo, ready to be corrected. Its stored detection is measured again, but the model does not run.
+
+        If the photo uses a copy of another's scale, the copy is brought up to date.
+        """
+        photo = self._open.get(name) or self._load(name)
+        if source := self._changed_source(photo.change_log()):
+            photo.change_log(lambda log: with_copies_updated(log, source))
+            photo.save()
         if photo not in list(self._recent):
             self._recent.append(photo)
         return photo
 
-    def _opened(self, name: str) -> OpenPhoto:
-        import_module("crackgauge.corrections.applying")  # now, and not at the first click
+    def _load(self, name: str) -> OpenPhoto:
+        import_module("crackgauge.corrections.applying")  # slow, so it should not wait until the first click
         with self._opening:
-            stored = self.results.stored(name)
-            if stored.record["error"]:
-                raise PhotoError(stored.record["error"])
-            name, (width_px, height_px) = stored.record["file"], stored.record["size_px"]
+            stored = self.results.load(name)
+            if stored.result.error:
+                raise PhotoError(stored.result.error)
+            name, (width_px, height_px) = stored.result.file, stored.result.size_px
             if (photo := self._open.get(name)) is None:
-                if width_px * height_px * _KEPT_OPEN > _KEPT_OPEN_PX:
+                if width_px * height_px * _MAX_OPEN_PHOTOS > _MAX_OPEN_PX:
                     self._recent.clear()
                 photo = self._open[name] = OpenPhoto(self.results, stored, self.photo_path(name), self._draw_pictures)
             return photo
 
+    def _changed_source(self, photo: PhotoResult) -> PhotoResult | None:
+        """Return the photo whose scale this one copied, if that scale has changed since."""
+        name = scale_copied_from(photo)
+        source = self.result(name) if name and self.results.has(name) else None
+        return source if source and is_outdated(photo, source) else None
+
     def save_all(self) -> list[str]:
-        """Brings every record up to its corrections, as after a crash. Gives a sentence for each where that failed."""
-        faults = []
-        for record, origin in self.results.all_stored() if self.results.has_corrections() else ():
+        """Bring every stored result up to date with its corrections, and every copied scale with its source.
+
+        Returns:
+            A message for each photo where that failed.
+        """
+        faults: list[str] = []
+
+        @contextmanager
+        def noting_faults(name: str) -> Iterator[None]:
             try:
-                if record["error"]:
-                    continue
+                yield
+            except (PhotoError, DataError, ScaleError) as error:
+                faults.append(f"The results of {name} may lack its latest corrections or scale. {error}")
+
+        copies = []
+        for result, origin in self.results.load_all() if self.results.has_corrections() else ():
+            if result.error:
+                continue
+            with noting_faults(result.file):
                 corrections = self.results.corrections(origin.content)
                 is_behind = corrections.fingerprint != origin.corrections
                 if is_behind or (corrections.steps and not self.results.is_whole(origin)):
-                    self.open(record["file"]).save()
-            except (PhotoError, DataError) as error:
-                faults.append(f"The results of {record['file']} may lack its latest corrections. {error}")
+                    result = self.open(result.file).save()
+                if scale_copied_from(result):
+                    copies.append(result.file)
+        for name in copies:  # only now is every source up to date
+            with noting_faults(name):
+                if self._changed_source(self.result(name)):
+                    self.open(name)
         return faults
 
-    def scheme_of(self, element: str | None = None) -> Scheme:
-        return scheme_of(element, self._by_element, self._scheme)
+    def copy_scale(self, source: str, target: str) -> PhotoResult:
+        """Give the photo `target` the scale of the photo `source`. Raises `ScaleError` if it cannot hold there."""
+        cameras = read_header(self.photo_path(source), source), read_header(self.photo_path(target), target)
+        return self.open(target).correct(copy_of_scale(self.result(source), self.result(target), cameras))
 
-    def set_scheme(self, scheme: Scheme, element: str | None = None) -> None:
-        """For one element, or for all that have none of their own. Grades the stored figures again."""
-        key = element_key(element or WHOLE_FOLDER)
+    def take_back_scale(self, source: str, target: str) -> PhotoResult:
+        """Remove from the photo `target` every copy of the scale of the photo `source`."""
+        photo = self.open(target)
+        for made in photo.result.corrections:
+            if made["kind"] == "copied_scale" and made["source"] == source:
+                photo.remove(made["id"])
+        return photo.result
+
+    def set_scheme(self, scheme: Scheme | None, element: str | None = None) -> None:
+        """Choose a grading scheme, and regrade the photos that it applies to.
+
+        Args:
+            scheme: The scheme. None takes away an element's own scheme, or gives the folder the default one.
+            element: The structural element that it is for. None stands for all photos whose element has no scheme.
+        """
+        key = element_key(element or "") or None
         with self._measuring, self._opening:
-            if key == WHOLE_FOLDER:
-                self._scheme = scheme
+            others = {other: own for other, own in self.settings.element_schemes.items() if other != key}
+            if key is None:
+                self.settings = replace(self.settings, scheme=scheme or find_scheme())
             else:
-                self._by_element = self._by_element | {key: scheme}
-            remember_choice(self.results, key, scheme)
-            remember_schemes(self.results, self._scheme, self._by_element)
-            for record, origin in self.results.all_stored():
-                if not record["error"] and (key == WHOLE_FOLDER or lies_in(record["element"], key)):
-                    self._regrade(record, origin)
+                self.settings = replace(self.settings, element_schemes=others | ({key: scheme} if scheme else {}))
+            self.settings.write(self.results)
+            for stored in self.results.load_all():
+                if not stored.result.error and self.scheme_applies(element, stored.result.element):
+                    self._regrade(stored, stored.result.element)
 
-    def _regrade(self, record: Record, origin: Origin) -> None:
-        scheme = self.scheme_of(record["element"])
-        if photo := self._open.get(record["file"]):
-            photo.regrade(scheme)
+    def scheme_applies(self, chosen_for: str | None, element: str | None) -> bool:
+        """Return whether a scheme chosen for one element, or for the folder if None, grades photos of `element`."""
+        key = element_key(chosen_for or "") or None
+        keys = {**self.settings.element_schemes, **({key: self.settings.scheme} if key else {})}
+        return (innermost_key(element, keys) or None) == key
+
+    def set_element(self, name: str, element: str | None) -> None:
+        """Move a photo to another structural element, or to none, and grade it with that element's scheme."""
+        with self._measuring, self._opening:
+            self._regrade(self.results.load(name), element)
+
+    def _regrade(self, stored: StoredPhoto, element: str | None) -> None:
+        (result, origin), scheme = stored, self.settings.scheme_of(element)
+        if result.error:
+            raise PhotoError(result.error)
+        if photo := self._open.get(result.file):
+            photo.regrade(scheme, element)
             photo.save()
-        elif Scheme.from_record(origin.scheme or {}) != scheme:
-            verdict, grades = graded_fields(scheme, record, record["cracks"])
-            cracks = [crack | grade for crack, grade in zip(record["cracks"], grades, strict=True)]
-            regraded = replace(origin, scheme=scheme.record(), settings=None)
-            self.results.rewrite(record | verdict | {"cracks": cracks}, regraded)
+        elif (Scheme.from_record(origin.scheme or {}), result.element) != (scheme, element):
+            regraded = grade_photo(replace(result, element=element), scheme)
+            self.results.update(regraded, replace(origin, scheme=scheme.record(), settings=None))
 
-    def receive(self, wanted_name: str, file: Path) -> str:
-        """Takes a dropped photo over, and gives the name under which `measure` knows it."""
-        return self._added.receive(wanted_name, file)
-
-    def unmeasured(self) -> list[str]:
-        """Photos that were received before a stop."""
-        return self._added.unmeasured()
-
-    def measure(self, name: str) -> Record:
-        """Measures a received photo, unless it has a record already."""
+    def measure(self, name: str) -> list[PhotoResult]:
+        """Measure a photo that `added` has received, unless that was done before. Return a result for each page."""
         with self._measuring:
-            if self.results.has(name) or name not in self.unmeasured():
-                return self.results.record(name)
-            self._gauge = self._gauge or remembered_gauge(self.results)
-            gauge = replace(self._gauge, scheme=self._scheme, element_schemes=self._by_element)
-            path = self._added.path(name)
-            plans = plan_scales(self._request, {name: header_of(path)})
-            job = Job(name, path, plans.by_photo[name], subfolder_of(name), plans.elements.get(name))
-            return Recorder(self.results, gauge, self._draw_pictures).record(job)
+            path = self.added.path(name)
+            pages = page_names(path, name) if path.is_file() else [name]
+            return [self.result(page) if self.results.has(page) else self._measure(page, path) for page in pages]
+
+    def _measure(self, name: str, path: Path) -> PhotoResult:
+        self._measurer = self._measurer or self.settings.measurer(self.results, self._model)
+        measurer = replace(self._measurer, scheme=self.settings.scheme, element_schemes=self.settings.element_schemes)
+        plans = plan_scales(self._request, {name: read_header(path, name)})
+        job = PhotoJob(name, path, plans.by_photo[name], subfolder_of(name), plans.elements.get(name))
+        return Recorder(self.results, measurer, self._draw_pictures).measure(job)
 
     def discard(self, name: str) -> None:
-        """Takes a photo out of the results. Its corrections stay, and so does the file: an added one is set aside."""
+        """Take a photo out of the results. Its file and its corrections are kept."""
         with self._measuring, self._opening:
-            if photo := self._open.pop(self.results.record(name)["file"], None):
+            if photo := self._open.pop(self.results.photo(name).file, None):
                 photo.close()
-            self._added.discard(name)
-
-    def export_labels(self, folder: Path) -> int:
-        return export_labels(self.results, folder, self._photo_folders)
+            self.added.discard(name)

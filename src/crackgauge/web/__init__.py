@@ -1,1 +1,1 @@
-"""The page of `crackgauge serve`. It shows and corrects what `pipeline` measures, and measures nothing itself."""
+"""The review page of `crackgauge serve`: a FastAPI application, and plain ES modules in `static/`."""

@@ -1,41 +1,41 @@
-"""What the page may ask for. A GET changes nothing; photos are named in the query, as any text."""
+"""The HTTP API of the review page. A GET changes nothing. Photos are named in the query, since a name is any text."""
 
 import uuid
+from collections import Counter
 from typing import Annotated, Literal
 
 import anyio
 from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, Response
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 from pydantic_core import to_json
 
 from crackgauge.corrections import Correction
 from crackgauge.corrections.kinds import Point
-from crackgauge.errors import DataError, PhotoError
-from crackgauge.grading import SCHEMES, find_scheme
+from crackgauge.errors import DataError, PhotoError, SettingsError
+from crackgauge.grading import SCHEMES, element_key, find_scheme, innermost_key
 from crackgauge.outputs.colours import BAND_EDGES, LINE_COLOURS, LINE_WEIGHTS
 from crackgauge.outputs.pictures import PLAIN, stored_picture
-from crackgauge.photos.folders import PHOTO_SUFFIXES
-from crackgauge.pipeline.batch import header_of
-from crackgauge.pipeline.probes import PROBE_REACH_PX
+from crackgauge.photos.folders import FORMATS_READ, PHOTO_SUFFIXES, RAW_SUFFIXES, natural_key
 from crackgauge.pipeline.results_folder import OWN_FOLDERS, STAMP
+from crackgauge.scale import RECTANGLE_SIZES_MM
 from crackgauge.scale.units import parse_length_mm
 from crackgauge.web import guard, tiles
-from crackgauge.web.desk import Desk
 from crackgauge.web.downloads import DOWNLOADS, Download, prepare
-from crackgauge.web.scale_copying import copied_scale, take_back
-from crackgauge.web.views import View, probe_view, scheme_view
+from crackgauge.web.messages import without_options
+from crackgauge.web.views import probe_view, scheme_view
+from crackgauge.web.workspace import Workspace
 
 router = APIRouter(prefix="/api")
 
 
-async def _desk(request: Request, run: str | None = None) -> Desk:
-    """A page left open across a restart may show another folder, or cracks whose numbers have changed."""
-    desk = request.app.state.desk
-    if request.method == "POST" and run not in (None, desk.run):
+async def _workspace(request: Request, run: str | None = None) -> Workspace:
+    """Refuse changes from a page that was loaded before a restart, since its crack numbers may be out of date."""
+    workspace = request.app.state.workspace
+    if request.method == "POST" and run not in (None, workspace.run):
         raise HTTPException(409, "crackgauge was restarted, so this was not done. The page is catching up.")
-    return desk
+    return workspace
 
 
 async def _download(kind: str) -> Download:
@@ -44,64 +44,65 @@ async def _download(kind: str) -> Download:
     return DOWNLOADS[kind]
 
 
-TheDesk = Annotated[Desk, Depends(_desk)]
-TheDownload = Annotated[Download, Depends(_download)]
+WorkspaceArg = Annotated[Workspace, Depends(_workspace)]
+DownloadArg = Annotated[Download, Depends(_download)]
 Index = Annotated[int, Query(ge=0)]
 Level = Annotated[int, Query(ge=0, le=12)]
 
 
-async def _pictured(desk: TheDesk, name: str, content: str | None = None) -> str:
-    """The browser keeps a picture under its address, so it must never get another photo's."""
-    if content is not None and content != desk.content_of(name):
+async def _checked_name(workspace: WorkspaceArg, name: str, content: str | None = None) -> str:
+    """Check the photo's hash. The browser caches a picture by its address, so it must never get another photo's."""
+    if content is not None and content != workspace.summaries.get(name, {}).get("content"):
         raise PhotoError(f"{name} is no longer the photo that the page shows.")
     return name
 
 
-Pictured = Annotated[str, Depends(_pictured)]
-
-
-class Click(BaseModel):
-    point: Point
-    reach_px: float = Field(default=PROBE_REACH_PX, ge=0, le=1e6)
+CheckedName = Annotated[str, Depends(_checked_name)]
 
 
 class SchemeChoice(BaseModel):
+    """A scheme's name or the user's limits, for one element or for the folder. With neither, the scheme is removed."""
+
     scheme: str | None = None
     limits: str | None = None
     element: str | None = None
 
 
-def _json(view: View) -> Response:
-    """FastAPI's own encoding would walk over every station in Python."""
-    return Response(to_json(view), media_type="application/json")
+def _json(content: object) -> Response:
+    """Encode in one call, since FastAPI's own encoder would visit every station in Python."""
+    return Response(to_json(content), media_type="application/json")
 
 
-def _picture(jpeg: bytes) -> Response:
-    return Response(jpeg, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=86400, immutable"})
+def _jpeg(content: bytes) -> Response:
+    return Response(content, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=86400, immutable"})
 
 
-def _preview(desk: Desk, name: str) -> bytes:
-    if not (picture := stored_picture(desk.results.folder, desk.results.record(name), PLAIN)):
+def _preview(workspace: Workspace, name: str) -> bytes:
+    if not (picture := stored_picture(workspace.results.folder, workspace.results.photo(name), PLAIN)):
         raise PhotoError(f"{name} has no picture.")
     return picture
 
 
 @router.get("/folder")
-def folder(desk: TheDesk) -> Response:
+def folder(workspace: WorkspaceArg) -> Response:
+    """Return a summary of every photo, and the choices and limits that the page needs to know."""
     exports = [{"kind": kind, "words": each.words, "file": each.file_name} for kind, each in DOWNLOADS.items()]
     return _json(
         {
-            "name": desk.results.folder.resolve().name,
-            "run": desk.run,
-            "photos": desk.lines(),
+            "name": workspace.results.folder.resolve().name,
+            "run": workspace.run,
+            "photos": list(workspace.summaries.values()),
             "schemes": list(map(scheme_view, SCHEMES.values())),
             "exports": exports,
+            "rectangle_sizes_mm": RECTANGLE_SIZES_MM,
             "colours": LINE_COLOURS,
             "line_weights": LINE_WEIGHTS,
             "band_edges": BAND_EDGES,
             "tile_px": tiles.TILE_PX,
             "upload_limit_bytes": guard.UPLOAD_LIMIT_BYTES,
             "photo_suffixes": sorted(PHOTO_SUFFIXES),
+            "raw_suffixes": sorted(RAW_SUFFIXES),
+            "formats_read": FORMATS_READ,
             "stamp": STAMP,
             "own_folders": OWN_FOLDERS,
         }
@@ -109,115 +110,180 @@ def folder(desk: TheDesk) -> Response:
 
 
 @router.get("/photo")
-def photo(desk: TheDesk, name: str) -> Response:
-    """From its record, without the wait for the photo itself."""
-    return _json(desk.view(desk.fields(name)))
+def photo(workspace: WorkspaceArg, name: str) -> Response:
+    """Return a photo's result, without the wait for opening its file."""
+    return _json(workspace.view(workspace.session.result(name)))
 
 
 @router.get("/preview")
-def preview(desk: TheDesk, name: Pictured) -> Response:
-    return _picture(_preview(desk, name))
+def preview(workspace: WorkspaceArg, name: CheckedName) -> Response:
+    """Return the stored, reduced picture of a photo."""
+    return _jpeg(_preview(workspace, name))
 
 
 @router.get("/thumbnail")
-def thumbnail(desk: TheDesk, name: Pictured) -> Response:
-    return _picture(tiles.thumbnail(_preview(desk, name)))
+def thumbnail(workspace: WorkspaceArg, name: CheckedName) -> Response:
+    """Return a photo's picture for the list."""
+    return _jpeg(tiles.thumbnail(_preview(workspace, name)))
 
 
 @router.get("/tile")
-def tile(desk: TheDesk, name: Pictured, level: Level, column: Index, row: Index) -> Response:
-    return _picture(tiles.tile(desk.open(name).rgb, level, column, row))
+def tile(workspace: WorkspaceArg, name: CheckedName, level: Level, column: Index, row: Index) -> Response:
+    """Return one tile of a photo, for zooming in."""
+    return _jpeg(tiles.tile(workspace.open(name).rgb, level, column, row))
 
 
 @router.get("/length")
 def length(text: str, unit: Literal["mm", "cm", "m", "in", "ft"]) -> Response:
-    """Reads a length as the commands do."""
+    """Parse a typed length as the commands do. `unit` applies unless the text has its own."""
     try:
         return _json({"mm": parse_length_mm(text, unit)})
     except ValueError:
         raise DataError("Type a length above zero, like 0.3 or 100, with no separator for thousands.") from None
 
 
+@router.get("/schemes")
+def schemes(workspace: WorkspaceArg, name: str) -> Response:
+    """List what a scheme can be chosen for: the folder, each element, and each element that holds others."""
+    session, own = workspace.session, workspace.session.settings.element_schemes
+    counts = Counter(summary["element"] for summary in list(workspace.summaries.values()) if not summary["error"])
+    paths = [element.split("/") for element in counts if element]
+    elements = ["/".join(path[:depth]) for path in paths for depth in range(1, len(path) + 1)]
+    names = {key: key for key in own} | {element_key(element): element for element in elements if element_key(element)}
+    result = session.result(name)
+    current = innermost_key(result.element, own) or None
+    scopes: list[tuple[str | None, str | None]] = [
+        (None, None),
+        *((key, names[key]) for key in sorted(names, key=natural_key)),
+    ]
+    return _json(
+        [
+            {
+                "element": element,
+                "scheme": (scheme := own.get(key) if key else session.settings.scheme) and scheme_view(scheme),
+                "photo_count": sum(count for other, count in counts.items() if session.scheme_applies(element, other)),
+                "grades_this_photo": key == current,
+            }
+            for key, element in scopes
+        ]
+    )
+
+
+@router.post("/scheme")
+def set_scheme(workspace: WorkspaceArg, choice: SchemeChoice) -> Response:
+    """Choose or remove a scheme, and regrade the photos that it applies to."""
+    if choice.limits is not None and not choice.limits.strip(" ,;"):
+        raise SettingsError("Type your limits, like 0.1, 0.3 mm or 0.012 in.")
+    is_removal = choice.scheme is None and choice.limits is None
+    workspace.set_scheme(None if is_removal else find_scheme(choice.scheme, choice.limits), choice.element)
+    return _json({})
+
+
+@router.post("/element")
+def set_element(workspace: WorkspaceArg, name: str, element: Annotated[str, Query(max_length=200)] = "") -> Response:
+    """Move a photo to an element. If one exists that differs only in case or spacing, that is the one."""
+    known = {element_key(each["element"] or ""): each["element"] for each in list(workspace.summaries.values())}
+    chosen = known.get(element_key(element), " ".join(element.split())) if element_key(element) else None
+    return _json(workspace.edit(name, lambda opened: workspace.session.set_element(opened.name, chosen)))
+
+
 @router.post("/photos")
-async def upload(desk: TheDesk, name: str, request: Request) -> Response:
-    """The body is the file. It goes to the disk as it arrives."""
-    arriving = desk.scratch / uuid.uuid4().hex
+async def upload(workspace: WorkspaceArg, name: str, request: Request) -> Response:
+    """Add and measure the photo in the request's body, which is written to the disk as it arrives."""
+    path = workspace.scratch / uuid.uuid4().hex
+    workspace.uploads.add(path)
     try:
-        async with await anyio.open_file(arriving, "wb") as file:
+        async with await anyio.open_file(path, "wb") as file:
             async for chunk in request.stream():
                 await file.write(chunk)
-        return _json(await run_in_threadpool(desk.add, name, arriving))
+        return _json(await run_in_threadpool(workspace.add, name, path))
     finally:
-        arriving.unlink(missing_ok=True)
+        workspace.uploads.discard(path)
+        path.unlink(missing_ok=True)
 
 
 @router.post("/discard")
-def discard(desk: TheDesk, name: str) -> Response:
-    desk.discard(name)
+def discard(workspace: WorkspaceArg, name: str) -> Response:
+    """Take a photo out of the results."""
+    workspace.discard(name)
     return _json({})
 
 
 @router.post("/open")
-def open_(desk: TheDesk, name: str) -> Response:
-    return _json(desk.view_of(desk.open(name)))
+def open_photo(workspace: WorkspaceArg, name: str) -> Response:
+    """Load a photo into memory, and return its result."""
+    opened = workspace.open(name)
+    return _json(workspace.view(opened.result, opened.can_undo))
 
 
 @router.post("/probe")
-def probe(desk: TheDesk, name: str, click: Click) -> Response:
-    opened = desk.open(name)
-    return _json(probe_view(opened.probe(*click.point, click.reach_px), opened.result.cracks))
+def probe(workspace: WorkspaceArg, name: str, crack: int, point: Annotated[Point, Body()]) -> Response:
+    """Return a crack's width and brightness profile at a point on it, or null if the crack is no longer there."""
+    opened = workspace.open(name)
+    found = next((each for each in opened.result.all_cracks if each.id == crack), None)
+    section = opened.probe(*point, crack)
+    return _json(probe_view(section, found) if found and section.grey else None)
 
 
 @router.post("/correct")
-def correct(desk: TheDesk, name: str, correction: Annotated[Correction, Body()]) -> Response:
-    return _json(desk.edit(name, lambda opened: opened.correct(correction)))
+def correct(
+    workspace: WorkspaceArg, name: str, correction: Annotated[Correction, Body()], confirmed: bool = False
+) -> Response:
+    """Add a correction. A doubtful scale is refused unless it is `confirmed`."""
+    return _json(workspace.edit(name, lambda opened: opened.correct(correction, confirmed)))
+
+
+@router.post("/accept")
+def accept(workspace: WorkspaceArg, name: str, crack: int) -> Response:
+    """Accept a candidate."""
+    return _json(workspace.edit(name, lambda opened: opened.accept(crack)))
 
 
 @router.post("/reject")
-def reject(desk: TheDesk, name: str, crack: int, branch: Annotated[int | None, Query(ge=0)] = None) -> Response:
-    return _json(desk.edit(name, lambda opened: opened.reject(crack, branch)))
+def reject(workspace: WorkspaceArg, name: str, crack: int, branch: int | None = None) -> Response:
+    """Reject a crack or candidate, or one of its branches."""
+    return _json(workspace.edit(name, lambda opened: opened.reject(crack, branch)))
 
 
 @router.post("/remove")
-def remove(desk: TheDesk, name: str, correction: str) -> Response:
-    return _json(desk.edit(name, lambda opened: opened.remove(correction)))
+def remove(workspace: WorkspaceArg, name: str, correction: str) -> Response:
+    """Take back the correction with this id."""
+    return _json(workspace.edit(name, lambda opened: opened.remove(correction)))
 
 
 @router.post("/copy-scale")
-def copy_scale(desk: TheDesk, name: str, source: str) -> Response:
-    cameras = header_of(desk.review.photo_path(source)), header_of(desk.review.photo_path(name))
-    correction = copied_scale(desk.fields(source), desk.fields(name), cameras)
-    return _json(desk.edit(name, lambda opened: opened.correct(correction)))
+def copy_scale(workspace: WorkspaceArg, name: str, source: str) -> Response:
+    """Give a photo the scale of another."""
+    return _json(workspace.edit(name, lambda _: workspace.session.copy_scale(source, name)))
 
 
 @router.post("/take-back-scale")
-def take_back_scale(desk: TheDesk, name: str, source: str) -> Response:
-    return _json(desk.edit(name, lambda opened: take_back(opened, source)))
+def take_back_scale(workspace: WorkspaceArg, name: str, source: str) -> Response:
+    """Remove from a photo the scale that it got from another."""
+    return _json(workspace.edit(name, lambda _: workspace.session.take_back_scale(source, name)))
 
 
 @router.post("/undo")
-def undo(desk: TheDesk, name: str) -> Response:
-    return _json(desk.edit(name, lambda opened: opened.undo()))
+def undo(workspace: WorkspaceArg, name: str) -> Response:
+    """Undo a photo's last step."""
+    return _json(workspace.edit(name, lambda opened: opened.undo()))
 
 
 @router.post("/reviewed")
-def mark_reviewed(desk: TheDesk, name: str, reviewed: bool) -> Response:
-    return _json(desk.edit(name, lambda opened: opened.mark_reviewed(reviewed)))
-
-
-@router.post("/scheme")
-def scheme(desk: TheDesk, choice: SchemeChoice) -> Response:
-    desk.set_scheme(find_scheme(choice.scheme, choice.limits), choice.element)
-    return _json({})
+def mark_reviewed(workspace: WorkspaceArg, name: str, reviewed: bool) -> Response:
+    """Mark a photo as reviewed, or take the mark away."""
+    return _json(workspace.edit(name, lambda opened: opened.mark_reviewed(reviewed)))
 
 
 @router.post("/export")
-def export(desk: TheDesk, wanted: TheDownload) -> Response:
-    return _json({"notes": prepare(desk, wanted)})
+def export(workspace: WorkspaceArg, wanted: DownloadArg) -> Response:
+    """Make a file for `download`, and return the messages about it."""
+    return _json({"notes": list(map(without_options, prepare(workspace, wanted)))})
 
 
 @router.get("/download")
-def download(desk: TheDesk, wanted: TheDownload) -> Response:
-    if not (path := desk.scratch / wanted.file_name).is_file():
+def download(workspace: WorkspaceArg, wanted: DownloadArg) -> Response:
+    """Send the file that `export` has made."""
+    if not (path := workspace.scratch / wanted.file_name).is_file():
         raise DataError(f"{wanted.file_name} has not been made yet. Choose it under Export.")
     return FileResponse(path, media_type="application/octet-stream", filename=wanted.file_name)

@@ -1,4 +1,4 @@
-"""The web application: the page's files, its API, and errors as sentences."""
+"""The web application, which serves the page's files and its API, and turns errors into messages for the page."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -11,38 +11,39 @@ from fastapi.responses import JSONResponse, Response
 from starlette.requests import ClientDisconnect
 
 from crackgauge.errors import CrackgaugeError
+from crackgauge.review.open_photo import DoubtfulScale
 from crackgauge.web.api import router
-from crackgauge.web.desk import Desk
 from crackgauge.web.guard import Guard
+from crackgauge.web.messages import invalid_request, without_options
+from crackgauge.web.workspace import Workspace
 
 STATIC = Path(__file__).parent / "static"
-# Python asks Windows' registry, which often calls a script plain text; a browser then refuses to run it.
+# On Windows, `mimetypes` often calls a script plain text, and a browser then refuses to run it.
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
-def _explain(_: Request, error: Exception) -> Response:
+def _error_response(_: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
-        first = error.errors()[0]
-        return JSONResponse({"detail": f"{first['msg']} ({'.'.join(map(str, first['loc'][1:]))})."}, 422)
+        return JSONResponse({"detail": invalid_request(error.errors()[0])}, 422)
     if isinstance(error, OSError) and not isinstance(error, CrackgaugeError):  # its own text would hold a path
         return JSONResponse({"detail": f"The results folder cannot be read or written: {error.strerror}."}, 500)
-    return JSONResponse({"detail": str(error)}, 400)
+    return JSONResponse({"detail": without_options(str(error)), "can_confirm": isinstance(error, DoubtfulScale)}, 400)
 
 
-def create_app(desk: Desk, secret: str | None = None) -> FastAPI:
-    """It closes the desk when it stops."""
+def create_app(workspace: Workspace, secret: str | None = None) -> FastAPI:
+    """Return the application, which closes the workspace when it stops. `Guard` explains the `secret`."""
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         yield
-        await run_in_threadpool(desk.close)
+        await run_in_threadpool(workspace.close)
 
     app = FastAPI(openapi_url=None, lifespan=lifespan)  # its documentation pages would load scripts from the internet
-    app.state.desk = desk
+    app.state.workspace = workspace
     app.add_middleware(Guard, secret=secret)
     app.include_router(router)
     for kind in (CrackgaugeError, RequestValidationError, OSError, ClientDisconnect):
-        app.add_exception_handler(kind, _explain)
+        app.add_exception_handler(kind, _error_response)
     files = {path.name: path for path in STATIC.iterdir() if path.suffix in _MEDIA_TYPES}
 
     @app.get("/")

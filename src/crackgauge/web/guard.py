@@ -1,4 +1,4 @@
-"""Lets only our own page talk to the server, whatever else is open in the same browser."""
+"""Keeps other web sites and other computers from reaching the server, and refuses oversized requests."""
 
 import ipaddress
 import secrets
@@ -11,11 +11,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 UPLOAD_PATH = "/api/photos"
 UPLOAD_LIMIT_BYTES = 2_000_000_000
-REQUEST_LIMIT_BYTES = 4_000_000  # of any other request; the longest stroke takes a fifth of it
+REQUEST_LIMIT_BYTES = 4_000_000  # for all other requests; the longest drawn line needs a fifth of this
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
     "Cross-Origin-Opener-Policy": "same-origin",
-    "Cross-Origin-Resource-Policy": "same-origin",  # else another site could show our pictures
+    "Cross-Origin-Resource-Policy": "same-origin",  # otherwise another site could show the photos
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
     "X-Frame-Options": "DENY",
@@ -23,22 +23,23 @@ _HEADERS = {
 
 
 def is_loopback(host: str) -> bool:
+    """Return whether a host name or address can be reached only from this computer."""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
 
 
-def _names_this_computer(request: Request) -> bool:
-    """A site that points its own name at 127.0.0.1 still sends that name."""
+def _is_for_localhost(request: Request) -> bool:
+    """Check the Host header against DNS rebinding: a site that resolves to 127.0.0.1 still sends its own name."""
     try:
         return is_loopback(urlsplit(f"//{request.headers.get('host', '')}").hostname or "")
     except ValueError:
         return False
 
 
-def _comes_from_elsewhere(request: Request) -> bool:
-    """Browsers say who asks, and no script can change that. Another port of this computer is another site too."""
+def _is_cross_site(request: Request) -> bool:
+    """Check the headers that browsers set and scripts cannot. Another port of this computer counts as another site."""
     headers = request.headers
     if "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host"):
         return True
@@ -52,21 +53,26 @@ def _refuse(request: Request, status: int, reason: str) -> Response:
     return PlainTextResponse(reason, status)
 
 
-def _refusal_of_size(request: Request) -> Response | None:
-    """From the headers alone, before any of the body is read."""
+def _refuse_if_too_large(request: Request) -> Response | None:
+    """Judge the size by the headers, before any of the body is read."""
     if "transfer-encoding" in request.headers:
         return _refuse(request, 411, "A request must state its length.")
     size_bytes = int(request.headers.get("content-length", 0))
     if request.scope["path"] != UPLOAD_PATH:
         return _refuse(request, 413, "The request is too large.") if size_bytes > REQUEST_LIMIT_BYTES else None
     if size_bytes > UPLOAD_LIMIT_BYTES:
-        reason = f"The file is over the limit of {UPLOAD_LIMIT_BYTES / 1e9:g} GB. Give it to `crackgauge measure`."
+        reason = f"The file is over the limit of {UPLOAD_LIMIT_BYTES / 1e9:g} GB."
         return _refuse(request, 413, reason)
     return None
 
 
 class Guard:
-    """Without a secret, only requests addressed to this computer pass. With one, only those that know it."""
+    """ASGI middleware that refuses other sites' requests, and adds security headers to every response.
+
+    Args:
+        app: The application to protect.
+        secret: If given, a request must carry it. If None, a request must be addressed to localhost.
+    """
 
     def __init__(self, app: ASGIApp, secret: str | None) -> None:
         self.app, self.secret = app, secret
@@ -82,20 +88,20 @@ class Guard:
                 headers.setdefault("Cache-Control", "no-store")
             await send(message)
 
-        return await (self._own_answer(Request(scope)) or self.app)(scope, receive, send_with_headers)
+        return await (self._intercept(Request(scope)) or self.app)(scope, receive, send_with_headers)
 
-    def _own_answer(self, request: Request) -> Response | None:
-        if _comes_from_elsewhere(request):
+    def _intercept(self, request: Request) -> Response | None:
+        if _is_cross_site(request):
             return _refuse(request, 403, "Only crackgauge's own page may ask for this.")
         if self.secret is not None:
-            return self._sign_in(request, self.secret) or _refusal_of_size(request)
-        if not _names_this_computer(request):
+            return self._sign_in(request, self.secret) or _refuse_if_too_large(request)
+        if not _is_for_localhost(request):
             return _refuse(request, 403, "Open the address that `crackgauge serve` printed.")
-        return _refusal_of_size(request)
+        return _refuse_if_too_large(request)
 
     @staticmethod
     def _sign_in(request: Request, secret: str) -> Response | None:
-        """Moves the secret from the printed address into a cookie that no script can read."""
+        """Move the secret from the printed address into an HttpOnly cookie, and refuse requests with neither."""
         cookie = f"crackgauge-{request.scope['server'][1]}"  # browsers share cookies between ports
         if secrets.compare_digest(request.query_params.get("secret", "").encode(), secret.encode()):
             response = RedirectResponse("/", 303)

@@ -1,4 +1,4 @@
-"""Pieces of a photo for the page to zoom into, cut when they are asked for."""
+"""Cuts the tiles and thumbnails that the page asks for."""
 
 import cv2
 import numpy as np
@@ -8,7 +8,7 @@ from crackgauge.outputs.pages import decode_reduced
 from crackgauge.photos.pixels import encode
 
 TILE_PX = 512
-_THUMBNAIL_PX = 210  # its longer side
+_THUMBNAIL_PX = 210  # the longer side
 _JPEG_QUALITY = 94  # hairline cracks must survive it
 
 
@@ -17,7 +17,7 @@ def _reduced(rgb: np.ndarray, factor: int) -> np.ndarray:
 
 
 def tile(rgb: np.ndarray, level: int, column: int, row: int) -> bytes:
-    """A JPEG. Level 0 has the photo's own pixels, and each level halves the one before."""
+    """Return one tile as a JPEG. Level 0 has the photo's own pixels, and each further level half the resolution."""
     span_px = TILE_PX << level
     part = rgb[row * span_px : (row + 1) * span_px, column * span_px : (column + 1) * span_px]
     if not part.size:
@@ -26,4 +26,5 @@ def tile(rgb: np.ndarray, level: int, column: int, row: int) -> bytes:
 
 
 def thumbnail(preview: bytes) -> bytes:
+    """Return a small JPEG of a stored preview, for the photo list."""
     return encode(decode_reduced(preview, _THUMBNAIL_PX), ".jpg")

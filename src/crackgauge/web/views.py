@@ -1,24 +1,36 @@
-"""Photos as the page takes them: each figure once, in millimetres where there is a scale and else in pixels."""
+"""Results in the form that the page takes: each figure once, in millimetres if there is a scale and else in pixels."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, pairwise
 from typing import Any
 
+from crackgauge.cracks import Section
 from crackgauge.grading import Scheme
 from crackgauge.outputs.colours import banded_stations, width_band
-from crackgauge.outputs.fields import Fields, crack_unit, graded_width, hand_scale, limits_of, unit_of
-from crackgauge.outputs.ranking import tone, urgency, verdict_of, worst_crack, worst_first
+from crackgauge.outputs.ranking import (
+    graded_width,
+    limits_of,
+    retake_label,
+    to_check,
+    tone,
+    urgency,
+    verdict_of,
+    worst_crack,
+    worst_first,
+)
 from crackgauge.outputs.scale_bar import scale_bar
-from crackgauge.outputs.wording import FLAG_WORDS, scale_words, width_text
-from crackgauge.pipeline.probes import Section
-from crackgauge.results import CrackResult, as_record
-from crackgauge.web.scale_copying import has_one_scale
+from crackgauge.outputs.wording import FLAG_WORDS, width_text
+from crackgauge.results import CrackResult, PhotoResult, ReadingResult, as_record
+from crackgauge.review.scale_copies import can_share_scale, scale_copied_from
+from crackgauge.web.messages import without_options
 
 View = dict[str, Any]
+# These flags change what a width means, so the list shows them beside it.
+_FLAG_LABELS = {"filled": "filled", "overexposed": "overexposed"}
 
 
-def _parts(fields: Fields, names: str) -> View:
-    return {name: as_record(fields[name]) for name in names.split()}
+def _attributes(source: object, names: str) -> View:
+    return {name: as_record(getattr(source, name)) for name in names.split()}
 
 
 def _notes(flags: Iterable[str]) -> list[str]:
@@ -26,105 +38,99 @@ def _notes(flags: Iterable[str]) -> list[str]:
 
 
 def scheme_view(scheme: Scheme) -> View:
-    limits_mm = [as_record(limit.width_mm) for limit in scheme.limits]
-    return {"name": scheme.name, "title": scheme.title, "note": scheme.note, "limits_mm": limits_mm}
+    """Return a grading scheme's names and limits."""
+    return _attributes(scheme, "name title note") | {"limits_mm": [as_record(each.width_mm) for each in scheme.limits]}
 
 
-def _figures(crack: Fields, names: str) -> View:
-    unit = crack_unit(crack)
-    return {name: as_record(crack[f"{name}_{unit}"]) for name in names.split()} | {"unit": unit}
-
-
-def _widths_in_words(photo: Fields, crack: Fields) -> View:
-    """With the digits that they have in the report, which depend on the scheme's limits."""
-    unit, reading_mm = crack_unit(crack), crack["reading_mm"]
-    return {
-        "widest": f"{width_text(crack[f'width_max_{unit}'], limits_of(photo, unit))} {unit}",
-        "reading": reading_mm and f"{width_text(reading_mm, limits_of(photo))} mm",
-    }
-
-
-def line_view(photo: Fields) -> View:
-    """What the page knows of every photo, for its list."""
+def summary_view(photo: PhotoResult) -> View:
+    """Return what the page knows of every photo, for its list."""
     worst, (verdict, verdict_tone) = worst_crack(photo), verdict_of(photo)
-    return _parts(photo, "file content error element reviewed size_px mm_per_px") | {
-        "unit": unit_of(photo),
+    return _attributes(photo, "file content element reviewed size_px mm_per_px unit") | {
+        "error": photo.error and without_options(photo.error),
         "verdict": verdict,
         "tone": verdict_tone,
         "worst": worst and graded_width(photo, worst).text,
-        "is_graded": photo["verdict_status"] != "no_scale",
         "urgency": as_record(urgency(photo)),
-        "shares_scale": has_one_scale(photo),
-        "scale_from": (hand_scale(photo) or {}).get("source"),
+        "candidate_count": len(photo.candidates),
+        "retake": retake_label(photo),
+        "shares_scale": can_share_scale(photo),
+        "scale_from": scale_copied_from(photo),
     }
 
 
-def _courses(cracks: list[Fields], unit: str) -> Iterator[View]:
-    """Where each branch runs, and its colours. Its widths go with a probe, to keep a correction's answer short."""
+def photo_view(photo: PhotoResult, scheme: Scheme, can_undo: bool) -> View:
+    """Return all that the page shows of one photo. A photo that failed has the same keys, with empty values."""
+    summary, scale = summary_view(photo), photo.scale or {}
+    names = "file content size_px mm_per_px captured_at reviewed changed_since_review corrections"
+    # The reason for a doubtful verdict may include the reason to take the photo again, which has its own place.
+    doubt = (photo.verdict_reason or "").replace(photo.retake_reason or "", "").strip()
+    return _attributes(photo, f"{names} verdict_borderline retake_reason") | {
+        "summary": summary,
+        "error": summary["error"],
+        "doubt": doubt if photo.verdict_borderline or photo.verdict_status == "not_assessable" else None,
+        "scale": scale.get("description"),
+        "scale_assumption": scale.get("assumption"),
+        "scale_id": (photo.hand_scale or {}).get("id"),
+        "scale_varies": bool(scale) and scale_bar(photo).varies,
+        "scheme": scheme_view(scheme),
+        "smallest_width": as_record(getattr(photo, f"smallest_width_{photo.unit}")),
+        "cracks": _crack_views(photo, worst_first(photo)),
+        "candidates": _crack_views(photo, to_check(photo)),
+        "readings": list(map(_reading_view, photo.readings)),
+        "can_undo": can_undo,
+    }
+
+
+def _reading_view(reading: ReadingResult) -> View:
+    return _attributes(reading, "id width_mm outside_interval") | {
+        "crack_id": reading.measured.crack_id,
+        "measured_mm": as_record(reading.measured.width_mm),
+        "measured_interval_mm": as_record(reading.measured.interval_mm),
+    }
+
+
+def _branch_views(cracks: Sequence[CrackResult], unit: str) -> Iterator[View]:
+    """Yield each branch's stations and their colour bands. Widths are sent with a probe, to keep this answer small."""
     points, bands, starts = banded_stations(cracks, unit)
     (x, y), band = points.round(2).T.tolist(), bands.tolist()
     for start, end in pairwise(starts.tolist()):
         yield {"x": x[start:end], "y": y[start:end], "band": band[start:end]}
 
 
-def _crack_views(photo: Fields) -> list[View]:
-    cracks, unit = worst_first(photo), unit_of(photo)
-    courses = _courses(cracks, unit)
-    bands = width_band([crack[f"width_max_{unit}"] for crack in cracks], unit).tolist()
+def _crack_views(photo: PhotoResult, cracks: Sequence[CrackResult]) -> list[View]:
+    branches = _branch_views(cracks, photo.unit)
+    bands = width_band([getattr(crack, f"width_max_{photo.unit}") for crack in cracks], photo.unit).tolist()
     return [
-        _parts(crack, "id width_max_at width_max_px grade borderline manual")
-        | _figures(crack, "length width_mean")
-        | _widths_in_words(photo, crack)
+        _attributes(crack, "id unit width_max_at width_max_px grade borderline manual")
         | {
+            "is_candidate": crack.candidate,
+            "length": as_record(crack.figure("length")),
+            "width_mean": as_record(crack.figure("width_mean")),
+            # These two have the digits that they have in the report, which depend on the scheme's limits.
+            "widest": f"{width_text(crack.figure('width_max'), limits_of(photo, crack.unit))} {crack.unit}",
+            "reading": crack.reading_mm and f"{width_text(crack.reading_mm, photo.limits_mm)} mm",
             "band": band,
-            "tone": tone(photo, crack["grade_rank"]),
-            "notes": _notes(crack["flags"]),
-            "along": list(islice(courses, len(crack["along"]))),
+            "tone": tone(photo, crack.grade_rank),
+            "labels": [label for flag, label in _FLAG_LABELS.items() if flag in crack.flags],
+            "notes": _notes(crack.flags),
+            "widenings": [_attributes(widening, "at width_px") for widening in getattr(crack, "widenings", ())],
+            "along": list(islice(branches, len(crack.along))),
         }
         for crack, band in zip(cracks, bands, strict=True)
     ]
 
 
-def photo_view(photo: Fields, scheme: Scheme, can_undo: bool) -> View:
-    view = _parts(photo, "file content error") | {"line": line_view(photo)}
-    if photo["error"]:
-        return view
-    view |= _parts(photo, "size_px mm_per_px captured_at too_blurred changed_since_review corrections")
-    view |= _parts(photo, "reviewed verdict_status verdict_borderline")
-    return view | {
-        "scale": photo["scale"] and scale_words(photo["scale"]["description"]),
-        "doubt": photo["verdict_reason"],
-        "scale_id": (hand_scale(photo) or {}).get("id"),
-        "scale_varies": scale_bar(photo).varies,
-        "scheme": scheme_view(scheme),
-        "smallest_width": as_record(photo[f"smallest_width_{unit_of(photo)}"]),
-        "cracks": _crack_views(photo),
-        "readings": [
-            _parts(each, "id width_mm outside_interval")
-            | {"measured": _parts(each["measured"], "crack_id width_mm interval_mm")}
-            for each in photo["readings"]
-        ],
-        "can_undo": can_undo,
-    }
-
-
-def _widths_along(crack: CrackResult) -> list[View]:
-    unit = crack_unit(vars(crack))
-    arrays = {"x": "x", "y": "y"} | {name: f"{name}_{unit}" for name in ("distance", "width", "low", "high")}
-    return [{name: as_record(getattr(branch, array), 4) for name, array in arrays.items()} for branch in crack.along]
-
-
-def probe_view(section: Section, cracks: Iterable[CrackResult]) -> View:
-    probe = as_record(section.result)
-    unit = "px" if probe["width_mm"] is None else "mm"
-    crack = next((crack for crack in cracks if crack.id == probe["crack_id"]), None)
-    return _parts(probe, "crack_id measured_at width_px") | {
+def probe_view(section: Section, crack: CrackResult) -> View:
+    """Return the width and brightness profile at one point of a crack, and the widths along each of its branches."""
+    probe, unit = section.result, "px" if section.result.width_mm is None else "mm"
+    arrays = {"x": "x", "y": "y"} | {name: f"{name}_{crack.unit}" for name in ("distance", "width", "low", "high")}
+    return _attributes(probe, "crack_id measured_at width_px") | {
         "unit": unit,
-        "width": probe[f"width_{unit}"],
-        "interval": probe[f"interval_{unit}"],
-        "notes": _notes(probe["flags"]),
+        "width": as_record(getattr(probe, f"width_{unit}")),
+        "interval": as_record(getattr(probe, f"interval_{unit}")),
+        "notes": _notes(probe.flags),
         "normal": section.normal,
         "offsets_px": section.offsets_px,
         "grey": section.grey,
-        "along": crack and _widths_along(crack),
+        "along": [{key: as_record(getattr(branch, name), 4) for key, name in arrays.items()} for branch in crack.along],
     }

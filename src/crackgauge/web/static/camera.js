@@ -1,8 +1,8 @@
-// Which part of the photo is on screen. Photo points are [x, y] with pixel centres at integers.
+// Tracks which part of the photo is on the screen. Points are [x, y], with the centres of pixels at whole numbers.
 
 const MAX_ZOOM = 24;
 const MARGIN_PX = 12;
-const CONTROLS_PX = 46; // at the bottom, where the legend and the zoom would hide a part of the whole photo
+const CONTROLS_PX = 46; // kept free at the bottom, so that the legend and the zoom buttons hide none of the photo
 const GLIDE_MS = 220;
 
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
@@ -33,7 +33,7 @@ export class Camera {
     return [(x - this.screen[0] / 2) / this.zoom + this.x, (y - this.screen[1] / 2) / this.zoom + this.y];
   }
 
-  /** [left, top, right, bottom] of the screen, in the photo's pixels. */
+  /** The visible box as [left, top, right, bottom], in the photo's pixels. */
   get view() {
     return [...this.toPhoto([0, 0]), ...this.toPhoto(this.screen)];
   }
@@ -49,7 +49,7 @@ export class Camera {
     else this.onMove();
   }
 
-  /** Starts on the whole of a photo of this size. */
+  /** Shows the whole of a new photo, given its [width, height]. */
   show(photo) {
     this.photo = photo;
     this.#jump(...this.#whole);
@@ -59,12 +59,12 @@ export class Camera {
     this.#glideTo(...this.#whole);
   }
 
-  /** Moves the photo by a step on the screen. */
+  /** Moves the photo by this many screen pixels. */
   pan(dx, dy) {
     this.#jump(this.x - dx / this.zoom, this.y - dy / this.zoom, this.zoom);
   }
 
-  /** Zooms, keeping what is at a point of the screen in its place. */
+  /** Zooms about a point of the screen. */
   zoomAt(point, factor) {
     const [x, y] = this.toPhoto(point);
     const zoom = this.#allowed(this.zoom * factor);
@@ -80,7 +80,7 @@ export class Camera {
     this.#glideTo(x, y, this.#allowed(zoom));
   }
 
-  /** Brings a box into view, with room around it, and shows little that lies beyond the photo. */
+  /** Zooms to a box with a margin around it, while keeping the photo's edges near the screen's. */
   frame([left, top, right, bottom]) {
     const filling = 0.7 * Math.min(this.screen[0] / (right - left), this.screen[1] / (bottom - top));
     if (filling <= this.fitZoom) return this.fit();
@@ -120,7 +120,7 @@ export class Camera {
       if (this.#glide !== glide) return;
       const passed = (performance.now() - from.time) / GLIDE_MS;
       if (passed >= 1) return this.#jump(x, y, zoom);
-      // The view's corners move in straight lines when its size, not the zoom, is what is blended.
+      // Blending the view's size, rather than the zoom, makes its corners move in straight lines.
       const blend = (start, end) => end + (start - end) * (1 - passed) ** 3;
       this.#place(blend(from.x, x), blend(from.y, y), 1 / blend(1 / from.zoom, 1 / zoom));
       requestAnimationFrame(step);

@@ -1,4 +1,4 @@
-// Two small charts: the brightness across a crack, and its width along it.
+// Two small charts: the brightness across a crack, and the width along it.
 
 import { html, svg } from "./dom.js";
 import * as format from "./format.js";
@@ -38,7 +38,7 @@ export function profileChart({ offsets_px: offsets, grey, width_px, width, unit 
   );
 }
 
-/** `onPick` gets the station that is clicked. */
+/** Charts the width along one branch. A click calls `onPick` with the index of the station there. */
 export function alongChart({ distance, width, low, high }, here, unit, limits, onPick) {
   const highest = high.reduce((a, b) => Math.max(a, b));
   const toX = linear(distance[0], distance.at(-1), LEFT, WIDTH);

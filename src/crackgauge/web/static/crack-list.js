@@ -1,63 +1,84 @@
-// The table of the photo's cracks, worst first.
+// The tables of the photo's graded cracks, worst first, and of the candidates that wait to be checked.
 
-import { byId, fill, html, link } from "./dom.js";
+import { nameOf } from "./cracks.js";
+import { byId, fill, html, icon, link } from "./dom.js";
+import { accept, reject } from "./edits.js";
 import * as format from "./format.js";
-import { showCrack } from "./probing.js";
-import { state, update, watch } from "./state.js";
+import { showCrack } from "./selection.js";
+import { isEditable, state, update, watch } from "./state.js";
 
-const LISTED_AT_FIRST = 30; // a deck can have thousands, and the table is built anew at each correction
-let listed = LISTED_AT_FIRST;
+const FIRST_ROWS = 30; // a deck can have thousands of cracks, and the tables are rebuilt after each correction
+let maxRows = FIRST_ROWS;
 let chosenRow = null;
 
+function decisionButton(verb, symbol, decide, candidate) {
+  const onclick = (event) => {
+    event.stopPropagation();
+    decide(candidate);
+  };
+  const label = `${verb} candidate ${candidate.id}`;
+  const attributes = { class: `decision ${symbol}`, title: label, "aria-label": label, onclick };
+  return html("button", { ...attributes, disabled: isEditable() ? null : "" }, icon(symbol));
+}
+
 function row(crack) {
-  const dot = html("span", { class: "dot", style: { background: state.folder.colours[crack.band] } });
+  const dot = crack.is_candidate
+    ? html("span", { class: "dot candidate" })
+    : html("span", { class: "dot", style: { background: state.folder.colours[crack.band] } });
+  const verdict = crack.is_candidate
+    ? [decisionButton("Accept", "check", accept, crack), decisionButton("Reject", "close", reject, crack)]
+    : [crack.grade && format.chip(crack.grade, crack.tone, crack.borderline), crack.manual && format.chip("manual")];
+  const cells = [
+    html("button", { id: `crack-${crack.id}`, class: "plain", "aria-label": `Show ${nameOf(crack)}` }, dot, crack.id),
+    [crack.widest, [crack.reading && `gauge ${crack.reading}`, ...crack.labels].map(remark)],
+    format.length(crack.length, crack.unit),
+    html("span", { class: "result" }, verdict),
+  ];
   const events = {
-    onclick: () => showCrack(crack).then(revealChosen),
+    onclick: () => showCrack(crack),
     onpointerenter: () => update({ hovered: crack }),
     onpointerleave: () => update({ hovered: null }),
   };
-  const grade = crack.grade && format.chip(crack.grade, crack.tone, crack.borderline);
-  const cells = [
-    html("button", { id: `crack-${crack.id}`, class: "plain", "aria-label": `Show crack ${crack.id}` }, dot, crack.id),
-    [crack.widest, crack.reading && html("small", { class: "reading" }, `gauge ${crack.reading}`)],
-    format.length(crack.length, crack.unit),
-    [grade, crack.manual && [" ", format.chip("manual")]],
-  ].map((cell) => html("td", {}, cell));
-  return html("tr", events, cells);
+  return html("tr", events, ...cells.map((cell) => html("td", {}, cell)));
 }
 
-function table({ cracks, scale }) {
-  const names = ["Crack", "Widest", "Length", scale || cracks[0].grade ? "Grade" : ""];
-  const headings = names.map((name) => html("th", { scope: "col" }, name));
-  const rows = cracks.slice(0, listed).map(row);
+const remark = (text) => text && html("small", {}, text);
+
+function table(title, cracks, lastHeading) {
+  const headings = ["No.", "Widest", "Length", lastHeading].map((name) => html("th", { scope: "col" }, name));
+  const rows = cracks.slice(0, maxRows).map(row);
   const showMore = () => {
-    listed *= 4;
-    showCracks();
+    maxRows *= 4;
+    showTables();
   };
   return [
-    html("h3", {}, format.count(cracks.length, "crack")),
+    html("h3", {}, title),
     html("table", {}, html("thead", {}, html("tr", {}, headings)), html("tbody", {}, rows)),
-    cracks.length > listed && link("more-cracks", `Show more than the worst ${listed}`, showMore),
+    cracks.length > maxRows && link(null, `Show more than the worst ${maxRows}`, showMore),
   ];
 }
 
 function markChosen() {
   if (chosenRow) chosenRow.ariaCurrent = null;
-  chosenRow = byId(`crack-${state.probe?.crack_id}`)?.closest("tr");
+  chosenRow = byId(`crack-${state.chosenId}`)?.closest("tr");
   if (chosenRow) chosenRow.ariaCurrent = "true";
 }
 
-function showCracks() {
-  fill(byId("cracks"), state.photo?.cracks?.length > 0 && table(state.photo));
+function showTables() {
+  const { cracks = [], candidates = [] } = state.photo ?? {};
+  const gradeHeading = cracks.some((crack) => crack.grade) ? "Grade" : "";
+  fill(byId("cracks"), cracks.length > 0 && table(format.count(cracks.length, "crack"), cracks, gradeHeading));
+  fill(byId("candidates"), candidates.length > 0 && table(`${candidates.length} to check`, candidates, "A crack?"));
   markChosen();
 }
 
 watch(["name"], () => {
-  listed = LISTED_AT_FIRST;
-  byId("about-photo").scrollTop = byId("cracks").scrollTop = 0;
+  maxRows = FIRST_ROWS;
+  byId("lists").scrollTop = 0;
 });
-watch(["photo"], showCracks);
-watch(["probe"], markChosen);
-
-/** A key may step to a row that is scrolled away, and the width panel may open over one. */
-export const revealChosen = () => chosenRow?.scrollIntoView({ block: "nearest" });
+watch(["photo", "problem"], showTables);
+watch(["chosenId"], () => {
+  const before = chosenRow;
+  markChosen();
+  if (chosenRow !== before) chosenRow?.scrollIntoView({ block: "nearest" });
+});

@@ -1,8 +1,17 @@
-// Where a photo's cracks are. Their figures all come from the server.
+// The geometry of a photo's cracks and candidates. Points are [x, y], and boxes are [left, top, right, bottom].
 
 const boxes = new WeakMap();
 
-/** [left, top, right, bottom] around some points. */
+export const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
+export const overlap = (a, b) => a[0] <= b[2] && b[0] <= a[2] && a[1] <= b[3] && b[1] <= a[3];
+export const contains = (box, point) => overlap(box, [...point, ...point]);
+export const pointsOf = ({ x, y }) => x.map((_, at) => [x[at], y[at]]);
+
+/** Returns the graded cracks, followed by the candidates that wait to be checked. */
+export const bothTiers = (photo) => (photo ? [...photo.cracks, ...photo.candidates] : []);
+export const crackById = (photo, id) => bothTiers(photo).find((crack) => crack.id === id);
+export const nameOf = (crack) => `${crack.is_candidate ? "Candidate" : "Crack"} ${crack.id}`;
+
 export function boxOf(points) {
   const box = [Infinity, Infinity, -Infinity, -Infinity];
   for (const [x, y] of points) {
@@ -12,25 +21,20 @@ export function boxOf(points) {
   return box;
 }
 
-export const pointsOf = ({ x, y }) => x.map((_, at) => [x[at], y[at]]);
+export function crackBox(crack) {
+  if (!boxes.has(crack)) boxes.set(crack, boxOf(crack.along.flatMap(pointsOf)));
+  return boxes.get(crack);
+}
 
-/** Square to a branch at one of its stations. */
+/** Returns the unit vector across a branch at one of its stations. */
 export function normalAt({ x, y }, at) {
   const [before, after] = [Math.max(at - 2, 0), Math.min(at + 2, x.length - 1)];
   const angle = Math.atan2(y[after] - y[before], x[after] - x[before]);
   return [Math.sin(angle), -Math.cos(angle)];
 }
 
-export function crackBox(crack) {
-  if (!boxes.has(crack)) boxes.set(crack, boxOf(crack.along.flatMap(pointsOf)));
-  return boxes.get(crack);
-}
-
-export const overlap = (a, b) => a[0] <= b[2] && b[0] <= a[2] && a[1] <= b[3] && b[1] <= a[3];
-export const holds = (box, point) => overlap(box, [...point, ...point]);
-
-/** The branch of a crack that passes nearest to a point, the station there, and the distance. */
-export function nearestStation(crack, [x, y]) {
+/** Finds where a crack passes nearest to [x, y]: the branch, the station's index, the point and its distance. */
+export function nearestOn(crack, [x, y]) {
   let nearest = { distance: Infinity };
   for (const branch of crack.along) {
     for (let at = 0; at < branch.x.length; at++) {
@@ -39,22 +43,22 @@ export function nearestStation(crack, [x, y]) {
       const [px, py] = [x - branch.x[at], y - branch.y[at]];
       const share = Math.min(Math.max((px * dx + py * dy) / (dx * dx + dy * dy) || 0, 0), 1);
       const distance = Math.hypot(px - share * dx, py - share * dy);
-      if (distance < nearest.distance) nearest = { branch, at: share < 0.5 ? at : next, distance };
+      if (distance >= nearest.distance) continue;
+      const point = [branch.x[at] + share * dx, branch.y[at] + share * dy];
+      nearest = { branch, at: share < 0.5 ? at : next, point, distance };
     }
   }
   return nearest;
 }
 
-/** The crack that a pointer is on or near, or null. */
-export function crackAt(photo, [x, y], reach) {
-  let [nearest, least] = [null, Infinity];
-  for (const crack of photo.cracks) {
+/** Returns the nearest crack or candidate whose edge is within `reach`, as { crack, point } on it, or null. */
+export function nearestCrack(photo, [x, y], reach) {
+  let [hit, least] = [null, Infinity];
+  for (const crack of bothTiers(photo)) {
     const within = reach + crack.width_max_px / 2;
     if (!overlap(crackBox(crack), [x - within, y - within, x + within, y + within])) continue;
-    const { distance } = nearestStation(crack, [x, y]);
-    if (distance <= within && distance < least) [nearest, least] = [crack, distance];
+    const { distance, point } = nearestOn(crack, [x, y]);
+    if (distance <= within && distance < least) [hit, least] = [{ crack, point }, distance];
   }
-  return nearest;
+  return hit;
 }
-
-export const crackById = (photo, id) => photo?.cracks.find((crack) => crack.id === id);

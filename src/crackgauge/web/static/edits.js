@@ -1,49 +1,52 @@
-// Sends corrections to the server, one after another, and shows what came of them.
+// Sends corrections to the server one at a time, shows what they did, and undoes and redoes them.
 
 import { post } from "./api.js";
 import { titleOf } from "./corrections.js";
 import { crackById } from "./cracks.js";
 import { byId } from "./dom.js";
-import { choose, receive } from "./folder.js";
-import { probeAt } from "./probing.js";
-import { state, update, watch } from "./state.js";
-import { complain, tell } from "./toast.js";
+import { choosePhoto, receive } from "./folder.js";
+import { chooseAt, chosenCrack, clearChoice, showCrack } from "./selection.js";
+import { isEditable, state, update, watch } from "./state.js";
+import { showError, showNews } from "./toast.js";
 
-const leaving = new Set();
-let queue = Promise.resolve();
-let redos = []; // for the photo on the page: the requests that would make each undone step again
-let undoElsewhere = null; // undoes the last step, if that changed other photos than the one on the page
+const pending = new Set(); // the requests that have been made with a button or key and are not answered yet
+let queue = Promise.resolve(true); // resolves, once every edit is answered, to whether the last one succeeded
+let redos = []; // the requests that would make each undone step of this photo again
+let undoElsewhere = null; // a function that undoes the last step, if that step changed other photos
 
-export const isEditable = () => Boolean(state.photo && !state.photo.error && !state.problem);
+export const editsSaved = () => queue;
 
-/** Resolves to the photo before and after the edit. A refusal is thrown. */
+/** Queues an edit of the photo on the page. `body` may be a promise. Resolves to the photo before and after. */
 function send(path, query, body) {
   const name = state.name;
   update({ saving: state.saving + 1 });
-  const sent = queue.then(async () => {
+  const sent = Promise.allSettled([queue, body]).then(async () => {
     const before = state.name === name ? state.photo : null;
-    const after = await post(path, { name, ...query }, body);
+    const after = await post(path, { name, ...query }, await body);
     receive(after);
-    if (before && state.name === name) follow(before, after);
+    if (before && state.name === name) showEffect(before, after);
     return [before, after];
   });
-  queue = sent.catch(() => (byId("saved").textContent = "")).then(() => update({ saving: state.saving - 1 }));
+  queue = Promise.allSettled([sent]).then(([{ status }]) => {
+    if (status === "rejected") byId("saved").textContent = "";
+    update({ saving: state.saving - 1 });
+    return status === "fulfilled";
+  });
   return sent;
 }
 
-const newIn = (after, before) => after.filter(({ id }) => !before.some((other) => other.id === id));
+const added = (before, after) => after.find(({ id }) => !before.some((other) => other.id === id));
 
-/** Says what the edit did, and keeps the probe true to the new result. */
-function follow(before, after) {
-  const [made] = newIn(after.corrections, before.corrections);
-  const [drawn] = made?.kind === "drawn" ? newIn(after.cracks, before.cracks) : [];
-  const isKept = crackById(after, state.probe?.crack_id);
-  const point =
-    drawn?.width_max_at ?? (made?.kind === "reading" ? [made.x, made.y] : isKept && state.probe.measured_at);
-  const [gone] = newIn(before.corrections, after.corrections);
-  byId("saved").textContent = `Saved. ${made?.effect ?? (gone ? `${titleOf(gone)} is taken back.` : "")}`;
-  if (!isKept) update({ probe: null });
-  if (point) probeAt(point);
+/** Says what an edit did, and measures again the crack that it concerns or that was chosen. */
+function showEffect(before, after) {
+  const [made, gone] = [added(before.corrections, after.corrections), added(after.corrections, before.corrections)];
+  byId("saved").textContent = `Saved. ${made?.effect ?? (gone ? `Taken back: ${titleOf(gone)}.` : "")}`;
+  const drawn = made?.kind === "drawn" && added(before.cracks, after.cracks);
+  const read = crackById(after, after.readings.find(({ id }) => id === made?.id)?.crack_id);
+  if (drawn) chooseAt(drawn, drawn.width_max_at);
+  else if (read) chooseAt(read, [made.x, made.y]);
+  else if (!chosenCrack()) clearChoice();
+  else if (state.probe?.crack_id === state.chosenId) chooseAt(chosenCrack(), state.probe.measured_at);
 }
 
 function edit(path, query, body) {
@@ -51,78 +54,101 @@ function edit(path, query, body) {
   return send(path, query, body);
 }
 
-export const correct = (correction) => edit("correct", {}, correction);
+/** Adds a correction, given as an object or a promise of one. It throws if the server refuses. */
+export const correct = (correction, confirmed = false) => edit("correct", { confirmed }, correction);
 
-/** The second half of a double click would ask to take away what is gone. */
-function takeAway(thing, path, query) {
-  if (!isEditable() || leaving.has(thing)) return;
-  leaving.add(thing);
-  edit(path, query)
-    .catch(complain)
-    .finally(() => leaving.delete(thing));
+/** Makes an edit unless the very same one is still on its way. Resolves to nothing if it was not made. */
+async function editOnce(path, query) {
+  const request = JSON.stringify([state.name, path, query]);
+  if (!isEditable() || pending.has(request)) return;
+  pending.add(request);
+  const answer = await edit(path, query).catch(showError);
+  pending.delete(request);
+  return answer;
 }
 
-export const reject = (crack, only = {}) => takeAway(crack, "reject", { crack: crack.id, ...only });
-export const remove = (correction) => takeAway(correction, "remove", { correction: correction.id });
+/** Accepts or rejects. If the crack is the chosen candidate, the next candidate is then shown. */
+async function decide(path, crack, query) {
+  const index = crack.id === state.chosenId ? state.photo.candidates.findIndex(({ id }) => id === crack.id) : -1;
+  const [, after] = (await editOnce(path, { crack: crack.id, ...query })) ?? [];
+  const hasMovedOn = after !== state.photo || ![crack.id, null].includes(state.chosenId);
+  if (index < 0 || hasMovedOn || !after.candidates.length) return;
+  showCrack(after.candidates[index % after.candidates.length]);
+}
 
-/** Until the next step, or another photo, Undo does this. */
+export const accept = (candidate) => decide("accept", candidate);
+export const reject = (crack) => decide("reject", crack);
+export const rejectBranch = (crack, branch) => decide("reject", crack, { branch });
+export const remove = (correction) => editOnce("remove", { correction: correction.id });
+
+export async function setElement(element) {
+  const [before, after] = await edit("element", { element });
+  if (before && state.photo === after)
+    offerUndo(() => edit("element", { element: before.summary.element ?? "" }).catch(showError));
+}
+
+/** Makes Undo call `action`, until the next edit or the next photo. */
 export function offerUndo(action) {
   undoElsewhere = action;
   showButtons();
 }
 
-export function undo() {
-  const action = undoElsewhere;
+export async function undoSaved() {
+  const [action, name] = [undoElsewhere, state.name];
   offerUndo(null);
-  if (action) action();
-  else if (isEditable() && (state.photo.can_undo || state.saving)) undoHere();
+  if (action) return action();
+  // An edit that is still on its way may be refused, and then the step before it must not be undone in its place.
+  if (state.saving && !(await queue)) return;
+  if (state.name === name && isEditable()) undoInPhoto();
 }
 
-async function undoHere() {
-  const [before, after] = (await send("undo").catch(complain)) ?? [];
+async function undoInPhoto() {
+  const [before, after] = (await send("undo").catch(showError)) ?? [];
   if (!before || state.name !== after.file) return;
-  const [undone] = newIn(before.corrections, after.corrections);
-  const [restored] = newIn(after.corrections, before.corrections);
+  const undone = added(after.corrections, before.corrections);
+  const restored = added(before.corrections, after.corrections);
   if (undone) {
     const { matched, effect, ...correction } = undone;
-    redos.push(["correct", {}, correction]);
+    redos.push(["correct", { confirmed: true }, correction]);
   } else if (restored) redos.push(["remove", { correction: restored.id }]);
   else if (before.reviewed !== after.reviewed) redos.push(["reviewed", { reviewed: before.reviewed }]);
   showButtons();
 }
 
 export function redo() {
-  if (redos.length) send(...redos.pop()).catch(complain);
+  if (redos.length) send(...redos.pop()).catch(showError);
 }
 
-/** Marking a photo goes on to the next that still waits. */
+const canMarkReviewed = () => isEditable() && state.isShown && !state.isDrafting;
+
+/** Marks the photo as reviewed and goes on to the next one that is not, or takes the mark away. */
 export async function toggleReviewed() {
-  if (!isEditable()) return;
-  const { name, listed } = state;
+  if (!canMarkReviewed()) return;
+  const { name, stepOrder } = state;
   const reviewed = !state.photo.reviewed;
-  const isSaved = await edit("reviewed", { reviewed }).catch(complain);
+  const isSaved = await editOnce("reviewed", { reviewed });
   if (!isSaved || !reviewed || state.name !== name) return;
-  const waits = (line) => !line.reviewed && !line.error;
-  const at = listed.indexOf(name);
-  const next = [...listed.slice(at + 1), ...listed.slice(0, at + 1)].find((other) => waits(state.photos.get(other)));
+  const needsReview = (summary) => summary && !summary.reviewed && !summary.error;
+  const at = stepOrder.indexOf(name);
+  const others = [...stepOrder.slice(at + 1), ...stepOrder.slice(0, at + 1)];
+  const next = others.find((other) => needsReview(state.photos.get(other)));
   if (next) {
-    choose(next);
+    choosePhoto(next);
     offerUndo(() => {
-      choose(name);
-      undoHere();
+      choosePhoto(name);
+      undoInPhoto();
     });
-  } else if (![...state.photos.values()].some(waits)) tell("Every photo is reviewed. The report is under Export.");
+  } else if (![...state.photos.values()].some(needsReview)) {
+    showNews("Every photo is reviewed. The report is under Export.");
+  }
 }
 
 function showButtons() {
   const reviewed = Boolean(state.photo?.reviewed);
-  byId("undo").disabled = !undoElsewhere && !(isEditable() && state.photo.can_undo);
-  byId("redo").disabled = !isEditable() || !redos.length;
-  Object.assign(byId("reviewed"), {
-    disabled: !isEditable(),
-    ariaPressed: reviewed,
-    className: reviewed ? "" : "primary",
-  });
+  byId("undo").disabled = !state.isDrafting && !undoElsewhere && !(isEditable() && state.photo.can_undo);
+  byId("redo").disabled = state.isDrafting || !isEditable() || !redos.length;
+  Object.assign(byId("reviewed"), { disabled: !canMarkReviewed(), ariaPressed: reviewed });
+  byId("reviewed").classList.toggle("primary", !reviewed);
   byId("reviewed").lastChild.textContent = reviewed ? "Reviewed" : "Mark as reviewed";
 }
 
@@ -130,9 +156,8 @@ watch(["name"], () => {
   [redos, undoElsewhere] = [[], null];
   byId("saved").textContent = "";
 });
-watch(["photo", "problem", "saving"], showButtons);
+watch(["photo", "problem", "saving", "isShown", "isDrafting"], showButtons);
 addEventListener("beforeunload", (event) => (state.saving || state.uploads) && event.preventDefault());
 
-byId("undo").onclick = undo;
 byId("redo").onclick = redo;
 byId("reviewed").onclick = toggleReviewed;

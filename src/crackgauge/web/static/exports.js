@@ -2,43 +2,57 @@
 
 import { address, post } from "./api.js";
 import { byId, fill, html, icon, spinner } from "./dom.js";
+import { editsSaved } from "./edits.js";
 import * as format from "./format.js";
-import { state } from "./state.js";
+import { state, watch } from "./state.js";
+import { uploadsDone } from "./uploads.js";
 
-const buttons = () => byId("export-list").querySelectorAll("button");
+let preparing = null; // the kind of export that is being made
 
-async function download(kind, button) {
+/** Waits for photos and corrections that are still on their way, so that the file leaves nothing out. */
+async function download(kind) {
+  if (preparing) return;
+  preparing = kind;
   byId("exports-error").textContent = "";
-  for (const other of buttons()) other.ariaDisabled = true;
-  button.lastChild.replaceWith(spinner());
+  showChoices();
   try {
+    while (state.uploads || state.saving) await Promise.all([uploadsDone(), editsSaved()]);
     const { notes } = await post("export", { kind });
     html("a", { href: address("download", { kind }), download: "" }).click();
     byId("exports-error").textContent = notes.join(" ");
   } catch (error) {
     byId("exports-error").textContent = error.message;
   }
-  button.lastChild.replaceWith(icon("download"));
-  for (const other of buttons()) other.ariaDisabled = false;
+  preparing = null;
+  showChoices();
 }
 
-function row({ kind, words, file }) {
-  const onclick = () => button.ariaDisabled === "true" || download(kind, button);
+function choice({ kind, words, file }) {
   const text = html("span", {}, words, html("small", { class: "soft" }, file));
-  const button = html("button", { id: `export-${kind}`, onclick }, text, icon("download"));
-  return html("li", {}, button);
+  const attributes = { id: `export-${kind}`, "aria-disabled": Boolean(preparing), onclick: () => download(kind) };
+  return html("li", {}, html("button", attributes, text, kind === preparing ? spinner() : icon("download")));
 }
 
-byId("show-exports").onclick = () => {
-  const measured = [...state.photos.values()].filter((line) => !line.error);
-  const unreviewed = measured.filter((line) => !line.reviewed).length;
-  const unscaled = measured.filter((line) => line.unit !== "mm").length;
+const showChoices = () => fill(byId("export-list"), state.folder.exports.map(choice));
+
+watch(["photos", "uploads"], () => {
+  const measured = [...state.photos.values()].filter((summary) => !summary.error);
+  const counts = {
+    "Not yet reviewed": measured.filter((summary) => !summary.reviewed).length,
+    "With candidates to check": measured.filter((summary) => summary.candidate_count).length,
+    "With no scale": measured.filter((summary) => summary.unit !== "mm").length,
+    "To take again": measured.filter((summary) => summary.retake).length,
+    "Could not be measured": state.photos.size - measured.length,
+  };
   byId("exports-note").textContent = [
     `${format.count(measured.length, "photo")}, with your corrections.`,
-    unreviewed ? `Not yet reviewed: ${unreviewed}.` : "",
-    unscaled ? `With no scale: ${unscaled}.` : "",
+    ...Object.entries(counts).flatMap(([words, count]) => (count ? `${words}: ${count}.` : [])),
   ].join(" ");
+  byId("exports-waiting").hidden = !state.uploads;
+});
+
+byId("show-exports").onclick = () => {
   byId("exports-error").textContent = "";
-  fill(byId("export-list"), state.folder.exports.map(row));
+  showChoices();
   byId("exports").showModal();
 };

@@ -1,15 +1,15 @@
-// Figures and grades as people read them.
+// Formats numbers, widths, lengths and grades for display.
 
 import { html } from "./dom.js";
 
-/** Puts IMG_2 before IMG_10. */
+/** Compares names so that IMG_2 comes before IMG_10. */
 export const byName = new Intl.Collator(undefined, { numeric: true }).compare;
 
 export const count = (number, thing) => `${number} ${thing}${number === 1 ? "" : "s"}`;
 
 export const rounded = (value, digits) => Number(value.toPrecision(digits));
 
-// Widths and lengths have the digits that they have in the report.
+// Widths and lengths have as many digits as in the report.
 export const figure = (value) => value.toFixed(value < 10 ? 2 : 1);
 
 export const width = (value, unit) => `${figure(value)} ${unit}`;
@@ -21,11 +21,11 @@ export function length(value, unit) {
   return `${value.toFixed(unit === "mm" && value < 100 ? 1 : 0)} ${unit}`;
 }
 
-/** For a scale bar, or the end of an axis. */
+/** Formats a length with two digits, for a scale bar or the end of an axis. */
 export const roundLength = (value, unit) =>
   unit === "mm" && value >= 1000 ? `${rounded(value / 1000, 2)} m` : `${rounded(value, 2)} ${unit}`;
 
-/** The largest of 1, 2, 5, 10, 20 and so on that is no more than the value. */
+/** Returns the largest of 1, 2, 5, 10, 20 and so on that is no more than the value. */
 export function roundDown(value) {
   const power = 10 ** Math.floor(Math.log10(value));
   return power * ([5, 2].find((step) => step * power <= value) ?? 1);
@@ -33,5 +33,5 @@ export function roundDown(value) {
 
 export const chip = (label, tone = "", isBorderline = false) => [
   html("span", { class: `chip ${tone}` }, label),
-  isBorderline && html("small", {}, " borderline"),
+  isBorderline && html("small", {}, "borderline"),
 ];

@@ -1,12 +1,12 @@
-// Each part of the page wires itself up when it is imported.
+// Starts the page. Each module attaches its own listeners when it is imported.
 
 import "./crack-list.js";
-import "./dropping.js";
 import "./exports.js";
-import "./keys.js";
+import "./input.js";
 import "./photo-list.js";
 import "./photo-panel.js";
-import "./probe-panel.js";
+import "./uploads.js";
+import "./width-panel.js";
 import { connect } from "./folder.js";
 
 connect();

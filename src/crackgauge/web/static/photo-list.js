@@ -1,95 +1,128 @@
-// The list of photos, with its search, its order and the buttons that step through it.
+// The list of photos, with its search field, its order and the buttons that step through it.
 
 import { address } from "./api.js";
 import { byId, html, icon } from "./dom.js";
-import { choose, neighbour, step } from "./folder.js";
+import { choosePhoto, neighbour, step } from "./folder.js";
 import * as format from "./format.js";
 import { state, update, watch } from "./state.js";
 
-// A failed photo needs someone's attention first. The others go by grade, then by width.
+// A failed photo needs attention first. The others are sorted by grade, and then by width.
 const worstFirst = (a, b) =>
   Boolean(b.error) - Boolean(a.error) || b.urgency[0] - a.urgency[0] || b.urgency[1] - a.urgency[1];
-const rows = new Map(); // by name: the element, and the line that it shows
+const FILTERS = {
+  unreviewed: (summary) => !summary.reviewed,
+  candidates: (summary) => summary.candidate_count,
+  retake: (summary) => summary.retake,
+};
 
-function outcome({ error, worst, unit, is_graded, verdict, tone }) {
-  if (error) return format.chip(verdict, "poor");
-  if (!worst) return unit === "mm" ? verdict : "no cracks found";
-  return [worst, " ", is_graded ? format.chip(verdict, tone) : "· no scale"];
+const rows = new Map(); // by the photo's name: its list item, and the JSON of the summary that it shows
+let currentButton = null;
+
+/** Tells whether a photo still has a copy of a scale that has since been changed in its source. */
+export function hasOutdatedScale(summary) {
+  const source = state.photos.get(summary.scale_from);
+  return Boolean(source && !source.error && (source.mm_per_px !== summary.mm_per_px || !source.shares_scale));
 }
 
-export function thumbnail(line) {
-  const source = address("thumbnail", { name: line.file, content: line.content });
-  const picture = line.error ? icon("warning") : html("img", { loading: "lazy", src: source, alt: "" });
-  const tick = line.reviewed && html("span", { class: "tick", role: "img", "aria-label": "Reviewed" }, icon("check"));
+function result({ error, worst, verdict, tone, candidate_count, retake, isOutdated }) {
+  if (error) return format.chip(verdict, "poor");
+  if (isOutdated) return format.chip("scale out of date", "fair");
+  return [
+    worst && html("span", {}, worst),
+    format.chip(verdict, tone),
+    candidate_count > 0 && format.chip(`${candidate_count} to check`, "candidate"),
+    retake && format.chip(`take again: ${retake}`, "fair"),
+  ];
+}
+
+export function thumbnail({ file, content, error, reviewed }) {
+  const source = address("thumbnail", { name: file, content });
+  const picture = error ? icon("warning") : html("img", { loading: "lazy", src: source, alt: "" });
+  const tick = reviewed && html("span", { class: "tick", role: "img", "aria-label": "Reviewed" }, icon("check"));
   return html("span", { class: "thumbnail" }, picture, tick);
 }
 
-function button(line) {
-  const [, folder, name] = line.file.match(/^(?:(.*)\/)?(.*)$/s);
+function button(summary) {
   const onclick = () => {
-    choose(line.file);
-    showList(false);
+    choosePhoto(summary.file);
+    showDrawer(false);
   };
-  const caption = [folder && html("small", {}, folder), html("span", {}, name), html("small", {}, outcome(line))];
-  return html("button", { title: line.file, onclick }, thumbnail(line), html("span", { class: "caption" }, caption));
+  const caption = html(
+    "span",
+    { class: "caption" },
+    summary.element && html("small", {}, summary.element),
+    html("span", {}, summary.file.split("/").at(-1)),
+    html("small", { class: "result" }, result(summary)),
+  );
+  return html("button", { title: summary.file, tabindex: -1, onclick }, thumbnail(summary), caption);
 }
 
-/** Photos keep their places while they are corrected, so that stepping never skips or repeats one. */
+/** Searches, filters and sorts the list. */
 function arrange() {
   const [words, order] = [byId("search").value.trim().toLowerCase(), byId("order").value];
-  const lines = [...state.photos.values()]
-    .filter((line) => `${line.file} ${line.element ?? ""}`.toLowerCase().includes(words))
-    .filter((line) => order !== "unreviewed" || !line.reviewed)
-    .sort((a, b) => (order === "worst" && worstFirst(a, b)) || format.byName(a.file, b.file));
-  byId("photo-list").replaceChildren(...lines.map((line) => rows.get(line.file).element));
-  byId("no-match").hidden = lines.length > 0;
-  update({ listed: lines.map((line) => line.file) });
+  const passes = FILTERS[order] ?? (() => true);
+  const listed = [...state.photos.values()]
+    .filter((summary) => `${summary.file} ${summary.element ?? ""}`.toLowerCase().includes(words) && passes(summary))
+    .sort((a, b) => (order === "worst" && worstFirst(a, b)) || format.byName(a.file, b.file))
+    .map((summary) => summary.file);
+  byId("no-match").hidden = listed.length > 0;
+  if (listed.join("\n") === state.listed.join("\n")) return;
+  byId("photo-list").replaceChildren(...listed.map((name) => rows.get(name).item));
+  update({ listed });
 }
 
-let current = null;
+// A correction may move the photo within the list, or out of it. Previous and Next keep to the order that the list had
+// when the photo was chosen, so that they skip nothing.
+const stepAsListed = () => update({ stepOrder: state.listed });
+
 function markCurrent() {
-  if (current) Object.assign(current, { ariaCurrent: null, tabIndex: -1 });
-  current = rows.get(state.name)?.element.firstChild;
-  if (current) Object.assign(current, { ariaCurrent: "true", tabIndex: 0 });
+  const hadFocus = byId("photo-list").contains(document.activeElement);
+  if (currentButton) Object.assign(currentButton, { ariaCurrent: null, tabIndex: -1 });
+  currentButton = rows.get(state.name)?.item.firstChild;
+  if (currentButton) Object.assign(currentButton, { ariaCurrent: "true", tabIndex: 0 });
+  if (hadFocus) currentButton?.focus();
 }
 
 watch(["photos"], () => {
-  const gone = [...rows.keys()].filter((name) => !state.photos.has(name));
-  for (const name of gone) rows.delete(name);
-  const before = rows.size;
-  for (const line of state.photos.values()) {
-    const row = rows.get(line.file) ?? { element: html("li") };
-    const shown = JSON.stringify(line);
-    if (row.shown !== shown) row.element.replaceChildren(Object.assign(button(line), { tabIndex: -1 }));
-    rows.set(line.file, { ...row, shown });
+  const hasSamePhotos = rows.size === state.photos.size && [...rows.keys()].every((name) => state.photos.has(name));
+  for (const name of rows.keys()) if (!state.photos.has(name)) rows.delete(name);
+  for (const stored of state.photos.values()) {
+    const summary = { ...stored, isOutdated: hasOutdatedScale(stored) };
+    const [row, json] = [rows.get(summary.file) ?? { item: html("li") }, JSON.stringify(summary)];
+    if (row.json !== json) row.item.replaceChildren(button(summary));
+    rows.set(summary.file, { ...row, json });
   }
-  if (gone.length || rows.size !== before) arrange();
+  arrange();
+  if (!hasSamePhotos) stepAsListed();
   markCurrent();
-  const measured = [...state.photos.values()].filter((line) => !line.error);
-  const reviewed = measured.filter((line) => line.reviewed).length;
+  const measured = [...state.photos.values()].filter((summary) => !summary.error);
+  const reviewed = measured.filter((summary) => summary.reviewed).length;
   byId("reviewed-count").textContent = `${reviewed} of ${format.count(measured.length, "photo")} reviewed`;
   byId("reviewed-bar").value = reviewed / (measured.length || 1);
 });
 
-watch(["name", "listed"], () => {
-  const hadFocus = byId("photo-list").contains(document.activeElement);
+watch(["name", "folder"], stepAsListed);
+watch(["name"], () => {
   markCurrent();
-  if (hadFocus) current?.focus();
-  const place = state.listed.indexOf(state.name);
-  byId("position").textContent = place < 0 ? "" : `${place + 1} of ${state.listed.length}`;
+  currentButton?.scrollIntoView({ block: "nearest" });
+});
+watch(["stepOrder"], () => {
+  const index = state.stepOrder.indexOf(state.name);
+  byId("position").textContent = index < 0 ? "" : `${index + 1} of ${state.stepOrder.length}`;
   byId("previous").disabled = !neighbour(-1);
   byId("next").disabled = !neighbour(1);
 });
-watch(["name"], () => current?.scrollIntoView({ block: "nearest" }));
 
-/** On a narrow screen the list is a drawer. */
-export function showList(isOpen) {
+/** Opens, closes or toggles the list on a narrow screen, where it is a drawer. */
+export function showDrawer(isOpen) {
   byId("toggle-list").ariaExpanded = byId("photos").classList.toggle("open", isOpen);
 }
 
-byId("toggle-list").onclick = () => showList();
-for (const id of ["viewer", "details"]) byId(id).addEventListener("pointerdown", () => showList(false));
-byId("search").oninput = arrange;
-byId("order").onchange = arrange;
+byId("toggle-list").onclick = () => showDrawer();
+byId("drawer-backdrop").onclick = () => showDrawer(false);
+byId("search").oninput = byId("order").onchange = () => {
+  arrange();
+  stepAsListed();
+};
 byId("previous").onclick = () => step(-1);
 byId("next").onclick = () => step(1);

@@ -1,98 +1,93 @@
-// What is known of the photo as a whole: its result and its corrections.
+// What the page says about the photo as a whole: its verdict, its scale and other details, and its corrections.
 
 import { iconOf, linesOf, titleOf } from "./corrections.js";
 import { boxOf } from "./cracks.js";
 import { byId, fill, html, icon, link } from "./dom.js";
 import { remove } from "./edits.js";
-import { choose, discard } from "./folder.js";
+import { choosePhoto, discard } from "./folder.js";
 import * as format from "./format.js";
-import { openGrading } from "./grading.js";
-import { scaleCopying, takersOf } from "./scale-copying.js";
+import { openElement, openGrading } from "./grading.js";
+import { scaleCopyingLinks } from "./scale-copying.js";
+import { stepCandidate } from "./selection.js";
 import { camera } from "./stage.js";
-import { state, watch } from "./state.js";
-import { complain } from "./toast.js";
+import { isEditable, state, watch } from "./state.js";
+import { showError } from "./toast.js";
 import { pick } from "./tools.js";
 
-const LISTED_CORRECTIONS = 3;
-let listsAllCorrections = false;
+const callout = (...content) => html("p", { class: "callout" }, content);
 
-const callout = (...content) => html("div", { class: "callout" }, content);
-
-function summary(photo) {
-  const { line, smallest_width: smallest } = photo;
-  const saysScale = photo.scale || takersOf(line).length > 0;
-  const facts = [
-    ["Scale", saysScale && [photo.scale ?? "none", scaleCopying(line)]],
-    ["Grading", [photo.scheme.title, " ", link("change-grading", "Change", openGrading)]],
-    ["Shows", `cracks from ${format.rounded(smallest, 2)} ${line.unit} wide`],
-    ["Element", line.element],
-    ["Taken", photo.captured_at?.slice(0, 16).replace("T", " ")],
-  ];
-  const setScale = html("button", { id: "set-scale", onclick: () => pick("scale") }, icon("scale"), "Set the scale");
-  const isInDoubt = photo.verdict_status === "not_assessable" || photo.verdict_borderline;
+function verdict({ summary, verdict_borderline, doubt, changed_since_review, retake_reason, scale }) {
+  const count = summary.candidate_count;
+  const toCheck = count > 0 && link("next-candidate", `${count} to check`, stepCandidate);
+  const setScale = isEditable() && link("set-scale", "Set the scale", () => pick("scale"));
   return [
-    line.is_graded && html("p", {}, format.chip(line.verdict, line.tone, photo.verdict_borderline)),
-    !photo.scale && callout("With no scale, widths are in pixels. Only a hand-gauge reading gives a grade.", setScale),
-    isInDoubt && html("small", {}, photo.doubt),
-    photo.changed_since_review && callout("Cracks were found or lost after this photo was reviewed. Review it again."),
-    photo.too_blurred && callout("This photo is too blurred: thin cracks may be missed. Take it again if you can."),
-    html(
-      "dl",
-      { class: "facts" },
-      facts.map(([name, fact]) => fact && [html("dt", {}, name), html("dd", {}, fact)]),
-    ),
+    html("p", { class: "result" }, format.chip(summary.verdict, summary.tone, verdict_borderline), toCheck),
+    doubt && html("small", {}, doubt),
+    !scale && callout("With no scale, widths are in pixels. ", setScale),
+    changed_since_review && callout("Cracks were found or lost after this photo was reviewed. Review it again."),
+    retake_reason && callout(html("b", {}, "Take this photo again. "), retake_reason),
   ];
+}
+
+function facts({ summary, scale, scale_assumption, scheme, smallest_width, captured_at }) {
+  const assumption = scale_assumption && html("p", {}, html("small", {}, scale_assumption));
+  const rows = {
+    Scale: [scale ?? "none", assumption, scaleCopyingLinks(summary)],
+    Grading: [scheme.title, " ", link("change-grading", "Change", () => openGrading().catch(showError))],
+    Element: [summary.element ?? "none", " ", isEditable() && link("change-element", "Change", openElement)],
+    Smallest: smallest_width && `visible width ${format.rounded(smallest_width, 2)} ${summary.unit}`,
+    Taken: captured_at?.slice(0, 16).replace("T", " "),
+  };
+  return Object.entries(rows).map(([name, fact]) => fact && [html("dt", {}, name), html("dd", {}, fact)]);
 }
 
 function goTo(correction) {
   if (linesOf(correction).length) camera.frame(boxOf(linesOf(correction).flat()));
-  else if (state.photos.has(correction.source)) choose(correction.source);
+  else if (state.photos.has(correction.source)) choosePhoto(correction.source);
 }
 
 function correctionRow(correction) {
   const { id, effect, matched } = correction;
   const reading = state.photo.readings.find((each) => each.id === id);
-  const ours = reading?.measured.width_mm;
-  const beside = ours && ` The photo gives ${format.width(ours, "mm")}.`;
+  const measured = reading?.measured_mm && ` The photo gives ${format.width(reading.measured_mm, "mm")}.`;
   const outside = reading?.outside_interval && " The reading is outside its interval.";
-  const tone = matched && !outside ? null : "doubtful";
-  const words = [titleOf(correction), html("small", { class: tone }, effect, beside, outside)];
-  const show = () => goTo(correction);
+  const remark = html("small", { class: matched && !outside ? null : "doubtful" }, effect, measured, outside);
+  const words = html("span", {}, titleOf(correction), remark);
   const removal = { class: "plain", "aria-label": `Remove: ${titleOf(correction)}`, title: "Remove this correction" };
   return html(
     "li",
     {},
-    html("button", { id: `show-${id}`, onclick: show }, icon(iconOf(correction)), html("span", {}, words)),
+    html("button", { id: `show-${id}`, onclick: () => goTo(correction) }, icon(iconOf(correction)), words),
     html("button", { ...removal, onclick: () => remove(correction) }, icon("close")),
   );
 }
 
-/** The latest come first. One that matches nothing is never folded away. */
+/** Lists the latest corrections first, after any that match nothing in the photo. */
 function showCorrections() {
-  const all = [...(state.photo?.corrections ?? [])].reverse();
-  const shown = all.filter(({ matched }, at) => listsAllCorrections || at < LISTED_CORRECTIONS || !matched);
-  const showAll = () => {
-    listsAllCorrections = true;
-    showCorrections();
-  };
-  fill(
-    byId("corrections"),
-    all.length > 0 && [
-      html("h3", {}, format.count(all.length, "correction")),
-      html("ul", {}, shown.map(correctionRow)),
-    ],
-    shown.length < all.length && link("more-corrections", "Show all", showAll),
-  );
+  const corrections = (state.photo?.corrections ?? []).toReversed().sort((a, b) => a.matched - b.matched);
+  const [count, unmatched] = [corrections.length, corrections.filter(({ matched }) => !matched).length];
+  const title = format.count(count, "correction");
+  fill(byId("corrections"), count > 0 && [html("h3", {}, title), html("ul", {}, corrections.map(correctionRow))]);
+  fill(byId("photo-tab"), "Photo", count > 0 && format.chip(title, unmatched ? "fair" : ""));
 }
 
-function showSummary() {
+function showPhoto() {
   const words = "Take this photo out of the results";
-  const onclick = () => discard().catch(complain);
-  const takeOut = { id: "discard", class: "plain", title: words, "aria-label": words, onclick };
-  const heading = html("div", { class: "row" }, html("h2", {}, state.name), html("button", takeOut, icon("bin")));
-  fill(byId("summary"), heading, state.photo?.size_px && summary(state.photo));
+  const onclick = () => discard().catch(showError);
+  const bin = html(
+    "button",
+    { id: "discard", class: "plain", title: words, "aria-label": words, onclick },
+    icon("bin"),
+  );
+  const isMeasured = state.photo && !state.photo.error;
+  fill(
+    byId("summary"),
+    html("div", { class: "row" }, html("h2", {}, state.name), bin),
+    isMeasured && verdict(state.photo),
+  );
+  fill(byId("facts"), isMeasured && facts(state.photo));
+  byId("inspector").hidden = !isMeasured;
 }
 
-watch(["name"], () => (listsAllCorrections = false));
 watch(["photo"], showCorrections);
-watch(["photo", "photos"], showSummary);
+watch(["photo", "photos", "problem"], showPhoto);

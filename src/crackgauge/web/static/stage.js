@@ -1,11 +1,12 @@
-// The canvas: keeps it the size of its place, and paints it at most once a frame.
+// The canvas that shows the photo. It is painted at most once a frame, and it knows what a click on it aims at.
 
 import { Camera } from "./camera.js";
+import { nearestCrack } from "./cracks.js";
 import { byId, fill, html, icon, spinner } from "./dom.js";
 import { neighbour } from "./folder.js";
 import * as format from "./format.js";
-import { drawMarks } from "./marks.js";
-import { Pen } from "./pen.js";
+import { drawOverlay } from "./overlay.js";
+import { Painter } from "./painter.js";
 import { state, update, watch } from "./state.js";
 import { Tiles } from "./tiles.js";
 
@@ -16,9 +17,9 @@ export const canvas = byId("canvas");
 export const camera = new Camera(repaint);
 const tiles = new Tiles(repaint);
 const context = canvas.getContext("2d");
-let pen = null; // that drew the marks on the screen
+let painter = null; // the one that drew the present frame
 let frame = null;
-let shown = null; // the photo that the camera is on: its name and content
+let shown = null; // the name and content hash of the photo that the camera is on
 
 function repaint() {
   frame ??= requestAnimationFrame(() => {
@@ -30,13 +31,14 @@ function repaint() {
 function paint() {
   context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
   context.clearRect(0, 0, ...camera.screen);
-  if (!state.photo?.size_px) return;
+  if (!state.photo || state.photo.error) return;
   const isSharp = tiles.draw(context, camera, state.photo);
   const next = state.photos.get(neighbour(1));
   if (isSharp && next && !next.error) tiles.fetchPreview(next);
   canvas.ariaBusy = !isSharp;
-  pen = new Pen(context, camera);
-  drawMarks(pen, state);
+  painter = new Painter(context, camera);
+  drawOverlay(painter, state);
+  if (isSharp && !state.isShown) update({ isShown: true });
   byId("zoom-actual").textContent = `${Math.round(camera.zoom * 100)}%`;
   showScaleBar(state.photo);
 }
@@ -46,10 +48,10 @@ function showScaleBar({ mm_per_px, scale_varies }) {
   const length = format.roundDown(LONGEST_BAR_PX * perScreenPx);
   byId("scale-bar").style.width = `${length / perScreenPx}px`;
   byId("scale-text").textContent =
-    format.roundLength(length, mm_per_px ? "mm" : "px") + (scale_varies ? " at the card" : "");
+    format.roundLength(length, mm_per_px ? "mm" : "px") + (scale_varies ? " (varies)" : "");
 }
 
-function showBands({ cracks, line: { unit } }) {
+function showBands({ cracks, summary: { unit } }) {
   const { colours, band_edges } = state.folder;
   const band = (edge, at) => html("span", { style: { borderColor: colours[at] } }, html("span", {}, edge));
   fill(byId("bands"), cracks.length > 0 && [...band_edges[unit], unit].map(band));
@@ -66,29 +68,39 @@ function showNotice({ photo, problem }) {
 
 watch(["photo", "problem"], () => {
   const { photo } = state;
+  const isMeasured = photo && !photo.error;
+  painter = null; // its numbers stand for the earlier cracks
   showNotice(state);
-  if (photo?.size_px) showBands(photo);
+  if (isMeasured) showBands(photo);
   else canvas.ariaBusy = true;
-  const arrived = photo?.size_px && `${photo.file} ${photo.content}`;
+  const arrived = isMeasured && `${photo.file} ${photo.content}`;
   if (arrived && arrived !== shown) camera.show(photo.size_px);
   shown = arrived;
 });
 watch(["folder"], () => (tiles.tilePx = state.folder.tile_px));
 watch(["photo", "isOffline"], () => tiles.retry());
-watch(["photo", "isOffline", "probe", "sketch", "pointer", "hovered", "showsMarks", "aims"], repaint);
-watch(["showsMarks"], () => (byId("toggle-marks").ariaPressed = state.showsMarks));
+watch(
+  ["photo", "isOffline", "chosenId", "probe", "sketch", "pointer", "hovered", "showsOverlay", "showsCross"],
+  repaint,
+);
+watch(["showsOverlay"], () => (byId("toggle-overlay").ariaPressed = state.showsOverlay));
 
 new ResizeObserver(() => {
   const screen = [canvas.clientWidth, canvas.clientHeight];
   [canvas.width, canvas.height] = screen.map((side) => Math.round(side * devicePixelRatio));
   camera.resize(screen);
-  paint(); // resizing cleared it
+  paint(); // resizing has cleared the canvas
 }).observe(canvas);
 
-export const aimedAt = (point) => pen?.aimedAt(point) ?? point;
-export const toggleMarks = () => update({ showsMarks: !state.showsMarks });
+/**
+ * The aiming rule of every tool that acts on a crack. A click means the crack whose number is under it, or else the
+ * nearest one within reach. Returns { crack, point }, with the point on the crack's centreline, or null.
+ */
+export const aim = (point, reach) => painter?.tagAt(point) ?? nearestCrack(state.photo, point, reach);
 
-byId("toggle-marks").onclick = toggleMarks;
+export const toggleOverlay = () => update({ showsOverlay: !state.showsOverlay });
+
+byId("toggle-overlay").onclick = toggleOverlay;
 byId("zoom-in").onclick = () => camera.zoomBy(ZOOM_STEP);
 byId("zoom-out").onclick = () => camera.zoomBy(1 / ZOOM_STEP);
 byId("zoom-actual").onclick = () => camera.zoomTo(1);

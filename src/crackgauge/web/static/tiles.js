@@ -1,19 +1,20 @@
-// Draws a photo: its stored preview at once, and over it the tiles that the zoom needs. Each level halves the last.
+// Draws a photo: first its stored preview, and then the sharper tiles that the zoom needs.
+// Level 0 has the photo's own pixels, and each further level has half the resolution.
 
 import { address } from "./api.js";
 
-const MOST_KEPT_PX = 60e6;
-const MOST_IN_FLIGHT = 4; // a browser opens six connections, and a click must never wait for one
+const MAX_CACHED_PX = 60e6;
+const MAX_REQUESTS = 4; // a browser opens six connections, and a click must never wait for one
 const PIXELATED_FROM_ZOOM = 6;
 
 const previewOf = ({ file, content }) => address("preview", { name: file, content });
 
 export class Tiles {
   #images = new Map(); // by address, the least recently drawn first
-  #keptPx = 0;
+  #cachedPx = 0;
   #inFlight = new Set();
   #failed = new Set();
-  tilePx = null; // as the server says
+  tilePx = null; // the side of a tile, which the server sets
 
   constructor(onLoad) {
     this.onLoad = onLoad;
@@ -27,7 +28,7 @@ export class Tiles {
     this.#fetch(previewOf(photo));
   }
 
-  /** Tells whether the picture is as sharp as it will get. */
+  /** Draws what has been loaded and fetches the rest. Tells whether the picture is as sharp as it will get. */
   draw(context, camera, photo) {
     const [width, height] = photo.size_px;
     const whole = { address: previewOf(photo), box: [0, 0, width, height] };
@@ -47,7 +48,7 @@ export class Tiles {
     return isSharp;
   }
 
-  /** The tiles of one level that are on screen, from the middle outwards. */
+  /** Returns the tiles of one level that are on the screen, from the middle outwards. */
   #covering(camera, { file, content, size_px: [width, height] }, level) {
     const span = this.tilePx * 2 ** level;
     const cell = (point) => camera.withinPhoto(point).map((value) => Math.floor((value + 0.5) / span));
@@ -85,7 +86,7 @@ export class Tiles {
 
   async #fetch(address) {
     const isKnown = this.#images.has(address) || this.#inFlight.has(address) || this.#failed.has(address);
-    if (isKnown || this.#inFlight.size >= MOST_IN_FLIGHT) return;
+    if (isKnown || this.#inFlight.size >= MAX_REQUESTS) return;
     this.#inFlight.add(address);
     try {
       this.#keep(address, await createImageBitmap(await (await fetch(address)).blob()));
@@ -98,10 +99,10 @@ export class Tiles {
 
   #keep(address, image) {
     this.#images.set(address, image);
-    this.#keptPx += image.width * image.height;
+    this.#cachedPx += image.width * image.height;
     for (const [oldest, unused] of this.#images) {
-      if (this.#keptPx <= MOST_KEPT_PX) break;
-      this.#keptPx -= unused.width * unused.height;
+      if (this.#cachedPx <= MAX_CACHED_PX) break;
+      this.#cachedPx -= unused.width * unused.height;
       this.#images.delete(oldest);
       unused.close();
     }

@@ -1,196 +1,263 @@
-// The six tools: what a tap or a stroke does with each, and the prompt that guides it.
+// The tools: what a tap or a stroke on the photo does with each, and how its points become a correction.
 
-import { get } from "./api.js";
-import { crackAt } from "./cracks.js";
+import { distance } from "./cracks.js";
 import { byId, fill, html, icon } from "./dom.js";
-import { correct, isEditable, reject } from "./edits.js";
-import { distance, watchGestures } from "./gestures.js";
-import { probeAt } from "./probing.js";
-import { aimedAt, camera, canvas } from "./stage.js";
-import { state, update, watch } from "./state.js";
-import { complain } from "./toast.js";
+import { correct, reject, undoSaved } from "./edits.js";
+import { clearFields, focusEmptyField, focusField, hasText, showMessage, showPrompt, typedLengths } from "./prompt.js";
+import { chooseAt, clearChoice } from "./selection.js";
+import { aim, camera, canvas } from "./stage.js";
+import { isEditable, state, update, watch } from "./state.js";
 
-const ROUGHNESS_PX = 14; // on the screen: how far a hand strays from the crack that it follows
+const HAND_ERROR_PX = 14; // how far, on the screen, a hand strays from the crack that it follows
 const STROKE_STEP_PX = 3;
 
-// A tool acts on a tap, or collects `points` that become its `correction`. It may ask for a length too.
+// A tool with `onCrack` acts on the crack that a tap aims at, and says `onMiss` if there is none. A tool with a
+// `correction` collects at least `points` points and then `lengths` typed lengths. It shows one prompt for each step.
+// Tools without a `key` are further ways to set the scale, and share the Scale button.
 export const TOOLS = {
-  measure: { label: "Measure", key: "M", about: "Measure a crack's width", picks: true, tap: probeAt },
+  measure: {
+    label: "Measure",
+    key: "M",
+    about: "Measure a crack's width",
+    prompts: ["Click anywhere on a crack for its width there."],
+    onCrack: ({ crack, point }) => chooseAt(crack, point),
+    onMiss: "No crack was found there. If you see one, draw along it.",
+  },
   reject: {
     label: "Reject",
     key: "X",
     about: "Reject a false crack",
-    picks: true,
-    prompts: ["Click what is not a crack. For only a part of one, use Exclude."],
-    tap(point, reach) {
-      const crack = crackAt(state.photo, point, reach);
-      if (crack) reject(crack);
-    },
+    prompts: ["Click what is not a crack. To reject only a part of one, use Exclude."],
+    onCrack: ({ crack }) => reject(crack),
+    onMiss: "No crack was found there, so nothing is rejected.",
   },
   exclude: {
     label: "Exclude",
     key: "E",
     about: "Exclude a region",
+    prompts: ["Draw around what should be left out, or click its corners.", "Click the next corner."],
     draws: true,
     points: 3,
-    prompts: ["Draw around what should be left out, or click its corners.", "Click the next corner."],
     correction: (polygon) => ({ kind: "exclusion", polygon }),
   },
   draw: {
     label: "Draw",
     key: "D",
     about: "Draw a missed crack",
+    prompts: ["Draw roughly along the missed crack, or click along it.", "Click further along the crack."],
     draws: true,
     points: 2,
-    prompts: ["Draw roughly along the missed crack, or click along it.", "Click further along the crack."],
     correction: (points) => ({
       kind: "drawn",
       points,
-      reach_px: Math.min(Math.max(ROUGHNESS_PX / camera.zoom, 8), 300),
+      reach_px: Math.min(Math.max(HAND_ERROR_PX / camera.zoom, 8), 300),
     }),
   },
   scale: {
     label: "Scale",
     key: "S",
-    about: "Set the scale by two points, or type it",
+    about: "Set the scale",
+    method: "Two points",
+    prompts: ["Click one end of a known length.", "Click its other end. Zoom in to be exact.", "This length is"],
     points: 2,
+    lengths: 1,
+    correction: (points, [distance_mm]) => ({ kind: "scale", points, distance_mm }),
+  },
+  rectangle: {
+    method: "Rectangle",
     prompts: [
-      "Click one end of a known length, or type a pixel's size:",
-      "Click its other end. Zoom in to be exact.",
-      "This length is",
+      "Click a corner of a card, sheet or panel that lies flat on the surface.",
+      "Click the next corner. Zoom in to be exact.",
+      "Click the third corner.",
+      "Click the last corner.",
+      "Its sides are",
     ],
-    correction: (points, mm) =>
-      points.length ? { kind: "scale", points, distance_mm: mm } : { kind: "typed_scale", mm_per_px: mm },
-    asksLength: true,
+    points: 4,
+    lengths: 2,
+    correction: (corners, [width_mm, height_mm]) => ({ kind: "rectangle_scale", corners, width_mm, height_mm }),
+  },
+  pixel: {
+    method: "Pixel size",
+    prompts: ["One pixel is"],
+    points: 0,
+    lengths: 1,
+    correction: (_, [mm_per_px]) => ({ kind: "typed_scale", mm_per_px }),
   },
   reading: {
     label: "Gauge",
     key: "G",
     about: "Enter a hand-gauge reading",
+    prompts: ["Click the crack where you held the gauge.", "The gauge read"],
+    onCrack: ({ point }) => setSketch([point]),
+    onMiss: "A reading must lie on a crack, and none was found there. Draw the crack first.",
     points: 1,
-    prompts: ["Click where you held the gauge.", "The gauge read"],
-    correction: ([[x, y]], width_mm) => ({ kind: "reading", x, y, width_mm }),
-    asksLength: true,
+    lengths: 1,
+    correction: ([[x, y]], [width_mm]) => ({ kind: "reading", x, y, width_mm }),
   },
 };
 
+const units = {}; // the unit that was last chosen with each tool
+let earlierSketches = []; // what Undo goes back to while the sketch is unfinished
+let submitted = null; // the sketch that is on its way to the server
+let isStroking = false;
+
 const tool = () => TOOLS[state.tool];
 const isComplete = () => state.sketch.length >= tool().points;
-const canFinish = () => isComplete() || (state.tool === "scale" && !state.sketch.length);
-const units = { scale: "mm", reading: "mm" }; // as last chosen
-let beforeStroke = null; // the sketch that a stroke under way continues
-let finishing = null; // the sketch that the server has
+const openSketch = () => (state.sketch === submitted ? [] : state.sketch);
+export const draws = () => isEditable() && Boolean(tool().draws);
 
 export function pick(name) {
-  update({ tool: name, sketch: [], hovered: null, showsMarks: true });
-  byId("unit").value = units[name];
-  byId("length").value = "";
+  if (name === state.tool && state.isDrafting) return;
+  clearFields();
+  byId("unit").value = units[name] ?? "mm";
+  update({ tool: name, sketch: [], hovered: null, showsOverlay: true });
 }
 
-/** Leaves the sketch, then the tool, then the probe. */
+function setSketch(sketch) {
+  earlierSketches.push(openSketch());
+  update({ sketch });
+}
+
+/** Takes back the last point or stroke of the unfinished sketch. */
+export function undoPoint() {
+  isStroking = false;
+  clearFields();
+  update({ sketch: earlierSketches.pop() ?? [] });
+}
+
+/** Undoes the last point while a correction is unfinished, and otherwise the last saved step. */
+export const undo = () => (state.isDrafting ? undoPoint() : undoSaved());
+
+/** Drops the unfinished correction. Without one it goes back to Measure, and there it drops the chosen crack. */
 export function cancel() {
-  beforeStroke = null;
+  clearFields();
   if (state.sketch.length) update({ sketch: [] });
   else if (state.tool !== "measure") pick("measure");
-  else update({ probe: null });
+  else clearChoice();
   canvas.focus();
 }
 
-export async function finish() {
-  if (!isEditable() || !canFinish() || finishing === state.sketch) return;
-  const { asksLength, correction } = tool();
-  const sketch = (finishing = state.sketch);
+/** Sends the finished correction. If the server doubts a scale, the user may send it again as `confirmed`. */
+export async function finish(confirmed = false) {
+  if (!isEditable() || !isComplete() || state.sketch === submitted || focusEmptyField()) return;
+  const { correction, lengths, method } = tool();
+  const sketch = (submitted = state.sketch);
+  showStep();
   try {
-    const length = asksLength && (await get("length", { text: byId("length").value, unit: byId("unit").value }));
+    const made = typedLengths().then((lengthsMm) => correction(sketch, lengthsMm));
+    await correct(made, confirmed);
     if (state.sketch !== sketch) return;
-    await correct(correction(sketch, length?.mm));
-    if (state.sketch === sketch) update({ sketch: [] });
-    if (state.tool === "scale") pick("measure");
+    clearFields();
+    update({ sketch: [], ...(method && { tool: "measure" }) });
     canvas.focus();
   } catch (error) {
-    if (state.sketch === sketch && asksLength) byId("prompt-error").textContent = error.message;
-    else complain(error);
-    if (state.sketch === sketch && !asksLength) update({ sketch: [] });
+    const isCurrent = state.sketch === sketch;
+    if (isCurrent && !lengths) update({ sketch: [] });
+    showMessage(error.message, isCurrent && error.canConfirm ? () => finish(true) : null);
   } finally {
-    finishing = null;
+    if (submitted === sketch) submitted = null;
+    showStep();
   }
 }
 
-/** The points so far. One that is already on its way to the server is not continued. */
-const openSketch = () => (state.sketch === finishing ? [] : state.sketch);
-
+/** Handles a click or tap at a point of the photo. `reach` is how far off it may be, in the photo's pixels. */
 export function tap(point, reach) {
   if (!isEditable()) return;
-  const { asksLength, draws, points } = tool();
+  const { onCrack, onMiss, draws, points } = tool();
   const sketch = openSketch();
-  if (!points) return tool().tap(aimedAt(point), reach);
-  const closes = (end) => distance(end, point) < reach / 2;
-  if (draws && sketch.length && (closes(sketch.at(-1)) || closes(sketch[0]))) return finish(); // as a double click does
-  if (!asksLength || sketch.length < points) return update({ sketch: [...sketch, point] });
-  const nearest = sketch.reduce((a, b) => (distance(a, point) <= distance(b, point) ? a : b));
-  update({ sketch: sketch.map((end) => (end === nearest ? point : end)) });
+  const isNear = (other) => other && distance(other, point) < reach / 2;
+  showMessage();
+  if (onCrack) {
+    const hit = aim(point, reach);
+    if (hit) return onCrack(hit);
+    if (state.tool === "measure") clearChoice();
+    showMessage(onMiss);
+  } else if (draws && (isNear(sketch[0]) || isNear(sketch.at(-1)))) finish();
+  else if (draws || sketch.length < points) setSketch([...sketch, point]);
+  else if (points) {
+    const nearest = sketch.reduce((a, b) => (distance(a, point) <= distance(b, point) ? a : b));
+    setSketch(sketch.map((end) => (end === nearest ? point : end)));
+  }
 }
 
-watchGestures(canvas, camera, {
-  tap,
-  draws: () => isEditable() && Boolean(tool().draws),
-  hover(point, reach) {
-    const hovered = point && isEditable() && tool().picks ? crackAt(state.photo, aimedAt(point), reach) : null;
-    if (hovered !== state.hovered) update({ hovered });
-    if (state.sketch.length || state.pointer) update({ pointer: openSketch().length ? point : null });
-    if (state.aims) update({ aims: false });
-  },
-  stroke(point) {
-    if (!beforeStroke) update({ sketch: [...(beforeStroke = openSketch()), point], pointer: null });
-    const last = state.sketch.at(-1);
-    if (last && distance(last, point) * camera.zoom >= STROKE_STEP_PX) update({ sketch: [...state.sketch, point] });
-  },
-  endStroke() {
-    const standsAlone = beforeStroke?.length === 0;
-    beforeStroke = null;
-    if (standsAlone) finish();
-  },
-  dropStroke() {
-    update({ sketch: beforeStroke ?? [] });
-    beforeStroke = null;
-  },
-});
+/** The second half of a double click ends a line or an outline, and does nothing with other tools. */
+export function doubleTap() {
+  if (draws()) finish();
+  else if (tool().lengths && isComplete()) focusField();
+}
 
-function showPrompt() {
-  const { prompts, asksLength } = tool();
-  const clicked = (beforeStroke ?? openSketch()).length;
-  const asks = Boolean(asksLength && canFinish());
-  const text = prompts?.[Math.min(clicked, prompts.length - 1)] ?? "";
-  byId("prompt").hidden = !prompts || !isEditable();
-  if (byId("prompt-text").textContent !== text) byId("prompt-text").textContent = text;
-  byId("length-fields").hidden = !asks;
-  byId("prompt-done").hidden = !asks && !(clicked && isComplete());
+export function hover(point, reach) {
+  const hovered = (point && isEditable() && tool().onCrack && aim(point, reach)?.crack) || null;
+  if (hovered !== state.hovered) update({ hovered });
+  if (state.sketch.length || state.pointer) update({ pointer: openSketch().length ? point : null });
+  if (state.showsCross) update({ showsCross: false });
+}
+
+export function beginStroke(point) {
+  isStroking = true;
+  setSketch([...openSketch(), point]);
+  update({ pointer: null });
+}
+
+export function extendStroke(point) {
+  const last = state.sketch.at(-1);
+  if (last && distance(last, point) * camera.zoom >= STROKE_STEP_PX) update({ sketch: [...state.sketch, point] });
+}
+
+/** A stroke by itself is a whole correction. One that continues clicked points waits for more. */
+export function endStroke() {
+  isStroking = false;
+  if (earlierSketches.at(-1)?.length === 0) finish();
+  showStep();
+}
+
+/** Shows what the tool needs next, and notes whether a correction is unfinished. */
+function showStep() {
+  const { prompts, lengths, method } = tool();
+  const clicked = (isStroking ? (earlierSketches.at(-1) ?? []) : lengths ? state.sketch : openSketch()).length;
+  const fieldCount = lengths && isEditable() && isComplete() ? lengths : 0;
+  showPrompt(isEditable() ? prompts[Math.min(clicked, prompts.length - 1)] : "", fieldCount);
+  byId("scale-methods").hidden = !method || clicked > 0 || !isEditable();
+  byId("prompt-done").hidden = !fieldCount && !(clicked && isComplete());
   byId("prompt-cancel").hidden = !clicked;
-  if (!asks) byId("length").value = "";
+  const isDrafting = state.sketch !== submitted && (state.sketch.length > 0 || hasText());
+  if (isDrafting !== state.isDrafting) update({ isDrafting });
 }
 
 const toolButton = ([name, { label, key, about }]) =>
+  key &&
   html("button", { id: `tool-${name}`, title: `${about} (${key})`, onclick: () => pick(name) }, icon(name), label);
+const methodButton = ([name, { method }]) =>
+  method && html("button", { id: `by-${name}`, type: "button", onclick: () => pick(name) }, method);
 
 fill(byId("tools"), Object.entries(TOOLS).map(toolButton));
+fill(byId("scale-methods"), Object.entries(TOOLS).map(methodButton));
 
 watch(["tool", "photo", "problem"], () => {
-  for (const name of Object.keys(TOOLS)) {
-    Object.assign(byId(`tool-${name}`), { ariaPressed: name === state.tool, disabled: !isEditable() });
+  const pressed = tool().method ? ["tool-scale", `by-${state.tool}`] : [`tool-${state.tool}`];
+  for (const button of [...byId("tools").children, ...byId("scale-methods").children]) {
+    Object.assign(button, { ariaPressed: pressed.includes(button.id), disabled: !isEditable() });
   }
 });
-watch(
-  ["tool", "hovered"],
-  () => (canvas.style.cursor = state.hovered ? "pointer" : tool().picks ? "grab" : "crosshair"),
-);
-watch(["tool", "sketch", "photo", "problem"], showPrompt);
+watch(["tool", "hovered"], () => {
+  canvas.style.cursor = state.hovered ? "pointer" : tool().correction ? "crosshair" : "grab";
+});
+watch(["name"], clearFields);
+watch(["tool", "sketch", "photo", "problem"], showStep);
+watch(["chosenId"], () => state.chosenId === null || showMessage());
 watch(["sketch"], () => {
-  byId("prompt-error").textContent = "";
-  if (tool().asksLength && isComplete()) byId("length").focus();
+  showMessage();
+  if (!state.sketch.length) earlierSketches = [];
+  if (tool().lengths && isComplete()) focusField();
 });
 
+byId("undo").onclick = undo;
 byId("unit").onchange = () => (units[state.tool] = byId("unit").value);
 byId("prompt-cancel").onclick = cancel;
+byId("prompt").oninput = () => {
+  showMessage(); // a confirmation holds only for the figure that was queried
+  showStep();
+};
 byId("prompt").onsubmit = (event) => {
   event.preventDefault();
   finish();

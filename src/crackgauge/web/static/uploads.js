@@ -1,34 +1,38 @@
-// Sends photos to be measured, and shows how far that is.
+// Adds photos that are dropped on the page or picked in a file dialog, and shows the progress.
 
-import { address, refusal } from "./api.js";
+import { address, requestError } from "./api.js";
 import { byId } from "./dom.js";
-import { choose, connect, receive } from "./folder.js";
+import { choosePhoto, connect, receive } from "./folder.js";
 import * as format from "./format.js";
 import { state, update, watch } from "./state.js";
-import { complainOfAll, tell } from "./toast.js";
+import { showFailures, showNews } from "./toast.js";
 
-const SENDING_SHARE = 0.3; // of a photo's part of the bar; measuring it is the rest
-const waiting = [];
+const SENDING_SHARE = 0.3; // of a photo's part of the progress bar; measuring it takes the rest
+const waiting = []; // of { name, file }
+let running = Promise.resolve();
+
+/** Resolves once every photo that is being added has been measured or refused. */
+export const uploadsDone = () => running;
 
 const limitText = () => `${state.folder.upload_limit_bytes / 1e9} GB`;
 
 function send(name, file, onProgress) {
-  if (file.size > state.folder.upload_limit_bytes) {
-    return Promise.reject(new Error(`${name} is over the limit of ${limitText()}. Give it to \`crackgauge measure\`.`));
-  }
   return new Promise((resolve, reject) => {
+    const isRaw = state.folder.raw_suffixes.some((suffix) => name.toLowerCase().endsWith(suffix));
+    if (isRaw) throw new Error(`${name} is a camera raw file, and is not measured. ${state.folder.formats_read}`);
+    if (file.size > state.folder.upload_limit_bytes) throw new Error(`${name} is over the limit of ${limitText()}.`);
     const request = new XMLHttpRequest(); // fetch cannot tell how much has been sent
     request.open("POST", address("photos", { name, run: state.folder.run }));
     request.upload.onprogress = ({ loaded, total }) => onProgress(loaded / (total || 1));
     request.onloadend = () => {
       if (request.status === 200) resolve(JSON.parse(request.response));
-      else reject(refusal(request.status, request.response));
+      else reject(requestError(request.status, request.response));
     };
     request.send(file);
   });
 }
 
-async function work() {
+async function sendWaiting() {
   const failures = [];
   let [done, added, isFirst] = [0, 0, true];
   for (; waiting.length; done++) {
@@ -38,25 +42,77 @@ async function work() {
     report(0);
     try {
       const photo = await send(name, file, report);
-      added += !state.photos.has(photo.file);
+      if (photo.error) failures.push(photo.error);
+      else added += state.photos.get(photo.file)?.content !== photo.content;
       receive(photo);
-      if (isFirst && state.name === startedOn && !state.sketch.length) choose(photo.file);
+      if (isFirst && state.name === startedOn && !state.isDrafting) choosePhoto(photo.file);
       isFirst = false;
     } catch (error) {
       failures.push(error.message.includes(file.name) ? error.message : `${name}: ${error.message}`);
     }
   }
   update({ uploads: null });
-  connect(); // the photo on the page may be one that was missing
+  connect(); // the photo on the page may have been missing or damaged until now
   const known = done - added - failures.length;
-  if (added || known) tell(`${format.count(added, "photo")} added.${known ? ` Already here: ${known}.` : ""}`);
-  complainOfAll(failures);
+  if (added || known) showNews(`${format.count(added, "photo")} added.${known ? ` Already here: ${known}.` : ""}`);
+  showFailures(failures);
 }
 
-/** Takes a list of { name, file }. */
-export function upload(photos) {
-  waiting.push(...photos);
-  if (!state.uploads) work();
+/** Queues files. One that was chosen by itself always gets an answer; in a folder, only picture files count. */
+function add(files) {
+  const { photo_suffixes, raw_suffixes, own_folders, stamp } = state.folder;
+  const results = files.filter(({ file }) => file.name === stamp).map(({ name }) => name.slice(0, -stamp.length));
+  const outputFolders = results.flatMap((root) => own_folders.map((folder) => `${root}${folder}/`));
+  const isPicture = (name) =>
+    [...photo_suffixes, ...raw_suffixes].some((suffix) => name.toLowerCase().endsWith(suffix)) &&
+    !name.split("/").some((part) => part.startsWith(".")) &&
+    !outputFolders.some((folder) => name.startsWith(folder));
+  const photos = files.filter(({ name }) => !name.includes("/") || isPicture(name));
+  if (!photos.length) return showFailures([`There are no photos in that. ${state.folder.formats_read}`]);
+  waiting.push(...photos.sort((a, b) => format.byName(a.name, b.name)));
+  if (!state.uploads) running = sendWaiting();
+}
+
+async function filesUnder(entry) {
+  const name = entry.fullPath.slice(1);
+  if (entry.isFile) return [{ name, file: await new Promise((...settle) => entry.file(...settle)) }];
+  const [reader, found] = [entry.createReader(), []];
+  for (;;) {
+    const entries = await new Promise((...settle) => reader.readEntries(...settle)); // it gives a hundred at a time
+    if (!entries.length) return found;
+    found.push(...(await Promise.all(entries.map(filesUnder))).flat());
+  }
+}
+
+const hasFiles = (event) => state.folder && event.dataTransfer.types.includes("Files");
+
+addEventListener("dragover", (event) => {
+  if (!hasFiles(event)) return;
+  event.preventDefault();
+  byId("drop").hidden = false;
+});
+addEventListener("dragleave", (event) => event.relatedTarget || (byId("drop").hidden = true));
+addEventListener("drop", (event) => {
+  if (!hasFiles(event)) return;
+  event.preventDefault();
+  byId("drop").hidden = true;
+  const gathered = [...event.dataTransfer.items]
+    .filter((item) => item.kind === "file")
+    .map((item) => {
+      const [entry, file] = [item.webkitGetAsEntry(), item.getAsFile()];
+      return entry?.isDirectory ? filesUnder(entry) : { name: file.name, file };
+    });
+  Promise.all(gathered).then(
+    (files) => add(files.flat()),
+    (error) => showFailures([error.message]),
+  );
+});
+
+for (const picker of [byId("photo-picker"), byId("folder-picker")]) {
+  picker.onchange = () => {
+    add([...picker.files].map((file) => ({ name: file.webkitRelativePath || file.name, file })));
+    picker.value = "";
+  };
 }
 
 watch(["uploads"], () => {
@@ -68,8 +124,13 @@ watch(["uploads"], () => {
   byId("work-text").textContent = `${sent < 1 ? "Copying" : "Measuring"} photo ${done + 1} of ${total}`;
   byId("work-bar").value = (done + sent * SENDING_SHARE) / total;
 });
-watch(["folder"], () => (byId("upload-limit").textContent = limitText()));
+watch(["folder"], () => {
+  byId("formats").textContent = `${state.folder.formats_read} A file may have up to ${limitText()}.`;
+  byId("photo-picker").accept = state.folder.photo_suffixes.join(",");
+});
 
+byId("add").onclick = byId("choose-photos").onclick = () => byId("photo-picker").click();
+byId("choose-folder").onclick = () => byId("folder-picker").click();
 byId("stop-uploads").onclick = () => {
   waiting.length = 0;
   update({ uploads: state.uploads });

@@ -14,7 +14,7 @@ from crackgauge.pipeline.results_folder import ResultsFolder
 from crackgauge.review.session import ReviewSession
 from crackgauge.web import guard, server
 from crackgauge.web.app import STATIC, create_app
-from crackgauge.web.desk import Desk
+from crackgauge.web.workspace import Workspace
 
 WALL = {"name": "wall.png"}
 
@@ -23,7 +23,7 @@ WALL = {"name": "wall.png"}
 def serving(folder, secret=None):
     results = ResultsFolder(folder)
     with results.claimed():
-        app = create_app(Desk(ReviewSession(results, draw_pictures)), secret)
+        app = create_app(Workspace(ReviewSession(results, draw_pictures)), secret)
         with TestClient(app, base_url="http://127.0.0.1:8737") as client:
             yield client
 
@@ -68,13 +68,13 @@ def test_a_link_may_open_the_page_but_nothing_may_frame_it(client):
 
 
 def test_beyond_loopback_only_the_printed_address_lets_in(folder):
-    assert [server.Door.at(host, 80).secret for host in ("127.0.0.1", "::1")] == [None, None]
-    assert server.Door.at("0.0.0.0", 80).secret
-    door = server.Door.at("192.0.2.7", 8737)
-    with serving(folder, door.secret) as client:
+    assert [server.ServerAddress.at(host, 80).secret for host in ("127.0.0.1", "::1")] == [None, None]
+    assert server.ServerAddress.at("0.0.0.0", 80).secret
+    address = server.ServerAddress.at("192.0.2.7", 8737)
+    with serving(folder, address.secret) as client:
         for path in ("/", "/main.js", "/api/folder", "/?secret=", "/?secret=é"):
             assert client.get(path).status_code == 403
-        assert client.get(door.url).url == "http://192.0.2.7:8737/"
+        assert client.get(address.url).url == "http://192.0.2.7:8737/"
         assert client.get("http://192.0.2.7:8737/api/folder").status_code == 200
         other_site = {"Origin": "http://192.0.2.7:3000"}
         assert client.post("http://192.0.2.7:8737/api/undo", params=WALL, headers=other_site).status_code == 403
@@ -110,8 +110,8 @@ def test_the_command_refuses_photos_a_busy_folder_and_a_taken_port(command, clie
         assert "--port" in command("serve", tmp_path / "new", "--port", taken.getsockname()[1])[1]
 
 
-def test_a_taken_usual_port_gives_way_to_a_free_one(monkeypatch):
+def test_a_taken_default_port_gives_way_to_a_free_one(monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        monkeypatch.setattr(server, "USUAL_PORT", taken.getsockname()[1])
+        monkeypatch.setattr(server, "DEFAULT_PORT", taken.getsockname()[1])
         with server.listen("127.0.0.1", None) as listener:
-            assert listener.getsockname()[1] != server.USUAL_PORT
+            assert listener.getsockname()[1] != server.DEFAULT_PORT

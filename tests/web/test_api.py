@@ -23,8 +23,9 @@ from crackgauge.review.session import ReviewSession
 from crackgauge.synthetic import Camera, Scene, concrete, render
 from crackgauge.web import tiles
 from crackgauge.web.app import create_app
-from crackgauge.web.deferred import Deferred
-from crackgauge.web.desk import Desk
+from crackgauge.web.background import DebouncedTask
+from crackgauge.web.messages import without_options
+from crackgauge.web.workspace import Workspace
 
 HERE = "http://127.0.0.1:8737"
 WALL = {"name": "wall.png"}
@@ -35,7 +36,7 @@ SCALE = {"kind": "scale", "points": [[10, 20], [410, 20]], "distance_mm": 40}
 def serving(folder, photo_folders=()):
     results = ResultsFolder(folder)
     with results.claimed():
-        app = create_app(Desk(ReviewSession(results, draw_pictures, photo_folders)))
+        app = create_app(Workspace(ReviewSession(results, draw_pictures, photo_folders)))
         with TestClient(app, base_url=HERE) as client:
             yield client
 
@@ -94,16 +95,16 @@ def middle(wall):
 def test_a_click_gives_the_width_of_the_command_and_the_profile(client, wall, middle):
     import crackgauge
 
-    probe = post(client, "probe", {"point": middle})
+    probe = post(client, "probe", middle, crack=1)
     assert probe["unit"] == "px"
     assert probe["width"] == pytest.approx(crackgauge.measure(wall.rgb, at=[middle]).probes[0].width_px, rel=1e-4)
     assert abs(probe["offsets_px"][np.argmin(probe["grey"])]) < 3
 
     post(client, "correct", SCALE)
-    scaled = post(client, "probe", {"point": middle})
+    scaled = post(client, "probe", middle, crack=1)
     assert (scaled["unit"], scaled["width"]) == ("mm", pytest.approx(0.4, abs=0.12))
     assert scaled["interval"][0] < scaled["width"] < scaled["interval"][1]
-    assert post(client, "probe", {"point": [-500, -500]})["crack_id"] is None
+    assert post(client, "probe", [-500, -500], crack=1) is post(client, "probe", middle, crack=99) is None
 
 
 def test_corrections_reach_the_outputs_and_can_be_undone_after_a_restart(folder):
@@ -119,7 +120,7 @@ def test_corrections_reach_the_outputs_and_can_be_undone_after_a_restart(folder)
         assert post(client, "open")["can_undo"]
         photo = post(client, "undo")
         assert longest(photo)["length"] == crack["length"]
-        assert post(client, "remove", correction=photo["corrections"][0]["id"])["line"]["unit"] == "px"
+        assert post(client, "remove", correction=photo["corrections"][0]["id"])["summary"]["unit"] == "px"
 
 
 def test_the_next_start_catches_up_after_a_kill(client, folder, tmp_path):
@@ -206,12 +207,18 @@ def test_a_bad_file_gets_a_sentence(client, folder, wall):
     ("path", "query", "body", "words"),
     [
         ("correct", {}, SCALE | {"points": [[1, 1], [2, 2]]}, "pixels apart"),
-        ("correct", {}, SCALE | {"distance_mm": -1}, "greater than 0"),
-        ("correct", {}, {"kind": "erase"}, "erase"),
+        ("correct", {}, SCALE | {"distance_mm": -1}, "The length in mm must be above 0."),
+        ("correct", {}, {"kind": "erase"}, "Reload the page"),
+        ("correct", {}, {"kind": "typed_scale", "mm_per_px": 100}, "not plausible"),
+        ("correct", {}, {"kind": "typed_scale", "mm_per_px": 20}, "unusually coarse"),
+        ("correct", {}, {"kind": "exclusion", "polygon": [[1, 1]]}, "The outline needs at least 3 points."),
         ("reject", {"crack": 999}, None, "no crack 999"),
         ("reject", {"crack": 1, "branch": 999}, None, "branch"),
         ("open", {"name": "../results"}, None, "no photo named"),
         ("scheme", {}, {"limits": "0.3"}, "no unit"),
+        ("scheme", {}, {"limits": " "}, "Type your limits"),
+        ("scheme", {}, {"limits": "1,2 mm"}, "may be one limit or two"),
+        ("scheme", {}, {"scheme": "din"}, "There is no scheme"),
         ("export", {"kind": "../.crackgauge"}, None, "no export"),
         ("export", {"kind": "labels"}, None, "marked as reviewed"),
     ],
@@ -220,7 +227,7 @@ def test_an_impossible_request_names_the_cause_and_stores_nothing(client, folder
     answer = client.post(f"/api/{path}", params=WALL | query, json=body)
     assert answer.status_code in (400, 422)
     assert words in answer.json()["detail"]
-    assert str(folder) not in answer.text
+    assert str(folder) not in answer.text and "--" not in answer.text and "_mm" not in answer.text
     assert post(client, "open")["corrections"] == []
 
 
@@ -261,13 +268,38 @@ def test_downloads_hold_the_correction_made_a_moment_ago(client, wall):
     assert decode_channels(mask, "mask.png")[wall.mask > 0].mean() > 127
 
 
+def test_an_export_says_so_if_another_tab_is_still_adding_photos(client, wall, monkeypatch):
+    workspace, notes = client.app.state.workspace, []
+    add = workspace.add
+
+    def export_meanwhile(*arguments):
+        notes.extend(post(client, "export", kind="cracks")["notes"])
+        return add(*arguments)
+
+    monkeypatch.setattr(workspace, "add", export_meanwhile)
+    drop(client, "late.png", encode(wall.rgb[:99], ".png"))
+    assert "still being added" in notes[0] and post(client, "export", kind="cracks")["notes"] == []
+
+
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [
+        ("--limits: 'a' is no number.", "'a' is no number."),
+        ("It is 2 mm (--mm-per-px). Check it. Or use --points.", "It is 2 mm. Check it."),
+        ("pier--north.jpg is cut off. Copy pier--north.jpg again.",) * 2,
+    ],
+)
+def test_messages_lose_their_options_and_keep_users_names(message, shown):
+    assert without_options(message) == shown
+
+
 def test_a_moved_photo_still_shows_and_is_found_again(folder, tmp_path):
     (tmp_path / "elsewhere").mkdir()
     (folder / "added-photos/wall.png").rename(tmp_path / "elsewhere/renamed.png")
     with serving(folder) as client:
         assert client.get("/api/photo", params=WALL).json()["cracks"]
         assert decode_rgb(client.get("/api/thumbnail", params=WALL).content, "a.jpg").shape == (150, 210, 3)
-        assert "--photos" in client.post("/api/open", params=WALL).json()["detail"]
+        assert "Drop the file on this page" in client.post("/api/open", params=WALL).json()["detail"]
     with serving(folder, photo_folders=[tmp_path / "elsewhere"]) as client:
         assert post(client, "open")["cracks"]
 
@@ -289,14 +321,15 @@ def test_a_blurred_photo_is_not_listed_as_sound(command, tmp_path):
     command("measure", tmp_path / "wall.png", "--out", tmp_path / "out", "--mm-per-px", 0.1)
     with serving(tmp_path / "out") as client:
         (line,) = client.get("/api/folder").json()["photos"]
-    assert (line["verdict"], line["tone"]) == ("too blurred", "")
+    assert (line["retake"], line["tone"]) == ("too blurred", "")
 
 
 def test_an_open_photo_and_its_record_look_the_same_to_the_page(client, middle):
     post(client, "correct", SCALE)
     opened = post(client, "correct", {"kind": "reading", "x": middle[0], "y": middle[1], "width_mm": 0.4})
     download(client, "cracks")  # which stores it
-    stored = client.get("/api/photo", params=WALL).json()
+    workspace = client.app.state.workspace
+    stored = json.loads(json.dumps(workspace.view(workspace.results.photo("wall.png"))))
     for branch in (branch for view in (opened, stored) for crack in view["cracks"] for branch in crack["along"]):
         branch["band"] = len(branch["band"])  # a width at a band's very edge may be rounded across it
     assert stored == opened | {"can_undo": False}
@@ -307,7 +340,7 @@ def test_a_scale_is_copied_as_manual_and_less_sure_and_is_taken_back(client, wal
     copying = {"name": "turned.png", "source": "wall.png"}
     assert "no scale to give" in client.post("/api/copy-scale", params=copying).json()["detail"]
     post(client, "correct", SCALE)
-    line = post(client, "copy-scale", **copying)["line"]
+    line = post(client, "copy-scale", **copying)["summary"]
     assert (line["mm_per_px"], line["scale_from"]) == (pytest.approx(0.1), "wall.png")
 
     copy, source = (photo["scale"] for photo in json.loads(download(client, "json"))["photos"])
@@ -315,8 +348,7 @@ def test_a_scale_is_copied_as_manual_and_less_sure_and_is_taken_back(client, wal
     assert b"Scale copied" in download(client, "report")
 
     post(client, "correct", SCALE | {"distance_mm": 80})
-    assert post(client, "copy-scale", **copying)["mm_per_px"] == pytest.approx(0.2)
-    assert post(client, "undo", name="turned.png")["mm_per_px"] == pytest.approx(0.1)
+    assert [photo["mm_per_px"] for photo in json.loads(download(client, "json"))["photos"]] == [0.2, 0.2]
     assert post(client, "take-back-scale", **copying)["mm_per_px"] is None
 
 
@@ -335,7 +367,7 @@ def test_a_scale_is_not_copied_to_a_photo_of_another_size_or_zoom(client, wall, 
     assert post(client, "open", name="b.jpg")["corrections"] == []
 
 
-def test_deferred_work_runs_once_and_stays_due_if_it_fails(capsys):
+def test_background_work_runs_once_and_stays_due_if_it_fails(capsys):
     runs = []
 
     def work():
@@ -344,10 +376,10 @@ def test_deferred_work_runs_once_and_stays_due_if_it_fails(capsys):
             raise OSError("The disk is full")
         return ["done"]
 
-    deferred = Deferred(work)
-    assert deferred.finish() == []
-    deferred.ask()
-    deferred.start_in(0)
-    deferred._timer.join()
+    task = DebouncedTask(work)
+    assert task.run() == []
+    task.is_due = True
+    task.schedule(0)
+    task._timer.join()
     assert "The disk is full" in capsys.readouterr().err
-    assert (deferred.finish(), deferred.finish(), runs) == (["done"], [], [0, 1])
+    assert (task.run(), task.run(), runs) == (["done"], [], [0, 1])
