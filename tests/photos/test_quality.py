@@ -78,6 +78,22 @@ def test_sharp_edges_prove_the_focus_of_a_painted_wall():
     assert assess_quality(photo(paint, blur_px=4)).problem
 
 
+@pytest.mark.parametrize("slope", [0, 0.3, 1])
+@pytest.mark.parametrize("shape", [(100, 300), (900, 1400)])
+def test_one_straight_crack_on_paint_is_sharp_wherever_it_runs(shape, slope):
+    paint = np.full((*shape, 3), 128, np.uint8)
+    cv2.line(
+        paint,
+        (0, 40),
+        (150, round(40 + 150 * slope)) if shape[0] > 100 else (300, round(40 + 30 * slope)),
+        0,
+        6,
+        cv2.LINE_AA,
+    )
+    assert assess_quality(photo(paint / 255, noise=0.004)).problem is None
+    assert assess_quality(photo(paint / 255, noise=0.004, blur_px=4)).problem
+
+
 @pytest.mark.parametrize("noise", [0, 3])
 def test_a_photo_without_detail_is_not_called_sharp(noise):
     quality = assess_quality(np.random.default_rng(0).normal(150, noise, (300, 300)).astype(np.uint8))

@@ -1,8 +1,8 @@
 """What a photo, or a part of it, can show, given its focus, camera shake, clipped highlights and darkness.
 
-The photo is sampled in a grid of tiles. Concrete has detail at every scale, and blur removes the
-fine scales, so the frequency at which a tile's spectrum falls away gives its blur. Shake does the
-same in one direction only, and to the whole photo. `benchmarks/photo_quality.py` measures the effect on verdicts.
+The photo is sampled in a grid of tiles. Concrete has detail at every scale, and blur removes the fine scales, so the
+frequency at which a tile's spectrum falls away gives its blur. Shake does the same in one direction only, and to the
+whole photo. `benchmarks/photo_quality.py` measures the effect on verdicts.
 """
 
 from dataclasses import dataclass
@@ -27,13 +27,14 @@ BLIND_PX = 100.0  # the smallest visible width where the photo shows nothing at 
 _TILE_PX, _MOST_TILES_A_SIDE = 96, 6
 _BANDS = 0.4 / 2 ** np.arange(4, -0.1, -0.5)  # cycles a pixel, rising by half octaves
 _DIRECTIONS = np.arange(12) * np.pi / 12
-# Detail has ended where it falls to this share of a coarser octave's, or to this multiple of the noise.
+# Detail has ended where it falls to this share of a coarser band's, or to this multiple of the noise.
 _FALLEN_SHARE, _CLEAR_OF_NOISE = 0.1, 1.5
 _FALL_OFF = 1.4  # the power of sharp concrete falls as this power of the frequency
 _WEAKEST_NOISE, _STRONGEST_NOISE = 1.1, 4.0  # in grey levels; anything stronger is the surface's own grain
 # Shake leaves this many times less power along it than in the strongest direction, and than in the fourth strongest.
 # Grooves and board marks raise only the directions across them.
 _SHAKE_RATIO, _OBLIQUE_SHAKE_RATIO = 8.0, 2.5
+_ONE_LINE_SHARE = 0.003  # shake leaves more of the coarsest detail along it; a straight line on plain paint has less
 _PLAIN_CONTRAST = 0.003  # a tile with less coarse detail, as a share of its brightness, says nothing about the focus
 _EDGE_REACH_PX = 7
 _HARMLESS_BLUR_PX = 1.5
@@ -83,6 +84,9 @@ class PhotoQuality:
         return by_tile[row, column]
 
 
+FLAWLESS = PhotoQuality(SHARPEST_PX, THINNEST_PX, None, np.zeros(2), np.zeros((1, 1)), np.zeros((1, 1)), (1, 1))
+
+
 def assess_quality(image: NDArray[np.uint8], ignored: NDArray[np.bool_] | None = None) -> PhotoQuality:
     """Assess a photo's sharpness and exposure. This takes a few milliseconds, whatever the photo's size.
 
@@ -107,7 +111,7 @@ def assess_quality(image: NDArray[np.uint8], ignored: NDArray[np.bool_] | None =
     noise = np.clip(
         1.5 * np.quantile(spectra[exposed][:, :, -2].mean(axis=1), 0.25), _WEAKEST_NOISE**2, _STRONGEST_NOISE**2
     )
-    defocus_px = _defocus_px(tiles, spectra, noise, exposed)
+    defocus_px = _defocus_px(image, tiles, spectra, noise, exposed)
     shake_px = _shake_px(tiles[exposed], spectra[exposed], noise)
     blur_px = np.hypot(defocus_px, np.hypot(*shake_px))
 
@@ -158,18 +162,32 @@ def _loss_px(value: NDArray, harmless: float, blind: float) -> NDArray:
 
 
 def _tiles(image: NDArray) -> NDArray[np.float32]:
-    """Cut an even grid of grey tiles, of shape (rows, columns, side, side). A tiny photo is mirrored to fill one."""
+    """Cut an even grid of grey tiles, of shape (rows, columns, side, side)."""
+    counts = np.clip(np.array(image.shape[:2]) // _TILE_PX, 1, _MOST_TILES_A_SIDE)
+    centres = (np.argwhere(np.ones(counts)) + 0.5) * image.shape[:2] / counts
+    return _cut(image, centres).reshape(*counts, _TILE_PX, _TILE_PX)
+
+
+def _tiles_on_marks(image: NDArray) -> NDArray[np.float32]:
+    """Cut a few grey tiles around the strongest changes in brightness."""
+    sampled = np.ascontiguousarray(np.atleast_3d(image)[::4, ::4, image.ndim - 2])
+    change, centres = cv2.morphologyEx(sampled, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)), []
+    for _ in range(8):
+        x, y = cv2.minMaxLoc(change)[3]
+        cv2.circle(change, (x, y), _TILE_PX // 4, 0, cv2.FILLED)
+        centres.append((4 * y, 4 * x))
+    return _cut(image, np.array(centres))
+
+
+def _cut(image: NDArray, centres: NDArray) -> NDArray[np.float32]:
+    """Cut grey tiles as near to these (row, column) centres as they fit. A tiny photo is mirrored to fill one."""
     if min(image.shape[:2]) < _TILE_PX:
         short = [(0, max(_TILE_PX - size, 0)) for size in image.shape[:2]]
         image = np.pad(image, short + [(0, 0)] * (image.ndim - 2), "symmetric")
-    tops, lefts = (
-        ((np.arange(count) + 0.5) * size / count - _TILE_PX / 2).astype(int)
-        for size in image.shape[:2]
-        for count in [min(size // _TILE_PX, _MOST_TILES_A_SIDE)]
-    )
-    strip = np.concatenate([image[y : y + _TILE_PX, x : x + _TILE_PX] for y in tops for x in lefts])
+    corners = np.clip(centres - _TILE_PX / 2, 0, np.array(image.shape[:2]) - _TILE_PX).astype(int)
+    strip = np.concatenate([image[y : y + _TILE_PX, x : x + _TILE_PX] for y, x in corners])
     grey = strip if strip.ndim == 2 else cv2.cvtColor(strip, cv2.COLOR_RGB2GRAY)
-    return grey.astype(np.float32).reshape(len(tops), len(lefts), _TILE_PX, _TILE_PX)
+    return grey.astype(np.float32).reshape(-1, _TILE_PX, _TILE_PX)
 
 
 @cache
@@ -239,6 +257,7 @@ def _shake_px(tiles: NDArray, spectra: NDArray, noise: float) -> NDArray:
     if (
         (across / along)[2:].max() < _SHAKE_RATIO
         or (oblique / along)[2:].max() < _OBLIQUE_SHAKE_RATIO
+        or (ranked[0] / across)[:2].max() < _ONE_LINE_SHARE
         or along_px < max(1.5 * across_px, _HARMLESS_BLUR_PX)
         or np.mean(_edge_blur_px(tiles, noise, angle) < _HARMLESS_BLUR_PX) > 0.25
     ):
@@ -248,7 +267,7 @@ def _shake_px(tiles: NDArray, spectra: NDArray, noise: float) -> NDArray:
     return np.sqrt(along_px**2 - across_px**2) * np.array([np.cos(angle), np.sin(angle)])
 
 
-def _defocus_px(tiles: NDArray, spectra: NDArray, noise: float, used: NDArray) -> NDArray:
+def _defocus_px(image: NDArray, tiles: NDArray, spectra: NDArray, noise: float, used: NDArray) -> NDArray:
     """Return the blur in each tile of the grid, apart from shake. Plain or unused tiles take that of the sharpest."""
     power = spectra.mean(axis=2)
     blur_px = _blur_px(power, noise)
@@ -257,5 +276,8 @@ def _defocus_px(tiles: NDArray, spectra: NDArray, noise: float, used: NDArray) -
         blur_px[doubtful] = np.where(edge_px < _HARMLESS_BLUR_PX, edge_px, blur_px[doubtful])
     is_plain = np.sqrt((power * _BANDS**2)[..., :3].max(axis=-1)) < _PLAIN_CONTRAST * tiles.mean(axis=(2, 3))
     sharpest_px = np.quantile(blur_px[used], 0.05, method="lower")
+    if sharpest_px > _HARMLESS_BLUR_PX and is_plain[used].mean() > _JUDGED_SHARE:
+        # The grid may have missed the few marks on a smooth wall.
+        sharpest_px = min(sharpest_px, _edge_blur_px(_tiles_on_marks(image), noise).min())
     # A stain or a soft shadow looks blurred in a sharp photo, so blur counts only where it covers 3 x 3 tiles.
     return np.where(is_plain | ~used, sharpest_px, cv2.morphologyEx(blur_px, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)))
