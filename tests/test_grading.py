@@ -176,3 +176,9 @@ def test_a_candidate_never_sets_the_grade_and_never_hides_a_worse_one(cracks, ca
 def test_a_firm_verdict_keeps_its_rank_when_every_candidate_is_accepted(cracks, candidates):
     before, after = graded(cracks, candidates), graded(cracks + candidates)
     assert before.verdict_borderline or (before.verdict_rank or 0) == (after.verdict_rank or 0)
+
+
+@pytest.mark.parametrize(("width_mm", "borderline"), [(2.0, True), (8.0, False)])
+def test_a_crack_narrower_than_a_blurred_photo_can_show_has_no_firm_grade(width_mm, borderline):
+    photo = graded([width_mm], smallest_mm=3.0, photo_problem="blurred")
+    assert (photo.verdict, photo.verdict_borderline, photo.too_blurred) == ("CS3", borderline, True)

@@ -146,7 +146,7 @@ def _with_verdict(photo: PhotoResult, scheme: Scheme, grades: Mapping[int, Grade
             return verdict("not_assessable", _why_too_poor(photo, scheme.lowest_limit_mm))
         return verdict("no_scale", "The photo has no scale, so its widths are in pixels.")
     unseen = _why_too_poor(photo, scheme.limits[rank].width_mm) if _hides_worse(photo, scheme, rank) else None
-    unchecked = _why_candidates_matter(photo, scheme, grades, rank)
+    unchecked = _why_candidates_matter(photo, scheme)
     if (unseen and not rank) or (unchecked and not found):
         return verdict("not_assessable", unchecked, unseen, borderline=bool(unchecked))
     if not found:
@@ -154,9 +154,17 @@ def _with_verdict(photo: PhotoResult, scheme: Scheme, grades: Mapping[int, Grade
         return verdict("no_cracks", f"The smallest visible width is {photo.smallest_width_mm:.3g} mm.", waiting)
     spans_limit = max(grade.low_rank for grade in found) != max(grade.high_rank for grade in found)
     uncertain = "The interval of a crack's width spans a limit, so another grade is possible." if spans_limit else None
+    # Blur can also make a crack read too wide, so one that is narrower than a poor photo can show has no firm grade.
+    widest_mm = max(crack.width_max_mm or 0 for crack in photo.cracks)
+    if rank and photo.photo_problem and _hides(photo, widest_mm) and not _is_graded_by_reading(photo, rank):
+        unseen = unseen or _why_too_poor(photo, scheme.lowest_limit_mm)
     if unchecked or unseen or uncertain or photo.scale_warnings:
         return verdict("graded", unchecked, unseen, uncertain, borderline=True)
     return verdict("graded", "The grade of the worst crack.")
+
+
+def _is_graded_by_reading(photo: PhotoResult, rank: int) -> bool:
+    return any(crack.is_graded_by_reading and crack.grade_rank == rank for crack in photo.cracks)
 
 
 def _is_blind(photo: PhotoResult) -> bool:
@@ -183,14 +191,19 @@ def _why_too_poor(photo: PhotoResult, limit_mm: float) -> str:
     return f"{smallest}, above the limit of {limit_mm:.3g} mm. {advice}"
 
 
-def _why_candidates_matter(photo: PhotoResult, scheme: Scheme, grades: Mapping[int, Grade], rank: int) -> str | None:
-    """Name the candidates that could raise the photo's grade, if any could."""
-    ranks = {crack.id: grades[crack.id].high_rank for crack in photo.candidates if crack.id in grades}
-    if not (ids := [number for number, high_rank in ranks.items() if high_rank > rank]):
-        return None
-    named = f"Candidate {ids[0]}" if len(ids) == 1 else f"{len(ids)} candidates"
-    label = scheme.labels[max(ranks.values())]
-    return f"{named} could raise the grade to {label}. Accept or reject {'it' if len(ids) == 1 else 'each'} in review."
+def raising_candidates(photo: PhotoResult, scheme: Scheme) -> tuple[list[int], str | None]:
+    """Return the ids of the candidates whose intervals reach a worse grade than any crack has, and the worst such."""
+    rank = max((crack.grade_rank or 0 for crack in photo.cracks), default=0)
+    grades = {crack.id: _grade_crack(crack, scheme) for crack in photo.candidates}
+    ranks = {number: grade.high_rank for number, grade in grades.items() if grade and grade.high_rank > rank}
+    return list(ranks), scheme.labels[max(ranks.values())] if ranks else None
+
+
+def _why_candidates_matter(photo: PhotoResult, scheme: Scheme) -> str | None:
+    ids, label = raising_candidates(photo, scheme)
+    if len(ids) == 1:
+        return f"Candidate {ids[0]} could raise the grade to {label}. Accept or reject it in review."
+    return f"{len(ids)} candidates could raise the grade to {label}. Accept or reject each in review." if ids else None
 
 
 def _aashto(name: str, title: str, fair_from: str, poor_above: str) -> Scheme:

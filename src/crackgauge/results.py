@@ -57,6 +57,17 @@ class Along(_Subscripts):
 
 
 @dataclass(frozen=True, kw_only=True)
+class WideningResult:
+    """A pit, pop-out, stain or junction that is wider than its crack's greatest opening. It is not graded."""
+
+    at: tuple[float, float]
+    width_px: float
+    length_px: float
+    width_mm: float | None = None
+    length_mm: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class CrackResult(_Subscripts):
     """One measured crack, or one candidate. A candidate's grade is the one that it would get if it were accepted."""
 
@@ -81,6 +92,7 @@ class CrackResult(_Subscripts):
     borderline: bool = False
     flags: tuple[str, ...]
     manual: bool = False  # drawn, changed by a correction, or graded by a reading
+    widenings: tuple[WideningResult, ...] = field(default=(), repr=False)  # widest first
     branches: tuple[np.ndarray, ...] = field(repr=False)
     along: tuple[Along, ...] = field(default=(), repr=False)  # one for each branch
 
@@ -235,8 +247,13 @@ class PhotoResult(_Subscripts):
 
 
 def _read_crack(record: Mapping[str, Any]) -> CrackResult:
-    along = (_read(Along, branch, np.array) for branch in record["along"])
-    return _read(CrackResult, record, branches=tuple(map(np.array, record["branches"])), along=tuple(along))
+    return _read(
+        CrackResult,
+        record,
+        widenings=tuple(_read(WideningResult, widening) for widening in record.get("widenings", ())),
+        branches=tuple(map(np.array, record["branches"])),
+        along=tuple(_read(Along, branch, np.array) for branch in record["along"]),
+    )
 
 
 def _read(kind: type[T], record: Mapping[str, Any], sequence: Any = tuple, /, **converted: Any) -> T:

@@ -1,4 +1,4 @@
-"""Atomic writes and fingerprints: a file is whole or absent, and equal inputs have equal names."""
+"""Atomic writes, after which a file is either whole or absent, and short hashes that name cached work."""
 
 import hashlib
 import json
@@ -25,7 +25,7 @@ def _scratch_beside(path: Path) -> Path:
 
 
 def move_over(scratch: Path, path: Path) -> None:
-    """Windows refuses while anybody reads the file. A virus scanner or an indexer soon lets go."""
+    """Move a finished file to its place. Retry briefly, since Windows refuses while a virus scanner reads the file."""
     path.parent.mkdir(parents=True, exist_ok=True)
     for pause_s in _PAUSES_S:
         try:
@@ -49,7 +49,7 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_bytes(path: Path, content: bytes, durable: bool = False) -> None:
-    """`durable` waits for the disk, so that work which cannot be computed again outlasts a power cut."""
+    """Write a file atomically. `durable` waits for the disk, so that the file survives a power cut."""
     with atomic_file(path) as file:
         file.write(content)
         if durable:
@@ -58,7 +58,7 @@ def write_bytes(path: Path, content: bytes, durable: bool = False) -> None:
 
 
 def write_together(contents: Mapping[Path, bytes]) -> None:
-    """Replaces the files in their order, once all are written: a full disk leaves the old ones as they were."""
+    """Replace these files in order, but only once all are written, so that a full disk leaves the old ones."""
     with ExitStack() as written:
         for path in reversed(list(contents)):
             file = written.enter_context(atomic_file(path))
@@ -67,7 +67,7 @@ def write_together(contents: Mapping[Path, bytes]) -> None:
 
 
 def set_aside(path: Path, folder: Path) -> str:
-    """Renames a file in `folder` that the user has edited, so that we do not replace it. Gives a sentence for them."""
+    """Rename a file below `folder` that the user has edited, to keep it. Return a sentence that tells them so."""
     labels = chain(["edited"], (f"edited {number}" for number in count(2)))
     names = (path.with_stem(f"{path.stem} ({label})") for label in labels)
     kept = path.rename(next(name for name in names if not name.exists()))
@@ -75,14 +75,17 @@ def set_aside(path: Path, folder: Path) -> str:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text atomically."""
     write_bytes(path, text.encode())
 
 
 def write_json(path: Path, content: Any) -> None:
+    """Write indented JSON atomically. NaN and infinity are refused."""
     write_text(path, json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
 
 
 def read_json(path: Path) -> Any:
+    """Read a JSON file."""
     return json.loads(path.read_bytes())
 
 
@@ -99,14 +102,16 @@ def atomic_folder(path: Path) -> Iterator[Path]:
 
 
 def fingerprint(*values: Any) -> str:
-    """A short hash of JSON-like values, the same in every process."""
+    """Return a short hash of JSON-like values, which is the same in every process."""
     return fingerprint_bytes(json.dumps(values, sort_keys=True, default=str).encode())
 
 
 def fingerprint_bytes(content: bytes) -> str:
+    """Return a short hash of some bytes."""
     return hashlib.sha256(content).hexdigest()[:FINGERPRINT_DIGITS]
 
 
 def fingerprint_file(path: Path) -> str:
+    """Return a short hash of a file's bytes."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:FINGERPRINT_DIGITS]

@@ -47,10 +47,10 @@ def rows(path):
 def test_the_report_lists_them_to_check_below_what_is_graded(out):
     page = (out / "report.html").read_text("utf-8")
     text = " ".join(html.unescape(re.sub(r"<(style|script)>.*?</\1>|<[^>]*>", " ", page, flags=re.S)).split())
-    assert re.search(r"Worst crack 0\.[456]\d mm CS2 borderline", text) and "would raise 2 grades" in text
+    assert re.search(r"Worst crack 0\.[456]\d mm CS2 borderline", text) and "could raise 2 grades" in text
     assert re.findall("<h3>(.*?)</h3>", page) == ["both.png", "alone.png"] and "every photo is usable" in text
     assert "Candidate" not in text[text.index("The worst cracks") : text.index("To check")]
-    assert text.count("rises to CS3") == text.count("would be CS3") == page.count('class="dashes"') == 2
+    assert text.count("may rise to CS3") == text.count("Would be CS3") == page.count('class="dashes"') == 2
 
 
 def test_the_tables_keep_them_apart(out):

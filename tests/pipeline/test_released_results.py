@@ -41,7 +41,9 @@ def test_every_output_is_made_from_its_records_with_nothing_lost(results, tmp_pa
         if photo["scale"]:  # the option's name has moved from the description to `options`
             photo["scale"]["description"] = photo["scale"]["description"].removesuffix(" (--mm-per-px)")
     assert holds(new, old) and all(photo["candidates"] == [] for photo in new.values())
-    assert (tmp_path / "out/cracks.csv").read_bytes() == (RELEASED / "out/cracks.csv").read_bytes()
+    for table in ("out/cracks.csv", "out/photo-summary.csv"):  # new columns come last
+        new_rows, old_rows = ((folder / table).read_bytes().splitlines() for folder in (tmp_path, RELEASED))
+        assert all(row.startswith(old_row + b",") for row, old_row in zip(new_rows, old_rows, strict=True))
     page = (tmp_path / "out/report.html").read_text("utf-8")
     assert all(words in page for words in ("Rendered walls", "by card", "too blurred", "Region excluded"))
     assert (

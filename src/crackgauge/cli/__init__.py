@@ -22,8 +22,8 @@ from crackgauge.errors import CrackgaugeError
 
 
 def _run(app: typer.Typer) -> None:
-    atexit.register(gc.freeze)  # or Python's last search for garbage takes a seventh of a short run
-    if isinstance(sys.stdout, io.TextIOWrapper):  # piped on Windows, it lacks most of the letters that a path may have
+    atexit.register(gc.freeze)  # skips Python's final garbage collection, a seventh of a short run
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot encode every letter of a path
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
@@ -40,10 +40,12 @@ def _app(*commands: Callable[..., None], help: str | None = None) -> typer.Typer
 
 
 def run_alone(command: Callable[..., None]) -> None:
+    """Run one command as a whole program, for the scripts in `experiments/`."""
     _run(_app(command))
 
 
 def main() -> None:
+    """Run the command that the arguments name. An error that the user can act on exits with status 2."""
     measuring = measure, serve, compare, marker, demo
     training = train, evaluate, study, table, sweep, reproduce, report, mlflow_ui, fetch_weights
     app = _app(*measuring, *training, help="Find concrete cracks in photos and measure them in millimetres.")

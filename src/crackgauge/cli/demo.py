@@ -1,4 +1,4 @@
-"""`crackgauge demo`."""
+"""The `crackgauge demo` command."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""The options for what a results folder holds. The folder remembers both."""
+"""The `--export` and `--title` options. A results folder remembers both."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""What people and programs read: the report, its pictures, the tables and the exports."""
+"""Writes what people and programs read: reports, pictures, tables and exports."""
 
 from crackgauge.outputs.assembly import EXPORTS, OUTPUTS, ask_for, assemble
 

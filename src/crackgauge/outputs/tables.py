@@ -21,6 +21,7 @@ _CRACK_COLUMNS = [
     *("reading_mm", "grade", "borderline", "manual", "confidence", "flags"),
     *(*_PLACE, *_SCALE, "too_blurred", "reviewed"),
     *("width_max_x", "width_max_y", "orientation_deg", "branches", "length_px", *(f"{name}_px" for name in _WIDTHS)),
+    *("widenings", "widening_max_mm"),
 ]
 _CANDIDATE_COLUMNS = [{"grade": "grade_if_accepted", "reading_mm": "candidate"}.get(key, key) for key in _CRACK_COLUMNS]
 _PHOTO_COLUMNS = [
@@ -56,6 +57,8 @@ def crack_facts(crack: CrackResult) -> dict[str, Any]:
         "grade_if_accepted": crack.grade if crack.candidate else None,
         "width_max_x": crack.width_max_at[0],
         "width_max_y": crack.width_max_at[1],
+        "widenings": len(crack.widenings),
+        "widening_max_mm": crack.widenings[0].width_mm if crack.widenings else None,
         "branches": len(crack.branches),
         "flags": " ".join(crack.flags),
     }

@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from crackgauge.grading import Scheme, raising_candidates
 from crackgauge.outputs import pages
 from crackgauge.outputs.ranking import (
     GradedWidth,
@@ -52,7 +53,7 @@ class PhotoSummary:
     widest: GradedWidth | None
     candidates: int
     widest_candidate: GradedWidth | None
-    raised_grade: str | None  # the grade that the widest candidate would give the photo, if that is worse
+    raised_grade: str | None  # the worst grade that a candidate could give the photo, if that is worse than its own
     failed: bool
     retake_label: str | None
     retake_reason: str | None
@@ -77,7 +78,7 @@ class PhotoSummary:
             widest=graded_width(photo, worst) if worst else None,
             candidates=len(photo.candidates),
             widest_candidate=graded_width(photo, doubted) if doubted else None,
-            raised_grade=doubted.grade if doubted and (doubted.grade_rank or 0) > (photo.verdict_rank or 0) else None,
+            raised_grade=raising_candidates(photo, Scheme.from_record(photo.grading))[1] if photo.grading else None,
             failed=bool(photo.error),
             retake_label="failed" if photo.error else retake_label(photo),
             retake_reason=photo.error or photo.retake_reason,

@@ -47,7 +47,7 @@ class OverlayView:
     """A photo's overlay. Its `lines` lie over the picture, unless there were so many that they are drawn into it."""
 
     source: str
-    lines: list[tuple[str, float, str]]  # colour, weight and SVG path data; candidates have no colour
+    lines: list[tuple[str, float, str]]  # a colour or a CSS class, a weight, and SVG path data
     is_shrunk: bool
     is_small: bool
 
@@ -89,7 +89,8 @@ def _lines(photo: PhotoResult, max_bytes: float) -> list[tuple[str, float, str]]
         return None
     lines = [(LINE_COLOURS[band], LINE_WEIGHTS[band], _path(photo, pieces)) for band, pieces in by_band.items()]
     if photo.candidates:
-        lines.append(("", 1.0, _path(photo, (line for crack in photo.candidates for line in crack.branches))))
+        doubted = _path(photo, (line for crack in photo.candidates for line in crack.branches))
+        lines += [("doubted", 1.0, doubted), ("dashes", 1.0, doubted)]
     return lines if sum(len(path) for _, _, path in lines) <= max_bytes else None
 
 
