@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -16,6 +17,7 @@ from crackgauge.photos.pixels import write_image
 from crackgauge.pipeline.places import find_place, note_place
 from crackgauge.pipeline.results_folder import ResultsFolder
 from crackgauge.review.session import ReviewSession
+from crackgauge.scale import Scale
 
 pytestmark = pytest.mark.usefixtures("dark_pixels_are_cracks")
 NAME = "deck/a.png"
@@ -156,3 +158,18 @@ def test_a_place_that_cannot_be_reached_from_the_results_is_noted_in_the_users_c
     assert "Secret" not in place and find_place(place, far_away) == (photos / NAME).resolve()
     shutil.rmtree(tmp_path / "cache")
     assert find_place(place, far_away) is None
+
+
+def test_a_renamed_photo_keeps_its_options(measure, photos):
+    first = measure(photos, "--mm-per-px", 0.1, "--at", "200,150")[NAME]
+    (photos / NAME).rename(photos / "deck/b.png")
+    (renamed,) = measure(photos).values()
+    assert (renamed["file"], renamed["cracks"], renamed["probes"]) == ("deck/b.png", first["cracks"], first["probes"])
+
+
+def test_a_scale_that_was_refused_is_not_remembered(measure, photos, monkeypatch):
+    measure(photos, "--points", "0,0,9000,0", "--known-distance", "40mm", expected=1)
+    monkeypatch.setattr(
+        "crackgauge.scale.marker.marker_scale", lambda *_: replace(Scale.uniform(0.1, (420, 300)), source="marker")
+    )
+    assert measure(photos)[NAME]["mm_per_px"] == 0.1

@@ -44,6 +44,7 @@ _MOST_PX_IN_FLIGHT = 2 * _LARGE_PX  # the limit for all smaller photos together
 _HASHED_ROW_STEP = 8
 _QUICKLY_HASHED_BYTES = 100_000_000
 _PHOTOS_OWN_SCALES = ("marker", "georeference")
+_NOTHING = StoredPhoto(PhotoResult(), Origin())
 
 
 @dataclass(frozen=True)
@@ -76,47 +77,46 @@ class Recorder:
         measurer: The model and the folder's settings.
         draw_pictures: Gives the files, by suffix, that are stored beside a result.
         options: What the command stated.
+        known: The folder's photos by their hash, so that a renamed one is remembered too.
     """
 
     results: ResultsFolder
     measurer: Measurer
     draw_pictures: DrawPictures
     options: MeasureOptions = field(default_factory=MeasureOptions)
+    known: Mapping[str | None, StoredPhoto] = field(default_factory=dict)
 
     def measure(self, job: PhotoJob) -> PhotoResult:
         """Return the photo's stored result, which may be its error. Only a fault that all would meet is raised."""
-        earlier = self.results.lookup(job.name) or StoredPhoto(PhotoResult(), Origin())
+        earlier = self.results.lookup(job.name) or _NOTHING
         before, subfolder = earlier.origin, _subfolder(job, earlier.origin)
-        remembered = StoredPhoto(PhotoResult(), Origin()) if self.options.forget else earlier
-        has_own_element = remembered.result.element != remembered.origin.subfolder
-        element = job.element or (remembered.result.element if has_own_element else subfolder)
-        measurer = self._measurer_for(element, remembered)
-        place, scheme = note_place(job.path, self.results.folder), measurer.scheme.record()
-        origin = Origin(source=for_page(source_of(job.path), job.name), place=place, subfolder=subfolder, scheme=scheme)
+        source, place = for_page(source_of(job.path), job.name), note_place(job.path, self.results.folder)
+        origin = Origin(source=source, place=place, subfolder=subfolder)
+        element = job.element or subfolder
         try:
-            content = _content_of(job)
-            origin = replace(origin, content=content)
-            keeps_scale = _keeps_scale(job.plan, remembered.origin)
-            plan_key = (
-                before.scale_plan if keeps_scale and job.plan == ScalePlan() else _plan_key(job.plan, keeps_scale)
-            )
-            detection_key = fingerprint(content, measurer.bundle.fingerprint, measurer.sensitivity, METHOD_VERSION)
-            settings = fingerprint(detection_key, plan_key, scheme, measurer.at, element)
-            origin = replace(origin, finding_key=detection_key, scale_plan=plan_key, settings=settings)
-            if self._still_holds(earlier, job.name, origin):
-                if (before.source, before.place) != (origin.source, origin.place):  # the file has moved
-                    self.results.update(earlier.result, replace(before, source=origin.source, place=origin.place))
-                return earlier.result
-            return self._measure_anew(job, measurer, element, origin, before, keeps_scale)
+            origin = replace(origin, content=_content_of(job))
+            remembered = earlier if before.content == origin.content else self.known.get(origin.content, earlier)
+            remembered = _NOTHING if self.options.forget else remembered
+            if not job.element and remembered.result.element != remembered.origin.subfolder:
+                element = remembered.result.element  # a table or a reviewer gave it
+            measurer = self._measurer_for(element, remembered)
+            scaled_as = remembered.origin if _keeps_scale(job.plan, remembered.origin) else None
+            origin = _keyed(origin, job.plan, scaled_as, measurer, element)
+            if not self._still_holds(earlier, job.name, origin):
+                return self._measure_anew(job, measurer, element, origin, before, scaled_as)
+            if (before.source, before.place) != (source, place):  # the file has moved
+                self.results.update(earlier.result, replace(before, source=source, place=place))
+            return earlier.result
         except (BundleError, OSError):
             raise
         except Exception as error:
             failed = PhotoResult(file=job.name, error=_cause(error, job.name), element=element)
             if before.finding and not _is_readable(job.path):  # an unplugged drive must cost no finished work
                 return failed
-            if before.content == origin.content:  # its corrections and scale still apply once the fault is mended
-                origin = replace(origin, pixels=before.pixels, scale=before.scale, scale_plan=before.scale_plan)
-            return self.results.store(failed, {}, replace(origin, settings=None))
+            # The corrections and the scale that these pixels had still apply once the fault is mended.
+            had = before if before.content == origin.content else Origin()
+            origin = replace(origin, settings=None, pixels=had.pixels, scale=had.scale, scale_plan=had.scale_plan)
+            return self.results.store(failed, {}, origin)
 
     def _measurer_for(self, element: str | None, remembered: StoredPhoto) -> Measurer:
         """Return a measurer with this photo's scheme and probes: those stated, or else those that it had."""
@@ -133,12 +133,18 @@ class Recorder:
         return (
             earlier.origin.settings == origin.settings
             and earlier.origin.corrections == self.results.corrections(origin.content).fingerprint
-            and earlier.result.file == name  # where case is ignored, another spelling finds the same record
+            and earlier.name == name  # where case is ignored, another spelling finds the same record
             and self.results.is_whole(earlier.origin)
         )
 
     def _measure_anew(
-        self, job: PhotoJob, measurer: Measurer, element: str | None, origin: Origin, before: Origin, keeps_scale: bool
+        self,
+        job: PhotoJob,
+        measurer: Measurer,
+        element: str | None,
+        origin: Origin,
+        before: Origin,
+        scaled_as: Origin | None,
     ) -> PhotoResult:
         photo, corrections = read_photo(job.path, job.name), self.results.corrections(origin.content)
         pixels = f"{photo.camera.size_px} {zlib.crc32(photo.rgb[::_HASHED_ROW_STEP].tobytes())}"
@@ -148,12 +154,10 @@ class Recorder:
             corrections = corrections if before.pixels == pixels else corrections.outdated()
             if corrections.steps:
                 self.results.write_corrections(origin.content, corrections)
-        if keeps_scale and (before.content == origin.content or before.pixels == pixels):
-            scale = _kept_scale(before, job.plan)
-        else:
-            scale = _own_scale(job.plan, photo, corrections)
-            if keeps_scale:  # other pixels were put under the name, and the earlier scale is not theirs
-                origin = replace(origin, scale_plan=_plan_key(job.plan), settings=None)
+        if scaled_as and (scaled_as.content == origin.content or scaled_as.pixels == pixels):
+            scale = _kept_scale(scaled_as, job.plan)
+        else:  # an earlier scale, if there was one, belonged to other pixels
+            scale, origin = _own_scale(job.plan, photo, corrections), _keyed(origin, job.plan, None, measurer, element)
         is_detected = before.finding and before.finding_key == origin.finding_key
         detection = Detection.from_record(before.finding or {}) if is_detected else measurer.detect(photo)
         result = replace(measurer.conclude(PhotoAnalysis(photo, detection, scale), element, corrections), file=job.name)
@@ -176,18 +180,27 @@ def _subfolder(job: PhotoJob, before: Origin) -> str | None:
     return before.subfolder if is_inner else job.subfolder
 
 
-def _plan_key(plan: ScalePlan, keeps_scale: bool = False) -> str:
-    return fingerprint(plan, keeps_scale)
+def _keyed(
+    origin: Origin, plan: ScalePlan, scaled_as: Origin | None, measurer: Measurer, element: str | None
+) -> Origin:
+    """Add the hashes of all that decides a photo's result. `scaled_as` is the record whose scale it keeps, if any."""
+    plan_key = fingerprint(plan, scaled_as is not None)
+    if scaled_as and plan == ScalePlan():
+        plan_key = scaled_as.scale_plan or plan_key
+    scheme = measurer.scheme.record()
+    detection_key = fingerprint(origin.content, measurer.bundle.fingerprint, measurer.sensitivity, METHOD_VERSION)
+    settings = fingerprint(detection_key, plan_key, scheme, measurer.at, element)
+    return replace(origin, finding_key=detection_key, scale_plan=plan_key, scheme=scheme, settings=settings)
 
 
 def _keeps_scale(plan: ScalePlan, before: Origin) -> bool:
     """Return whether the command leaves this photo the scale that an earlier command's options gave it."""
-    if plan.statements or not before.content:
+    if plan.statements:
         return False
     if before.scale and before.scale["source"] not in _PHOTOS_OWN_SCALES:
         return True
     # A marker's scale also depends on options. Where the record does not say which they were, they may have mattered.
-    had_options = before.scale_plan != _plan_key(plan) if before.scale_plan else bool(before.scale)
+    had_options = before.scale_plan != fingerprint(plan, False) if before.scale_plan else bool(before.scale)
     return plan == ScalePlan() and had_options
 
 
@@ -286,7 +299,10 @@ class Batch:
                 self._sizes_px[own_name] = camera.width_px * camera.height_px
         self.warnings, self.earlier_photos = plans.warnings, 0
         self._others = [entry for entry in entries if entry.name not in self._sizes_px]
-        self._require_elements({job.element or job.subfolder for job in self.jobs} | {each.element for each in entries})
+        self._known = {entry.origin.content: entry for entry in entries}
+        self._require_elements(
+            {job.element or job.subfolder for job in self.jobs} | {each.result.element for each in entries}
+        )
 
     def _require_elements(self, elements: set[str | None]) -> None:
         """Refuse a scheme for an element that no photo has, since a typing error would leave the wrong limits."""
@@ -299,8 +315,8 @@ class Batch:
         """Yield each photo's result once it is stored. A photo that fails has an `error`, and the rest go on."""
         self._settings.write(self._results)
         self._results.note_passed_over(self._inputs.passed_over)
-        recorder, room_for_large = Recorder(self._results, self._measurer, draw_pictures, self._options), Lock()
-        measured_contents = set()
+        recorder = Recorder(self._results, self._measurer, draw_pictures, self._options, self._known)
+        room_for_large, measured_contents = Lock(), set()
 
         def measure(job: PhotoJob) -> PhotoResult:
             with room_for_large if self._sizes_px[job.name] > _LARGE_PX else nullcontext():

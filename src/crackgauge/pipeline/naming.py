@@ -4,14 +4,15 @@ import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from crackgauge.errors import SettingsError
 from crackgauge.photos.folders import FORMATS_READ, list_photos, name_key, page_number, passed_over, passed_over_warning
 from crackgauge.pipeline.places import find_place
-from crackgauge.pipeline.results_folder import PAGE_MARK, Origin, ResultsFolder, has_content, is_ours
+from crackgauge.pipeline.results_folder import PAGE_MARK, ResultsFolder, StoredPhoto, has_content, is_ours
+from crackgauge.results import PhotoResult
 from crackgauge.storage import fingerprint
 
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)\s*(\.|$)", re.IGNORECASE)  # Windows' devices
@@ -88,30 +89,18 @@ def safe_name(wanted: str) -> str:
     return "/".join(parts[-_DEEPEST:]) or "photo"
 
 
-@dataclass(frozen=True)
-class FolderEntry:
-    """The part of a photo's record that naming needs. It is small enough to hold for a whole folder."""
-
-    name: str
-    origin: Origin
-    failed: bool
-    element: str | None
-
-
-def list_entries(results: ResultsFolder) -> list[FolderEntry]:
-    """Return an entry for every photo in the folder."""
+def list_entries(results: ResultsFolder) -> list[StoredPhoto]:
+    """Return every photo's record without its cracks and detection, so that a whole folder's fit in memory."""
     return [
-        FolderEntry(
-            result.file,
-            Origin(source=origin.source, place=origin.place, content=origin.content),
-            bool(result.error),
-            result.element,
+        StoredPhoto(
+            PhotoResult(file=result.file, error=result.error, element=result.element, probes=result.probes),
+            replace(origin, finding=None, checksums={}),
         )
         for result, origin in results.load_all()
     ]
 
 
-def assign_names(wanted: Mapping[Path, str], entries: Sequence[FolderEntry]) -> dict[str, Path]:
+def assign_names(wanted: Mapping[Path, str], entries: Sequence[StoredPhoto]) -> dict[str, Path]:
     """Return the files by their final names.
 
     A photo that is already in the results keeps its name. One whose name is taken gets its folders put in front.
@@ -136,7 +125,7 @@ def assign_names(wanted: Mapping[Path, str], entries: Sequence[FolderEntry]) -> 
     return {names[path]: path for path in wanted}
 
 
-def drop_superseded(results: ResultsFolder, others: Sequence[FolderEntry], measured: Collection[str | None]) -> int:
+def drop_superseded(results: ResultsFolder, others: Sequence[StoredPhoto], measured: Collection[str | None]) -> int:
     """Drop the records of files that are gone, if they had failed or were just measured under another name.
 
     Args:
@@ -148,13 +137,13 @@ def drop_superseded(results: ResultsFolder, others: Sequence[FolderEntry], measu
         How many of the `others` stay.
     """
 
-    def is_superseded(entry: FolderEntry) -> bool:
+    def is_superseded(entry: StoredPhoto) -> bool:
         origin = entry.origin
-        if not origin.place or not (entry.failed or origin.content in measured):
+        if not origin.place or not (entry.result.error or origin.content in measured):
             return False
         if results.load(entry.name).origin.source != origin.source:
             return False  # where case is ignored, the name is by now that of the renamed photo's own record
-        if not entry.failed:
+        if not entry.result.error:
             return not has_content(results.place_of(origin), origin.content)
         # With its whole folder out of reach, the file may be on a drive that is not plugged in.
         return not results.place_of(origin) and bool(find_place(origin.place.rpartition("/")[0], results.folder))

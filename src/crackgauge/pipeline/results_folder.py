@@ -89,6 +89,11 @@ class StoredPhoto(NamedTuple):
     result: PhotoResult
     origin: Origin
 
+    @property
+    def name(self) -> str:
+        """The photo's name in the results."""
+        return self.result.file
+
 
 class Stored(NamedTuple):  # MOVED
     record: Record
