@@ -1,5 +1,6 @@
-"""Rendered cracks of known width, and cameras that the width estimator was not fitted to; for width_photos.py."""
+"""Rendered cracks of known width for the width benchmarks, and cameras that the estimator was not fitted to."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -8,12 +9,21 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from crackgauge.synthetic import Camera, Optics, Scene, View, concrete, photo_albedo, render, wandering_crack
+from crackgauge.synthetic import (
+    Camera,
+    Optics,
+    Scene,
+    View,
+    concrete,
+    photo_albedo,
+    render,
+    wandering_crack,
+    weathering,
+)
 from crackgauge.synthetic.camera import to_bytes, to_linear, to_srgb
 from crackgauge.synthetic.cracks import weathered
 from crackgauge.synthetic.noise import log_uniform
 
-NARROWEST_MM, WIDEST_MM = 0.1, 9.0
 MARGIN_PX = 40
 
 
@@ -55,31 +65,53 @@ class VideoOptics(Optics):
 CAMERAS = {"sRGB": Optics, "phone": PhoneOptics, "video": VideoOptics}
 
 
+WEATHERINGS = {
+    "damp": weathering.damp,
+    "rust-stained": weathering.rust_stained,
+    "pop-outs": weathering.with_pop_outs,
+    "lime-filled": weathering.lime_filled,
+    "sealed": weathering.sealed,
+}
+SHAPES = {"straight": {"wander": 0.1}, "tapered": {"taper": (0.5, 0.5)}, "short": {"taper": (0.3, 0.3)}}
+
+
 @dataclass(frozen=True)
-class Case:
+class RenderedCase:
+    """One rendered photo of one crack, with its truth, its scale and the name of its camera."""
+
     view: View
     mm_per_px: float
     camera: str
 
 
-def rendered_cases(count: int, mm_per_px: float, seed: int, backgrounds: Sequence[Path] = ()) -> Iterator[Case]:
-    """One whole crack a photo. Widths are spread evenly in their logarithm; angle, surface and camera are random."""
-    for index, width_mm in enumerate(np.geomspace(NARROWEST_MM, WIDEST_MM, count)):
+def real_backgrounds() -> list[Path]:
+    """List the real crack-free patches under `$CRACKGAUGE_DATA`, or none if it is not set."""
+    data = os.environ.get("CRACKGAUGE_DATA")
+    return [path for part in ("sdnet-walls/UW", "ccic/Negative") if data for path in sorted(Path(data, part).glob("*"))]
+
+
+def rendered_cases(
+    widths_mm: Sequence[float], mm_per_px: float, seed: int, backgrounds: Sequence[Path] = (), kind: str = "plain"
+) -> Iterator[RenderedCase]:
+    """Render one whole crack for each width, with a random angle, surface and camera.
+
+    `kind` may name one of `WEATHERINGS` or `SHAPES`. With `backgrounds`, every second crack lies on one of them.
+    """
+    for index, width_mm in enumerate(widths_mm):
         rng = np.random.default_rng((seed, index))
-        crack = wandering_crack(
-            rng,
-            (0, 0),
-            rng.uniform(0, 2 * np.pi),
-            max(300 * mm_per_px, 9 * width_mm),
-            width_mm,
-            grain_mm=mm_per_px,
-            floor=log_uniform(rng, 0.01, 0.25),
-            wander=rng.uniform(0.4, 1.1),
-            unevenness=rng.uniform(0.05, 0.25),
-        )
+        least_px, least_widths = (60, 5) if kind == "short" else (300, 9)
+        heading_rad, length_mm = rng.uniform(0, 2 * np.pi), max(least_px * mm_per_px, least_widths * width_mm)
+        shape = {
+            "floor": log_uniform(rng, 0.01, 0.25),
+            "wander": rng.uniform(0.4, 1.1),
+            "unevenness": rng.uniform(0.05, 0.25),
+        } | SHAPES.get(kind, {})
+        crack = wandering_crack(rng, (0, 0), heading_rad, length_mm, width_mm, grain_mm=mm_per_px, **shape)
         margin_mm = MARGIN_PX * mm_per_px + 1.5 * width_mm
         points_mm = crack.gap.points_mm - crack.gap.points_mm.min(axis=0) + margin_mm
         crack = weathered(rng, replace(crack, gap=replace(crack.gap, points_mm=points_mm)), mm_per_px)
+        if kind in WEATHERINGS:
+            crack = WEATHERINGS[kind](rng, crack, mm_per_px)
         columns, rows = ((points_mm.max(axis=0) + margin_mm) / mm_per_px).astype(int).tolist()
         if backgrounds and index % 2:
             albedo = photo_albedo(np.asarray(Image.open(backgrounds[rng.integers(len(backgrounds))]).convert("RGB")))
@@ -87,4 +119,4 @@ def rendered_cases(count: int, mm_per_px: float, seed: int, backgrounds: Sequenc
             albedo = concrete(rng, (256, 256))
         name = list(CAMERAS)[index % len(CAMERAS)]
         camera = Camera.facing((rows, columns), mm_per_px, CAMERAS[name].random(rng))
-        yield Case(render(Scene(albedo, mm_per_px, (crack,)), camera, seed=index), mm_per_px, name)
+        yield RenderedCase(render(Scene(albedo, mm_per_px, (crack,)), camera, seed=index), mm_per_px, name)

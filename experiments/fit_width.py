@@ -13,7 +13,8 @@ import torch
 
 from crackgauge.storage import write_bytes
 from crackgauge.width import network
-from crackgauge.width.dips import DipSearch, find_dips, profile_length_px
+from crackgauge.width.dips import BoxContrasts, DipSearch, opening_size, profile_length_px
+from crackgauge.width.series import THINNEST_CLASS_PX
 from crackgauge.width.simulation import simulate_cracks
 
 STATIONS = network.LARGEST_CONTEXT
@@ -54,14 +55,18 @@ def make_examples(cracks: int, rng: np.random.Generator) -> Examples:
     features, truths = [], []
     for narrowest_px, widest_px, share in WIDTH_CLASSES:
         for _ in range(int(np.ceil(share * cracks / CHUNK_CRACKS))):
-            rough_px = widest_px * rng.uniform(0.7, 1.1)
-            length_px = profile_length_px(rough_px) + rng.choice([0, 0, 12])
+            rough_px = max(widest_px * rng.uniform(0.7, 1.1), THINNEST_CLASS_PX)
+            length_px = profile_length_px(rough_px) - rng.choice([0, 0, 10])
             widths_px = np.exp(rng.uniform(np.log(narrowest_px), np.log(widest_px), CHUNK_CRACKS))
             made = simulate_cracks(rng, widths_px, STATIONS, length_px, off_centre_px=1.5)
             profiles = made.profiles.reshape(-1, length_px)
-            dips = find_dips(
-                profiles, DipSearch.near(rough_px) if rng.random() < 0.7 else DipSearch.anywhere(length_px)
-            )
+            if rng.random() < 0.7:  # as along a line, whose stations choose the dip's size together
+                boxes = BoxContrasts(profiles, DipSearch.within(rough_px))
+                contrast = np.median(boxes.dark.reshape(-1, CHUNK_CRACKS, STATIONS), axis=2).repeat(STATIONS, axis=1)
+            else:
+                boxes = BoxContrasts(profiles, DipSearch.anywhere(length_px))
+                contrast = boxes.dark
+            dips = boxes.dips(opening_size(contrast))
             features.append(network.edge_features(profiles, dips).reshape(2, CHUNK_CRACKS, STATIONS, -1))
             truths.append(np.stack([dips.gap_px.reshape(-1, STATIONS), made.width_px, made.blur_px]))
     return Examples(

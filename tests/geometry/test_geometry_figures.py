@@ -57,6 +57,12 @@ def test_parallel_cracks_are_their_distance_apart_in_any_direction_and_unit(degr
     assert crack_spacing(cracks) == pytest.approx(40 * scale)
 
 
+def test_fragments_between_two_cracks_do_not_set_their_spacing():
+    cracks = [[np.array([(0, y), (1000, y)])] for y in (0, 300)]
+    fragments = [[np.array([(x, 15), (x + 90, 15)])] for x in range(0, 1000, 120)]
+    assert crack_spacing(cracks + fragments) == pytest.approx(300)
+
+
 def test_wandering_does_not_inflate_the_spacing():
     x = np.arange(1000.0)
     cracks = [[np.column_stack([x, 100 * row + 4 * np.sin(x / 5 + row)])] for row in range(4)]
@@ -77,8 +83,21 @@ def test_one_network_has_the_spacing_of_its_cells(degrees):
         [[CORNER]],
         [[np.array([(0, 0), (100, 0)]), np.array([(30, 0), (70, 30)]), np.array([(60, 0), (90, -20)])]],
         [[np.array([(0, 0), (10, 0)])], [np.array([(20, 0), (30, 0)])]],
+        [[np.array([(0, 0), (300, 0)])], [np.array([(270, 8), (600, 8)])]],
+        [[np.array([(0, 0), (900, 0)])], [np.array([(400, 20), (480, 20)])]],
+        [[np.array([(0, 0), (100, 0)])], [np.array([(0, 700), (100, 700)])]],
+        [[np.array([(0, 0), (300, 0)])], [np.array([(50, 10), (250, 300)])]],
     ],
-    ids=["none", "one line", "one crack with side branches", "end to end"],
+    ids=[
+        "none",
+        "one line",
+        "one crack with side branches",
+        "end to end",
+        "ends overlap",
+        "a fragment",
+        "far apart",
+        "oblique",
+    ],
 )
 def test_without_neighbours_there_is_no_spacing(cracks):
     assert crack_spacing(cracks) is None

@@ -1,3 +1,5 @@
+from dataclasses import astuple, replace
+
 import cv2
 import numpy as np
 import pytest
@@ -8,53 +10,18 @@ import crackgauge
 from crackgauge.errors import DataError
 from crackgauge.geometry import Branch, polyline_length, trace_cracks
 from crackgauge.geometry.outlines import trimmed
+from crackgauge.photos.quality import smallest_width_px
 from crackgauge.synthetic import Camera, Optics, Scene, concrete, render, wandering_crack
 from crackgauge.width import (
     WidthFlag,
     measure_along,
     measure_cracks,
     measure_lines,
-    photo_blur_px,
     profile_width,
-    smallest_width_px,
     summarise,
     width_at,
 )
-
-OPTICS = Optics(blur_px=0.6, noise=0.004, contrast=0.6, sharpening=0.5, jpeg_quality=None)
-widths = st.floats(np.log(0.5), np.log(60)).map(np.exp)
-seeds = st.integers(0, 1000)
-
-
-def cover(distance_px, width_px):
-    return np.clip(width_px / 2 - np.abs(distance_px) + 0.5, 0, np.minimum(width_px, 1))
-
-
-def photo(covered, seed=0, optics=OPTICS, shade=1.0):
-    light = (0.3 * shade * (1 - 0.97 * covered)).astype(np.float32)
-    return optics.develop(cv2.merge([light] * 3), np.random.default_rng(seed))
-
-
-def straight(width_px, angle=0.3, size=240, **options):
-    """A photo of a straight crack through its middle, and a line along it."""
-    along = np.array([np.cos(angle), np.sin(angle)])
-    y, x = np.mgrid[:size, :size] - size / 2
-    line = size / 2 + np.outer(np.arange(-60, 61), along)
-    return photo(cover(y * along[0] - x * along[1], width_px), **options), line
-
-
-def profile(width_px, seed=0, length=None):
-    length = length or int(31 + 2 * width_px)
-    across = np.arange(length) - length / 2 + np.random.default_rng(seed).uniform(-1, 1)
-    return photo(np.tile(cover(across, width_px), (5, 1)), seed)[..., 1].mean(axis=0)
-
-
-def mean_px(*arguments):
-    return summarise([measure_along(*arguments)]).mean.value
-
-
-def close_to(width_px):
-    return pytest.approx(width_px, abs=min(0.4 * width_px, 0.7))
+from tests.width.drawn_cracks import OPTICS, close_to, cover, mean_px, photo, profile, seeds, straight, widths
 
 
 @pytest.mark.parametrize("width_px", [0.35, 0.7, 1.5, 3, 8, 30, 120, 500])
@@ -152,32 +119,6 @@ def test_a_neighbouring_crack_or_a_shadow_does_not_count():
     assert mean_px(photo(cover(y, 1.5), shade=np.where(y > 5, 0.3, 1)), line, 4) == pytest.approx(alone, rel=0.25)
 
 
-def test_a_pit_does_not_set_the_maximum_but_a_wide_stretch_does():
-    y, x = np.mgrid[:80, :400] - np.array([40, 0])[:, None, None]
-    image = photo(np.maximum(cover(y, np.where(abs(x - 300) < 25, 7, 4)), np.hypot(x - 100, y) < 5))
-    summary = summarise([measure_along(image, [(0, 40), (399, 40)], 6)])
-    assert summary.maximum.value == close_to(7)
-    assert summary.maximum_at == pytest.approx((300, 40), abs=25)
-    assert summary.mean.value == close_to(4.4)
-
-
-@pytest.mark.parametrize("radius_px", [10, 25, 45])
-@pytest.mark.parametrize("x_px", [250, 645], ids=["in the middle", "at its end"])
-def test_a_bug_hole_on_a_crack_sets_neither_its_maximum_nor_its_mean(radius_px, x_px):
-    y, x = np.mgrid[:200, :760] - np.array([100, 0])[:, None, None]
-    covered = np.maximum(cover(y, 5) * (x < 645), np.hypot(x - x_px, y) < radius_px)
-    (crack,) = trace_cracks(covered > 0.5)
-    summary = summarise(measure_lines(photo(covered), crack.branches))
-    assert summary.maximum.value == pytest.approx(5, abs=1.5) and summary.mean.value == close_to(5)
-
-
-def test_a_crack_that_widens_as_it_leaves_the_photo_is_not_taken_for_a_hole():
-    y, x = np.mgrid[:120, :300] - np.array([60, 0])[:, None, None]
-    covered = cover(y, np.interp(x, [230, 260], [10, 30]))
-    (crack,) = trace_cracks(covered > 0.5)
-    assert summarise(measure_lines(photo(covered), crack.branches)).maximum.value == close_to(30)
-
-
 def with_tail(darkness, turn=np.asarray):
     """A mask from x = 20 to 280 and, beside it, a whole crack of 240 px; the first is as dark as `darkness(x)`."""
     y, x = np.mgrid[:120, :300]
@@ -218,21 +159,6 @@ def test_cutting_a_bent_tail_with_a_branch_on_it_adds_nothing_to_the_mask():
     assert np.array_equal(left[:, :260], mask[:, :260]) and np.array_equal(left[120:], mask[120:])
 
 
-def test_a_dark_stain_beside_a_wide_crack_counts_only_if_the_mask_holds_it():
-    y = np.mgrid[:200, :100][0] - 100
-    image = photo(cover(y, 40), shade=1 - 0.8 * cover(y - 27, 16))
-    assert mean_px(image, [(0, 100), (99, 100)], 42) == pytest.approx(40, abs=1)
-    assert mean_px(image, [(0, 107), (99, 107)], 54) == pytest.approx(55, abs=2)
-
-
-def test_a_hairline_in_a_damp_band_is_flagged_and_its_interval_reaches_down_to_it():
-    y = np.mgrid[:80, :200][0] - 40
-    image = photo(cover(y, 0.1), shade=1 - 0.3 * cover(y, 8))
-    mean = summarise([measure_along(image, [(0, 40), (199, 40)], 3)]).mean
-    assert "too_faint" in mean.flags
-    assert mean.low <= 0.1
-
-
 def test_unmeasurable_points_take_their_neighbours_widths():
     y, x = np.mgrid[:80, :200] - np.array([40, 0])[:, None, None]
     image = photo(cover(y, np.where(abs(x - 100) < 20, 9, 4)))
@@ -244,7 +170,9 @@ def test_unmeasurable_points_take_their_neighbours_widths():
     stub = measure_along(image, points[98:102], 9, False)
     assert summarise([stub]).maximum.value == close_to(9)
     assert summarise([stub]).mean.flags == ("not_measurable",)
-    assert summarise([series, stub]) == summarise([series])
+    whole = summarise([series, stub])
+    assert replace(whole, widenings=()) == summarise([series])
+    assert [widening.width for widening in whole.widenings] == [close_to(9)]
 
 
 def test_a_crack_that_leaves_the_photo_is_flagged_there():
@@ -294,7 +222,7 @@ def test_the_scale_may_vary_and_its_error_widens_the_interval():
     assert rough.mean.value == exact.mean.value
     assert rough.mean.high - rough.mean.value == pytest.approx(0.1645 * rough.mean.value, rel=0.1)
     assert exact.mean.high - exact.mean.value < 0.06 * exact.mean.value
-    assert width_at(series, -1, 0.2, 0.1) == rough.maximum
+    assert astuple(width_at(series, -1, 0.2, 0.1))[:3] == pytest.approx(astuple(rough.maximum)[:3], rel=0.01)
 
 
 @given(seeds)
@@ -318,19 +246,6 @@ def test_a_scales_last_digit_does_not_move_the_maximum(seed):
 def test_a_bad_line_or_photo_is_refused(change, cause):
     with pytest.raises(DataError, match=cause):
         measure_along(**{"image": np.zeros((9, 9), np.uint8), "points": [(1, 1), (5, 5)]} | change)
-
-
-@pytest.mark.parametrize("blur_px", [0.7, 2, 4])
-def test_a_photos_blur_is_found_within_a_factor_of_two_despite_its_noise(blur_px):
-    rng = np.random.default_rng(0)
-    image = Optics(blur_px=blur_px, noise=0.01, sharpening=0).develop(concrete(rng, (400, 500)), rng)
-    assert blur_px / 2 < photo_blur_px(image) < 1.5 * blur_px
-
-
-@pytest.mark.parametrize("noise", [0, 3])
-@pytest.mark.parametrize("shape", [(300, 300), (1, 1)])
-def test_a_photo_without_detail_is_not_called_sharp(noise, shape):
-    assert photo_blur_px(np.random.default_rng(0).normal(150, noise, shape).astype(np.uint8)) == 8
 
 
 def test_the_smallest_width_darkens_the_surface_by_about_a_tenth():

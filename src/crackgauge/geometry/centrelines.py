@@ -83,7 +83,7 @@ def centre(regions: MaskRegions, lines: Centrelines) -> Centrelines:
     middles = _shifted(packed, guide, sections.middle, sound)
     half_px = packed.interpolate(np.where(sound, sections.width_px, lines.width_px), sound) / 2
     points = _shared_course(packed, middles, half_px, lines.width_px)
-    width_px = np.where(seen, np.minimum(sections.width_px, 2 * lines.width_px + 1), lines.width_px)
+    width_px = np.where(seen, np.minimum(sections.width_px, 4 * lines.width_px + 1), lines.width_px)
     return Centrelines(packed, regions.clip(points), width_px, measurable)
 
 

@@ -1,4 +1,4 @@
-"""The typical distance between neighbouring cracks."""
+"""The typical distance between cracks that run side by side."""
 
 from collections.abc import Sequence
 
@@ -9,68 +9,91 @@ from crackgauge.geometry.packed import PackedLines, as_complex, unit
 PROBES = 256
 MOST_SEGMENTS = 40_000  # denser lines are thinned out first, to bound the time
 BLOCK_SEGMENTS = 16
-NETWORK_SHARE = 0.25  # a crack whose own branches flank this share of it on both sides is a network
+NETWORK_SHARE = 0.25  # a crack whose own branches flank this share of it on both sides is map cracking
+PARALLEL_COSINE = np.cos(np.radians(35))
+# Two cracks are neighbours if they run side by side for these shares of their distance, of the shorter one's longest
+# branch, and of the longest branch of all.
+SHARE_OF_DISTANCE, SHARE_OF_SHORTER, SHARE_OF_LONGEST = 0.5, 0.4, 0.25
 
 
 def crack_spacing(cracks: Sequence[Sequence[np.ndarray]]) -> float | None:
-    """The median distance, square to a crack, to the next crack; None when no crack has a neighbour.
+    """Return the median distance, at right angles to a crack, to the next crack that runs beside it.
 
-    Each crack is a sequence of polylines. The branches of map cracking are each other's neighbours; the side
-    branches of a lone crack are not.
+    Pieces that lie end to end, cracks that cross, short fragments and a crack's own side branches are not neighbours.
+    The cell walls of map cracking are.
+
+    Args:
+        cracks: For each crack, its branches as (N, 2) arrays of points in any unit.
+
+    Returns:
+        The spacing in the points' unit, or None if no crack has a neighbour.
     """
-    lines = [line for crack in cracks for line in crack]
-    if len(lines) < 2:
+    if sum(map(len, cracks)) < 2:
         return None
-    stride = sum(map(len, lines)) // MOST_SEGMENTS + 1
-    lines = [np.concatenate([line[:-1:stride], line[-1:]]) for line in lines]
-    packed, points = PackedLines([len(line) for line in lines]), as_complex(np.concatenate(lines))
-    crack_of = np.repeat(np.arange(len(cracks)), [len(crack) for crack in cracks])
-    # The first estimate says over what stretch a wandering crack's direction should be taken.
-    rough = _median_distance(packed, points, crack_of, stretch=None)
-    return rough and (_median_distance(packed, points, crack_of, stretch=rough) or rough)
+    lines = _Lines(cracks)
+    # A first estimate says over what stretch a wandering crack's direction should be taken.
+    rough = lines.median_distance(stretch=lines.lengths.max() * SHARE_OF_LONGEST)
+    return rough and (lines.median_distance(stretch=rough) or rough)
 
 
-def _median_distance(
-    packed: PackedLines, points: np.ndarray, crack_of: np.ndarray, stretch: float | None
-) -> float | None:
-    home, origins, headings = _probes(packed, points, stretch)
-    probe, segment, aside = _crossings(points, origins, headings)
-    line_of = packed.each_point(np.arange(len(crack_of)))
-    line = line_of[segment]
-    on_another = (line == line_of[segment + 1]) & (line != home[probe])
-    probe, line, aside = probe[on_another], line[on_another], aside[on_another]
+class _Lines:
+    """The branches of all cracks, laid end to end, with probes spread evenly along them."""
 
-    flank = 2 * probe + (aside > 0)
-    distance, is_own = np.full(2 * PROBES, np.inf), np.zeros(2 * PROBES, bool)
-    np.minimum.at(distance, flank, np.abs(aside))
-    is_own[flank[(np.abs(aside) == distance[flank]) & (crack_of[line] == crack_of[home[probe]])]] = True
+    def __init__(self, cracks: Sequence[Sequence[np.ndarray]]) -> None:
+        lines = [line for crack in cracks for line in crack]
+        stride = sum(map(len, lines)) // MOST_SEGMENTS + 1
+        lines = [np.concatenate([line[:-1:stride], line[-1:]]) for line in lines]
+        packed = PackedLines([len(line) for line in lines])
+        self.points = as_complex(np.concatenate(lines))
+        self.line_of = packed.each_point(np.arange(len(lines)))
+        self.crack_of = np.repeat(np.arange(len(cracks)), [len(crack) for crack in cracks])
+        self.along = np.cumsum(np.abs(np.diff(self.points, prepend=self.points[0])))
+        self.starts, self.stops = self.along[packed.first], self.along[packed.last]
+        self.lengths = self.stops - self.starts
+        drawn = np.cumsum(self.lengths)
+        wanted = (np.arange(PROBES) + 0.5) / PROBES * drawn[-1]
+        self.probe_line = np.searchsorted(drawn, wanted)
+        self.probe_along = (self.stops - drawn)[self.probe_line] + wanted
 
-    is_network = np.bincount(crack_of[home], is_own[::2] & is_own[1::2]) >= NETWORK_SHARE * np.bincount(crack_of[home])
-    counted = np.isfinite(distance) & (~is_own | is_network[crack_of[home]].repeat(2))
-    return float(np.median(distance[counted])) if counted.any() else None
+    def headings(self, line: np.ndarray, along: np.ndarray, stretch: float) -> np.ndarray:
+        ends = np.clip([along - stretch / 2, along + stretch / 2], self.starts[line], self.stops[line])
+        behind, ahead = np.interp(ends, self.along, self.points)
+        return unit(ahead - behind)
 
+    def median_distance(self, stretch: float) -> float | None:
+        headings = self.headings(self.probe_line, self.probe_along, stretch)
+        probe, segment, aside = _crossings(self.points, np.interp(self.probe_along, self.along, self.points), headings)
+        line = self.line_of[segment]
+        on_another = (line == self.line_of[segment + 1]) & (line != self.probe_line[probe])
+        probe, segment, aside, line = (each[on_another] for each in (probe, segment, aside, line))
+        home, flank = self.crack_of[self.probe_line], 2 * probe + (aside > 0)
+        is_own, distance = self.crack_of[line] == home[probe], np.abs(aside)
 
-def _probes(
-    packed: PackedLines, points: np.ndarray, stretch: float | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Places spread evenly over all the lines: the line of each, its point, and the line's heading over a stretch."""
-    along = np.cumsum(np.abs(np.diff(points, prepend=points[0])))
-    starts, stops = along[packed.first], along[packed.last]
-    drawn = np.cumsum(stops - starts)
-    wanted = (np.arange(PROBES) + 0.5) / PROBES * drawn[-1]
-    home = np.searchsorted(drawn, wanted)
-    at = stops[home] - (drawn[home] - wanted)
-    half = (stretch or drawn[-1] / PROBES) / 2
-    behind, origins, ahead = np.interp(
-        [np.maximum(at - half, starts[home]), at, np.minimum(at + half, stops[home])], along, points
-    )
-    return home, origins, unit(ahead - behind)
+        is_enclosed = np.isin(np.arange(2 * PROBES), flank[is_own]).reshape(-1, 2).all(axis=1)
+        is_network = np.bincount(home, is_enclosed) >= NETWORK_SHARE * np.bincount(home)
+        turn = self.headings(line, self.along[segment], stretch) / headings[probe]
+        counted = ~is_own & (np.abs(turn.real) > PARALLEL_COSINE)
+        counted[counted] = self._runs_beside(probe[counted], self.crack_of[line[counted]], distance[counted])
+        counted |= is_own & is_network[home[probe]]
+        nearest = np.full(2 * PROBES, np.inf)
+        np.minimum.at(nearest, flank[counted], distance[counted])
+        return float(np.median(nearest[np.isfinite(nearest)])) if counted.any() else None
+
+    def _runs_beside(self, probe: np.ndarray, other: np.ndarray, distance: np.ndarray) -> np.ndarray:
+        """Return whether each probe's crack runs beside the other crack for long enough to be its neighbour."""
+        home, extent = self.crack_of[self.probe_line[probe]], np.zeros(self.crack_of[-1] + 1)
+        np.maximum.at(extent, self.crack_of, self.lengths)
+        _, pair = np.unique(home * len(extent) + other, return_inverse=True)
+        probes = np.bincount(np.unique(pair * PROBES + probe) // PROBES)[pair]
+        shorter = np.minimum(extent[home], extent[other])
+        needed = np.maximum(SHARE_OF_DISTANCE * distance, SHARE_OF_SHORTER * shorter)
+        return probes * self.lengths.sum() / PROBES >= np.maximum(needed, SHARE_OF_LONGEST * extent.max())
 
 
 def _crossings(
     points: np.ndarray, origins: np.ndarray, headings: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Wherever a probe's normal passes between consecutive points: the probe, the first point, and how far aside."""
+    """Find where a probe's normal passes between two consecutive points: the probe, the first point, the offset."""
     # Only the blocks of points that come near a normal are searched.
     starts = np.arange(0, len(points) - 1, BLOCK_SEGMENTS)
     blocks = points.take(starts[:, None] + np.arange(BLOCK_SEGMENTS + 1), mode="clip")

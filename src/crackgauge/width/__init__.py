@@ -3,12 +3,13 @@
 from crackgauge.width.blur import photo_blur_px, smallest_width_px
 from crackgauge.width.estimator import ProfileWidth, WidthFlag, flag_names, profile_width
 from crackgauge.width.series import WidthSeries, measure_along, measure_lines
-from crackgauge.width.summary import MAXIMUM_NAME, Width, WidthSummary, summarise, width_at
+from crackgauge.width.summary import MAXIMUM_NAME, Widening, Width, WidthSummary, summarise, width_at
 from crackgauge.width.tips import measure_cracks
 
 __all__ = [
     "MAXIMUM_NAME",
     "ProfileWidth",
+    "Widening",
     "Width",
     "WidthFlag",
     "WidthSeries",

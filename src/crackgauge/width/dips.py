@@ -1,4 +1,9 @@
-"""Find the dark dip in each brightness profile, and its two edges at half depth."""
+"""Find the dark dip that a crack makes in a brightness profile, and its two edges at half depth.
+
+A profile often holds dips of several sizes, such as a hairline inside a damp band. Boxes of many widths are therefore
+slid across it, each scored by how much darker it is than both of its flanks. Every width at which that contrast peaks
+is a candidate, and a wide candidate wins only if it is as dark as an open crack of its width would be.
+"""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,18 +15,20 @@ from crackgauge.geometry.packed import ranges
 
 Floats = NDArray[np.float32]
 
-LADDER_RATIO = 1.35
-# Of two dips of like depth the wider is more surely no grain, but a faint stain must not beat a hairline.
-WIDTH_PREFERENCE, SURE_WIDTH_PX = 0.2, 16
+BOX_WIDTHS_PX = np.unique(np.rint(2 * 1.35 ** np.arange(32)).astype(int))
+# An open crack that is wide enough to show its floor is dark. So at these contrasts, a wide box has these weights.
+WIDE_CONTRASTS, WIDE_WEIGHTS = (0.3, 0.48, 0.62), (0.22, 0.5, 1.4)
+HAIRLINE_BOX_PX, RESOLVED_BOX_PX = 3, 9  # the weight applies in full from the second width, and not up to the first
+PEAK_TOLERANCE = 1.04  # a hairline in a soft stain makes only a shoulder in the contrast, which counts as a peak
+DARKEST_FLANK = 0.6  # of the surface: contrast inside a dark crack is noise, so it is never relative to less
 END_SAMPLES = 3
-SHELF_PX, SHELF_LEVEL = 6, 0.2  # a shelf is wider than blur, and above this share of the way up from the floor
 _OUTWARDS = np.array([[-1], [1]])
 _END_MEAN = np.full((END_SAMPLES, 1), 1 / END_SAMPLES, np.float32)
 
 
 @dataclass(frozen=True)
 class DipSearch:
-    """Which dips to consider: how wide they look, and how far from the profile's middle they lie."""
+    """Which dips to consider: the range of their widths, and their greatest distance from the profile's middle."""
 
     narrowest_px: float
     widest_px: float
@@ -29,21 +36,24 @@ class DipSearch:
 
     @classmethod
     def anywhere(cls, length_px: int) -> "DipSearch":
+        """Return the search for a dip of any width near the middle of a profile of this length."""
         return cls(2, 0.85 * length_px, max(2, length_px / 6))
 
     @classmethod
-    def near(cls, rough_width_px: float) -> "DipSearch":
-        """Around a mask's width, which says little below 5 px and may be a third off above."""
-        return cls(max(2, 0.25 * rough_width_px), 1.6 * rough_width_px + 2, 2 + 0.1 * rough_width_px)
-
-    def ladder_px(self) -> list[int]:
-        rungs = 1 + int(np.ceil(np.log(self.widest_px / self.narrowest_px) / np.log(LADDER_RATIO)))
-        return sorted({round(width) for width in np.geomspace(self.narrowest_px, self.widest_px, rungs)})
+    def within(cls, mask_width_px: float) -> "DipSearch":
+        """Return the search for a dip anywhere inside a mask, from a hairline up to twice the mask's width."""
+        return cls(max(2, mask_width_px / 50), 2 * mask_width_px, 0.45 * mask_width_px)
 
 
 @dataclass(frozen=True)
 class Dips:
-    """One dip a profile. Arrays of shape (2, n) hold the side before the dip, then the side after it."""
+    """One dip for each profile. Arrays of shape (2, n) hold the side before the dip, then the side after it.
+
+    Attributes:
+        edges_px: Where the profile crosses half of the dip's depth, counted from its first sample.
+        surface: The grey value beside the dip.
+        floor: The grey value at its bottom.
+    """
 
     edges_px: Floats
     surface: Floats
@@ -51,6 +61,7 @@ class Dips:
 
     @property
     def gap_px(self) -> Floats:
+        """The full width at half depth."""
         return self.edges_px[1] - self.edges_px[0]
 
     @property
@@ -61,12 +72,12 @@ class Dips:
 
 
 def profile_length_px(rough_width_px: float) -> int:
-    """An odd length that holds the crack, an error in its place and width, and sound surface on both sides."""
-    return 2 * max(15, round(1.2 * rough_width_px + 11)) + 1
+    """Return an odd profile length that holds the crack, errors in its place and width, and surface on both sides."""
+    return 2 * max(15, round(1.4 * rough_width_px + 9)) + 1
 
 
 def extend(profiles: Floats, margin: int) -> Floats:
-    """Continue each profile on both sides at the level of its last few samples."""
+    """Continue each profile by `margin` samples on both sides, at the level of its last few samples."""
     extended = np.empty((len(profiles), profiles.shape[1] + 2 * margin), np.float32)
     extended[:, :margin] = profiles[:, :END_SAMPLES] @ _END_MEAN
     extended[:, margin:-margin] = profiles
@@ -74,105 +85,132 @@ def extend(profiles: Floats, margin: int) -> Floats:
     return extended
 
 
-class _Columns:
-    """Profiles side by side: their samples run down the columns, so that each step works on long contiguous rows."""
+def find_dips(profiles: Floats, search: DipSearch) -> Dips:
+    """Find the crack's dip in each row of grey values, without regard to the other rows."""
+    boxes = BoxContrasts(profiles, search)
+    return boxes.dips(opening_size(boxes.dark))
 
-    def __init__(self, profiles: Floats) -> None:
-        self.grey = np.ascontiguousarray(profiles.T)
-        self.length, self.count = self.grey.shape
-        self.every = np.arange(self.count)
-        self.base = profiles[:, 0]  # taken off before summing, to keep the sums' precision
-        self.sums = np.zeros((self.length + 1, self.count), np.float32)
-        np.cumsum(self.grey - self.base, axis=0, out=self.sums[1:])
 
-    def at(self, samples: NDArray, columns: NDArray) -> Floats:
-        return self.grey.take(samples.clip(0, self.length - 1) * self.count + columns)
+def opening_size(contrast: Floats) -> NDArray[np.intp]:
+    """Choose the box width that fits the crack's opening, rather than a stain around it or a grain inside it.
 
-    def mean(self, first: NDArray, count: NDArray | float) -> NDArray:
-        """The mean over `count` samples from the boundary `first`; both may be fractions."""
-        ends = np.array([first, first + count]).clip(0, self.length - 1)
+    Args:
+        contrast: The best contrast for each of `BOX_WIDTHS_PX` (rows) in each profile (columns).
+
+    Returns:
+        An index into `BOX_WIDTHS_PX` for each profile.
+    """
+    is_peak = np.ones(contrast.shape, bool)
+    is_peak[:-1] = contrast[1:] <= PEAK_TOLERANCE * contrast[:-1]
+    is_peak[1:] &= ~is_peak[:-1]
+    width_px = BOX_WIDTHS_PX[: len(contrast), None]
+    # A band is judged without the darkness that a thinner line inside it adds.
+    inner_px = np.maximum.accumulate(is_peak * contrast * width_px)
+    own = contrast - (1 - contrast) * np.vstack([0 * inner_px[:1], inner_px[:-1]]) / width_px
+    resolved = np.interp(width_px, (HAIRLINE_BOX_PX, RESOLVED_BOX_PX), (0, 1))
+    score = contrast * np.interp(own, WIDE_CONTRASTS, WIDE_WEIGHTS) ** resolved
+    return np.where(is_peak, score, -np.inf).argmax(axis=0)
+
+
+class BoxContrasts:
+    """The contrast of boxes of many widths and positions against their flanks, in each of some profiles.
+
+    Attributes:
+        dark: For each of `BOX_WIDTHS_PX` (rows) and each profile (columns), the greatest share by which a box is
+            darker than both of its flanks. It is zero for widths that were not searched.
+        bright: The same for boxes that are brighter than both flanks.
+    """
+
+    def __init__(self, profiles: Floats, search: DipSearch) -> None:
+        self._margin = int(search.widest_px / 2) + 8
+        # Samples run down the columns, so that each step works on long contiguous rows.
+        self._grey = np.ascontiguousarray(extend(profiles, self._margin).T)
+        self._length, self._count = self._grey.shape
+        self._columns = np.arange(self._count)
+        self._level = (self._grey[0] + self._grey[-1]) / 2  # taken off before summing, to keep the sums' precision
+        self._sums = np.zeros((self._length + 1, self._count), np.float32)
+        np.cumsum(self._grey - self._level, axis=0, out=self._sums[1:])
+
+        self._start, self._size, centrality = _boxes(self._length, search)
+        width = BOX_WIDTHS_PX[self._size]
+        guard, flank = _guard_and_flank(width)
+        first, count = (
+            self._start + np.array([-guard - flank, 0 * width, width + guard]),
+            np.array([flank, width, flank]),
+        )
+        means = self._sums.take(first + count, axis=0)
+        means -= self._sums.take(first, axis=0)
+        means /= count[..., None].astype(np.float32)
+        means += self._level
+        before, inside, after = means
+        # Against the darker flank, or a shadow's edge would pass for a crack.
+        darker, least = np.minimum(before, after), DARKEST_FLANK * self._level + 1e-3
+        self._darkness = (darker - inside) / np.maximum(darker, least) * centrality
+        self.dark = self._best_by_size(self._darkness)
+        self.bright = self._best_by_size((inside - np.maximum(before, after)) / np.maximum(inside, least) * centrality)
+
+    def _best_by_size(self, contrast: Floats) -> Floats:
+        best = np.zeros((self._size[-1] + 1, self._count), np.float32)
+        for size in range(self._size[0], len(best)):
+            best[size] = contrast[slice(*np.searchsorted(self._size, [size, size + 1]))].max(axis=0, initial=0)
+        return best
+
+    def dips(self, size: NDArray[np.intp]) -> Dips:
+        """Return each profile's dip at the darkest box whose width is `BOX_WIDTHS_PX[size]`, or next to that."""
+        is_near = np.abs(self._size[:, None] - size.clip(self._size[0], self._size[-1])) <= 1
+        best = np.where(is_near, self._darkness, -np.inf).argmax(axis=0)
+        start, width = self._start[best], BOX_WIDTHS_PX[self._size[best]]
+        guard, flank = _guard_and_flank(width)
+        surface = self._mean(np.array([start - guard - flank, start + width + guard]), flank)
+        middle = start + (width - 1) / 2
+        core = np.array([np.floor(middle - 0.5), np.floor(middle), np.ceil(middle), np.ceil(middle + 0.5)], np.intp)
+        darkest = self._at(core).min(axis=0)
+        # A wide crack's floor is rough, so there its darkest sample is not its level.
+        roughness = ((width - 4) / 6).clip(0, 1)
+        floor = darkest + roughness * (self._mean(start + 0.2 * width, 0.6 * width) - darkest)
+        edges = self._edges(middle, width, ((surface + floor) / 2).astype(np.float32)) - self._margin
+        return Dips(edges.astype(np.float32), surface.astype(np.float32), floor.astype(np.float32))
+
+    def _at(self, samples: NDArray) -> Floats:
+        return self._grey.take(samples.clip(0, self._length - 1) * self._count + self._columns)
+
+    def _mean(self, first: NDArray, count: NDArray) -> NDArray:
+        """Return the mean over `count` samples from the boundary `first`. Both may be fractions."""
+        ends = np.array([first, first + count]).clip(0, self._length - 1)
         whole = ends.astype(np.intp)
-        index = whole * self.count + self.every
-        below = self.sums.take(index)
-        at_ends = below + (ends - whole) * (self.sums.take(index + self.count) - below)
-        return (at_ends[1] - at_ends[0]) / np.maximum(ends[1] - ends[0], 1e-3) + self.base
+        index = whole * self._count + self._columns
+        below = self._sums.take(index)
+        at_ends = below + (ends - whole) * (self._sums.take(index + self._count) - below)
+        return (at_ends[1] - at_ends[0]) / np.maximum(ends[1] - ends[0], 1e-3) + self._level
 
-    def edges(self, columns: NDArray, middle: NDArray, width: NDArray, levels: NDArray) -> NDArray:
-        """Where these profiles rise through their two levels for good: a bright grain in a crack does not end it."""
+    def _edges(self, middle: NDArray, width: NDArray, levels: Floats) -> NDArray:
+        """Find where each profile rises through its two levels and stays there, past any bright grain in the crack."""
         inside = np.array([np.ceil(middle), np.floor(middle)], np.intp)
         limit = (0.75 * width + 2).astype(np.intp)
         steps = np.arange(limit.max() + 1)[:, None, None]
-        levels = levels.astype(np.float32)
-        darkness = levels - self.at(inside + _OUTWARDS * steps, columns)
+        darkness = levels - self._at(inside + _OUTWARDS * steps)
         last_dark = inside + _OUTWARDS * np.where(steps <= limit, darkness, -1).cumsum(axis=0).argmax(axis=0)
-        dark, bright = levels - self.at(np.array([last_dark, last_dark + _OUTWARDS]), columns)
+        dark, bright = levels - self._at(np.array([last_dark, last_dark + _OUTWARDS]))
         before, after = last_dark + _OUTWARDS * (dark / np.maximum(dark - bright, 1e-6)).clip(0, 1)
         return np.array([np.minimum(before, middle - 0.25), np.maximum(after, middle + 0.25)])
 
 
-def find_dips(profiles: Floats, search: DipSearch, rough_width_px: NDArray | None = None) -> Dips:
-    """A rough width for each profile, if given, decides whether a dark shelf beside a wide crack is part of it."""
-    margin = int(search.widest_px) + 8
-    grey = _Columns(extend(profiles, margin))
-    start, width = _best_boxes(grey.sums, search)
-    guard, flank = _guard_and_flank(width)
-    surface = grey.mean(np.array([start - guard - flank, start + width + guard]), flank)
-    middle = start + (width - 1) / 2
-    core = np.array([np.floor(middle - 0.5), np.floor(middle), np.ceil(middle), np.ceil(middle + 0.5)], np.intp)
-    darkest = grey.at(core, grey.every).min(axis=0)
-    # A wide crack's floor is rough, so there its darkest sample is not its level.
-    roughness = ((width - 4) / 6).clip(0, 1)
-    floor = darkest + roughness * (grey.mean(start + 0.2 * width, 0.6 * width) - darkest)
-
-    def edges_at(share: float, columns: NDArray) -> NDArray:
-        levels = floor + share * (surface - floor)
-        return grey.edges(columns, middle[columns], width[columns], levels[:, columns])
-
-    edges = edges_at(0.5, grey.every)
-    gap = edges[1] - edges[0]
-    if rough_width_px is not None and len(too_wide := np.flatnonzero(gap > rough_width_px + SHELF_PX)):
-        # A stain or a chip, darker than half depth: the crack ends at an earlier step, and the shelf is its surface.
-        inner = edges.copy()
-        inner[:, too_wide] = edges_at(SHELF_LEVEL, too_wide)
-        fits_better = np.abs(inner[1] - inner[0] - rough_width_px) < (gap - rough_width_px) / 2
-        has_shelf = fits_better & (np.abs(edges - inner) > SHELF_PX)
-        if has_shelf.any():
-            surface = np.where(has_shelf, grey.mean(inner + np.array([[-4.5], [2.5]]), 3), surface)
-            edges[:, too_wide] = edges_at(0.5, too_wide)
-    return Dips((edges - margin).astype(np.float32), surface.astype(np.float32), floor.astype(np.float32))
-
-
 def _guard_and_flank(width: NDArray) -> tuple[NDArray, NDArray]:
-    """The samples skipped beside a box, where its edge is blurred, and those then taken as sound surface."""
+    """Return how many samples are skipped beside a box, where its edge is blurred, and how many form its flank."""
     return 1 + np.minimum(width // 4, 2 + width // 8), 3 + width // 4
 
 
 @lru_cache(maxsize=32)
 def _boxes(length: int, search: DipSearch) -> tuple[NDArray, NDArray, Floats]:
-    """The first sample and the width of every box to try, and a weight that prefers wide and central ones."""
-    ladder = np.array(search.ladder_px())
-    centred, reach = (length - ladder) / 2, search.reach_px + 0.15 * ladder
-    first = np.maximum(np.ceil(centred - reach).astype(int), np.add(*_guard_and_flank(ladder)))
-    start, rung = ranges(first, np.maximum(length - ladder - 2 * first + 1, 0))
-    width = ladder[rung]
-    off_centre = (start - centred[rung]) / (reach[rung] + width / 2)
-    preference = np.minimum(width, SURE_WIDTH_PX) ** WIDTH_PREFERENCE * (1 - 0.5 * off_centre**2)
-    return start, width, preference.astype(np.float32)
-
-
-def _best_boxes(sums: Floats, search: DipSearch) -> tuple[NDArray, NDArray]:
-    """The first sample and the width of the box that is darkest against both of its flanks."""
-    start, width, preference = _boxes(len(sums) - 1, search)
-    guard, flank = _guard_and_flank(width)
-    first, count = np.array([start - guard - flank, start, start + width + guard]), np.array([flank, width, flank])
-    means = sums.take(first + count, axis=0)
-    means -= sums.take(first, axis=0)
-    means /= count[..., None].astype(np.float32)
-    before, inside, after = means
-    # Mostly the darker flank, or a shadow's edge would pass for a crack.
-    contrast = 0.8 * np.minimum(before, after) + 0.1 * (before + after) - inside
-    best = (contrast * preference[:, None]).argmax(axis=0)
-    return start[best], width[best]
+    """Return each box's first sample, the index of its width, and a weight that prefers boxes near the middle."""
+    sizes = np.arange(np.searchsorted(BOX_WIDTHS_PX, search.widest_px, "right"))
+    sizes = sizes[min(np.searchsorted(BOX_WIDTHS_PX, search.narrowest_px), sizes[-1]) :]
+    widths = BOX_WIDTHS_PX[sizes]
+    centred, reach = (length - widths) / 2, search.reach_px + 0.1 * widths
+    first = np.maximum(np.ceil(centred - reach).astype(int), np.add(*_guard_and_flank(widths)))
+    start, owner = ranges(first, np.maximum(length - widths - 2 * first + 1, 0))
+    off_centre = (start - centred[owner]) / (reach + widths / 2)[owner]
+    return start, sizes[owner], (1 - 0.4 * off_centre[:, None] ** 2).astype(np.float32)
 
 
 Search = DipSearch  # MOVED

@@ -1,4 +1,4 @@
-"""From brightness profiles to widths: the one estimator behind `profile_width` and `measure_along`."""
+"""Turn dips into widths: the network's estimate, its calibration on real hairlines, and `profile_width`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -8,36 +8,46 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from crackgauge.errors import DataError
+from crackgauge.photos.quality import smallest_width_px
 from crackgauge.width import network
-from crackgauge.width.blur import smallest_width_px
-from crackgauge.width.calibration import SHIPPED, Widths, calibrated
-from crackgauge.width.dips import DipSearch, Floats, find_dips
+from crackgauge.width.dips import Dips, DipSearch, Floats, find_dips
 
 SHORTEST_PROFILE = 7
 # A dip is faint below this share of the surface's brightness, or this many times the surface's own unevenness.
 FAINT_DEPTH, FAINT_CONTRAST_RATIO = 0.04, 3.5
-# Under such blur a crack narrower than twice the blur shows no edges, and its dip sinks into the texture.
+# Under such blur, a crack narrower than twice the blur shows no edges, and its dip sinks into the texture.
 HEAVY_BLUR_PX = 1.8
+# A dip this pale, yet wide enough to show its own floor, may be a stain along a far thinner crack.
+STAIN_DEPTH, STAIN_WIDTH_PX = 0.25, 2
+CLIPPED_GREY = 250
+# A clipped surface was brighter than it shows, so the crack's true edges lie up to this much farther apart.
+CLIPPED_PX = 4
+# The calibration holds for the kinds of dip that the real profiles have, and fades out between each pair of values.
+HAIRLINE_PX, HAIRLINE_DEPTH_PER_PX = (2.4, 3.9), (0.22, 0.15)
+BLACK_DEPTH, BLACK_WIDTH_PX, BLACK_BLUR_PX = (0.88, 0.7), (5, 8), (1.0, 1.3)
 
 
 class WidthFlag(IntFlag):
-    """Why a width deserves less trust. It is still estimated."""
+    """Reasons to trust a width less. A flagged width is still estimated, and its interval allows for the doubt."""
 
-    TOO_THIN = auto()
-    TOO_BLURRED = auto()
-    TOO_FAINT = auto()
-    AT_BORDER = auto()
-    NOT_MEASURABLE = auto()
+    TOO_THIN = auto()  # below the smallest visible width
+    TOO_BLURRED = auto()  # the blur hides the crack's edges
+    TOO_FAINT = auto()  # hardly darker than the surface's texture
+    AT_BORDER = auto()  # the photo ends beside the crack
+    NOT_MEASURABLE = auto()  # at a junction or a bridged gap, so the width is that of the neighbouring stations
+    FILLED = auto()  # lime, sealant or a stain hides the opening, so the width is that of the band
+    LOCAL_WIDENING = auto()  # at a pit, pop-out or stain, so the width is that of the neighbouring stations
+    OVEREXPOSED = auto()  # the surface beside the crack is clipped to white
 
 
 def flag_names(bits: int) -> tuple[str, ...]:
-    """For example ("too_thin", "at_border")."""
+    """Return the names of the `WidthFlag`s in `bits`, such as ("too_thin", "at_border")."""
     return tuple(str(flag.name).lower() for flag in WidthFlag(int(bits)))
 
 
 @dataclass(frozen=True)
 class ProfileWidth:
-    """A width, its 90% interval, and the names of its `WidthFlag`s."""
+    """A width in pixels, its 90% interval, and the names of its `WidthFlag`s."""
 
     width_px: float
     low_px: float
@@ -46,55 +56,139 @@ class ProfileWidth:
 
 
 @dataclass(frozen=True)
-class Readings:
-    """What each profile shows by itself. Every array has one row a profile."""
+class EncodedDips:
+    """What each profile shows without its neighbours. Every array has one row for each profile."""
 
-    code: Floats
-    shared: Floats
+    code: Floats  # the network's description of the dip's two edges
+    shared: Floats  # what the dip tells the network about its neighbours' camera and floor
     gap_px: Floats
     depth: Floats
-    texture: Floats  # the standard deviation of the surface beside the dip; like depth, a share of its brightness
-
-    @property
-    def faint(self) -> NDArray[np.bool_]:
-        return (self.depth < FAINT_DEPTH) | (self.depth < FAINT_CONTRAST_RATIO * self.texture)
+    texture: Floats  # the standard deviation of the surface beside the dip, as a share of its brightness
+    is_clipped: NDArray[np.bool_]
 
     @classmethod
-    def joined(cls, parts: Sequence["Readings"], order: NDArray) -> "Readings":
+    def of(cls, profiles: Floats, dips: Dips) -> "EncodedDips":
+        """Run the network's encoder on each profile's dip."""
+        features = network.edge_features(profiles, dips)
+        texture = network.unevenness(features) * np.maximum(dips.depth, network.FAINTEST_DEPTH)
+        code, shared = network.encode(network.shipped_weights(), features)
+        return cls(code, shared, dips.gap_px, dips.depth, texture, dips.surface.max(axis=0) >= CLIPPED_GREY)
+
+    @classmethod
+    def joined(cls, parts: Sequence["EncodedDips"], order: NDArray) -> "EncodedDips":
+        """Concatenate the parts, and take their rows in this order."""
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts])[order] for field in fields(cls)))
 
+    def decode(self, context: Floats, pooled: NDArray) -> "NetworkWidths":
+        """Run the network's decoder. For each dip, `context` is the mean of `shared` over `pooled` neighbours."""
+        outputs = network.decode(network.shipped_weights(), self.code, context, pooled.astype(np.float32))
+        stretch = np.exp(network.log_stretch(outputs[:, :3], self.gap_px))
+        low_px, width_px, high_px = np.sort(self.gap_px[:, None] * stretch).T
+        return NetworkWidths(width_px, low_px, high_px, np.exp(outputs[:, 3]), self.gap_px, self.depth)
 
-def read_profiles(profiles: Floats, search: DipSearch, rough_width_px: NDArray | None = None) -> Readings:
-    dips = find_dips(profiles, search, rough_width_px)
-    features = network.edge_features(profiles, dips)
-    code, shared = network.encode(network.shipped_weights(), features)
-    texture = network.unevenness(features) * np.maximum(dips.depth, network.FAINTEST_DEPTH)
-    return Readings(code, shared, dips.gap_px, dips.depth, texture)
-
-
-def network_widths(readings: Readings, context: Floats, pooled: NDArray) -> Widths:
-    """What the simulation alone says. `context` is, for each reading, a mean of `pooled` readings' `shared`."""
-    outputs = network.decode(network.shipped_weights(), readings.code, context, pooled.astype(np.float32))
-    gap_px = readings.gap_px[:, None]
-    low_px, width_px, high_px = np.sort(gap_px * np.exp(network.log_stretch(outputs[:, :3], readings.gap_px))).T
-    return Widths(width_px, low_px, high_px, np.exp(outputs[:, 3]), readings.gap_px, readings.depth)
+    @property
+    def is_faint(self) -> NDArray[np.bool_]:
+        """Whether each dip could be part of the surface's texture."""
+        return self.depth < np.maximum(FAINT_DEPTH, FAINT_CONTRAST_RATIO * self.texture)
 
 
-def range_flags(width_px: NDArray, blur_px: NDArray, faint: NDArray) -> NDArray[np.uint8]:
+@dataclass(frozen=True)
+class HairlineCalibration:
+    """Constants that correct the network where a dip's edges cannot be told from their blur.
+
+    Such a dip may be a thin black crack or a wider dusty one. The simulation holds both, but real hairlines are near
+    its black end. `benchmarks/width_profiles.py` chooses the constants on real profiles, and cross-validates them.
+
+    Attributes:
+        network: The weight of the network's width.
+        missing_light: The weight of the dip's gap times its depth.
+        offset_px: What is added to those two.
+        shortfall: The interval starts this share below the width.
+    """
+
+    network: float
+    missing_light: float
+    offset_px: float
+    shortfall: float
+
+
+SHIPPED_CALIBRATION = HairlineCalibration(network=0.22, missing_light=0.9, offset_px=-0.07, shortfall=0.15)
+
+
+@dataclass(frozen=True)
+class NetworkWidths:
+    """For some dips: the network's median width, 90% interval and blur, and the dip's own gap and depth."""
+
+    width_px: NDArray
+    low_px: NDArray
+    high_px: NDArray
+    blur_px: NDArray
+    gap_px: NDArray
+    depth: NDArray
+
+    @property
+    def may_be_stain(self) -> NDArray[np.bool_]:
+        """Whether each dip is too pale for an open crack of its width."""
+        return (self.depth < STAIN_DEPTH) & (self.width_px > STAIN_WIDTH_PX) & (self.width_px > 0.5 * self.gap_px)
+
+    def calibrated(
+        self, constants: HairlineCalibration = SHIPPED_CALIBRATION, depth_per_px: NDArray | None = None
+    ) -> NDArray:
+        """Return rows of the width and its interval's two ends, in pixels.
+
+        Args:
+            constants: The calibration to apply.
+            depth_per_px: The mean of depth over width along the crack. Where it is low, the crack is paler or more
+                blurred than the real hairlines, and the network's width stands. One profile is too noisy to give it.
+        """
+        black = _fade(self.depth, *BLACK_DEPTH) * _fade(self.width_px, *BLACK_WIDTH_PX)
+        black *= _fade(self.blur_px, *BLACK_BLUR_PX)
+        thin = _fade(self.width_px, *HAIRLINE_PX)
+        if depth_per_px is not None:
+            thin *= _fade(depth_per_px, *HAIRLINE_DEPTH_PER_PX)
+        share = np.maximum(thin, black)
+        hairline_px = constants.network * self.width_px + constants.missing_light * self.gap_px * self.depth
+        width_px = self.width_px + share * (hairline_px + constants.offset_px - self.width_px)
+        # Only the low end follows the real cracks. They show one kind of camera and no dusty cracks, and too narrow
+        # a reading is the unsafe error.
+        low_px = np.minimum(self.low_px + share * ((1 - constants.shortfall) * width_px - self.low_px), width_px)
+        low_px = np.where(self.may_be_stain, 0, low_px)
+        # The network saw no shallower dip. The missing light, and so the width, falls to zero with the depth.
+        present = np.minimum(self.depth / network.FAINTEST_DEPTH, 1)
+        return np.stack([width_px * present, low_px * present, np.maximum(self.high_px, width_px)])
+
+
+def _fade(values: NDArray, whole: float, gone: float) -> NDArray:
+    return np.clip((values - gone) / (whole - gone), 0, 1)
+
+
+def range_flags(width_px: NDArray, blur_px: NDArray, is_faint: NDArray, is_clipped: NDArray) -> NDArray[np.uint8]:
+    """Return the `WidthFlag` bits of widths that lie beyond what the photo shows well."""
     too_thin = width_px < smallest_width_px(blur_px)
     too_blurred = (blur_px > HEAVY_BLUR_PX) & (width_px < 2 * blur_px)
-    flags = too_thin * WidthFlag.TOO_THIN | too_blurred * WidthFlag.TOO_BLURRED | faint * WidthFlag.TOO_FAINT
-    return flags.astype(np.uint8)
+    flags = too_thin * WidthFlag.TOO_THIN | too_blurred * WidthFlag.TOO_BLURRED
+    return (flags | is_faint * WidthFlag.TOO_FAINT | is_clipped * WidthFlag.OVEREXPOSED).astype(np.uint8)
 
 
 def profile_width(grey_values: ArrayLike) -> ProfileWidth:
-    """The width of the one crack near the middle of a profile of grey values on 0..255, one pixel apart."""
-    profile = _checked(grey_values)
-    readings = read_profiles(profile[None], DipSearch.anywhere(len(profile)))
-    widths = network_widths(readings, readings.shared, np.ones(1))
-    width_px, low_px, high_px, blur_px = calibrated(widths, SHIPPED)
-    flags = range_flags(width_px, blur_px, readings.faint | widths.may_be_stain)
-    return ProfileWidth(float(width_px[0]), float(low_px[0]), float(high_px[0]), flag_names(flags[0]))
+    """Measure the crack near the middle of one brightness profile.
+
+    Args:
+        grey_values: At least seven values on 0..255, one pixel apart, along a line at right angles to the crack.
+
+    Returns:
+        The width in pixels, with its 90% interval and its flags.
+
+    Raises:
+        DataError: If the values are not one row of finite grey values.
+    """
+    profiles = _checked(grey_values)[None]
+    dips = EncodedDips.of(profiles, find_dips(profiles, DipSearch.anywhere(profiles.size)))
+    widths = dips.decode(dips.shared, np.ones(1))
+    width_px, low_px, high_px = widths.calibrated()
+    high_px += dips.is_clipped * CLIPPED_PX
+    flags = range_flags(width_px, widths.blur_px, dips.is_faint | widths.may_be_stain, dips.is_clipped)
+    return ProfileWidth(width_px.item(), low_px.item(), high_px.item(), flag_names(flags.item()))
 
 
 def _checked(grey_values: ArrayLike) -> Floats:

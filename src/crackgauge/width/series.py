@@ -1,4 +1,4 @@
-"""Widths all along a line: the one way that traced cracks, probes, drawn cracks and gauges are measured."""
+"""Measure widths all along a line. Found cracks, drawn cracks, probes and gauges are all measured this way."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,45 +9,66 @@ from numpy.typing import ArrayLike, NDArray
 from crackgauge.errors import DataError
 from crackgauge.geometry.polyline import arc_lengths
 from crackgauge.geometry.tracing import Branch
-from crackgauge.width.calibration import SHIPPED, calibrated
-from crackgauge.width.dips import DipSearch, find_dips, profile_length_px
-from crackgauge.width.estimator import Readings, WidthFlag, network_widths, range_flags, read_profiles
-from crackgauge.width.pits import find_pits
+from crackgauge.photos.quality import PhotoQuality, assess_quality
+from crackgauge.width.dips import BoxContrasts, DipSearch, find_dips, opening_size, profile_length_px
+from crackgauge.width.estimator import CLIPPED_PX, FAINT_DEPTH, EncodedDips, WidthFlag, range_flags
 from crackgauge.width.stations import Stations, place_stations, sample_profiles
+from crackgauge.width.widenings import find_widenings
 
 from crackgauge.width.stations import MAD_TO_DEVIATION, running_mean, running_median, station_windows  # isort: skip  # MOVED
 
 POOLED_STATIONS = 9
 CONTEXT_STATIONS = 129
-# Stations are searched in classes of rough width: all up to the first, then steps of this ratio.
-THINNEST_CLASS_PX, CLASS_RATIO = 5, 1.3
-WIDEST_PX = 2000
+# Stations are searched in classes of mask width: all up to the first width alike, then in steps of this ratio.
+THINNEST_CLASS_PX, CLASS_RATIO, WIDEST_CLASS_PX = 8, 1.5, 2000
 SCOUTED_WIDEST_PX, SCOUTS = 300, 15
 BORDER_CLEARANCE_PX = 3
+# A bright band is lime or sealant if it has this contrast, and this many times that of any dark line in it.
+BRIGHT_CONTRAST, BRIGHT_RATIO, PLAIN_LINE_CONTRAST = 0.06, 1.5, 0.15
+# A dark band at least this wide and at most this deep is sealant, dirt or damp. An open crack would be darker.
+PALE_BAND_PX, PALE_BAND_DEPTH = 8, 0.36
+STAIN_CONTRAST, STAIN_SIZES = 0.2, 3  # a band around the opening is noted if this dark, and this many box sizes wider
+FILLED_SHARE = 1 / 3  # on less of a line than this, a band is a local widening
+COVERED_SHARE = 0.25  # under a local widening, the opening may be this much wider than beside it
+SHARP_DEPTH, SHARP_BLUR_PX = 0.35, 1.2
 # These bound memory, and keep the arrays of one step in the processor's cache.
-BATCH_POINTS, CHUNK_SAMPLES = 20_000, 32_000
+BATCH_POINTS, CHUNK_SAMPLES = 12_000, 32_000
 
 
 @dataclass(frozen=True, eq=False)
 class WidthSeries:
-    """Widths at stations along one line. Every array has one row a station, and there is at least one.
+    """Widths at the stations along one line. Every array has one row for each station, and there is at least one.
 
-    A width is the running median over nine stations: 27 px, or 0.45 times the crack's width where that is more.
+    Attributes:
+        points: The stations' (x, y) positions.
+        tangents: The line's unit direction. The width is measured at right angles to it.
+        width_px: The opening, as the running median over nine stations: 27 px, or 0.45 widths if that is more.
+        low_px: The low end of its 90% interval, without the scale's error.
+        high_px: The high end.
+        hidden_px: The part of `high_px` that allows for what a poor photo, or a widening over the crack, may hide.
+        roughness_px: The standard deviation of single profiles' widths around the running median.
+        apparent_px: How wide the crack looks, with any pit, pop-out or stain around it.
+        depth: The share of the surface's brightness that the crack lacks at this one station.
+        texture: The standard deviation of the surface beside it, as a share of that brightness.
+        flags: `WidthFlag` bits.
+        length_px: The length of line that the station stands for. They add up to the line's length.
     """
 
-    points: NDArray  # (x, y) on the line
-    tangents: NDArray  # unit vectors; the width is measured at right angles to them
+    points: NDArray
+    tangents: NDArray
     width_px: NDArray
-    low_px: NDArray  # the 90% interval, without the scale's error
+    low_px: NDArray
     high_px: NDArray
-    roughness_px: NDArray  # the standard deviation of single profiles' widths around the running median
-    depth: NDArray  # the share of the surface's brightness that the crack lacks at this one station
-    texture: NDArray  # the standard deviation of the surface beside it, as a share of the same
-    flags: NDArray[np.uint8]  # `WidthFlag` bits
-    length_px: NDArray  # the stretch of line that the station stands for; they add up to the line's length
+    hidden_px: NDArray
+    roughness_px: NDArray
+    apparent_px: NDArray
+    depth: NDArray
+    texture: NDArray
+    flags: NDArray[np.uint8]
+    length_px: NDArray
 
     def nearest(self, x: float, y: float) -> int:
-        """The index of the station nearest to a point."""
+        """Return the index of the station that is nearest to a point."""
         return int(np.hypot(*(self.points - (x, y)).T).argmin())
 
 
@@ -57,10 +78,17 @@ def measure_along(
     rough_width_px: ArrayLike | None = None,
     measurable: ArrayLike | None = None,
 ) -> WidthSeries:
-    """Measure the crack that a polyline of (x, y) points follows to within a pixel or two, in an RGB or grey photo.
+    """Measure the crack that a polyline follows to within about three pixels.
 
-    `rough_width_px` and `measurable` have one value a point, or one for all. Without a rough width, cracks up to
-    300 px are looked for. Points that are not measurable (junctions, bridged gaps) take their neighbours' widths.
+    Args:
+        image: An 8-bit RGB or grey photo.
+        points: The line's (x, y) points, in pixels.
+        rough_width_px: At least half of the crack's width, for each point or for all. It only bounds the search.
+            Without it, cracks of up to 300 px are looked for.
+        measurable: False, for each point or for all, where a station should take its neighbours' width.
+
+    Raises:
+        DataError: If the photo or the line is not as described.
     """
     _check_image(image)
     points = np.asarray(points, float)
@@ -78,10 +106,26 @@ def measure_along(
     return measure_lines(image, [Branch(points, _per_point(rough_width_px, points, "rough_width_px"), usable)])[0]
 
 
-def measure_lines(image: NDArray[np.uint8], lines: Sequence[Branch]) -> list[WidthSeries]:
-    """`measure_along` for many lines at once, such as a photo's traced branches: the same widths, much sooner."""
+def measure_lines(
+    image: NDArray[np.uint8], lines: Sequence[Branch], quality: PhotoQuality | None = None
+) -> list[WidthSeries]:
+    """Measure many lines of one photo. Each gets what `measure_along` would give it, but much sooner.
+
+    Args:
+        image: An 8-bit RGB or grey photo.
+        lines: The centrelines, such as the branches of traced cracks.
+        quality: The photo's `assess_quality`, if it is at hand. A poor photo raises the intervals' high ends.
+    """
     _check_image(image)
-    return [series for batch in _batches(lines) for series in _measure(image, place_stations(batch))]
+    if not lines:
+        return []
+    quality = quality or assess_quality(image)
+    return [series for batch in _batches(lines) for series in _measure(image, place_stations(batch), quality)]
+
+
+def to_border_px(image: NDArray, points: NDArray) -> NDArray:
+    """Return each (x, y) point's distance to the photo's outermost row or column."""
+    return np.minimum(points, np.array(image.shape[1::-1]) - 1 - points).min(axis=-1)
 
 
 def _check_image(image: NDArray) -> None:
@@ -106,7 +150,7 @@ def _batches(lines: Sequence[Branch]) -> Iterator[Sequence[Branch]]:
 
 
 def _scouted_width_px(image: NDArray[np.uint8], points: NDArray) -> NDArray:
-    """A rough width at each point, from a few long profiles."""
+    """Estimate a rough width at each point from a few long profiles."""
     stations = place_stations([Branch(points, np.zeros(len(points)), np.ones(len(points), bool))])
     chosen = np.unique(np.linspace(0, len(stations.line) - 1, SCOUTS).round().astype(int))
     profiles = sample_profiles(image, stations.take(chosen), profile_length_px(SCOUTED_WIDEST_PX))
@@ -115,84 +159,147 @@ def _scouted_width_px(image: NDArray[np.uint8], points: NDArray) -> NDArray:
     return np.interp(arc_lengths(points), np.cumsum(stations.length_px)[chosen], steady_px)
 
 
-def _measure(image: NDArray[np.uint8], stations: Stations) -> list[WidthSeries]:
+def _measure(image: NDArray[np.uint8], stations: Stations, quality: PhotoQuality) -> list[WidthSeries]:
     at_border = _at_border(image, stations)
-    # A line that has no good station is measured at its poor ones.
-    quality = 4 * ~at_border + 2 * stations.measurable + ~stations.at_blunt_end
-    starts = np.flatnonzero(np.diff(stations.line, prepend=-1))
-    read = np.flatnonzero(quality == np.maximum.reduceat(quality, starts)[stations.line])
+    read = np.flatnonzero(
+        _best_on_line(4 * ~at_border + 2 * stations.measurable + ~stations.at_blunt_end, stations.line)
+    )
+    chosen = stations.take(read)
+    line = chosen.line
+    dips, band_px, is_bright = _read(image, chosen)
+    width_px, low_px, high_px, roughness_px, blur_px, depth, faint, clipped, band_px = _pooled(dips, band_px, line)
 
-    readings = _read(image, stations.take(read))
-    pooled = _pooled(readings, stations.line[read])
-    along_px = np.cumsum(stations.length_px) - stations.length_px / 2
-    near_border = to_border_px(image, stations.points) < stations.rough_width_px + BORDER_CLEARANCE_PX
-    is_pit = find_pits(pooled[0], along_px[read], stations.line[read], near_border[read])
-    measurable = stations.measurable.copy()
-    measurable[read[is_pit]] = False
+    # Where no open gap shows, the crack may be anything up to the band that hides it. With no band to be seen either,
+    # a wide mask is all that is known of it.
+    is_pale = (high_px > PALE_BAND_PX) & (depth < PALE_BAND_DEPTH)
+    is_blank = (faint > 0.5) & (depth < PLAIN_LINE_CONTRAST) & ~is_bright & ~is_pale
+    is_masked = is_blank & (chosen.rough_width_px > 1.25 * THINNEST_CLASS_PX)
+    is_filled = is_bright | is_pale | is_masked
+    width_px = np.select([is_bright, is_masked], [np.maximum(band_px, width_px), chosen.rough_width_px], width_px)
+    low_px = np.where(is_filled, 0, low_px)
+    high_px = np.where(is_filled, np.maximum(high_px, 1.1 * width_px + 1), high_px)
+    apparent_px = np.maximum(band_px, width_px)
 
-    known = np.vstack([pooled, readings.depth, readings.texture])[:, ~is_pit]
-    width_px, low_px, high_px, blur_px, faint, roughness_px, depth, texture = _filled(known, read[~is_pit], stations)
-    flags = range_flags(width_px, blur_px, faint > 0.5)
-    flags |= (at_border * WidthFlag.AT_BORDER | ~measurable * WidthFlag.NOT_MEASURABLE).astype(np.uint8)
-    joined = WidthSeries(
+    near_border = to_border_px(image, chosen.points) < chosen.rough_width_px + BORDER_CLEARANCE_PX
+    is_widening = find_widenings(width_px, low_px, roughness_px, chosen.length_px, line, near_border)
+    is_widening |= is_filled & (np.bincount(line, is_filled)[line] < FILLED_SHARE * np.bincount(line)[line])
+    apparent_px = np.where(is_widening, np.max([apparent_px, dips.gap_px, chosen.rough_width_px], axis=0), apparent_px)
+    shows = _best_on_line(~is_widening, line)
+    # A stretch with no dip, between two that have one, is hidden from view. At a line's end it is the closing tip.
+    has_dip = shows & (is_filled | (depth >= FAINT_DEPTH))
+    is_hidden = shows & ~has_dip & _lies_between(has_dip, line)
+    shows &= ~is_hidden
+
+    # A deep dip with sharp edges proves that the photo is good here, whatever its texture says.
+    is_proven = (depth > SHARP_DEPTH) & (blur_px < SHARP_BLUR_PX)
+    hidden_px = ~is_proven * quality.hidden_width_px(chosen.points, chosen.normals) + clipped * CLIPPED_PX
+    own = np.stack([width_px, low_px, high_px, hidden_px, roughness_px, blur_px, faint, clipped, is_filled])[:, shows]
+    width_px, low_px, high_px, hidden_px, roughness_px, blur_px, faint, clipped, filled = _spread(
+        own, read[shows], stations.line
+    )
+    seen = _spread(np.stack([apparent_px, dips.depth, dips.texture]), read, stations.line)
+    flags = range_flags(width_px, blur_px, (faint > 0.5) & (filled == 0), clipped > 0.5)
+    flags[filled > 0] |= np.uint8(WidthFlag.FILLED)
+    flags[at_border] |= np.uint8(WidthFlag.AT_BORDER)
+    flags[~stations.measurable] |= np.uint8(WidthFlag.NOT_MEASURABLE)
+    flags[read[is_hidden]] |= np.uint8(WidthFlag.NOT_MEASURABLE)
+    flags[read[~shows & ~is_hidden]] |= np.uint8(WidthFlag.LOCAL_WIDENING)
+    hidden_px += COVERED_SHARE * width_px * (flags & WidthFlag.LOCAL_WIDENING > 0)
+    columns = (
         stations.points,
         stations.tangents,
         width_px,
         low_px,
-        high_px,
+        high_px + hidden_px,
+        hidden_px,
         roughness_px,
-        depth,
-        texture,
+        *seen,
         flags,
-        stations.length_px,
     )
-    stretches = map(slice, starts.tolist(), [*starts[1:].tolist(), None])
-    return [WidthSeries(*[column[stretch] for column in vars(joined).values()]) for stretch in stretches]
+    starts = np.flatnonzero(np.diff(stations.line, prepend=-1)).tolist()
+    stretches = map(slice, starts, [*starts[1:], None])
+    return [WidthSeries(*(column[stretch] for column in (*columns, stations.length_px))) for stretch in stretches]
 
 
-def _pooled(readings: Readings, line: NDArray) -> NDArray:
-    """Rows of running medians: the width, its low and high end, the blur, faintness, and the edges' roughness."""
+def _read(image: NDArray[np.uint8], stations: Stations) -> tuple[EncodedDips, NDArray, NDArray[np.bool_]]:
+    """Return each station's dip, the width of any band around it, and whether that band is bright and hides it.
+
+    One profile cannot tell a hairline from a grain, so the size of the dip is chosen along the line.
+    """
+    chunks = [
+        (members, profiles, search, BoxContrasts(profiles, search))
+        for members, profiles, search in _sampled(image, stations)
+    ]
+    count = len(stations.line)
+    dark = np.zeros((max(len(boxes.dark) for *_, boxes in chunks), count), np.float32)
+    bright = np.zeros((2, count), np.float32)
+    for members, _, _, boxes in chunks:
+        dark[: len(boxes.dark), members] = boxes.dark
+        bright[:, members] = boxes.bright.max(axis=0), boxes.bright.argmax(axis=0)
+    windows = station_windows(stations.line, POOLED_STATIONS)
+    dark, (brightness, bright_size) = running_median(dark, *windows), running_median(bright, *windows)
+    size = opening_size(dark)
+    darkness = dark[size, np.arange(count)]
+    is_bright = (brightness > np.maximum(BRIGHT_CONTRAST, BRIGHT_RATIO * darkness)) & (darkness < PLAIN_LINE_CONTRAST)
+    around = dark * (np.arange(len(dark))[:, None] >= size + STAIN_SIZES)
+    has_band = is_bright | ((around.max(axis=0) > STAIN_CONTRAST) & (around.argmax(axis=0) > size + STAIN_SIZES))
+    band_size = np.where(is_bright, bright_size.astype(int), around.argmax(axis=0))
+
+    parts, band_px = [], np.zeros(count)
+    for members, profiles, search, boxes in chunks:
+        parts.append(EncodedDips.of(profiles, boxes.dips(size[members])))
+        if len(banded := members[has_band[members]]):
+            grey = profiles[has_band[members]]
+            grey = np.where(is_bright[banded, None], 255 - grey, grey)
+            band_px[banded] = BoxContrasts(grey, search).dips(band_size[banded]).gap_px
+    order = np.argsort(np.concatenate([members for members, *_ in chunks]))
+    return EncodedDips.joined(parts, order), band_px, is_bright
+
+
+def _sampled(image: NDArray[np.uint8], stations: Stations) -> Iterator[tuple[NDArray, NDArray, DipSearch]]:
+    """Yield the stations in chunks of one class of mask width: their indices, their profiles, and where to search."""
+    rough_px = np.clip(stations.rough_width_px, THINNEST_CLASS_PX, WIDEST_CLASS_PX)
+    classes = np.round(np.log(rough_px / THINNEST_CLASS_PX) / np.log(CLASS_RATIO))
+    for width_class in set(classes.tolist()):
+        members, class_px = np.flatnonzero(classes == width_class), THINNEST_CLASS_PX * CLASS_RATIO**width_class
+        length_px = profile_length_px(class_px)
+        for some in np.array_split(members, len(members) // max(CHUNK_SAMPLES // length_px, 100) + 1):
+            yield some, sample_profiles(image, stations.take(some), length_px), DipSearch.within(class_px)
+
+
+def _pooled(dips: EncodedDips, band_px: NDArray, line: NDArray) -> list[NDArray]:
+    """Return running medians of: width, low, high, roughness, blur, depth, faintness, clipping and the band's width."""
     first, count = station_windows(line, CONTEXT_STATIONS)
-    widths = network_widths(readings, running_mean(readings.shared, first, count).astype(np.float32), count)
-    depth_per_px = running_mean(widths.depth / widths.width_px, first, count).astype(np.float32)
-    values = np.vstack([calibrated(widths, SHIPPED, depth_per_px), readings.faint | widths.may_be_stain])
+    widths = dips.decode(running_mean(dips.shared, first, count).astype(np.float32), count)
+    calibrated = widths.calibrated(depth_per_px=running_mean(widths.depth / widths.width_px, first, count))
     windows = station_windows(line, POOLED_STATIONS)
-    medians = running_median(values, *windows)
-    return np.vstack([medians, MAD_TO_DEVIATION * running_median(np.abs(values[:1] - medians[:1]), *windows)])
+    others = widths.blur_px, dips.depth, dips.is_faint | widths.may_be_stain, dips.is_clipped, band_px
+    medians = running_median(np.vstack([calibrated, *others], dtype=np.float32), *windows)
+    roughness_px = MAD_TO_DEVIATION * running_median(np.abs(calibrated[:1] - medians[:1]), *windows)
+    return [*medians[:3], *roughness_px, *medians[3:]]
 
 
-def _filled(rows: NDArray, known: NDArray, stations: Stations) -> list[NDArray]:
-    """Each row, given at the known stations, at all of them. None looks across to another line."""
-    line = stations.line[known]
-    first, last = known[np.searchsorted(line, stations.line)], known[np.searchsorted(line, stations.line, "right") - 1]
-    index = np.arange(len(stations.line)).clip(first, last)
+def _best_on_line(quality: NDArray, line: NDArray) -> NDArray[np.bool_]:
+    """Choose each line's best stations, so that a line with no good station is measured at its poor ones."""
+    return quality == np.maximum.reduceat(quality, np.flatnonzero(np.diff(line, prepend=-1)))[line]
+
+
+def _lies_between(chosen: NDArray, line: NDArray) -> NDArray[np.bool_]:
+    """Return whether each station has a chosen one of its own line both at or before it, and at or after it."""
+    before = np.maximum.accumulate(np.where(chosen, line, -1))
+    after = np.minimum.accumulate(np.where(chosen, line, line[-1] + 1)[::-1])[::-1]
+    return before == after
+
+
+def _spread(rows: NDArray, known: NDArray, line: NDArray) -> list[NDArray]:
+    """Interpolate rows from the known stations to all stations, never from one line to another."""
+    first, last = known[np.searchsorted(line[known], line)], known[np.searchsorted(line[known], line, "right") - 1]
+    index = np.arange(len(line)).clip(first, last)
     return [np.interp(index, known, row) for row in rows]
 
 
-def to_border_px(image: NDArray, points: NDArray) -> NDArray:
-    """Each point's distance to the photo's outermost row or column."""
-    return np.minimum(points, np.array(image.shape[1::-1]) - 1 - points).min(axis=-1)
-
-
 def _at_border(image: NDArray, stations: Stations) -> NDArray[np.bool_]:
-    """Whether the photo ends before the surface on either side of the crack has begun."""
+    """Return whether the photo ends before the surface on either side of the crack has begun."""
     reach_px = np.abs(stations.normals) * (stations.rough_width_px / 2 + BORDER_CLEARANCE_PX)[:, None]
     half_size = np.array(image.shape[1::-1]) / 2
     return (np.abs(stations.points + 0.5 - half_size) + reach_px > half_size + 0.5).any(axis=1)
-
-
-def _read(image: NDArray[np.uint8], stations: Stations) -> Readings:
-    rough_px = np.clip(stations.rough_width_px, THINNEST_CLASS_PX, WIDEST_PX)
-    classes = np.round(np.log(rough_px / THINNEST_CLASS_PX) / np.log(CLASS_RATIO))
-    parts, order = [], []
-    for width_class in set(classes.tolist()):
-        members = np.flatnonzero(classes == width_class)
-        class_px = THINNEST_CLASS_PX * CLASS_RATIO**width_class
-        length_px = profile_length_px(class_px)
-        chunk = max(CHUNK_SAMPLES // length_px, 100)
-        for start in range(0, len(members), chunk):
-            some = members[start : start + chunk]
-            profiles = sample_profiles(image, stations.take(some), length_px)
-            parts.append(read_profiles(profiles, DipSearch.near(class_px), rough_px[some]))
-        order.append(members)
-    return Readings.joined(parts, np.argsort(np.concatenate(order)))

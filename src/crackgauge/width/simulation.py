@@ -99,6 +99,11 @@ def _scene(draw: _Draws, across_px: NDArray, width_px: NDArray, gamma: NDArray, 
     halo_px = draw.log_uniform(1.5, 10) + 0.3 * width_px
     halo = draw.chance(0.25) * draw.uniform(-0.22, 0.06) * draw.uniform(0.5, 1.3, each=True)
     shade += halo / (1 + (outside_px.clip(min=0) / halo_px) ** 2) ** 2
+    # A damp or rusty band, which need not be centred on the crack.
+    damp_px = draw.log_uniform(1, 25) * draw.uniform(0.7, 1.3, each=True)
+    damp = draw.chance(0.25) * draw.uniform(0.08, 0.55) * draw.uniform(0.8, 1.15, each=True)
+    beside_px = across_px - draw.uniform(-0.7, 0.7) * damp_px
+    shade -= damp * _band(beside_px, width_px + 2 * damp_px, 0.5 + damp_px * draw.log_uniform(0.15, 1.5))
     lip_px = draw.log_uniform(0.4, 2) + draw.uniform(0, 0.1) * width_px
     lip = draw.chance(0.25) * draw.uniform(0, 0.25) * draw.uniform(0.3, 1.3, each=True)
     shade += lip * _band(across_px - draw.side() * (width_px + lip_px) / 2, lip_px)
@@ -115,7 +120,7 @@ def _scene(draw: _Draws, across_px: NDArray, width_px: NDArray, gamma: NDArray, 
     surface = np.exp(gamma * shade) * (1 - other * _band(across_px - other_at_px, other_px))
 
     # Open cracks are nearly black; shallow, dusty or filled ones are not, and wide ones let light in.
-    palest = np.where(stark, 0.3, np.where(draw.chance(0.4), 0.4, 0.65) + 0.12 * np.minimum(width_px / 10, 1))
+    palest = np.where(stark, 0.3, np.where(draw.chance(0.4), 0.4, 0.56) + 0.1 * np.minimum(width_px / 10, 1))
     floor = (0.05 + (palest - 0.05) * draw.uniform(0, 1)) * np.exp(draw.uniform(0, 0.2) * draw.normal())
     rubble = draw.chance(0.6) * draw.uniform(0, 0.25) * draw.field(samples, draw.log_uniform(0.5, 8))
     lit_wall = draw.chance(0.3) * draw.uniform(-0.7, 0.7) * np.clip(2 * across_px / width_px, -1, 1)

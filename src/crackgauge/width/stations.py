@@ -88,8 +88,14 @@ def sample_profiles(image: NDArray[np.uint8], stations: Stations, length_px: int
         crop = image[corner[1] : bottom, corner[0] : right]
         rows = cv2.remap(crop, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
         mean = rows.reshape(len(ROWS_PX), -1, *rows.shape[1:]).mean(axis=0, dtype=np.float32)
-        profiles[here] = mean if image.ndim == 2 else cv2.cvtColor(mean, cv2.COLOR_RGB2GRAY)
+        profiles[here] = mean if image.ndim == 2 else _grey(mean)
     return profiles
+
+
+def _grey(rgb: Floats) -> Floats:
+    """Average the luma and the brightest channel. A crack is dark in every channel, but rust and moss are not."""
+    red, green, blue = np.moveaxis(rgb, -1, 0)
+    return (cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY) + np.maximum(np.maximum(red, green), blue)) / 2
 
 
 def station_windows(line: NDArray, size: int) -> tuple[NDArray, NDArray]:

@@ -1,4 +1,4 @@
-"""One crack's mean and maximum width, and one station's width, in the scale's units and with the scale's error."""
+"""A crack's mean and greatest width, and a station's width, in the scale's units and with the scale's error."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,14 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from crackgauge.errors import DataError
+from crackgauge.geometry.polyline import runs
 from crackgauge.width.estimator import WidthFlag, flag_names
-from crackgauge.width.series import WidthSeries
+from crackgauge.width.series import FILLED_SHARE, WidthSeries
+from crackgauge.width.widenings import PIT_RATIO, PIT_SPAN, STAIN_SPAN
 
 Z_90 = 1.6449  # a 90% interval reaches this many standard deviations to each side
-UNREAD = int(WidthFlag.AT_BORDER | WidthFlag.NOT_MEASURABLE)
+BORROWED = int(WidthFlag.AT_BORDER | WidthFlag.NOT_MEASURABLE | WidthFlag.LOCAL_WIDENING)
+OPEN_SHARE = 0.25  # if this much of a filled crack shows its opening, that gives the width
+MOST_WIDENINGS = 20
 MAXIMUM_NAME = (
-    "the largest running median over 27 px of crack, or over 0.45 times its width where that is longer, "
-    "away from junctions and holes"
+    "the largest running median of the opening over 27 px of crack, or over 0.45 times its width where that is "
+    "longer, away from junctions, pits, pop-outs and stains"
 )
 
 
@@ -29,63 +33,135 @@ class Width:
 
 
 @dataclass(frozen=True)
+class Widening:
+    """A pit, pop-out, stain or junction that looks wider than the crack's greatest opening, and does not grade it.
+
+    Attributes:
+        at: The (x, y) pixel where it is widest.
+        width: Its width there, in the summary's units.
+        length: Its length along the crack, in the same units.
+    """
+
+    at: tuple[float, float]
+    width: float
+    length: float
+
+
+@dataclass(frozen=True)
 class WidthSummary:
-    mean: Width  # weighted by length; it has the flags that hold on more than half of the crack
-    maximum: Width  # see MAXIMUM_NAME
-    maximum_at: tuple[float, float]  # (x, y) in pixels
+    """The widths of one crack.
+
+    Attributes:
+        mean: The mean opening, weighted by length. It has the flags that hold on more than half of the crack.
+        maximum: The greatest opening, as `MAXIMUM_NAME` defines it.
+        maximum_at: The (x, y) pixel where that is.
+        widenings: The widest local widenings, widest first.
+    """
+
+    mean: Width
+    maximum: Width
+    maximum_at: tuple[float, float]
+    widenings: tuple[Widening, ...]
 
 
 def summarise(series: Sequence[WidthSeries], mm_per_px: ArrayLike = 1.0, scale_error: ArrayLike = 0.0) -> WidthSummary:
-    """Sum up the branches of one crack; in pixels unless a scale is given.
+    """Sum up the branches of one crack, in pixels unless a scale is given.
 
-    `mm_per_px` is the scale across the crack and `scale_error` its relative standard deviation. Each is one number,
-    or one for every station of `series` in order.
+    Args:
+        series: The widths along each branch.
+        mm_per_px: The scale across the crack: one number, or one for every station of `series` in order.
+        scale_error: The scale's relative standard deviation, given in the same way.
     """
     if not series:
         raise DataError("A crack with no branch has no width: pass at least one WidthSeries.")
-    points, width_px, low_px, high_px, roughness_px, flags, length_px = (
-        np.concatenate([getattr(branch, name) for branch in series])
-        for name in ("points", "width_px", "low_px", "high_px", "roughness_px", "flags", "length_px")
-    )
-    rows = np.stack([width_px, low_px, high_px, width_px * np.asarray(scale_error), roughness_px])
-    rows *= np.asarray(mm_per_px)
-    # A stub that lies wholly in a junction looks as wide as the junction, so it counts only if there is nothing else.
-    was_read = (flags & UNREAD) == 0
+    crack = series[0]
+    if len(series) > 1:
+        crack = WidthSeries(*map(np.concatenate, zip(*(vars(branch).values() for branch in series), strict=True)))
     branch = np.repeat(np.arange(len(series)), [len(each.flags) for each in series])
-    branch_read = np.bincount(branch, was_read)[branch] > 0
-    weights = np.maximum(length_px, 1e-9) * np.asarray(mm_per_px) * (branch_read | ~was_read.any())
+    scale = np.broadcast_to(mm_per_px, len(branch))
+    rows = _rows(crack, slice(None), scale, scale_error)
+
+    is_own = (crack.flags & BORROWED) == 0
+    counted = _if_any(_counted_branches(crack, branch, is_own)[branch])
+    is_filled = counted & (crack.flags & WidthFlag.FILLED > 0)
+    filled_share = crack.length_px @ is_filled / max(crack.length_px @ counted, 1e-9)
+    if filled_share < 1 - OPEN_SHARE:
+        counted = counted & ~is_filled
+    weights = np.maximum(crack.length_px, 1e-9) * scale * counted
     weights /= weights.sum()
-    flagged_share = weights @ np.unpackbits(flags[:, None], axis=1)
-    common_flags = np.packbits(flagged_share > 0.5)[0]
-    candidates = np.flatnonzero(was_read | ~was_read.any())
-    # A running median is level over several stations; the peak lies in the middle of them, however a scale rounds.
+    common_flags = np.packbits(weights @ np.unpackbits(crack.flags[:, None], axis=1) > 0.5)[0]
+
+    candidates = np.flatnonzero(counted & is_own if (counted & is_own).any() else counted)
+    # A running median is level over several stations. The peak lies in the middle of them, however a scale rounds.
     level = candidates[rows[0, candidates] >= rows[0, candidates].max() * (1 - 1e-9)]
     widest = level[len(level) // 2]
-    # The stations share a camera and a floor, so their errors do not average out: the mean keeps the mean interval.
-    # Only the edges' roughness does.
+    maximum, flags = _with_errors(rows[:, widest]), crack.flags[widest]
+    # The greatest width is at least what any station vouches for, and rough edges can only add to it.
+    maximum[1] = _with_errors(rows[:-1, candidates])[1].max()
+    maximum[2] = max(maximum[2], ((crack.width_px + crack.hidden_px) * scale)[counted].max())
+    if filled_share >= FILLED_SHARE:
+        maximum[2], flags = max(maximum[2], _with_errors(rows[:, is_filled])[2].max()), flags | WidthFlag.FILLED
+    # The stations share a camera and a floor, so their errors do not average out. Only the edges' roughness does.
     return WidthSummary(
-        _as_width(_widened(rows[:-1] @ weights), common_flags),
-        _as_width(_widened(rows[:, widest]), flags[widest]),
-        (float(points[widest, 0]), float(points[widest, 1])),
+        _as_width(_with_errors(rows[:-1] @ weights), common_flags),
+        _as_width(maximum, flags),
+        tuple(crack.points[widest].tolist()),
+        _widenings(crack, branch, scale, crack.width_px[candidates].max()),
     )
 
 
 def width_at(series: WidthSeries, station: int, mm_per_px: float = 1.0, scale_error: float = 0.0) -> Width:
-    """One station's width, for example `series.nearest(x, y)`'s; the scale is given as to `summarise`."""
+    """Return the width at one station, such as `series.nearest(x, y)`. The scale is given as to `summarise`."""
     return _as_width(intervals_at(series, station, mm_per_px, scale_error), series.flags[station])
 
 
 def intervals_at(
     series: WidthSeries, stations: NDArray | int, mm_per_px: ArrayLike = 1.0, scale_error: ArrayLike = 0.0
 ) -> NDArray:
-    """The rows width, low and high of these stations."""
+    """Return rows of the width and its interval's two ends at these stations. The scale is given as to `summarise`."""
+    return _with_errors(_rows(series, stations, mm_per_px, scale_error))
+
+
+def _if_any(chosen: NDArray) -> NDArray:
+    return chosen | ~chosen.any()
+
+
+def _counted_branches(crack: WidthSeries, branch: NDArray, is_own: NDArray) -> NDArray[np.bool_]:
+    """Leave out the stubs that tracing finds inside a junction or a pop-out, and short twigs wider than the crack."""
+    own_px = np.bincount(branch, crack.length_px * is_own)
+    widest_px = np.maximum.reduceat(crack.width_px * is_own, np.flatnonzero(np.diff(branch, prepend=-1)))
+    is_long = own_px >= np.minimum(np.maximum(STAIN_SPAN.least_px, PIT_SPAN.widths * widest_px), own_px.max())
+    return (own_px > 0) & (widest_px <= widest_px[is_long].max())
+
+
+def _widenings(crack: WidthSeries, branch: NDArray, scale: NDArray, opening_px: float) -> tuple[Widening, ...]:
+    is_wider = crack.apparent_px > PIT_RATIO * opening_px + 1
+    if not is_wider.any():
+        return ()
+    is_wider[1:] &= (branch[1:] == branch[:-1]) | ~is_wider[:-1]
+    stretches = sorted(runs(is_wider), key=lambda run: -crack.apparent_px[run].max())
+    found: list[Widening] = []
+    for run in stretches:
+        peak = run.start + int(crack.apparent_px[run].argmax())
+        point, width_px = crack.points[peak], crack.apparent_px[peak]
+        # Two branches that meet in one pit both see it.
+        if len(found) < MOST_WIDENINGS and all(np.hypot(*(point - other.at)) > width_px for other in found):
+            length = float(crack.length_px[run] @ scale[run])
+            found.append(Widening(tuple(point.tolist()), float(width_px * scale[peak]), length))
+    return tuple(found)
+
+
+def _rows(
+    series: WidthSeries, stations: NDArray | slice | int, mm_per_px: ArrayLike, scale_error: ArrayLike
+) -> NDArray:
+    """Return the width, its interval's ends, and the standard deviations from the scale and the edges' roughness."""
     width_px, low_px, high_px = series.width_px[stations], series.low_px[stations], series.high_px[stations]
     rows = np.array([width_px, low_px, high_px, width_px * np.asarray(scale_error), series.roughness_px[stations]])
-    return _widened(rows * np.asarray(mm_per_px))
+    return rows * np.asarray(mm_per_px)
 
 
-def _widened(rows: NDArray) -> NDArray:
-    """`rows` are a width, its interval's ends, then the standard deviations of further, independent errors."""
+def _with_errors(rows: NDArray) -> NDArray:
+    """Widen the interval in the first three rows by the independent standard deviations in the others."""
     width, low, high = rows[:3]
     below, above = np.hypot([width - low, high - width], Z_90 * np.linalg.norm(rows[3:], axis=0))
     return np.array([width, np.maximum(width - below, 0), width + above])

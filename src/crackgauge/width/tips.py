@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from crackgauge.geometry.outlines import trimmed
 from crackgauge.geometry.tracing import TracedCrack
+from crackgauge.photos.quality import PhotoQuality
 from crackgauge.width.estimator import WidthFlag
 from crackgauge.width.series import BORDER_CLEARANCE_PX, WidthSeries, measure_lines, to_border_px
 
@@ -20,20 +21,33 @@ TEXTURE_STATIONS = 20
 Measured = tuple[TracedCrack, list[WidthSeries]]
 
 
-def measure_cracks(image: NDArray[np.uint8], cracks: Sequence[TracedCrack]) -> list[Measured]:
-    """Each crack without its false tails, and the widths along each of its branches; longest first."""
+def measure_cracks(
+    image: NDArray[np.uint8], cracks: Sequence[TracedCrack], quality: PhotoQuality | None = None
+) -> list[Measured]:
+    """Measure traced cracks, and cut off any tails that the photo does not show.
+
+    Args:
+        image: An 8-bit RGB or grey photo.
+        cracks: The cracks that were traced in its mask.
+        quality: The photo's `assess_quality`, if it is at hand.
+
+    Returns:
+        Each crack with the widths along each of its branches, longest crack first.
+    """
     whole, cut = [], []
-    for crack, widths in _with_widths(image, cracks):
+    for crack, widths in _with_widths(image, cracks, quality):
         tails_px = [(_tail_px(image, series, 1), _tail_px(image, series, -1)) for series in widths]
         if any(map(any, tails_px)):
             cut.append(trimmed(crack, tails_px))
         else:
             whole.append((crack, widths))
-    return sorted(whole + _with_widths(image, cut), key=lambda measured: -measured[0].length_px)
+    return sorted(whole + _with_widths(image, cut, quality), key=lambda measured: -measured[0].length_px)
 
 
-def _with_widths(image: NDArray[np.uint8], cracks: Sequence[TracedCrack]) -> list[Measured]:
-    series = iter(measure_lines(image, [branch for crack in cracks for branch in crack.branches]))
+def _with_widths(
+    image: NDArray[np.uint8], cracks: Sequence[TracedCrack], quality: PhotoQuality | None
+) -> list[Measured]:
+    series = iter(measure_lines(image, [branch for crack in cracks for branch in crack.branches], quality))
     return [(crack, list(islice(series, len(crack.branches)))) for crack in cracks]
 
 
