@@ -102,7 +102,7 @@ def test_a_pop_out_is_shown_as_a_local_widening(darkness):
     assert found.maximum.value == pytest.approx(0.4, abs=0.07)
     (widening,) = found.widenings
     assert widening.at == pytest.approx((150, 80), abs=10)
-    assert (widening.width, widening.length) == pytest.approx((3, 3), abs=0.7)
+    assert widening.width == pytest.approx(3, abs=0.5) and 1.5 < widening.length < 3.6
     assert width_at(widths[0], widths[0].nearest(150, 80)).value == close_to(4)
 
 

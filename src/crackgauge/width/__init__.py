@@ -1,6 +1,5 @@
 """Crack widths from grey values, in pixels, each with a 90% interval."""
 
-from crackgauge.width.blur import photo_blur_px, smallest_width_px
 from crackgauge.width.estimator import ProfileWidth, WidthFlag, flag_names, profile_width
 from crackgauge.width.series import WidthSeries, measure_along, measure_lines
 from crackgauge.width.summary import MAXIMUM_NAME, Widening, Width, WidthSummary, summarise, width_at
@@ -18,9 +17,7 @@ __all__ = [
     "measure_along",
     "measure_cracks",
     "measure_lines",
-    "photo_blur_px",
     "profile_width",
-    "smallest_width_px",
     "summarise",
     "width_at",
 ]

@@ -148,7 +148,9 @@ class NetworkWidths:
             thin *= _fade(depth_per_px, *HAIRLINE_DEPTH_PER_PX)
         share = np.maximum(thin, black)
         hairline_px = constants.network * self.width_px + constants.missing_light * self.gap_px * self.depth
-        width_px = self.width_px + share * (hairline_px + constants.offset_px - self.width_px)
+        # Along a line the network is surer, and the calibration stays within what it allows.
+        hairline_px = np.maximum(hairline_px + constants.offset_px, self.low_px)
+        width_px = self.width_px + share * (hairline_px - self.width_px)
         # Only the low end follows the real cracks. They show one kind of camera and no dusty cracks, and too narrow
         # a reading is the unsafe error.
         low_px = np.minimum(self.low_px + share * ((1 - constants.shortfall) * width_px - self.low_px), width_px)
