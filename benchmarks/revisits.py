@@ -171,7 +171,7 @@ def report_rendered(cases: Iterator[Case]) -> None:
 
 
 def report_real(cases: Iterator[tuple[str, np.ndarray, np.ndarray]]) -> None:
-    print("\n| Real photos, warped and relit | PhotoSeries | Refused | Cracks called changed | Not covered |")
+    print("\n| Real photos, warped and relit | Photos | Refused | Cracks called changed | Not covered |")
     print("|---|---|---|---|---|")
     for name, of_set in groupby(cases, key=lambda case: case[0]):
         compared = [changes_between(before, after) for _, before, after in of_set]

@@ -110,10 +110,10 @@ def read_load_log(path: Path, load_column: str | None = None, time_column: str |
         _require_order(rows, times_s)
     frames = [row.cells.get(frame) for row in rows] if frame else None
     loads = np.array([row.number(load) for row in rows])
-    unit = unit_of(load)
-    if not unit and above and (stated := above[-1].cells.get(load)):
+    load_unit = unit_of(load)
+    if not load_unit and above and (stated := above[-1].cells.get(load)):
         warnings += (f"{path.name}: {stated!r} is not a known unit of load, so the loads are given without one.",)
-    return LoadLog(path.name, loads, unit, times_s, time_unit, frames, warnings)
+    return LoadLog(path.name, loads, load_unit, times_s, time_unit, frames, warnings)
 
 
 def _without_unit(example: str, stated: str | None, path: Path) -> tuple[str, ...]:
