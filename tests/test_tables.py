@@ -25,6 +25,7 @@ def widths(folder, content):
         "\ufeffFrame;Width (mm)\r\né;0,25\r\nb;1,125\r\n",
         "IMAGE\twidthMm\né\t0.25\nb\t1.125".encode("utf-16"),
         'Beam C1, widths\n,,\n,note,width mm,frame\n,,"0,25",e\u0301\n\n,,,\n,"x, y","1,125",b\n',
+        "frame,width_mm\né,0.25 mm\nb,1.125mm\nTotal:,1.375\nAverage,0.69\n",
         "sep=;\nframe ; width_mm\n é ; 2.5E-1\nframe ; width_mm\n# checked\n b ; 1.125 \n",
     ],
 )
@@ -102,6 +103,10 @@ def test_workbooks_that_cannot_be_used_name_the_way_out(tmp_path, monkeypatch):
         read_table(path, ["frame"])
 
 
+def test_a_no_break_space_is_a_space(tmp_path):
+    assert widths(tmp_path, "frame,width_mm\nIMG\u00a02,1") == [("IMG 2", 1)]
+
+
 def test_other_numbers_settle_a_thousands_mark(tmp_path):
     assert widths(tmp_path, "frame;width_mm\na;1.250\nb;0,5") == [("a", 1250), ("b", 0.5)]
     assert widths(tmp_path, "frame,width_mm\na,1.250") == [("a", 1.25)]
@@ -114,6 +119,7 @@ def test_other_numbers_settle_a_thousands_mark(tmp_path):
         ("frame,width_mm\na,0,25", "line 2 has more cells"),
         ("frame,width_mm\n\na,#DIV/0!", "line 3, column width_mm.*not a number"),
         ("frame,width_mm\na,n/a", "width_mm is empty"),
+        ("frame,width_mm\na,2 cm", "not a number"),
         ("frame,width\na,1", "no column named width_mm"),
         ("frame,image,width_mm\na,b,1", "two columns"),
         ("\n", "is empty"),

@@ -22,6 +22,7 @@ WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 _MAX_ROWS_ABOVE_HEADER = 100
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = ",;\t|"
+_SUMMARIES = {"total", "totals", "grand_total", "sum", "mean", "average"}  # what a row under the data may start with
 _NO_VALUE = {"", "-", "–", "—", "n/a", "na", "#n/a", "nan", "null", "none"}
 
 # In a number such as 1,234 the mark may be a decimal mark or a thousands separator. A unit may follow it.
@@ -113,9 +114,10 @@ class TableRow:
         return self.cells[column]
 
     def number(self, column: str) -> float:
-        """Return a cell's number, or raise a DataError that names the cell."""
+        """Return a cell's number, or raise a DataError that names the cell. A column in mm may repeat the unit."""
+        unit = "mm" if column.endswith("_mm") and "_per_" not in column else ""
         try:
-            return parse_number(self.text(column), self.decimal_mark)
+            return parse_number(self.text(column).removesuffix(unit), self.decimal_mark)
         except ValueError as error:
             raise DataError(f"{self.place}, column {column}: {error}.") from None
 
@@ -141,7 +143,7 @@ def read_table(
         aliases: Maps further accepted headings to those columns.
 
     Returns:
-        The rows under the header, without empty rows, comments and repeats of the header.
+        The rows under the header, without empty rows, comments, repeats of the header and closing totals.
 
     Raises:
         DataError: If the file cannot be read, or its columns are missing or ambiguous.
@@ -159,7 +161,10 @@ def read_table(
     header = _find_header(path, grids, {name: name for name in (*required, *optional)} | dict(aliases or {}))
     _check_header(path, header, required)
     records, separator = [], header.grid.separator
-    for line, cells in header.grid.rows():
+    rows = list(header.grid.rows())
+    while rows and column_name(next(filter(None, rows[-1][1]))) in _SUMMARIES:
+        rows.pop()
+    for line, cells in rows:
         is_comment = cells[0].startswith("#") and not any(cells[1:])
         if line <= header.line or cells == header.cells or is_comment:
             continue
@@ -224,11 +229,15 @@ def _require_small(path: Path, size_bytes: int) -> None:
         raise DataError(f"{path.name} holds over {MAX_TABLE_BYTES // 10**6} MB, the limit for a table. Split it.")
 
 
+def _clean(cell: str) -> str:
+    return cell.replace("\N{NO-BREAK SPACE}", " ").strip()
+
+
 def _csv_rows(path: Path, text: str, separator: str) -> _Rows:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
-            if any(stripped := [cell.strip() for cell in cells]):
+            if any(stripped := list(map(_clean, cells))):
                 yield reader.line_num, stripped
     except csv.Error as error:
         raise DataError(f"{path.name}, line {reader.line_num} is not CSV ({error}). Save it as 'CSV UTF-8'.") from None
@@ -259,7 +268,7 @@ def _cell_text(value: object) -> str:
     if isinstance(value, timedelta):
         minutes, seconds = divmod(value.total_seconds(), 60)
         return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"
-    text = unicodedata.normalize("NFC", "" if value is None else str(value)).strip()
+    text = _clean(unicodedata.normalize("NFC", "" if value is None else str(value)))
     # A stored number is never ambiguous, so 1.234 must not be taken for a thousand.
     return f"{text}0" if isinstance(value, float) and _EITHER_MARK.fullmatch(text) else text
 
