@@ -1,44 +1,65 @@
-"""Paper 1's splits for `SegmentationDataModule`: patches of 256 px to train and validate on, whole frames to test."""
+"""The DataModule for paper 1's beam tests."""
 
-from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
 
-from crackgauge.detection.probability_map import window_starts
+from crackgauge.datamodules.labelled_sets import PATCH_PX, LabelledSet, load_set, stand_in_beams
+from crackgauge.datamodules.rendered import BeamSettings
+from crackgauge.datamodules.segmentation import SegmentationDataModule
+from crackgauge.datamodules.transforms import Strength
 from crackgauge.errors import DataError
-from crackgauge.labels.beams import Beams
-from crackgauge.labels.sample import Sample, subset
-from crackgauge.labels.settings import SplitSettings
-from crackgauge.labels.splits import Splits, split_samples
-from crackgauge.photos.camera import read_camera
-from crackgauge.photos.pixels import open_photo
-
-PATCH_PX = 256
+from crackgauge.labels.beams import WIDTHS_TABLE, is_beam_test
+from crackgauge.lightning_modules.own_code import validated
 
 
-def cut_patches(sample: Sample) -> list[Sample]:
-    """Squares side by side; the last in each direction lies flush with the edge."""
-    with open_photo(sample.photo.read_bytes(), sample.name) as image:
-        camera = read_camera(image)
-    tops, lefts = (window_starts(size, PATCH_PX, PATCH_PX) for size in (camera.height_px, camera.width_px))
-    return [
-        replace(sample, name=f"{sample.name}@{left},{top}", box=(top, left, PATCH_PX), split=None)
-        for top in tops
-        for left in lefts
-    ]
+class BeamDataModule(SegmentationDataModule):
+    """Paper 1's data: patches of 256 px to train and validate on, and whole frames of the beams to test on.
 
+    The paper's own frames are not public. Without a folder, this builds a stand-in of the same size: 4253 patches,
+    and 30 test frames of 1024 px from three rendered beams. That takes a few minutes, once for each `out`.
 
-def beam_splits(beams: Beams, rule: SplitSettings, held_out: str | None = None) -> Splits:
-    """With a beam `held_out`, none of its frames is learnt from, and only its own are tested."""
-    if held_out and held_out not in beams.names:
-        raise DataError(f"There is no beam {held_out!r} to hold out: the beams are {', '.join(beams.names)}.")
-    learnt = [frame.sample for frame in beams.frames if not frame.is_test and frame.beam != held_out]
-    patches = [*beams.patches, *(patch for sample in learnt for patch in cut_patches(sample))]
-    tested = [held_out] if held_out else beams.names
-    limit = rule.max_test and max(rule.max_test // len(tested), 1)
-    test = [
-        sample
-        for beam in tested
-        for sample in subset(
-            [frame.sample for frame in beams.frames if frame.is_test and frame.beam == beam], limit, rule.seed
+    Args:
+        folder: A beam test with `frames/`, `masks/` and `widths.csv`, or None for the stand-in.
+        batch_size: The size of a training batch over all devices together.
+        beams: The stand-in's `frames_per_beam`, `frame_px` and `extra_patches`; and `held_out`, a beam to test on
+            and never learn from.
+        augment: The built-in augmentation. The paper has none.
+        crack_share: The share of the crops that are placed on a crack. The paper places none.
+        split: The `split` settings of docs/settings.md. As in the paper, a tenth of the patches is for validation.
+        options: Any other argument of `SegmentationDataModule`.
+    """
+
+    def __init__(
+        self,
+        folder: str | Path | None = None,
+        batch_size: int = 8,
+        *,
+        beams: dict[str, Any] | None = None,
+        crop_px: int | None = PATCH_PX,
+        augment: Strength = "none",
+        crack_share: float = 0.0,
+        split: dict[str, Any] | None = None,
+        **options: Any,
+    ) -> None:
+        split = {"val_share": 0.1} | dict(split or {})
+        super().__init__(
+            data=None,
+            batch_size=batch_size,
+            crop_px=crop_px,
+            augment=augment,
+            crack_share=crack_share,
+            split=split,
+            **options,
         )
-    ]
-    return split_samples([*patches, *test], rule.model_copy(update={"max_test": None, "max_photos": None}))
+        self.folder = None if folder is None else str(Path(folder).resolve())
+        self.beams = validated(BeamSettings, beams or {}, "beams")
+        if self.folder and not is_beam_test(self.folder):
+            raise DataError(f"{folder} is no beam test, since it has no {WIDTHS_TABLE}. Use SegmentationDataModule.")
+
+    @cached_property
+    def labelled_set(self) -> LabelledSet:
+        """The patches and test frames. Its `beams` holds every frame with its measured widths."""
+        if self.folder:
+            return load_set(self.folder, self.labels, self.split, self.rendering, self.workspace, self.beams.held_out)
+        return stand_in_beams(self.beams, self.split, self.rendering, self.workspace)

@@ -1,15 +1,19 @@
-"""Paper 2's fragments: squares with and without a crack, as many of each, at several sizes."""
+"""The DataModule for paper 2's fragments: equally many squares with and without a crack, of several sizes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from torch.utils.data import DataLoader, Dataset
+from typing_extensions import override
 
-from crackgauge.datamodules.loading import SharedDataModule, Shuffle
+from crackgauge.datamodules.base import DATA_VERSION, BaseDataModule, Shuffle
+from crackgauge.datamodules.labelled_sets import LabelledSet
 from crackgauge.detection.spec import Normalisation
 from crackgauge.detection.tiles import normalise, resize
+from crackgauge.errors import DataError
 from crackgauge.labels.decoding import CRACK
 from crackgauge.labels.sample import Sample, read_all
 from crackgauge.progress import track
@@ -19,9 +23,17 @@ _SPARES_PER_PHOTO = 8
 
 @dataclass(frozen=True)
 class Fragments:
-    pixels: np.ndarray  # (count, input_px, input_px, 3)
+    """A dataset of (normalised image, label) pairs, where the label is 1.0 for a crack and 0.0 for none.
+
+    Attributes:
+        pixels: Bytes of shape (count, input_px, input_px, 3).
+        cracked: Whether each fragment shows a crack.
+        size_px: The side of each fragment in its photo, before it was resized.
+    """
+
+    pixels: np.ndarray
     cracked: np.ndarray
-    size_px: np.ndarray  # before resizing
+    size_px: np.ndarray
 
     def __len__(self) -> int:
         return len(self.cracked)
@@ -29,17 +41,9 @@ class Fragments:
     def __getitem__(self, index: int) -> tuple[np.ndarray, np.float32]:
         return normalise(self.pixels[index], Normalisation()), np.float32(self.cracked[index])
 
-    def save(self, path: Path) -> None:
-        np.savez(path, pixels=self.pixels, cracked=self.cracked, size_px=self.size_px)
-
-    @classmethod
-    def load(cls, path: Path) -> "Fragments":
-        with np.load(path) as stored:
-            return cls(**stored)
-
 
 def _corners(label: np.ndarray, size_px: int, min_crack_share: float) -> tuple[np.ndarray, np.ndarray]:
-    """Top-left corners of the grid's squares that are cracked enough, and of those that are wholly sound."""
+    """Return the top-left corners of the grid's squares that are cracked enough, and of the wholly sound ones."""
     rows, columns = np.array(label.shape) // size_px
     squares = label[: rows * size_px, : columns * size_px].reshape(rows, size_px, columns, size_px)
     cracked = (squares == CRACK).sum(axis=(1, 3)) >= min_crack_share * size_px**2
@@ -49,7 +53,11 @@ def _corners(label: np.ndarray, size_px: int, min_crack_share: float) -> tuple[n
 def cut_fragments(
     samples: Sequence[Sample], sizes_px: Sequence[int], min_crack_share: float, input_px: int, seed: int
 ) -> Fragments:
-    """Sound fragments come from the cracked ones' own photo, and from the others where it has too few."""
+    """Cut every cracked square from the photos, and a sound square of the same size for each.
+
+    A sound square comes from the same photo where it has enough, and otherwise from another. `FragmentDataModule`
+    documents the arguments.
+    """
     rng = np.random.default_rng(seed)
     cracked, paired, spare = ({size: list[np.ndarray]() for size in sizes_px} for _ in range(3))
     for rgb, label in track(read_all(samples), "Cutting fragments", len(samples)):
@@ -87,19 +95,62 @@ class _Draws(Dataset):
         return self.fragments[self.shuffle(draw)]
 
 
-class FragmentDataModule(SharedDataModule):
-    """Reads `train.npz` and `val.npz` from a folder."""
+class FragmentDataModule(BaseDataModule):
+    """Gives a `ClassificationModule` batches of (images, labels): squares of labelled photos, half of them cracked.
 
-    def __init__(self, folder: Path, batch_size: int, steps_per_epoch: int | None = None, seed: int = 0) -> None:
-        super().__init__(batch_size, steps_per_epoch, workers=0)
-        self.folder, self.seed = folder, seed
+    Each split's fragments come from that split's photos alone, and are cut once.
+
+    Args:
+        data: A folder of labelled photos, a public set's name such as `deepcrack`, or None for rendered photos.
+        batch_size: The size of a training batch over all devices together.
+        sizes_px: The sides of the squares that are cut, in pixels.
+        min_crack_share: The share of crack pixels from which a square counts as cracked. The paper's 0.1 suits wide
+            cracks only. A sound square has none.
+        input_px: The side to which every square is resized.
+        options: `workers`, `steps_per_epoch`, `seed`, `labels`, `split`, `rendered` and `out`, as in `BaseDataModule`.
+    """
+
+    def __init__(
+        self,
+        data: str | Path | LabelledSet | None = None,
+        batch_size: int = 64,
+        *,
+        sizes_px: Sequence[int] = (32, 64, 128, 256),
+        min_crack_share: float = 0.03,
+        input_px: int = 64,
+        **options: Any,
+    ) -> None:
+        super().__init__(data, batch_size, **options)
+        self.sizes_px, self.min_crack_share, self.input_px = tuple(sizes_px), min_crack_share, input_px
 
     def fragments(self, split: str) -> Fragments:
-        return Fragments.load(self.folder / f"{split}.npz")
+        """Return the fragments of `train`, `val` or `test`, which are cut on first use."""
+        cutting = self.sizes_px, self.min_crack_share, self.input_px, self.split.seed
+        stage = self.workspace.stage("fragments", self.labelled_set.fingerprint, split, cutting, DATA_VERSION)
+        path = stage.folder / "fragments.npz"
+        stage.once(lambda _: np.savez(path, **vars(cut_fragments(self.splits[split], *cutting))))
+        with np.load(path) as stored:
+            fragments = Fragments(**stored)
+        if not fragments:
+            raise DataError(
+                f"The {split} photos give no pair of fragments, one with {self.min_crack_share:.0%} crack pixels and "
+                "one with none. Lower min_crack_share, or cut smaller fragments."
+            )
+        return fragments
 
+    @override
     def train_dataloader(self) -> DataLoader:
         fragments = self.fragments("train")
         return self.training_loader(_Draws(fragments, self.seed), len(fragments))
 
+    @override
     def val_dataloader(self) -> DataLoader:
         return self.scoring_loader(self.fragments("val"), self.batch_size)
+
+    @override
+    def test_dataloader(self) -> DataLoader:
+        return self.scoring_loader(self.fragments("test"), self.batch_size)
+
+    @override
+    def predict_dataloader(self) -> DataLoader:
+        return DataLoader(self.fragments("test"), batch_size=self.batch_size)  # type: ignore[arg-type]

@@ -1,81 +1,117 @@
-"""The DataModule for labelled photos: crops to train on, whole photos to validate and test on."""
+"""The DataModule for labelled photos: crops to train on, and whole photos to validate, test and predict on."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
+from typing import Any
 
-import cv2
 import numpy as np
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, default_collate
+from typing_extensions import override
 
-from crackgauge.datamodules.loading import SharedDataModule, Shuffle
-from crackgauge.datamodules.squares import validation_squares
-from crackgauge.datamodules.tiles import TiledPhoto, tiled_photos
-from crackgauge.datamodules.transforms import Augmentation, Strength
-from crackgauge.detection.spec import Normalisation
-from crackgauge.detection.tiles import normalise, resize
-from crackgauge.labels.decoding import CRACK
-from crackgauge.labels.sample import Sample, read_all
-from crackgauge.labels.splits import Splits
-from crackgauge.progress import track
+from crackgauge.datamodules.base import DATA_VERSION, BaseDataModule
+from crackgauge.datamodules.crops import Cropping, Crops, Photos, TiledCrops  # MOVED
+from crackgauge.datamodules.labelled_sets import LabelledSet
+from crackgauge.datamodules.transforms import Strength, UserTransform
+from crackgauge.errors import DataError
+from crackgauge.labels.duplicates import perceptual_hashes
+from crackgauge.labels.sample import SQUARE_PX, Sample
+from crackgauge.lightning_modules.batches import CropBatch, LabelledPhoto
+from crackgauge.lightning_modules.provenance import Provenance
 
-_CACHE_BYTES = 2 << 30  # for each process
-_TRIES_FOR_A_CRACK = 4
 _TILED_ABOVE_PHOTO_PX, _TILED_ABOVE_SET_PX = 2e6, 250e6
-_WINDOW_CROPS = {"mild": 1.6, "strong": 2.3, "close": 2.0}  # room for the augmentation to zoom out and turn
 
 
-@dataclass(frozen=True)
-class Cropping:
-    crop_px: int | None
-    resize_px: int | None = None
-    crack_share: float = 0.0  # of the crops, placed on a crack on purpose
-    augment: Strength = "none"
+class SegmentationDataModule(BaseDataModule):
+    """Gives labelled photos to a `SegmentationModule`, or to any other LightningModule.
+
+    A training batch is (images, masks), as `CropBatch` describes. The other loaders give one `LabelledPhoto` at a
+    time, and `predict_dataloader` gives the test photos.
+
+    Args:
+        data: A folder of labelled photos, a public set's name such as `deepcrack`, or None for rendered photos.
+        batch_size: The size of a training batch over all devices together.
+        crop_px: The side of a training crop, in pixels. None trains on whole photos.
+        workers: The number of loader processes for each device.
+        transform: An albumentations transform, or any callable that takes and returns `image` and `mask` as one
+            does. It gets each training crop as bytes, after `augment` and before normalisation.
+        augment: The built-in augmentation: `none`, `flips`, `mild`, `strong` or `close`.
+        crack_share: The share of the crops that are placed on a crack, from 0 to 1.
+        resize_px: Squeezes each training photo to this square. The module's `tiling.resize_px` must match.
+        options: `steps_per_epoch`, `seed`, `labels`, `split`, `rendered` and `out`, as in `BaseDataModule`.
+    """
+
+    def __init__(
+        self,
+        data: str | Path | LabelledSet | None = None,
+        batch_size: int = 8,
+        crop_px: int | None = 256,
+        workers: int = 0,
+        transform: Any = None,
+        *,
+        augment: Strength = "flips",
+        crack_share: float = 0.7,
+        resize_px: int | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(data, batch_size, workers, **options)
+        self.cropping = Cropping(crop_px, resize_px, crack_share, augment)
+        self.transform: Callable[..., Any] | None = transform
+
+    def samples(self, split: str) -> Sequence[Sample]:
+        """Return the samples that are loaded for `train`, `val` or `test`."""
+        return self.splits[split]
+
+    def crops(self) -> Crops:
+        """Return the training dataset. Large photos are read from tiles on disk, and the others from memory."""
+        samples, cache = self.samples("train"), self.labelled_set.tile_cache
+        if cache and self.cropping.crop_px and not self.cropping.resize_px and _is_large(samples):
+            return TiledCrops(samples, self.cropping, self.seed, cache)
+        return Crops(samples, self.cropping, self.seed)
+
+    def provenance(self) -> Provenance:
+        """Describe what a model learns from here. `SegmentationModule` stores this in checkpoints and bundles."""
+        photos = list({sample.photo: sample for sample in (*self.splits.train, *self.splits.val)}.values())
+        stage = self.workspace.stage("hashes", self.labelled_set.fingerprint, DATA_VERSION)
+        return Provenance(tuple(stage.once(lambda _: perceptual_hashes(photos))), self.labelled_set.credits)
+
+    @override
+    def train_dataloader(self) -> DataLoader:
+        crops, module = self.crops(), self.trainer and self.trainer.lightning_module
+        if hasattr(module, "inference_settings"):  # crops must look to the network as whole photos will
+            inference = module.inference_settings()  # type: ignore[union-attr,operator]
+            crops.normalisation = inference.normalisation
+            if inference.tiling.resize_px != self.cropping.resize_px:
+                raise DataError("The DataModule's resize_px must equal the module's tiling.resize_px.")
+        if self.transform is not None:
+            crops.transform = UserTransform(self.transform, crops.normalisation)
+        crops.preload()
+        if isinstance(crops, TiledCrops):  # a worker decodes tiles while the network trains
+            self.workers = max(self.workers, 1)
+        return self.training_loader(crops, len(self.splits.train), _collate_crops)
+
+    @override
+    def val_dataloader(self) -> DataLoader:
+        samples, megapixels = self.samples("val"), self.labelled_set.val_megapixels
+        if megapixels and not self.cropping.resize_px:
+            samples = _validation_squares(samples, megapixels)
+        photos = Photos(samples)
+        if any(sample.box for sample in samples):  # read one by one, each square would decode its whole photo
+            photos.preload()
+        return self.scoring_loader(_WholePhotos(photos), 1, itemgetter(0))
+
+    @override
+    def test_dataloader(self) -> DataLoader:
+        return self.scoring_loader(_WholePhotos(Photos(self.samples("test"), room_bytes=0)), 1, itemgetter(0))
+
+    @override
+    def predict_dataloader(self) -> DataLoader:
+        # Under DDP, Lightning adds a sampler that repeats nothing.
+        return DataLoader(_WholePhotos(Photos(self.samples("test"), room_bytes=0)), collate_fn=itemgetter(0))
 
 
-@dataclass(frozen=True)
-class LargePhotos:
-    """What is done about a set that does not fit in memory, or is too large to validate on in each epoch."""
-
-    cache: Path
-    val_megapixels: float | None = None
-
-
-class Photos:
-    """Decoded samples, kept in memory as far as they fit."""
-
-    def __init__(self, samples: Sequence[Sample], resize_px: int | None = None, room_bytes: int = _CACHE_BYTES) -> None:
-        self.samples, self.resize_px, self.room_bytes = samples, resize_px, room_bytes
-        self._kept: dict[int, tuple[np.ndarray, np.ndarray]] = {}
-        self._kept_bytes = 0
-
-    def __len__(self) -> int:
-        return len(self.samples)
-
-    def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]:
-        return self._kept[index] if index in self._kept else self._keep(index, *self.samples[index].read())
-
-    def preload(self) -> None:
-        """Decodes before training what would otherwise be waited for during it, and again in each worker."""
-        for index, (pixels, label) in enumerate(track(read_all(self.samples), "Loading photos", len(self))):
-            if self._kept_bytes >= self.room_bytes:
-                break
-            self._keep(index, pixels, label)
-
-    def _keep(self, index: int, pixels: np.ndarray, label: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if self.resize_px:
-            square = (self.resize_px, self.resize_px)
-            pixels, label = resize(pixels, square), cv2.resize(label, square, interpolation=cv2.INTER_NEAREST_EXACT)
-        if self._kept_bytes < self.room_bytes:
-            self._kept[index] = pixels, label
-            self._kept_bytes += pixels.nbytes + label.nbytes
-        return pixels, label
-
-
-class _ByScene:
-    """Photos, each with the number of the parent that it was cut from."""
-
+class _WholePhotos(Dataset):
     def __init__(self, photos: Photos) -> None:
         self.photos = photos
         self.scenes = np.unique([sample.parent for sample in photos.samples], return_inverse=True)[1].tolist()
@@ -83,66 +119,14 @@ class _ByScene:
     def __len__(self) -> int:
         return len(self.photos)
 
-    def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray, int]:
-        return *self.photos[index], self.scenes[index]
+    def __getitem__(self, index: int) -> LabelledPhoto:
+        return LabelledPhoto(*self.photos[index], self.scenes[index])
 
 
-class Crops(Dataset):
-    """Indexed by the number of the draw."""
-
-    def __init__(self, samples: Sequence[Sample], cropping: Cropping, seed: int) -> None:
-        self.photos, self.cropping, self.seed = Photos(samples, cropping.resize_px), cropping, seed
-        self.shuffle = Shuffle(len(samples), seed)
-        self.augmentation = Augmentation(cropping.augment, cropping.crop_px, cropping.crack_share)
-
-    def preload(self) -> None:
-        self.photos.preload()
-
-    def pick(self, draw: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        pixels, label = self.photos[self.shuffle(draw)]
-        for _ in range(_TRIES_FOR_A_CRACK if rng.random() < self.cropping.crack_share else 0):
-            if (label == CRACK).any():
-                break
-            pixels, label = self.photos[int(rng.integers(len(self.photos)))]
-        return self.augmentation.place(pixels, label, rng)
-
-    def drawn(self, draw: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        pixels, label = self.pick(draw, rng)
-        return normalise(self.augmentation.expose(pixels, rng), Normalisation()), label[None]
-
-    def __getitem__(self, draw: int) -> tuple[np.ndarray, np.ndarray]:
-        return self.drawn(draw, np.random.default_rng((self.seed, draw)))
-
-
-class TiledCrops(Crops):
-    """Reads only a window around each crop, so neither time nor memory grows with the photos."""
-
-    def __init__(self, samples: Sequence[Sample], cropping: Cropping, seed: int, cache: Path) -> None:
-        super().__init__(samples, cropping, seed)
-        self.cache = cache
-        self.window_px = round((cropping.crop_px or 0) * _WINDOW_CROPS.get(cropping.augment, 1))
-        self.anywhere, self.on_crack = (Augmentation(cropping.augment, cropping.crop_px, share) for share in (0, 1))
-
-    @cached_property
-    def tiled(self) -> list[TiledPhoto]:
-        return tiled_photos(self.photos.samples, self.cache)
-
-    def preload(self) -> None:
-        _ = self.tiled
-
-    def pick(self, draw: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        photo, wants_crack = self.tiled[self.shuffle(draw)], rng.random() < self.cropping.crack_share
-        for _ in range(_TRIES_FOR_A_CRACK if wants_crack else 0):
-            if len(photo.crack_points):
-                break
-            photo = self.tiled[rng.integers(len(self.tiled))]
-        slack_px = np.maximum(np.array(photo.shape) - self.window_px, 0)
-        if wants_crack and len(photo.crack_points):
-            corner = rng.choice(photo.crack_points) - rng.uniform(0.1, 0.9, 2) * self.window_px
-        else:
-            corner = rng.random(2) * (slack_px + 1)
-        top, left = np.clip(corner, 0, slack_px).astype(int).tolist()
-        return (self.on_crack if wants_crack else self.anywhere).place(*photo.window(top, left, self.window_px), rng)
+def _collate_crops(crops: list[tuple[np.ndarray, np.ndarray]]) -> CropBatch:
+    if len({image.shape for image, _ in crops}) > 1:
+        raise DataError("Photos of different sizes cannot form a batch. Set crop_px, or crop them in your transform.")
+    return CropBatch(*default_collate(crops))
 
 
 def _is_large(samples: Sequence[Sample]) -> bool:
@@ -150,44 +134,24 @@ def _is_large(samples: Sequence[Sample]) -> bool:
     return area_px > min(_TILED_ABOVE_SET_PX, _TILED_ABOVE_PHOTO_PX * len(samples))
 
 
-class SegmentationDataModule(SharedDataModule):
-    def __init__(
-        self,
-        splits: Splits,
-        cropping: Cropping,
-        batch_size: int,
-        steps_per_epoch: int | None = None,
-        workers: int = 0,
-        seed: int = 0,
-        large: LargePhotos | None = None,
-    ) -> None:
-        super().__init__(batch_size, steps_per_epoch, workers)
-        self.splits, self.cropping, self.seed, self.large = splits, cropping, seed, large
+def _validation_squares(samples: Sequence[Sample], megapixels: float) -> Sequence[Sample]:
+    """Return the samples if they fit in `megapixels`, and otherwise a fixed choice of squares from them.
 
-    def samples(self, split: str) -> Sequence[Sample]:
-        return self.splits[split]
-
-    def crops(self) -> Crops:
-        samples = self.samples("train")
-        if self.large and not self.cropping.resize_px and _is_large(samples):
-            return TiledCrops(samples, self.cropping, self.seed, self.large.cache)
-        return Crops(samples, self.cropping, self.seed)
-
-    def train_dataloader(self) -> DataLoader:
-        crops = self.crops()
-        crops.preload()
-        if isinstance(crops, TiledCrops):  # tiles are decoded beside the training, not between its steps
-            self.workers = max(self.workers, 1)
-        return self.training_loader(crops, len(self.splits.train))
-
-    def val_dataloader(self) -> DataLoader:
-        samples = self.samples("val")
-        if self.large and self.large.val_megapixels and not self.cropping.resize_px:
-            samples = validation_squares(samples, self.large.val_megapixels)
-        photos = Photos(samples)
-        if any(sample.box for sample in samples):  # one by one, each square would decode its whole photo
-            photos.preload()
-        return self.scoring_loader(_ByScene(photos), None)
-
-    def test_dataloader(self) -> DataLoader:
-        return self.scoring_loader(_ByScene(Photos(self.samples("test"), room_bytes=0)), None)
+    The squares are sorted by how much crack they hold, and taken at even steps. Cracks are then as rare among them
+    as in the whole set, so a threshold that suits the squares suits whole photos.
+    """
+    area_px = sum(sample.checked.area_px for sample in samples)
+    if area_px <= megapixels * 1e6:
+        return samples
+    squares = [
+        (index, row * SQUARE_PX, column * SQUARE_PX, crack_px)
+        for index, sample in enumerate(samples)
+        for (row, column), crack_px in np.ndenumerate(sample.checked.crack_px)
+    ]
+    shuffled = np.random.default_rng(0).permutation(np.array(squares))
+    ordered = shuffled[np.argsort(shuffled[:, 3], kind="stable")]
+    count = max(round(len(squares) * megapixels * 1e6 / area_px), 2)
+    chosen = ordered[((np.arange(count) + 0.5) * len(squares) / count).astype(int)]
+    if not chosen[:, 3].any():
+        chosen[-1] = ordered[-1]
+    return [replace(samples[index], box=(top, left, SQUARE_PX)) for index, top, left, _ in sorted(chosen.tolist())]

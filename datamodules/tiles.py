@@ -1,4 +1,4 @@
-"""Large photos on disk as small tiles, so that a crop costs the decoding of its own pixels and no more."""
+"""Stores large photos on disk as small tiles, so that a crop decodes only the pixels around it."""
 
 import shutil
 from collections.abc import Sequence
@@ -24,12 +24,12 @@ _CRACK_POINTS = 2000
 
 
 def _is_jpeg(sample: Sample) -> bool:
-    """What has been through JPEG once may go through it again, at a far finer setting. All else is kept exactly."""
+    """Return whether the tiles may be JPEGs. They are if the photo is one; all others are stored without loss."""
     return sample.name.lower().endswith(_JPEG_SUFFIXES) and not sample.has_map
 
 
 def _write(sample: Sample, path: Path) -> None:
-    """Two arrays, where each piece starts and some points on cracks, then each tile's pixels and label, row by row."""
+    """Write the tiles' offsets, some points on cracks, and then each tile's pixels and label, row by row."""
     pixels, label = sample.read()
     coding = (".jpg", _JPEG) if _is_jpeg(sample) else (".png", ())
     pieces = []
@@ -51,19 +51,29 @@ def _swapped(pixels: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class TiledPhoto:
+    """One photo and its label, as a file of tiles.
+
+    Attributes:
+        path: The file.
+        shape: The photo's height and width, in pixels.
+        starts: The offset in bytes of each tile's pixels and of its label.
+        crack_points: The rows and columns of up to 2000 crack pixels.
+    """
+
     path: Path
     shape: tuple[int, int]
     starts: np.ndarray
-    crack_points: np.ndarray  # rows and columns
+    crack_points: np.ndarray
 
     @classmethod
     def open(cls, path: Path, shape: tuple[int, int]) -> "TiledPhoto":
+        """Read the index at the start of a file of tiles."""
         with path.open("rb") as file:
             starts, crack_points = np.load(file), np.load(file)
             return cls(path, shape, starts + file.tell(), crack_points)
 
     def window(self, top: int, left: int, side_px: int) -> tuple[np.ndarray, np.ndarray]:
-        """The pixels and the label of a square, as far as it lies on the photo."""
+        """Return the pixels and the label of a square, as far as it lies within the photo."""
         rows, columns = (
             range(start // _TILE_PX, -(-min(start + side_px, size) // _TILE_PX))
             for start, size in zip((top, left), self.shape, strict=True)
@@ -89,7 +99,7 @@ class TiledPhoto:
 
 
 def tiled_photos(samples: Sequence[Sample], cache: Path) -> list[TiledPhoto]:
-    """Writes those that are not there yet. They are named by content, so runs, seeds and folds share them."""
+    """Return each sample as tiles under `cache`, writing any that are missing. Runs, seeds and folds share them."""
     folder = cache / "tiles"
     folder.mkdir(parents=True, exist_ok=True)
     keys = ((sample.checked.photo_digest, sample.checked.label_digest, _is_jpeg(sample)) for sample in samples)

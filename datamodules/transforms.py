@@ -1,16 +1,24 @@
-"""Crops and augmentation. The only module that knows albumentations."""
+"""The built-in augmentation, and users' own transforms. No other module imports albumentations."""
 
+import inspect
 import random
+from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Any, Literal
 
 import albumentations as albu
 import cv2
 import numpy as np
+from typing_extensions import override
 
+from crackgauge.detection.spec import Normalisation
+from crackgauge.errors import SettingsError
 from crackgauge.labels.decoding import CRACK
+from crackgauge.lightning_modules.own_code import call_checked, can_call, find_in
 
 Strength = Literal["none", "flips", "mild", "strong", "close"]
-_ZOOMS = {"mild": (0.75, 1.33), "strong": (0.45, 1.6), "close": (0.6, 2.2)}  # a set has few wide cracks
+# `close` zooms in farthest, to make wide cracks, of which most sets have few.
+_ZOOMS = {"mild": (0.75, 1.33), "strong": (0.45, 1.6), "close": (0.6, 2.2)}
 
 
 class _Crop(albu.DualTransform):
@@ -20,6 +28,7 @@ class _Crop(albu.DualTransform):
         super().__init__(p=1.0)
         self.side_px, self.crack_share, self.zoom = side_px, crack_share, zoom
 
+    @override
     def get_params_dependent_on_data(self, params: dict[str, Any], data: dict[str, Any]) -> dict[str, Any]:
         rng, label = self.random_generator, data["mask"]
         zoom = np.exp(rng.uniform(*np.log(self.zoom))) if self.zoom else 1.0
@@ -39,9 +48,11 @@ class _Crop(albu.DualTransform):
         flags = interpolation | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(array, to_photo, (self.side_px,) * 2, flags=flags, borderMode=cv2.BORDER_REFLECT_101)
 
+    @override
     def apply(self, img: np.ndarray, *args: Any, **params: Any) -> np.ndarray:
         return self._warp(img, params["to_photo"], cv2.INTER_LINEAR)
 
+    @override
     def apply_to_mask(self, mask: np.ndarray, *args: Any, **params: Any) -> np.ndarray:
         return self._warp(mask, params["to_photo"], cv2.INTER_NEAREST)
 
@@ -69,8 +80,20 @@ def _camera_effects(strength: Strength) -> list[albu.BasicTransform | albu.BaseC
     ]
 
 
+def _run(steps: Callable[..., Any], rng: np.random.Generator, **targets: np.ndarray) -> Any:
+    if isinstance(steps, albu.Compose):  # left to their own seeds, forked workers would repeat each other
+        steps.set_random_state(rng, random.Random(int(rng.integers(2**63))))
+    return steps(**targets)
+
+
 class Augmentation:
-    """Both steps draw only from the generator that they are given, so a sample depends on nothing else."""
+    """The built-in augmentation. It draws only from the generator that it is given, so every crop can be repeated.
+
+    Args:
+        strength: Which effects to apply; docs/settings.md lists them under `augment`.
+        crop_px: The side of the crop, in pixels. None keeps the whole photo.
+        crack_share: The probability that the crop is placed on a crack.
+    """
 
     def __init__(self, strength: Strength, crop_px: int | None = None, crack_share: float = 0.0) -> None:
         crop = [_Crop(crop_px, crack_share, _ZOOMS.get(strength))] if crop_px else []
@@ -78,19 +101,79 @@ class Augmentation:
         self._geometry = albu.Compose([*crop, *flips])
         self._camera = albu.Compose(_camera_effects(strength))
 
-    @staticmethod
-    def _run(steps: albu.Compose, rng: np.random.Generator, **targets: np.ndarray) -> dict[str, np.ndarray]:
-        steps.set_random_state(rng, random.Random(int(rng.integers(2**63))))
-        return steps(**targets)
-
     def place(self, pixels: np.ndarray, label: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Crops, turns and flips every channel with the label."""
-        placed = self._run(self._geometry, rng, image=pixels, mask=label)
+        """Crop, zoom, turn and flip a photo (H, W, channels) together with its label (H, W)."""
+        placed = _run(self._geometry, rng, image=pixels, mask=label)
         return np.ascontiguousarray(placed["image"]), np.ascontiguousarray(placed["mask"])
 
     def expose(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Changes light and camera for RGB alone: a probability map is no colour."""
+        """Vary the light and the camera. Only RGB changes, since a fourth channel holds probabilities."""
         if not self._camera.transforms:
             return pixels
-        rgb = self._run(self._camera, rng, image=np.ascontiguousarray(pixels[..., :3]))["image"]
+        rgb = _run(self._camera, rng, image=np.ascontiguousarray(pixels[..., :3]))["image"]
         return rgb if pixels.shape[2] == 3 else np.dstack([rgb, pixels[..., 3]])
+
+
+class UserTransform:
+    """Applies a user's transform to a crop and its label.
+
+    A fourth channel travels with the label, so it is moved but never recoloured. `Normalize` and `ToTensorV2` are
+    skipped, because the DataModule does both afterwards, in the same way as for validation and in bundles.
+
+    Args:
+        transform: An albumentations transform, or a callable that takes and returns `image` and `mask` as one does.
+        normalisation: The normalisation that the model uses.
+    """
+
+    def __init__(self, transform: Any, normalisation: Normalisation) -> None:
+        if isinstance(transform, albu.BasicTransform | albu.BaseCompose):
+            transform = copy(transform) if isinstance(transform, albu.Compose) else albu.Compose([transform])
+            transform.transforms = [step for step in transform.transforms if not _is_redundant(step, normalisation)]
+        elif not callable(transform) or not can_call(getattr(transform, "forward", transform), image=None, mask=None):
+            raise SettingsError(
+                "`transform` must be an albumentations transform, or a callable that takes `image=` and `mask=` "
+                f"and returns both in a dict. It is a {type(transform).__name__}."
+            )
+        self.transform = transform
+
+    def __call__(
+        self, pixels: np.ndarray, label: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the transformed pixels (H, W, channels) and label (H, W)."""
+        has_map = pixels.shape[2] == 4
+        mask = np.dstack([label, pixels[..., 3]]) if has_map else label.copy()
+        result = _run(self.transform, rng, image=pixels[..., :3].copy(), mask=mask)
+        rgb, mask = (np.asarray(result.get(key) if isinstance(result, dict) else None) for key in ("image", "mask"))
+        if rgb.dtype != np.uint8 or rgb.shape != (*mask.shape[:2], 3):
+            raise SettingsError(
+                "`transform` must return a dict whose image is uint8 of shape (H, W, 3), with a mask of the same size. "
+                f"It gave an image of {rgb.dtype} {rgb.shape}. The DataModule normalises and converts it afterwards."
+            )
+        pixels, label = (np.dstack([rgb, mask[..., 1]]), mask[..., 0]) if has_map else (rgb, mask)
+        return np.ascontiguousarray(pixels, np.uint8), np.ascontiguousarray(label, np.uint8)
+
+
+def _is_redundant(step: Any, normalisation: Normalisation) -> bool:
+    if not isinstance(step, albu.Normalize):
+        return isinstance(step, albu.ToTensorV2)
+    given = (np.multiply(values, step.max_pixel_value / 255) for values in (step.mean, step.std))
+    ours = normalisation.mean[:3], normalisation.std[:3]
+    if step.normalization != "standard" or not all(map(np.allclose, given, ours)):
+        raise SettingsError(
+            "The transform's Normalize differs from the one that validation and bundles would use. Give the module "
+            "the same values, as normalisation={'mean': ..., 'std': ...}, or remove Normalize."
+        )
+    return True
+
+
+def compose(steps: Sequence[tuple[str, dict[str, Any]]]) -> Any:
+    """Build a transform from the names and options of its steps.
+
+    A name is a class of albumentations, or `module:name` for a transform or for a class or function that makes one.
+    """
+    built = []
+    for name, options in steps:
+        found = find_in(albu, name)
+        is_factory = inspect.isclass(found) or (inspect.isfunction(found) and not can_call(found, image=0, mask=0))
+        built.append(call_checked(found, name, **options) if is_factory else found)
+    return built[0] if len(built) == 1 else albu.Compose(built)

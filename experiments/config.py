@@ -1,4 +1,8 @@
-"""YAML as people type it."""
+"""Reads YAML settings, and converts between nested settings and dotted names. None of this needs torch.
+
+OmegaConf could do the reading and merging, but it takes the colour `00e000` for a number, `${` in a path for an
+interpolation, and refuses to replace a group of settings by a list.
+"""
 
 import re
 from collections.abc import Mapping
@@ -24,10 +28,12 @@ _Loader.add_implicit_resolver("tag:yaml.org,2002:float", _EXPONENTIAL, "-+012345
 
 
 def load_yaml(content: str | bytes) -> Any:
+    """Parse YAML safely. Unlike PyYAML's own loader, this reads 1e-3 as a number and refuses a repeated key."""
     return yaml.load(content, _Loader)
 
 
 def dotted(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Flatten nested settings: {"a": {"b": 1}} becomes {"a.b": 1}."""
     flat: dict[str, Any] = {}
     for key, value in settings.items():
         flat |= dotted(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
@@ -35,5 +41,14 @@ def dotted(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def is_within(key: str, *groups: str) -> bool:
-    """Whether a dotted name is one of `groups`, or a setting inside one."""
+    """Return whether a dotted name is one of `groups`, or a setting inside one."""
     return any(key == group or key.startswith(f"{group}.") for group in groups)
+
+
+def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Lay `changes` over `base`. Groups of settings are merged key by key, and any other value is replaced."""
+    merged = dict(base)
+    for key, value in changes.items():
+        both_groups = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        merged[key] = merge(base[key], value) if both_groups else value
+    return merged

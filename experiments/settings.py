@@ -1,18 +1,19 @@
-"""A run is one validated settings object: the preset, then a file, then flags."""
+"""A run's settings: a preset, then a file, then flags, merged and validated. docs/settings.md describes each key."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache, reduce
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
+from crackgauge.datamodules.rendered import BeamSettings, Rendering
 from crackgauge.datamodules.transforms import Strength
 from crackgauge.detection.bundle import Bundle
 from crackgauge.detection.spec import SIZE_STEP_PX, Postprocessing, Probability, SidePx, Strict, Tiling
 from crackgauge.errors import SettingsError
-from crackgauge.experiments.config import load_yaml
+from crackgauge.experiments.config import load_yaml, merge
 from crackgauge.experiments.export.bundles import open_bundle
 from crackgauge.experiments.training import hardware
 from crackgauge.labels.settings import LabelSettings, SplitSettings
@@ -20,6 +21,8 @@ from crackgauge.lightning_modules.losses import LOSS_NAMES
 from crackgauge.lightning_modules.networks import HUBLESS_WEIGHTS, SEGMENTERS, check_name, has_pretrained
 from crackgauge.lightning_modules.networks.stock import fixed_side_px
 from crackgauge.lightning_modules.optimisation import Optimisation
+from crackgauge.lightning_modules.own_code import validated
+from crackgauge.tables import decode_text
 
 PRESETS = Path(__file__).parent / "presets"
 PRESET_NAMES = ("paper1", "paper2", "paper3", "gauge", "finetune")
@@ -29,7 +32,7 @@ RegressorName = Literal["rf", "nn", "svr", "gbr", "xgbr"]
 
 
 class Schedule(Strict):
-    """How one network is fitted."""
+    """The optimiser, batch size and length of one network's training."""
 
     optimiser: Optimisation = Optimisation()
     batch_size: int = Field(ge=1)  # over all devices
@@ -39,6 +42,8 @@ class Schedule(Strict):
 
 
 class EnsembleMember(Strict):
+    """One classifier in the fourth channel's ensemble: which checkpoint of it to use, and at which window size."""
+
     classifier: ClassifierName
     kept_by: Literal["loss", "f1"]
     window_px: int = Field(ge=8, multiple_of=2)
@@ -46,6 +51,8 @@ class EnsembleMember(Strict):
 
 
 class FourthChannel(Schedule):
+    """How the fourth channel's fragments are cut, and its classifiers trained and combined."""
+
     fragment_sizes_px: tuple[int, ...]
     min_crack_share: Probability
     input_px: SidePx
@@ -53,19 +60,9 @@ class FourthChannel(Schedule):
     folds: int = Field(default=1, ge=1)  # above 1, a training photo's map comes from classifiers that never saw it
 
 
-class Rendering(Strict):
-    photos: int = Field(ge=3)
-    side_px: int = Field(ge=64)
-    backgrounds: str | None = None  # a folder of crack-free photos; None takes the public ones if they are there
+class BeamTest(BeamSettings):
+    """Paper 1's beams, and the sweep of the width regressors that follows a run on any beam test."""
 
-
-class BeamTest(Strict):
-    """Paper 1's beams: the stand-in's size, and the regressors that are fitted to any such test."""
-
-    frames_per_beam: int = Field(default=50, ge=10, multiple_of=5)
-    frame_px: int = Field(default=1024, ge=128)
-    extra_patches: int = Field(default=2333, ge=0)
-    held_out: str | None = None  # a beam that the segmenter must not see
     retrain_without_each: bool = False  # when a beam is left out, train the segmenter and sweep again too
     regressors: tuple[RegressorName, ...] = ("rf", "nn", "svr", "gbr", "xgbr")
     # An Optuna storage URL; None is OUT/optuna.db. It may hold a password, so it is never saved or logged.
@@ -73,7 +70,25 @@ class BeamTest(Strict):
     sweep_workers: int = Field(default=1, ge=1)
 
 
+class Component(Strict):
+    """A callback or a step of a transform: its class's name or `module:callable`, and the keywords to build it with."""
+
+    name: str
+    options: dict[str, Any] = Field(default_factory=dict)
+
+
+def _as_components(given: Any) -> Any:
+    """Let a bare name stand for a component without options, and one component for a list."""
+    items = given if isinstance(given, list | tuple) else [] if given is None else [given]
+    return [{"name": item} if isinstance(item, str) else item for item in items]
+
+
+Components = Annotated[tuple[Component, ...], BeforeValidator(_as_components)]
+
+
 class RunSettings(Schedule):
+    """Everything that decides one training run. Make one with `resolve`."""
+
     model: str
     preset: Literal["paper1", "paper2", "paper3", "gauge", "finetune"]
     budget: Literal["smoke", "cpu", "paper"]
@@ -92,6 +107,7 @@ class RunSettings(Schedule):
     crop_px: SidePx | None = None
     crack_share: float = Field(default=0.0, ge=0, le=1)
     augment: Strength = "none"
+    transform: Components = ()
     fourth_channel: FourthChannel
 
     loss: str = "bce"
@@ -103,9 +119,11 @@ class RunSettings(Schedule):
     threshold: Probability | None = 0.5  # None takes the one with the best F1 on validation
     tiling: Tiling = Tiling()
     deciding: Postprocessing = Postprocessing()
+    trainer: dict[str, Any] = Field(default_factory=dict)  # further arguments of Lightning's Trainer
+    callbacks: Components = ()
     export: bool = True
     int8: bool = False
-    trained_by: str | None = None  # the fingerprint of earlier training code, whose run is then taken as it is
+    trained_by: str | None = None  # an earlier version of the training code, whose run is then taken as it is
 
     devices: int = Field(default=1, ge=1)
     nodes: int = Field(default=1, ge=1)
@@ -117,7 +135,9 @@ class RunSettings(Schedule):
         if not self.crop_px and not self.tiling.resize_px:
             raise ValueError("set crop_px or tiling.resize_px, so that photos can be batched")
         if self.deciding.false_alarms and self.data != "ship":
-            raise ValueError("deciding.false_alarms fits a judge, which needs the crack-free patches of --data ship")
+            raise ValueError(
+                "deciding.false_alarms fits a candidate classifier, which needs the crack-free patches of --data ship"
+            )
         if self.channels == 4 and self.data == "ship":
             raise ValueError("the ship mix is composited anew for every crop, so it has no probability maps")
         return self
@@ -132,24 +152,32 @@ class RunSettings(Schedule):
 
     @property
     def processes(self) -> int:
+        """The number of training processes over all nodes."""
         return self.devices * self.nodes
 
     def can_share_among(self, processes: int) -> bool:
+        """Return whether every batch of this run divides evenly among so many processes."""
         return self.batch_size % processes == 0 and (
             self.channels == 3 or self.fourth_channel.batch_size % processes == 0
         )
 
+    def own_code(self) -> list[str]:
+        """List every `module:callable` that these settings name."""
+        names = [self.model, self.loss, self.optimiser.name, self.optimiser.schedule]
+        return [name for name in names + [item.name for item in (*self.transform, *self.callbacks)] if ":" in name]
+
     def parent(self) -> Bundle | None:
+        """Open the bundle that this run fine-tunes, if there is one."""
         return open_bundle(self.start_from) if self.start_from else None
 
-    def forgoes_weights(self, network: str) -> bool:
-        return self.budget == "cpu" and network in HUBLESS_WEIGHTS
-
     def starts_pretrained(self, network: str) -> bool:
-        return self.pretrained and not self.start_from and has_pretrained(network) and not self.forgoes_weights(network)
+        """Return whether this segmenter or classifier starts from ImageNet weights in this run."""
+        is_skipped = self.budget == "cpu" and network in HUBLESS_WEIGHTS
+        return self.pretrained and not self.start_from and has_pretrained(network) and not is_skipped
 
 
 def default_budget() -> str:
+    """Return `paper` on a machine with a GPU, and otherwise `cpu`."""
     return "paper" if hardware.has_gpu() else "cpu"
 
 
@@ -159,17 +187,9 @@ def _machine_defaults() -> dict[str, Any]:
     return {"precision": "bf16-mixed" if hardware.cpu_has_bf16() else "32-true"}
 
 
-def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
-    for key, value in changes.items():
-        both_groups = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
-        merged[key] = _merge(base[key], value) if both_groups else value
-    return merged
-
-
 def _read_yaml(path: Path) -> dict[str, Any]:
     try:
-        content = load_yaml(path.read_bytes())
+        content = load_yaml(decode_text(path.read_bytes(), path.name))
     except (OSError, yaml.YAMLError) as error:
         raise SettingsError(f"The settings in {path} cannot be read: {error}") from None
     if not isinstance(content, dict | None):
@@ -178,7 +198,7 @@ def _read_yaml(path: Path) -> dict[str, Any]:
 
 
 def _parse_assignment(assignment: str) -> dict[str, Any]:
-    """`a.b=1` as {"a": {"b": 1}}."""
+    """Parse `a.b=1` as {"a": {"b": 1}}."""
     key, equals, text = assignment.partition("=")
     if not equals:
         raise SettingsError(f"--set takes key=value, such as epochs=20, not {assignment!r}.")
@@ -195,7 +215,7 @@ def _read_preset(name: str) -> dict[str, Any]:
 
 
 def _preset_layers(preset: str, budget: str, model: str, data: str) -> list[dict[str, Any]]:
-    """Each file gives `settings`, `models` and `data`, first for every budget and then under `budgets` for one."""
+    """List a preset's layers in rising priority: `settings`, `models` and `data`, for all budgets and then for one."""
     layers = []
     for file in map(_read_preset, ("common", preset)):
         for section in (file, file["budgets"].get(budget, {})):
@@ -208,19 +228,8 @@ def _preset_layers(preset: str, budget: str, model: str, data: str) -> list[dict
     return layers
 
 
-def _explain(error: ValidationError) -> str:
-    lines = []
-    for fault in error.errors():
-        key = ".".join(map(str, fault["loc"])) or "settings"
-        unknown = fault["type"] == "extra_forbidden"
-        lines.append(
-            f"{key}: there is no such setting (docs/settings.md lists them)" if unknown else f"{key}: {fault['msg']}"
-        )
-    return "\n".join(lines)
-
-
 def _inherited(chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """What a fine-tuned model takes from the bundle that it starts from."""
+    """Return the settings that a fine-tuned model takes from the bundle that it starts from."""
     if not chosen.get("start_from"):
         if chosen.get("preset") == "finetune":
             raise SettingsError("The finetune preset needs a bundle to start from, such as --from shipped.")
@@ -238,16 +247,22 @@ def _inherited(chosen: Mapping[str, Any]) -> dict[str, Any]:
         "model_options": spec.network_options,
         "tiling": spec.tiling.model_dump(),
         "threshold": spec.threshold,  # one or two validation photos are too few to choose it anew
-        "deciding": spec.deciding.model_dump() | {"false_alarms": None},  # its judge is inherited, not fitted anew
+        "deciding": spec.deciding.model_dump() | {"false_alarms": None},  # the candidate classifier is inherited
         "int8": "int8" in spec.segmenters,
         **({"crop_px": None} if spec.tiling.resize_px else {}),
     }
 
 
 def resolve(config: Path | None = None, assignments: Sequence[str] = (), **flags: Any) -> RunSettings:
-    """Flags that are None were not given."""
+    """Merge and validate a run's settings. Each source below overrides the preset and the sources before it.
+
+    Args:
+        config: A YAML file of settings.
+        flags: Top-level settings, such as `model="enet"`. Those that are None are ignored.
+        assignments: Strings such as `optimiser.learning_rate=0.001`, as `--set` takes them.
+    """
     given = {key: value for key, value in flags.items() if value is not None}
-    chosen = reduce(_merge, [given, *map(_parse_assignment, assignments)], _read_yaml(config) if config else {})
+    chosen = reduce(merge, [given, *map(_parse_assignment, assignments)], _read_yaml(config) if config else {})
     inherited = _inherited(chosen)
     model = check_name(chosen.get("model", inherited.get("model")))
     own_preset = SEGMENTERS[model].paper if model in SEGMENTERS else "gauge"
@@ -257,9 +272,6 @@ def resolve(config: Path | None = None, assignments: Sequence[str] = (), **flags
         if chosen[key] not in choices:
             raise SettingsError(f"--{key} takes {', '.join(choices)}, not {chosen[key]!r}.")
     layers = _preset_layers(preset, budget, model, str(chosen.get("data", RunSettings.model_fields["data"].default)))
-    # The weights fix the network's options, so a preset's must not mingle with them.
+    # The weights fix the network's options, so they replace a preset's instead of being merged with them.
     layers += [{"model_options": None}, inherited] if inherited else []
-    try:
-        return RunSettings(**reduce(_merge, [*layers, chosen], _machine_defaults()))
-    except ValidationError as error:
-        raise SettingsError(_explain(error)) from None
+    return validated(RunSettings, reduce(merge, [*layers, chosen], _machine_defaults()), "")

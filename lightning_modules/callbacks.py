@@ -1,65 +1,109 @@
-"""What we add to Lightning's Trainer."""
+"""Callbacks for any Lightning `Trainer`. `crackgauge train` adds them all."""
 
 import ctypes
-import io
 import platform
 import time
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from lightning import LightningModule, Trainer
-from lightning.pytorch.callbacks import Callback, ModelCheckpoint
-from lightning.pytorch.plugins import TorchCheckpointIO, TorchSyncBatchNorm
-from timm.layers import convert_sync_batchnorm
+from lightning.pytorch.callbacks import Callback
+from lightning.pytorch.plugins import TorchSyncBatchNorm
 from torch import Tensor, nn
+from typing_extensions import override
 
-from crackgauge.storage import write_bytes
+from crackgauge.progress import console
 
-
-class WholeCheckpoints(TorchCheckpointIO):
-    """Lightning writes to the temporary folder and copies from there, which a kill or a full disk can cut short."""
-
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        content = io.BytesIO()  # writing to a file itself, torch hides a full disk behind an error of its own
-        torch.save(checkpoint, content)
-        write_bytes(Path(path), content.getvalue())
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+_PRINTED_SCORES = {"loss": "loss", "f1": "F1", "iou": "IoU", "centreline_iou": "centreline IoU"}
 
 
-class MovableCheckpoint(ModelCheckpoint):
-    """One file. Lightning's own forgets its best score when the folder has moved, and then saves over the best."""
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        here = self.format_checkpoint_name({})
-        paths = {"dirpath": self.dirpath, "best_model_path": here, "kth_best_model_path": here}
-        best = {here: state_dict["best_model_score"]} if state_dict["best_k_models"] else {}
-        super().load_state_dict(state_dict | paths | {"best_k_models": best})
-
-
-class SeedEachEpoch(Callback):
-    """So that dropout draws the same in a resumed run as in an unbroken one."""
-
-    def __init__(self, seed: int) -> None:
-        self.seed = seed
-
-    def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
-        if batch_idx == 0:
-            torch.manual_seed(
-                np.random.default_rng((self.seed, trainer.current_epoch, trainer.global_rank)).integers(2**63)
-            )
+class _FullPrecisionConv2d(nn.Conv2d):
+    @override
+    def forward(self, features: Tensor) -> Tensor:
+        if not torch.is_autocast_enabled("cpu"):
+            return super().forward(features)
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(features.float()).to(features.dtype)
 
 
-class SyncBatchNorm(TorchSyncBatchNorm):
-    """torch's own conversion drops the activation that timm keeps inside its batch norms."""
+def keep_freed_memory() -> None:
+    """Stop glibc from returning large tensors' memory to the system, which costs page faults at every step."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, 1 << 30)
 
-    def apply(self, model: nn.Module) -> nn.Module:
-        return convert_sync_batchnorm(model)
+
+class CpuSpeedups(Callback):
+    """Speeds up training on a CPU, with no effect on results beyond rounding. It does nothing on a GPU.
+
+    It makes the whole process keep freed memory. While training lasts, it also runs strided depthwise convolutions
+    in fp32, because oneDNN takes ten times as long for their gradient in bf16.
+    """
+
+    @override
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.strategy.root_device.type != "cpu":
+            return
+        keep_freed_memory()
+        for layer in pl_module.modules():
+            if type(layer) is nn.Conv2d and layer.groups > 1 and layer.stride != (1, 1):
+                layer.__class__ = _FullPrecisionConv2d
+
+    @override
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        for layer in pl_module.modules():
+            if type(layer) is _FullPrecisionConv2d:
+                layer.__class__ = nn.Conv2d  # type: ignore[assignment]
+
+
+def _say(trainer: Trainer, message: str) -> None:
+    if trainer.is_global_zero:
+        # A bar that is not on a terminal leaves its line open.
+        console.print("\n" * bool(trainer.progress_bar_callback and not console.is_terminal) + message)
+
+
+class PrintScores(Callback):
+    """Prints a line of scores after each validation, and says when training resumes or ends early."""
+
+    @override
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.current_epoch:
+            _say(trainer, f"Resuming after epoch {trainer.current_epoch}.")
+
+    @override
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.sanity_checking:
+            return
+        logged = trainer.callback_metrics
+        scores = [
+            f"{title} {logged[key]:.3f}" for name, title in _PRINTED_SCORES.items() if (key := f"val/{name}") in logged
+        ]
+        total = f" of {trainer.max_epochs}" if (trainer.max_epochs or 0) > trainer.current_epoch else ""
+        when = f"Epoch {trainer.current_epoch + 1}{total}" if trainer.state.fn == "fit" else "Present weights"
+        _say(trainer, f"{when}: validation {', '.join(scores)}")
+
+    @override
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.current_epoch < (trainer.max_epochs or 0):
+            _say(trainer, f"Stopped early, after epoch {trainer.current_epoch} of {trainer.max_epochs}.")
+
+    @override
+    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+        if trainer.state.fn == "fit" and isinstance(exception, KeyboardInterrupt | SystemExit):
+            _say(trainer, f"Interrupted in epoch {trainer.current_epoch + 1}.")
 
 
 class StopWhenAllStall(Callback):
-    """Stops once none of the scores has improved for `patience` epochs. Lightning's own stops when any has not."""
+    """Stops training once none of several scores improves. Lightning's `EarlyStopping` stops when any one stalls.
+
+    Args:
+        modes: "min" or "max" for each logged score, such as `{"val/loss": "min", "val/iou": "max"}`.
+        patience: How many epochs may pass without an improvement. None never stops.
+    """
 
     def __init__(self, modes: Mapping[str, str], patience: int | None) -> None:
         self.signs = {score: -1 if mode == "min" else 1 for score, mode in modes.items()}
@@ -70,62 +114,74 @@ class StopWhenAllStall(Callback):
     def _stop_if_stalled(self, trainer: Trainer, epoch: int) -> None:
         if self.patience and epoch - self.last_gain_epoch >= self.patience:
             trainer.should_stop = True
+            _say(trainer, f"No improvement in {' or '.join(self.signs)} since epoch {self.last_gain_epoch + 1}.")
 
+    @override
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._stop_if_stalled(trainer, trainer.current_epoch - 1)  # it was killed just as it had stopped
+        self._stop_if_stalled(trainer, trainer.current_epoch - 1)  # the run may have been killed just as it stopped
 
+    @override
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.sanity_checking or trainer.state.fn != "fit":
+            return
         for score, sign in self.signs.items():
             value = sign * float(trainer.callback_metrics[score])
             if value > self.best.get(score, -float("inf")):
                 self.best[score], self.last_gain_epoch = value, trainer.current_epoch
         self._stop_if_stalled(trainer, trainer.current_epoch)
 
+    @override
     def state_dict(self) -> dict[str, Any]:
         return {"best": self.best, "last_gain_epoch": self.last_gain_epoch}
 
+    @override
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.best, self.last_gain_epoch = state_dict["best"], state_dict["last_gain_epoch"]
 
 
-class DataWait(Callback):
-    """Logs the share of each epoch's training time that passes between two steps, waiting for a batch."""
+class SeedEachEpoch(Callback):
+    """Seeds torch from `seed` at the start of each epoch, so that dropout draws the same in a resumed run."""
 
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+
+    @override
+    def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
+        if batch_idx == 0:
+            rng = np.random.default_rng((self.seed, trainer.current_epoch, trainer.global_rank))
+            torch.manual_seed(rng.integers(2**63))
+
+
+class DataWait(Callback):
+    """Logs the share of each epoch's training time that is spent waiting for batches, as `train/data_wait_share`."""
+
+    @override
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.started = self.step_ended = time.perf_counter()
         self.waited_s = 0.0
 
+    @override
     def on_train_batch_start(self, *_: Any, **__: Any) -> None:
         self.waited_s += time.perf_counter() - self.step_ended
 
+    @override
     def on_train_batch_end(self, *_: Any, **__: Any) -> None:
         self.step_ended = time.perf_counter()
 
+    @override
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         pl_module.log("train/data_wait_share", self.waited_s / (self.step_ended - self.started), sync_dist=True)
 
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+class SyncBatchNorm(TorchSyncBatchNorm):
+    """Lightning's plugin for synchronised batch norm, but it keeps the activations inside timm's batch norms."""
 
+    @override
+    def apply(self, model: nn.Module) -> nn.Module:
+        from timm.layers import convert_sync_batchnorm  # timm takes seconds to import
 
-class _FullPrecisionConv2d(nn.Conv2d):
-    def forward(self, features: Tensor) -> Tensor:
-        if not torch.is_autocast_enabled("cpu"):
-            return super().forward(features)
-        with torch.autocast("cpu", enabled=False):
-            return super().forward(features.float()).to(features.dtype)
+        return convert_sync_batchnorm(model)
 
-
-def spare_slow_kernels(network: nn.Module) -> None:
-    """oneDNN takes ten times as long for a strided depthwise convolution's gradient in bf16 as in fp32."""
-    for layer in network.modules():
-        if type(layer) is nn.Conv2d and layer.groups > 1 and layer.stride != (1, 1):
-            layer.__class__ = _FullPrecisionConv2d
-
-
-def keep_freed_memory() -> None:
-    """glibc hands every large tensor back to the system, so that each step pays for its page faults again."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+    @override
+    def revert(self, model: nn.Module) -> nn.Module:
+        return model  # Lightning's would drop those activations too, and outside DDP these layers work as plain ones

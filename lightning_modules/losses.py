@@ -1,27 +1,28 @@
-"""Losses from logits and a label of SOUND, CRACK and IGNORED. They compute in fp32 under any precision."""
+"""Segmentation losses. They take logits and a label of SOUND, CRACK and IGNORED, and always compute in fp32."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Literal, cast, get_args
 
 import torch
 from torch import Tensor, distributed, nn
 from torch.nn import functional
+from typing_extensions import override
 
 from crackgauge.errors import SettingsError, TrainingError
 from crackgauge.labels.decoding import CRACK, IGNORED
-from crackgauge.lightning_modules.own_code import call_own, can_call, find_own
+from crackgauge.lightning_modules.own_code import call_checked, can_call, find_own
 
 LossName = Literal["bce", "bce-dice", "length-bce-dice"]
 LOSS_NAMES = get_args(LossName)
-_SURELY_SOUND_LOGIT = -20.0
+SURELY_SOUND_LOGIT = -20.0
 _WIDTH_WINDOW_PX = 15
 _FULL_WEIGHT_WIDTH_PX = 4
 
 
 def _length_weights(truth: Tensor) -> Tensor:
-    """Below one where a crack is wide, so that its length counts and not its area."""
+    """Weight down the pixels of wide cracks, so that a crack counts by its length instead of its area."""
     side = _WIDTH_WINDOW_PX
     across = functional.avg_pool2d(truth, (1, side), 1, (0, side // 2))
     width_px = side * functional.avg_pool2d(across, (side, 1), 1, (side // 2, 0))
@@ -29,7 +30,7 @@ def _length_weights(truth: Tensor) -> Tensor:
 
 
 def _summed_across_devices(sums: Tensor) -> Tensor:
-    """DDP averages the gradients of the devices, so each one's own part must count that many times."""
+    """Sum over all devices. DDP averages their gradients, so each device's own gradient is scaled up to match."""
     total = sums.detach().clone()
     distributed.all_reduce(total)
     return total + distributed.get_world_size() * (sums - sums.detach())
@@ -38,7 +39,15 @@ def _summed_across_devices(sums: Tensor) -> Tensor:
 def segmentation_loss(
     name: LossName, logits: Tensor, label: Tensor, crack_weight: float, across_devices: bool = False
 ) -> Tensor:
-    """With `across_devices`, sums run over the whole batch of a DDP run: Dice does not average over its parts."""
+    """Compute a built-in loss.
+
+    Args:
+        name: `bce`, `bce-dice` (which adds a soft Dice loss) or `length-bce-dice` (which weights wide cracks down).
+        logits: The network's output, of shape (N, 1, H, W).
+        label: SOUND, CRACK or IGNORED for each pixel, in the same shape.
+        crack_weight: The weight of a crack pixel in the cross-entropy.
+        across_devices: Whether to pool the whole batch of a DDP run. Dice over a batch is not the mean over its parts.
+    """
     with torch.autocast(logits.device.type, enabled=False):
         logits, truth, scored = logits.float(), (label == CRACK).float(), (label != IGNORED).float()
         weights = scored * _length_weights(truth) if name == "length-bce-dice" else scored
@@ -53,17 +62,18 @@ def segmentation_loss(
 
 
 class Loss(nn.Module):
-    """That of the main logits, plus `side_weight` times the mean of those of any side outputs."""
+    """The loss of the main logits, plus `side_weight` times the mean loss of any side outputs."""
 
     def __init__(self, side_weight: float) -> None:
         super().__init__()
         self.side_weight = side_weight
 
-    def of_one_output(self, logits: Tensor, label: Tensor, across_devices: bool) -> Tensor:
+    def _of_one_output(self, logits: Tensor, label: Tensor, across_devices: bool) -> Tensor:
         raise NotImplementedError
 
     def forward(self, logits: Tensor, sides: Sequence[Any], label: Tensor, across_devices: bool = False) -> Tensor:
-        loss = self.of_one_output(logits, label, across_devices)
+        """Return the loss of `logits` and `sides` against `label`; the arguments are as for `segmentation_loss`."""
+        loss = self._of_one_output(logits, label, across_devices)
         for side in sides if self.side_weight else ():
             if not isinstance(side, Tensor) or side.ndim != 4 or side.shape[:2] != label.shape[:2]:
                 raise TrainingError(
@@ -71,28 +81,31 @@ class Loss(nn.Module):
                     "For anything else, give a loss of your own that takes `sides`: see docs/extending.md."
                 )
             enlarged = functional.interpolate(side.float(), label.shape[2:], mode="bilinear")
-            loss = loss + self.side_weight / len(sides) * self.of_one_output(enlarged, label, across_devices)
+            loss = loss + self.side_weight / len(sides) * self._of_one_output(enlarged, label, across_devices)
         return loss
 
 
-class BuiltInLoss(Loss):
+class _BuiltInLoss(Loss):
     def __init__(self, name: LossName, crack_weight: float, side_weight: float) -> None:
         super().__init__(side_weight)
         self.name, self.crack_weight = name, crack_weight
 
-    def of_one_output(self, logits: Tensor, label: Tensor, across_devices: bool) -> Tensor:
+    def _of_one_output(self, logits: Tensor, label: Tensor, across_devices: bool) -> Tensor:
         return segmentation_loss(self.name, logits, label, self.crack_weight, across_devices)
 
 
-class OwnLoss(Loss):
-    """A user's function of logits and a target of 0 and 1, or a class or function that makes one from the options."""
+class _OwnLoss(Loss):
+    """Wraps a user's callable of logits and a target of 0 and 1, or a class or function that builds one."""
 
-    def __init__(self, name: str, options: dict[str, Any], side_weight: float) -> None:
+    def __init__(self, loss: str | Callable[..., Any], options: dict[str, Any], side_weight: float) -> None:
         super().__init__(side_weight)
-        found = find_own(name)
-        is_maker = inspect.isclass(found) or can_call(found, **options)
-        self.name, self.options = name, {} if is_maker else options
-        self.function = call_own(name, **options) if is_maker else found  # a module's parameters are trained too
+        found = find_own(loss) if isinstance(loss, str) else loss
+        name = loss if isinstance(loss, str) else getattr(loss, "__name__", type(loss).__name__)
+        is_factory = inspect.isclass(found) or (
+            isinstance(loss, str) and inspect.isfunction(found) and can_call(found, **options)
+        )
+        self.name, self.options = name, {} if is_factory else options
+        self.function = call_checked(found, name, **options) if is_factory else found  # its parameters train too
         plain = self.function.forward if isinstance(self.function, nn.Module) else self.function
         self.extras = {"scored", "sides"} & set(inspect.signature(plain).parameters) if callable(plain) else set()
         if not callable(plain) or not can_call(plain, None, None, **dict.fromkeys(self.extras), **self.options):
@@ -105,21 +118,27 @@ class OwnLoss(Loss):
         function = partial(self.function, **extras, **self.options)
         with torch.autocast(logits.device.type, enabled=False):
             # An ignored pixel looks like a right answer, so that any loss learns nothing from it.
-            loss = function(logits.float().where(scored, _SURELY_SOUND_LOGIT), (label == CRACK).float())
+            loss = function(logits.float().where(scored, SURELY_SOUND_LOGIT), (label == CRACK).float())
         if not isinstance(loss, Tensor) or loss.numel() != 1 or (logits.requires_grad and not loss.requires_grad):
             raise TrainingError(f"The loss {self.name} must return one number, as a tensor computed from the logits.")
         return loss.reshape(())
 
-    def of_one_output(self, logits: Tensor, label: Tensor, across_devices: bool) -> Tensor:
+    def _of_one_output(self, logits: Tensor, label: Tensor, across_devices: bool) -> Tensor:
         return self._call(logits, label, ())
 
+    @override
     def forward(self, logits: Tensor, sides: Sequence[Any], label: Tensor, across_devices: bool = False) -> Tensor:
         if "sides" in self.extras:
             return self._call(logits, label, [side.float() if isinstance(side, Tensor) else side for side in sides])
         return super().forward(logits, sides, label, across_devices)
 
 
-def build_loss(name: str, options: dict[str, Any], crack_weight: float, side_weight: float) -> Loss:
-    if name in LOSS_NAMES:
-        return BuiltInLoss(cast(LossName, name), crack_weight, side_weight)
-    return OwnLoss(name, options, side_weight)
+def build_loss(
+    loss: str | Callable[..., Any], options: dict[str, Any], crack_weight: float, side_weight: float
+) -> Loss:
+    """Build the loss from the arguments of the same names that `SegmentationModule` documents."""
+    if loss in LOSS_NAMES:
+        return _BuiltInLoss(cast(LossName, loss), crack_weight, side_weight)
+    if not callable(loss) and ":" not in str(loss):
+        raise SettingsError(f"loss takes {', '.join(LOSS_NAMES)}, module:callable or a callable, not {loss!r}.")
+    return _OwnLoss(loss, options, side_weight)

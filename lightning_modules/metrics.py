@@ -1,4 +1,4 @@
-"""The core's scores as torchmetrics, so that they add up across devices."""
+"""The scores of `crackgauge.scoring` as a torchmetrics `Metric`, so that they add up across devices."""
 
 import numpy as np
 import torch
@@ -9,17 +9,20 @@ from crackgauge import scoring
 from crackgauge.detection.tiles import logit
 
 _COUNTS = (*scoring.PIXEL_COUNTS, *scoring.CENTRELINE_COUNTS)
+_OWN_SCENE = -1
 
 
 class CrackScores(Metric):
-    """Keeps one row a photo. It computes the scores, the mean loss, and the threshold that suits its scenes best."""
+    """Collects each photo's loss and pixel counts, from which it computes pooled scores and means over photos."""
 
     full_state_update = False
     rows: list[torch.Tensor]
+    losses: list[torch.Tensor]
 
     def __init__(self) -> None:
         super().__init__()
         self.add_state("rows", [], "cat")
+        self.add_state("losses", [], "cat")
 
     def update(
         self,
@@ -27,31 +30,39 @@ class CrackScores(Metric):
         label: np.ndarray,
         threshold: float,
         loss: float,
-        scene: int = 0,
+        scene: int | None = None,
         is_counted: bool = True,
     ) -> None:
-        """A photo that only pads a device's share is not counted, but leaves a row, so that each has some to gather."""
+        """Add one photo.
+
+        Args:
+            logits: The network's output, of shape (H, W).
+            label: SOUND, CRACK or IGNORED for each pixel.
+            threshold: The probability above which a pixel is crack.
+            loss: The photo's loss.
+            scene: A number shared by photos that were cut from one original. None makes it a scene of its own.
+            is_counted: False for a photo that only pads a device's share. Every device needs a row to gather.
+        """
         counts = scoring.photo_counts(logits > logit(threshold), label)
-        by_threshold = scoring.threshold_counts(logits, label)
-        row = [is_counted, scene, loss, *(counts[name] for name in _COUNTS), *by_threshold.flat]
-        self.rows.append(torch.tensor(np.array([row], np.float64), device=self.device))
+        row = [is_counted, _OWN_SCENE if scene is None else scene, *(counts[name] for name in _COUNTS)]
+        self.rows.append(torch.tensor(np.append(row, scoring.threshold_counts(logits, label))[None]).to(self.device))
+        self.losses.append(torch.tensor([loss], device=self.device))
 
-    def _counted(self) -> np.ndarray:
-        rows = dim_zero_cat(self.rows).cpu().numpy()
-        return rows[rows[:, 0] > 0, 1:]
-
-    def photos(self) -> tuple[np.ndarray, list[dict[str, int]], np.ndarray]:
-        """Each photo's loss, its counts, and its counts by threshold."""
-        rows = self._counted()
-        counts, by_threshold = np.split(rows[:, 2:].astype(np.int64), [len(_COUNTS)], axis=1)
+    def photos(self) -> tuple[np.ndarray, np.ndarray, list[dict[str, int]], np.ndarray]:
+        """Return each photo's loss, its scene, its `scoring.photo_counts` and its `scoring.threshold_counts`."""
+        rows, losses = (dim_zero_cat(state).cpu().numpy() for state in (self.rows, self.losses))
+        rows, losses = rows[rows[:, 0] > 0], losses[rows[:, 0] > 0].astype(float)
+        scenes = np.where(rows[:, 1] == _OWN_SCENE, -1 - np.arange(len(rows)), rows[:, 1])
+        counts, by_threshold = np.split(rows[:, 2:], [len(_COUNTS)], axis=1)
         named = [dict(zip(_COUNTS, photo, strict=True)) for photo in counts.tolist()]
-        return rows[:, 1], named, by_threshold.reshape(len(rows), -1, 3)
+        return losses, scenes, named, by_threshold.reshape(len(rows), -1, 3)
 
-    def compute(self) -> dict[str, float]:
-        losses, counts, by_threshold = self.photos()
-        return {
-            "loss": float(losses.mean()),
-            **scoring.scores(counts),
-            "best_threshold": scoring.threshold_for_scenes(by_threshold, self._counted()[:, 0]),
+    def compute(self) -> dict[str, dict[str, float]]:
+        """Return the scores as they are logged under `val`, with the best threshold, and under `test`, with ODS."""
+        losses, scenes, counts, by_threshold = self.photos()
+        scores = {"loss": float(losses.mean()), **scoring.scores(counts)}
+        best = {
+            "best_threshold": scoring.threshold_for_scenes(by_threshold, scenes),
             "best_f1": float(scoring.f1_by_threshold(by_threshold.sum(axis=0)).max()),
         }
+        return {"val": scores | best, "test": scores | scoring.tuned_scores(by_threshold)}

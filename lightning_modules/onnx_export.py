@@ -1,4 +1,4 @@
-"""A trained network to one ONNX file, which is written only once ONNX Runtime agrees with torch."""
+"""Exports a network to ONNX, in fp32 or int8. A file is written only once ONNX Runtime agrees with torch."""
 
 import copy
 import io
@@ -7,10 +7,11 @@ import os
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -18,10 +19,12 @@ import onnxruntime
 import torch
 from onnxruntime import quantization
 from torch import Tensor, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+from typing_extensions import override
 
 from crackgauge.errors import TrainingError
-from crackgauge.lightning_modules.networks.adaptive_pooling import WithExportablePooling
-from crackgauge.lightning_modules.networks.outputs import MainLogits
+from crackgauge.lightning_modules.networks.outputs import split_outputs
 from crackgauge.storage import write_bytes
 
 INPUT, OUTPUT = "image", "logits"
@@ -33,29 +36,69 @@ FATAL_ONLY = 4  # ONNX Runtime's log level; its errors reach the user as ours
 
 
 class ExportError(TrainingError):
-    """The network is trained and tested, but cannot become a bundle."""
+    """A trained network cannot be written as a bundle."""
+
+
+def _bin_means(length: int, bins: int) -> Tensor:
+    """Return the matrix that averages `length` values into `bins`, as torch's adaptive pooling does."""
+    place, number = torch.arange(length), torch.arange(bins)[:, None]
+    inside = (((place + 1) * bins > number * length) & (place * bins < (number + 1) * length)).float()
+    return inside / inside.sum(dim=1, keepdim=True)
+
+
+class _PoolingByMatrices(TorchFunctionMode):
+    """Replaces adaptive average pooling by matrix products, which export for any size. PSPNet and UPerNet need it."""
+
+    def __torch_function__(self, function: Callable, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+        keywords, size = keywords or {}, None
+        if function is functional.adaptive_avg_pool2d:
+            size = arguments[1]
+        elif function is functional.interpolate and keywords["mode"] == "area":
+            size = keywords["size"]
+        rows, columns = size if isinstance(size, tuple | list) and len(size) == 2 else (size, size)
+        if not isinstance(rows, int) or not isinstance(columns, int) or rows == columns == 1:
+            return function(*arguments, **keywords)
+        features = arguments[0]
+        return _bin_means(features.shape[-2], rows) @ features @ _bin_means(features.shape[-1], columns).transpose(0, 1)
+
+
+class _MainLogits(nn.Module):
+    """Drops a network's side outputs, and pools by matrices while it is being exported."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    @override
+    def forward(self, images: Tensor) -> Tensor:
+        with _PoolingByMatrices() if torch.onnx.is_in_onnx_export() else nullcontext():
+            return split_outputs(self.network(images))[0]
 
 
 def export_onnx(network: nn.Module, example: Tensor, path: Path, *, dynamic_size: bool) -> None:
-    """Write `network` in fp32, for any batch size and, with `dynamic_size`, any multiples of 32 px.
+    """Write a network as an fp32 ONNX file that takes any batch size. The network itself is not changed.
 
-    `example` is a batch (N, C, H, W); a small one exports sooner. The network itself is left as it is.
+    Args:
+        network: The network, on any device and in any precision.
+        example: An input of shape (N, channels, H, W). A small one exports sooner.
+        path: The file to write.
+        dynamic_size: Whether the file must also take any height and width that are multiples of 32 px.
     """
     name = type(network).__name__
     try:
-        frozen = MainLogits(copy.deepcopy(network)).to("cpu", torch.float32).eval()
+        frozen = _MainLogits(copy.deepcopy(network)).to("cpu", torch.float32).eval()
     except (RuntimeError, TypeError) as error:
         raise ExportError(f"{name} holds something that cannot be copied: {_gist(error)}") from error
     example = example[:1].detach().to("cpu", torch.float32)
     with torch.no_grad(), torch.autocast("cpu", enabled=False):
-        graph = _trace(name, WithExportablePooling(frozen).eval(), example, dynamic_size)
+        graph = _trace(name, frozen, example, dynamic_size)
         _check(name, frozen, graph, _other_shape(example, dynamic_size))
     write_bytes(path, graph)
 
 
 @contextmanager
 def _without_stdout() -> Iterator[None]:
-    """A failing exporter prints its whole graph from C++, thousands of lines that would bury our message."""
+    """Silence standard output, where a failing exporter prints thousands of lines from C++."""
     sys.stdout.flush()
     kept = os.dup(_STDOUT)
     try:
@@ -71,7 +114,7 @@ def _trace(name: str, network: nn.Module, example: Tensor, dynamic_size: bool) -
     axes = {0: "batch", 2: "height", 3: "width"} if dynamic_size else {0: "batch"}
     file = io.BytesIO()
     with warnings.catch_warnings(), _without_stdout():
-        warnings.simplefilter("ignore")  # whatever the tracer fears, the check finds out
+        warnings.simplefilter("ignore")  # the check afterwards catches what the tracer warns of
         try:
             # The tracing exporter is several times as fast as torch.export's, and records no stack traces.
             torch.onnx.export(
@@ -92,7 +135,7 @@ def _trace(name: str, network: nn.Module, example: Tensor, dynamic_size: bool) -
 
 
 def _other_shape(example: Tensor, dynamic_size: bool) -> tuple[int, ...]:
-    """Differs from the example in every dynamic axis, so that a size frozen into the graph shows."""
+    """Return a shape that differs from the example's in every dynamic axis, to expose sizes fixed in the graph."""
     _, channels, height, width = example.shape
     if dynamic_size:
         height, width = 96 if height == 64 else 64, 128 if width == 96 else 96
@@ -100,7 +143,7 @@ def _other_shape(example: Tensor, dynamic_size: bool) -> tuple[int, ...]:
 
 
 def _check(name: str, network: nn.Module, graph: bytes, shape: tuple[int, ...]) -> None:
-    """A faulty graph is wrong on every image. Rounding that tips a near tie in max unpooling spoils only some."""
+    """Compare ONNX Runtime with torch. It tries several inputs, since rounding can tip a near tie in unpooling."""
     advice = "Its forward must not turn sizes or values into Python numbers, nor branch on them."
     generator = torch.Generator().manual_seed(0)
     try:
@@ -144,19 +187,20 @@ class _Batches(quantization.CalibrationDataReader):
     def __init__(self, batches: Iterable[np.ndarray]) -> None:
         self.batches = iter(batches)
 
+    @override
     def get_next(self) -> dict[str, np.ndarray] | None:
         batch = next(self.batches, None)
         return None if batch is None else {INPUT: batch}
 
 
 def quantise(source: Path, target: Path, batches: Iterable[np.ndarray]) -> None:
-    """Ranges come from `batches` of normalised training inputs."""
-    logging.disable(logging.WARNING)  # it advises on steps that are taken here
+    """Write the fp32 ONNX file `source` in int8 to `target`, calibrated on `batches` of normalised training images."""
+    logging.disable(logging.WARNING)  # ONNX Runtime recommends the pre-processing that is done here
     try:
         with tempfile.TemporaryDirectory() as scratch:
             prepared, quantised = Path(scratch, "prepared.onnx"), Path(scratch, "int8.onnx")
             quantization.quant_pre_process(source, prepared, skip_symbolic_shape=True)
-            # What a network works out before its first convolution is too fine for 8 bits.
+            # The operations before the first convolution need more than 8 bits.
             opening = takewhile(lambda node: node.op_type != "Conv", onnx.load(prepared).graph.node)
             quantization.quantize_static(
                 prepared,

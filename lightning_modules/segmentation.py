@@ -1,81 +1,302 @@
-"""The one LightningModule for every segmenter."""
+"""The LightningModule that trains, scores and exports any crack segmenter."""
 
-from typing import Any
+import math
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from lightning.pytorch.utilities import rank_zero_only
+from torch import Tensor, nn
+from typing_extensions import override
 
-from crackgauge.detection.spec import Normalisation, Tiling
+from crackgauge.detection.inference import predict
+from crackgauge.detection.spec import InferenceSettings, Normalisation, Postprocessing, Tiling
 from crackgauge.detection.tiles import logit, segment
-from crackgauge.lightning_modules.base import Task
-from crackgauge.lightning_modules.losses import build_loss
+from crackgauge.errors import DataError
+from crackgauge.lightning_modules.base import (
+    BaseModule,
+    LRSchedulerCallable,
+    OptimizerCallable,
+    by_loader,
+    resolve_network,
+)
+from crackgauge.lightning_modules.batches import CropBatch, LabelledPhoto, as_labels, unpack
+from crackgauge.lightning_modules.losses import SURELY_SOUND_LOGIT, build_loss
 from crackgauge.lightning_modules.metrics import CrackScores
 from crackgauge.lightning_modules.networks import build
 from crackgauge.lightning_modules.networks.outputs import checked_outputs
+from crackgauge.lightning_modules.own_code import source_fingerprint, validated
+from crackgauge.lightning_modules.provenance import Provenance
 
-Photo = tuple[np.ndarray, np.ndarray, int, bool]  # pixels, label, its scene's number, and whether it counts
+_DEFAULT_THRESHOLD = 0.5
+_NO_RANGE = (math.inf, -math.inf)
 
 
-class SegmentationModule(Task):
-    """Arguments are plain values, so that its checkpoints load with `weights_only`.
+def _shared(*values: float) -> Tensor:
+    """Return a tensor that processes started by `ddp_spawn` can write to; they hand back nothing but the weights."""
+    return torch.tensor(values, dtype=torch.float64, device="cpu").share_memory_()
 
-    `provenance` only travels in them, for whoever scores one later.
+
+class SegmentationModule(BaseModule):
+    """Trains, scores and exports a crack segmenter under any Lightning `Trainer`.
+
+    It takes a DataModule from `crackgauge.datamodules`, or any loader of (images, masks). It logs `train/loss`, and
+    `loss`, `f1`, `iou`, `centreline_iou` and more under `val/` and `test/`. `Trainer.predict` gives crack
+    probabilities of shape (N, 1, H, W). Whole photos are scored by the same inference as `crackgauge measure`.
+
+    Args:
+        model: A built-in network's name, `decoder/encoder`, `module:callable`, or an `nn.Module` that maps images of
+            shape (N, channels, H, W) to logits of shape (N, 1, H, W).
+        channels: 3 for RGB, or 4 for RGB and a probability map.
+        loss: `bce`, `bce-dice`, `length-bce-dice`, `module:callable`, or any callable of (logits, target).
+        pretrained: Whether a named network's encoder starts from ImageNet weights.
+        model_options: Keywords for a named network, such as `{"width": 16}` for a U-Net.
+        loss_options: Keywords for a loss of your own.
+        crack_weight: The weight of a crack pixel in a built-in loss, where a sound pixel has 1.
+        side_weight: The weight of the network's side outputs in the loss.
+        learning_rate: The optimiser's learning rate. The default is 0.001.
+        optimisation: The `optimiser` settings of docs/settings.md, such as `{"schedule": "cosine"}`. The default is
+            AdamW at a constant rate.
+        optimizer: A function from parameters to an optimiser, in place of the one in `optimisation`.
+        lr_scheduler: A function from the optimiser to a scheduler, in place of the one in `optimisation`.
+        threshold: The probability above which a pixel is crack. With None, validation is scored at 0.5, and tests
+            and bundles use the threshold that was best on validation.
+        tiling: The `tiling` settings of docs/settings.md: how a whole photo is cut up for the network.
+        deciding: The `deciding` settings of docs/settings.md: multi-scale inference and post-processing.
+        normalisation: The `mean` and `std` of each channel, on a scale of 0 to 1. The default is ImageNet's, unless
+            your own loader gives unnormalised images of 0 to 1 or 0 to 255.
+        ignore_index: The value in your own loader's masks of pixels that are neither learnt nor scored.
+        channels_last: Whether to use torch's channels-last memory format, which speeds up mixed precision.
+        provenance: What the weights have already learnt from. Checkpoints fill this in.
     """
 
     def __init__(
         self,
-        model: str,
-        channels: int,
-        model_options: dict[str, Any],
-        pretrained: bool,
-        loss: str,
-        crack_weight: float,
-        optimisation: dict[str, Any],
-        tiling: dict[str, Any],
-        threshold: float = 0.5,
-        channels_last: bool = False,
+        model: str | nn.Module | None = None,
+        channels: int = 3,
+        loss: str | nn.Module | Callable[..., Tensor] = "bce-dice",
+        *,
+        pretrained: bool = True,
+        model_options: dict[str, Any] | None = None,
         loss_options: dict[str, Any] | None = None,
+        crack_weight: float = 1.0,
         side_weight: float = 1.0,
+        learning_rate: float | None = None,
+        optimisation: dict[str, Any] | None = None,
+        optimizer: OptimizerCallable | None = None,
+        lr_scheduler: LRSchedulerCallable | None = None,
+        threshold: float | None = _DEFAULT_THRESHOLD,
+        tiling: dict[str, Any] | None = None,
+        deciding: dict[str, Any] | None = None,
+        normalisation: dict[str, Any] | None = None,
+        ignore_index: int | None = None,
+        channels_last: bool = False,
         provenance: dict[str, Any] | None = None,
     ) -> None:
-        super().__init__(build(model, channels, pretrained, **model_options), optimisation, channels_last)
-        self.save_hyperparameters(logger=False)
+        network = resolve_network(model, lambda name: build(name, channels, pretrained, **model_options or {}))
+        super().__init__(network, learning_rate, optimisation, optimizer, lr_scheduler, channels_last)
+        objects = [name for name, value in (("model", model), ("loss", loss)) if callable(value)]
+        self.save_hyperparameters(ignore=[*objects, "optimizer", "lr_scheduler", "provenance"])
+        self.channels, self.ignore_index = channels, ignore_index
         self.loss = build_loss(loss, loss_options or {}, crack_weight, side_weight)
-        self.threshold, self.tiling = threshold, Tiling(**tiling)
-        self.scores = CrackScores()
+        self.tiling = validated(Tiling, tiling or {}, "tiling")
+        self.deciding = validated(Postprocessing, deciding or {}, "deciding")
+        self.provenance = Provenance.from_stored(provenance or {})
+        self.scores: dict[int, CrackScores] = {}  # by loader; each photo's counts stay here after a test
+        self._source = source_fingerprint(model, required=False) if isinstance(model, str) and ":" in model else None
+        self._fixed_threshold, self._best_threshold = threshold, _shared(_DEFAULT_THRESHOLD)
+        self._normalisation = normalisation and validated(Normalisation, normalisation, "normalisation")
+        self._input_range = _shared(*(provenance or {}).get("input_range") or _NO_RANGE)  # of a user's training images
+        self._has_lost_loss = False
+        self.inference_settings()  # refuses a threshold that is no probability
 
-    def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
-        images, labels = batch
-        logits, sides = checked_outputs(self(images), images)
-        return self.logged_loss(self.loss(logits, sides, labels, self.trainer.world_size > 1))
+    @property
+    def threshold(self) -> float:
+        """The probability above which a pixel is crack in tests and bundles."""
+        return self._best_threshold.item() if self._fixed_threshold is None else self._fixed_threshold
+
+    @property
+    def normalisation(self) -> Normalisation:
+        """How a photo's bytes are scaled for the network, so that a bundle gives it what it trained on."""
+        lowest, highest = self._input_range.tolist()
+        if self._normalisation or not 0 <= lowest <= highest:
+            return self._normalisation or Normalisation()
+        return Normalisation(mean=(0.0,) * 4, std=(1.0 if highest < 4 else 1 / 255,) * 4)
+
+    def inference_settings(self, threshold: float | None = None) -> InferenceSettings:
+        """Return the settings with which whole photos are run, at this module's threshold unless one is given."""
+        chosen = {"normalisation": self.normalisation, "tiling": self.tiling, "deciding": self.deciding}
+        return validated(InferenceSettings, chosen | {"threshold": threshold or self.threshold}, "")
 
     @torch.no_grad()
-    def photo_logits(self, pixels: np.ndarray, wanted: np.ndarray | None = None) -> np.ndarray:
+    def photo_logits(
+        self, pixels: np.ndarray, wanted: np.ndarray | None = None, threshold: float | None = None
+    ) -> np.ndarray:
+        """Run the network over a whole photo of any size, and return logits of shape (H, W).
+
+        Args:
+            pixels: Bytes of shape (H, W, channels).
+            wanted: A boolean mask. If it is given, only the tiles that it touches are run, at full size alone.
+            threshold: Replaces this module's own, which guides multi-scale inference.
+        """
+        if pixels.shape[2:] != (self.channels,):
+            raise DataError(
+                f"The module takes {self.channels} channels, but a photo has the shape {pixels.shape}. "
+                "Four channels need both FourChannelDataModule and channels=4."
+            )
+
         def network(tile: np.ndarray) -> np.ndarray:
-            images = torch.from_numpy(tile).to(self.device)
-            return checked_outputs(self(images), images)[0].float().cpu().numpy()
+            return self._logits(torch.from_numpy(tile).to(self.device, self.dtype)).cpu().numpy()
 
-        return segment(network, pixels, self.tiling, Normalisation(), wanted)
+        training = [layer for layer in self.network.modules() if layer.training]
+        self.network.eval()
+        try:
+            if wanted is not None:
+                return segment(network, pixels, self.tiling, self.normalisation, wanted)
+            return predict(network, pixels, self.inference_settings(threshold)).logits
+        finally:
+            for layer in training:
+                layer.training = True
 
-    def _score(self, photo: Photo) -> np.ndarray:
-        pixels, label, scene, is_counted = photo
-        logits = self.photo_logits(pixels)
-        whole_logits, whole_label = (torch.tensor(array[None, None], device=self.device) for array in (logits, label))
-        loss = self.loss(whole_logits, (), whole_label).item()
-        self.scores.update(logits, label, self.threshold, loss, scene, is_counted)
-        return logits > logit(self.threshold)
+    def export(self, folder: str | Path, calibration: Iterable[Any] | None = None) -> Path:
+        """Write the present weights as a bundle for `crackgauge measure --model`, and return its folder.
 
-    def validation_step(self, photo: Photo) -> None:
-        self._score(photo)
+        Under DDP, only the first process writes.
 
+        Args:
+            folder: A new or empty folder, or an earlier bundle, which is replaced.
+            calibration: Two or more training batches, such as a training loader. With them the bundle also gets an
+                int8 network, which is faster on a CPU.
+        """
+        from crackgauge.lightning_modules.bundle_export import replacing_bundle, write_bundle  # ONNX is slow to import
+
+        if getattr(rank_zero_only, "rank", 0) == 0:
+            if self._trainer and not self.provenance.training_photos and self._input_range.isinf().all():
+                self.on_fit_start()  # under ddp_spawn, it has run in other processes only
+            with replacing_bundle(Path(folder)) as scratch:
+                write_bundle(scratch, self, calibration)
+        return Path(folder)
+
+    def _logits(self, images: Tensor) -> Tensor:
+        return checked_outputs(self(images), images)[0].float()
+
+    def _images_and_labels(self, batch: Any) -> tuple[Tensor, Tensor]:
+        images, masks = unpack(batch, self.channels, "mask")
+        return images, masks if isinstance(batch, CropBatch) else as_labels(masks, images, self.ignore_index)
+
+    @override
+    def on_fit_start(self) -> None:
+        if describe := getattr(self.trainer.datamodule, "provenance", None):  # type: ignore[attr-defined]
+            self.provenance = self.provenance.followed_by(describe())
+
+    @override
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if self._has_lost_loss and stage != "predict":
+            warnings.warn(
+                f"The checkpoint was trained with a loss object, so {self.hparams['loss']} takes its place. "
+                "Give it again to keep it: load_from_checkpoint(path, loss=...).",
+                stacklevel=1,
+            )
+
+    @override
+    def training_step(self, batch: Any, batch_idx: int = 0) -> Tensor:
+        images, labels = self._images_and_labels(batch)
+        if not isinstance(batch, CropBatch):
+            lowest, highest = self._input_range.tolist() if self.global_step or batch_idx else _NO_RANGE
+            self._input_range[0] = min(lowest, images.min().item())
+            self._input_range[1] = max(highest, images.max().item())
+        logits, sides = checked_outputs(self(images), images)
+        return self.log_training(self.loss(logits, sides, labels, across_devices=self.trainer.world_size > 1))
+
+    @override
+    def start_scoring(self) -> None:
+        super().start_scoring()
+        self.scores.clear()
+
+    def _score(self, batch: Any, dataloader_idx: int, threshold: float) -> dict[str, Tensor]:
+        """Add a batch to its loader's scores, and return its logits and masks of shape (N, 1, H, W) for callbacks."""
+        if isinstance(batch, LabelledPhoto):
+            arrays = self.photo_logits(batch.pixels, threshold=threshold), batch.label
+            logits, labels = (torch.tensor(array[None, None], device=self.device) for array in arrays)
+            logits = logits.masked_fill(logits.isneginf(), SURELY_SOUND_LOGIT)  # tiles that inference has skipped
+        else:
+            images, labels = self._images_and_labels(batch)
+            logits = self._logits(images)
+        if dataloader_idx not in self.scores:
+            self.scores[dataloader_idx] = CrackScores().to(self.device)
+        counted = self.count_unpadded(len(logits), dataloader_idx)
+        for index, (own, label) in enumerate(zip(logits, labels, strict=True)):
+            loss = self.loss(own[None], (), label[None]).item()
+            scene = batch.scene if isinstance(batch, LabelledPhoto) else None
+            arrays = own[0].cpu().numpy(), label[0].cpu().numpy()
+            self.scores[dataloader_idx].update(*arrays, threshold, loss, scene, is_counted=index < counted)
+        return {"logits": logits, "masks": logits > logit(threshold)}
+
+    @override
+    def validation_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> dict[str, Tensor]:
+        return self._score(batch, dataloader_idx, self._fixed_threshold or _DEFAULT_THRESHOLD)
+
+    @override
     def on_validation_epoch_end(self) -> None:
-        self.log_validation(self.scores.compute())
-        self.scores.reset()
+        self.log_validation(by_loader(scores.compute()["val"] for scores in self.scores.values()))
+        self._best_threshold[0] = self.val_scores.get("best_threshold", _DEFAULT_THRESHOLD)
 
-    def on_test_start(self) -> None:
-        self.scores.reset()
+    @override
+    def test_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> dict[str, Tensor]:
+        return self._score(batch, dataloader_idx, self.threshold)
 
-    def test_step(self, photo: Photo) -> dict[str, np.ndarray]:
-        """Each photo's counts stay in `scores` after the test."""
-        return {"mask": self._score(photo)}
+    @override
+    def on_test_epoch_end(self) -> None:
+        self.log_test(by_loader(scores.compute()["test"] for scores in self.scores.values()))
+
+    @override
+    def predict_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> Tensor:
+        if isinstance(batch, LabelledPhoto):
+            return torch.from_numpy(self.photo_logits(batch.pixels))[None, None].sigmoid()
+        return self._logits(unpack(batch, self.channels, "mask")[0]).sigmoid()
+
+    @override
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        checkpoint["hyper_parameters"]["threshold"] = self._fixed_threshold
+        checkpoint["hyper_parameters"]["provenance"] = self.provenance.to_stored() | {
+            "threshold": self._fixed_threshold,
+            "source": self._source,
+            "input_range": self._input_range.tolist() if self._input_range.isfinite().all() else None,
+        }
+        checkpoint["classifier_files"] = {
+            name: torch.frombuffer(bytearray(content), dtype=torch.uint8)
+            for name, content in self.provenance.classifier_files.items()
+        }
+
+    @override
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        stored: Mapping[str, Any] = checkpoint.get("hyper_parameters", {})
+        files = {name: file.cpu().numpy().tobytes() for name, file in checkpoint.get("classifier_files", {}).items()}
+        provenance = stored.get("provenance") or {}
+        self.provenance = Provenance.from_stored(provenance, files)
+        self._input_range[0], self._input_range[1] = provenance.get("input_range") or _NO_RANGE
+        self._best_threshold[0] = self.val_scores.get("best_threshold", _DEFAULT_THRESHOLD)
+        self._has_lost_loss = "loss" not in stored and "loss" in self.hparams
+        if not self.loss.state_dict():
+            for name in [name for name in checkpoint["state_dict"] if name.startswith("loss.")]:
+                del checkpoint["state_dict"][name]
+
+    @classmethod
+    def load_from_checkpoint(cls, checkpoint_path: Any, *args: Any, **kwargs: Any) -> Self:  # type: ignore[override]
+        """Load a module from a checkpoint of any `Trainer`, or of `crackgauge train`.
+
+        Keywords replace the stored arguments. A network or loss that was given as an object must be given again.
+        """
+        module = super().load_from_checkpoint(checkpoint_path, *args, **kwargs)
+        # Version 0.1 kept the threshold's setting in the provenance alone, and the classifiers in other stages.
+        if "threshold" not in kwargs and module.provenance.chooses_threshold:
+            module._fixed_threshold = None
+        if isinstance(checkpoint_path, str | Path):
+            module.provenance = module.provenance.with_files_beside(Path(checkpoint_path))
+        return module

@@ -1,4 +1,4 @@
-"""A bundle as a user names it. Needs no torch."""
+"""Opens, checks and extends bundles that are already written. None of this needs torch."""
 
 from pathlib import Path
 
@@ -11,12 +11,13 @@ SHIPPED_NAME = "shipped"
 
 
 def open_bundle(name: str) -> Bundle:
-    """`shipped`, a bundle's folder, or its bundle.json. `./shipped` means a folder."""
+    """Open `shipped`, a bundle's folder, or its bundle.json. `./shipped` means a folder of that name."""
     path = SHIPPED if name == SHIPPED_NAME else Path(name)
     return Bundle(path.parent if path.name == SPEC_FILE else path)
 
 
 def intact_file(bundle: Bundle, file: str) -> Path:
+    """Return the path of one of a bundle's files, after verifying its checksum."""
     path = bundle.folder / file
     if not path.is_file() or fingerprint_file(path) != bundle.spec.checksums.get(file):
         raise BundleError(f"{path} is missing or damaged. Copy the whole bundle again.")
@@ -24,6 +25,7 @@ def intact_file(bundle: Bundle, file: str) -> Path:
 
 
 def is_whole(folder: Path) -> bool:
+    """Return whether the folder is a bundle whose files are all intact."""
     try:
         bundle = Bundle(folder)
         return all(intact_file(bundle, file) for file in bundle.spec.checksums)
@@ -32,7 +34,15 @@ def is_whole(folder: Path) -> bool:
 
 
 def attach_regressor(folder: Path, graph: bytes, name: str, row_px: int, px_per_mm: float) -> None:
-    """Adds paper 1's regressor to a bundle, in place of any that it has. The bundle is whole at every moment."""
+    """Add paper 1's width regressor to a bundle, in place of any that it has. The bundle stays whole throughout.
+
+    Args:
+        folder: The bundle.
+        graph: The regressor as ONNX.
+        name: The regressor's kind, such as `svr`.
+        row_px: The length of the mask rows that it takes.
+        px_per_mm: The scale of those rows.
+    """
     spec, checksum = Bundle(folder).spec, fingerprint_bytes(graph)
     file = f"regressor-{checksum[:8]}.onnx"
     stale = {spec.regressor.file} - {file} if spec.regressor else set()

@@ -1,5 +1,6 @@
-"""One `Trainer.fit`: in this process, or in processes of its own, since DDP starts the whole program again."""
+"""Runs one `Trainer.fit`: in this process or, since DDP restarts the whole program, in processes of its own."""
 
+import inspect
 import logging
 import os
 import pickle
@@ -9,6 +10,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,26 +18,47 @@ from typing import Any
 
 import mlflow
 import torch
-from lightning import LightningDataModule, LightningModule, Trainer, seed_everything
-from lightning.pytorch.callbacks import Callback, LearningRateMonitor, RichProgressBar, TQDMProgressBar
+from lightning import Trainer, seed_everything
+from lightning.pytorch import callbacks as stock
+from lightning.pytorch.callbacks import Callback
 from lightning.pytorch.loggers import MLFlowLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
+from crackgauge.datamodules.base import BaseDataModule
+from crackgauge.datamodules.transforms import UserTransform, compose
+from crackgauge.detection.spec import Normalisation
 from crackgauge.errors import CrackgaugeError, SettingsError, TrainingError
 from crackgauge.experiments.settings import RunSettings, Schedule
 from crackgauge.experiments.tracking import TrackedRun, users_uri
 from crackgauge.experiments.training import hardware
-from crackgauge.lightning_modules.callbacks import (
-    DataWait,
+from crackgauge.experiments.training.checkpoints import (
+    AtomicCheckpointIO,
     MovableCheckpoint,
+    ValidatedWeights,
+    checkpoint_path,
+    start_weights,
+)
+from crackgauge.lightning_modules.base import BaseModule
+from crackgauge.lightning_modules.callbacks import (
+    CpuSpeedups,
+    DataWait,
+    PrintScores,
     SeedEachEpoch,
     StopWhenAllStall,
     SyncBatchNorm,
-    WholeCheckpoints,
 )
+from crackgauge.lightning_modules.own_code import call_checked, find_in
+from crackgauge.progress import console
 from crackgauge.storage import write_bytes
 
+OnEpoch = Callable[[int, dict[str, float]], None]  # gets the number of finished epochs, and the validation scores
+# The Trainer arguments that the runner sets itself, with the setting to use instead, if there is one.
+_RESERVED = {"devices": "devices", "num_nodes": "nodes", "max_epochs": "epochs", "precision": "precision"}
+_RESERVED |= {"callbacks": "callbacks", "limit_train_batches": "steps_per_epoch", "limit_val_batches": "split.max_val"}
+_RESERVED |= dict.fromkeys(["accelerator", "logger", "plugins", "enable_checkpointing", "enable_autolog_hparams"], "")
+_RESERVED |= dict.fromkeys(["fast_dev_run", "barebones", "overfit_batches", "sync_batchnorm"], "")
 _RESUME = "resume"
 _DONE = "fitted"
 
@@ -44,26 +67,34 @@ for _library in ("lightning.pytorch", "lightning.fabric"):
 
 
 @dataclass(frozen=True)
-class Fit:
-    build_module: Callable[[], LightningModule]
-    datamodule: LightningDataModule
+class FitJob:
+    """All that one fit needs. It is pickled for DDP's processes.
+
+    Attributes:
+        build_module: Builds the module, once the random generators are seeded.
+        datamodule: The data.
+        schedule: The epochs and patience: `settings` itself for the segmenter, or its `fourth_channel`.
+        keep_by: The validation scores for each of which the best checkpoint is kept.
+        stop_by: Those among them that `schedule.patience` watches.
+        settings: The run's settings.
+        folder: Where the checkpoints go.
+        run: Where the curves go.
+        on_epoch: A function to call after each validation.
+    """
+
+    build_module: Callable[[], BaseModule]
+    datamodule: BaseDataModule
     schedule: Schedule
-    keep_by: tuple[str, ...]  # the validation scores that each keep a checkpoint
-    stop_by: tuple[str, ...]  # those among them that `schedule.patience` watches
+    keep_by: tuple[str, ...]
+    stop_by: tuple[str, ...]
     settings: RunSettings
     folder: Path
     run: TrackedRun
-
-
-def checkpoint_path(folder: Path, kept_by: str) -> Path:
-    return folder / f"{kept_by}.ckpt"
-
-
-def read_checkpoint(folder: Path, kept_by: str) -> dict[str, Any]:
-    return torch.load(checkpoint_path(folder, kept_by), "cpu", weights_only=True, mmap=True)
+    on_epoch: OnEpoch | None = None
 
 
 def check_devices(settings: RunSettings) -> None:
+    """Refuse a GPU that torch cannot use, more GPUs than there are, and a batch that they cannot share."""
     hardware.check_card()
     if not settings.can_share_among(settings.processes):
         raise SettingsError(
@@ -73,62 +104,118 @@ def check_devices(settings: RunSettings) -> None:
         raise SettingsError(f"--devices is {settings.devices}, but torch sees {count} GPU(s) on this machine.")
 
 
+def check_fitting(settings: RunSettings, module: BaseModule) -> None:
+    """Build the optimiser, scheduler, transform, callbacks and Trainer once, so that a wrong setting shows at once."""
+    plan = settings.optimiser
+    optimiser = plan.optimiser(plan.parameter_groups(module), plan.learning_rate, fused=False)
+    if plan.schedule != "constant":
+        plan.scheduler(optimiser, steps_per_epoch=100, total_steps=100 * settings.epochs)
+    if settings.transform:
+        UserTransform(_users_transform(settings), Normalisation())
+    for key in settings.trainer:
+        if key in _RESERVED:
+            advice = f"Set {_RESERVED[key]} instead." if _RESERVED[key] else "For that, see docs/lightning.md."
+            raise SettingsError(f"trainer.{key} is decided by the runner. {advice}")
+        if key not in inspect.signature(Trainer).parameters:
+            raise SettingsError(f"trainer.{key}: Lightning's Trainer has no such argument.")
+    try:
+        if settings.trainer or settings.callbacks:
+            make_trainer(_users_callbacks(settings), logger=False, max_epochs=settings.epochs, **settings.trainer)
+    except (MisconfigurationException, ValueError, TypeError) as error:
+        raise SettingsError(f"Lightning refuses the settings under trainer or callbacks: {error}") from None
+
+
+def _users_transform(settings: RunSettings) -> Any:
+    return compose([(step.name, step.options) for step in settings.transform])
+
+
+def _users_callbacks(settings: RunSettings) -> list[Callback]:
+    built = [call_checked(find_in(stock, item.name), item.name, **item.options) for item in settings.callbacks]
+    for item, callback in zip(settings.callbacks, built, strict=True):
+        if not isinstance(callback, Callback):
+            raise SettingsError(f"{item.name} must give a lightning.Callback, not a {type(callback).__name__}.")
+    return built
+
+
 def make_trainer(callbacks: list[Callback], devices: int = 1, nodes: int = 1, **options: Any) -> Trainer:
+    """Build a quiet Trainer for this machine's GPUs or CPU. `options` are further Trainer arguments."""
     warnings.filterwarnings("ignore", category=PossibleUserWarning)  # advice on workers and logging intervals
     warnings.filterwarnings("ignore", "Checkpoint directory .* exists")
     warnings.filterwarnings("ignore", ".*LeafSpec")  # between Lightning and torch
     warnings.filterwarnings("ignore", "Detected call of `lr_scheduler")  # fp16 skips steps until it has its scale
-    progress = RichProgressBar() if sys.stdout.isatty() else TQDMProgressBar(refresh_rate=200)
+    if options.get("enable_progress_bar", True) and not any(isinstance(item, stock.ProgressBar) for item in callbacks):
+        bar = stock.RichProgressBar() if sys.stdout.isatty() else stock.TQDMProgressBar(refresh_rate=200)
+        callbacks = [bar, *callbacks]
     # Lightning would guess the cluster from SLURM's variables, and guesses wrong in a job of one task or a shell.
-    cluster = SLURMEnvironment(auto_requeue=False) if nodes > 1 else LightningEnvironment()
-    plugins: list[Any] = [WholeCheckpoints(), cluster]
+    plugins: list[Any] = [SLURMEnvironment(auto_requeue=False) if nodes > 1 else LightningEnvironment()]
+    plugins += [AtomicCheckpointIO(item) for item in callbacks if isinstance(item, ValidatedWeights)]
+    defaults: dict[str, Any] = {"num_sanity_val_steps": 0, "enable_model_summary": False}
     if devices * nodes > 1:
-        options["strategy"] = "ddp_find_unused_parameters_true"  # an encoder can hold layers that no output uses
+        defaults["strategy"] = "ddp_find_unused_parameters_true"  # an encoder can hold layers that no output uses
         if hardware.has_gpu():  # torch synchronises batch norm on GPUs only
             plugins.append(SyncBatchNorm())
     return Trainer(
         accelerator="cuda" if hardware.has_gpu() else "cpu",
         devices=devices,
         num_nodes=nodes,
-        callbacks=[progress, *callbacks],
-        use_distributed_sampler=False,
-        num_sanity_val_steps=0,
-        enable_model_summary=False,
+        callbacks=callbacks,
         plugins=plugins,
-        **options,
+        enable_autolog_hparams=False,  # the run already has its settings in MLflow
+        **defaults | options,
     )
 
 
-def _callbacks(fit: Fit) -> list[Callback]:
+def _callbacks(job: FitJob) -> list[Callback]:
     def mode(score: str) -> str:
         return "min" if score == "loss" else "max"
 
-    checkpoint = partial(MovableCheckpoint, fit.folder, enable_version_counter=False)
-    callbacks: list[Callback] = [
-        checkpoint(score, f"val/{score}", mode=mode(score), save_weights_only=True) for score in fit.keep_by
+    def report(trainer: Trainer, module: BaseModule) -> None:
+        if job.on_epoch and trainer.state.fn == "fit" and not trainer.sanity_checking:
+            job.on_epoch(trainer.current_epoch + 1, module.val_scores)
+
+    checkpoint = partial(MovableCheckpoint, job.folder, enable_version_counter=False)
+    parent = job.settings.parent()
+    return [
+        ValidatedWeights(start_weights(parent) if parent else None, job.settings.start_share),
+        PrintScores(),
+        StopWhenAllStall({f"val/{score}": mode(score) for score in job.stop_by}, job.schedule.patience),
+        stock.LambdaCallback(on_validation_end=report),
+        stock.LearningRateMonitor("epoch"),
+        DataWait(),
+        SeedEachEpoch(job.settings.seed),
+        CpuSpeedups(),
+        *(checkpoint(score, f"val/{score}", mode=mode(score), save_weights_only=True) for score in job.keep_by),
+        *([checkpoint(_RESUME, save_on_train_epoch_end=True)] if job.schedule.epochs > 1 else []),
     ]
-    if fit.schedule.epochs > 1:
-        callbacks.append(checkpoint(_RESUME, save_on_train_epoch_end=True))
-    stopping = StopWhenAllStall({f"val/{score}": mode(score) for score in fit.stop_by}, fit.schedule.patience)
-    return [*callbacks, stopping, DataWait(), LearningRateMonitor("epoch"), SeedEachEpoch(fit.settings.seed)]
 
 
-def _fit_here(fit: Fit) -> None:
-    settings, earlier_uri = fit.settings, users_uri()
+def _fit_here(job: FitJob) -> None:
+    settings, datamodule, earlier_uri = job.settings, copy(job.datamodule), users_uri()
+    callbacks, options = _callbacks(job), {"log_every_n_steps": min(20, job.schedule.steps_per_epoch or 20)}
+    if job.schedule is settings:  # these settings are for the segmenter, not for the fourth channel's classifiers
+        callbacks, options = callbacks + _users_callbacks(settings), options | settings.trainer
+        datamodule.transform = _users_transform(settings) if settings.transform else None  # type: ignore[attr-defined]
     seed_everything(settings.seed, verbose=False)
     trainer = make_trainer(
-        _callbacks(fit),
+        callbacks,
         settings.devices,
         settings.nodes,
-        logger=MLFlowLogger(tracking_uri=fit.run.tracker.uri, run_id=fit.run.run_id),
-        max_epochs=fit.schedule.epochs,
+        logger=MLFlowLogger(tracking_uri=job.run.tracker.uri, run_id=job.run.run_id),
+        max_epochs=job.schedule.epochs,
         precision=settings.precision,
-        log_every_n_steps=min(20, fit.schedule.steps_per_epoch or 20),
+        **options,
     )
-    resume = checkpoint_path(fit.folder, _RESUME)
+    resume = checkpoint_path(job.folder, _RESUME)
     try:
-        trainer.fit(fit.build_module(), fit.datamodule, ckpt_path=resume if resume.exists() else None)
+        trainer.fit(module := job.build_module(), datamodule, ckpt_path=resume if resume.exists() else None)
+        if any(isinstance(callback, stock.StochasticWeightAveraging) for callback in callbacks):
+            # Its average replaces the weights only after the last validation.
+            trainer.validate(module, datamodule=datamodule, verbose=False)
+            for score in job.keep_by:
+                trainer.save_checkpoint(checkpoint_path(job.folder, score), weights_only=True)
     except SystemExit:  # Lightning turns Ctrl-C and SIGTERM into an exit, which must not pass for success
+        if trainer.is_global_zero:
+            console.print("The same command continues from the last finished epoch.")
         raise KeyboardInterrupt from None
     except torch.OutOfMemoryError:
         raise TrainingError(
@@ -139,7 +226,7 @@ def _fit_here(fit: Fit) -> None:
 
 
 def _launcher(settings: RunSettings) -> list[str]:
-    """On one node, Lightning starts the other processes itself."""
+    """Return the command that starts one process for each device. On one node, Lightning does that itself."""
     if settings.nodes == 1:
         return []
     if "SLURM_JOB_ID" not in os.environ:
@@ -153,32 +240,31 @@ def _launcher(settings: RunSettings) -> list[str]:
     ]
 
 
-def _fit_apart(fit: Fit) -> None:
-    job = fit.folder / "job.pickle"
-    command = [*_launcher(fit.settings), sys.executable, "-m", __name__, str(job)]
+def _fit_apart(job: FitJob) -> None:
+    path = job.folder / "job.pickle"
+    command = [*_launcher(job.settings), sys.executable, "-m", __name__, str(path)]
     environment = os.environ | {"PYTHONSAFEPATH": "1"}  # files in the working folder must hide no library
-    write_bytes(job, pickle.dumps(fit))
+    write_bytes(path, pickle.dumps(job))
     try:
         if status := subprocess.run(command, env=environment, check=False).returncode:
             raise TrainingError(f"Training ended with status {status}; its own message is above.")
     finally:
-        job.unlink()
+        path.unlink()
 
 
-def fit_once(fit: Fit) -> None:
-    """Leaves one checkpoint for each of `keep_by`. A fit that was stopped goes on from its last epoch."""
-    if not (fit.folder / _DONE).exists():
-        if fit.settings.processes > 1:
-            _fit_apart(fit)
-        else:
-            _fit_here(fit)
-        fit.run.tracker.client.update_run(fit.run.run_id, "RUNNING")  # Lightning's logger has closed it
-        write_bytes(fit.folder / _DONE, b"")
-    checkpoint_path(fit.folder, _RESUME).unlink(missing_ok=True)
+def fit_once(job: FitJob) -> None:
+    """Train, leaving a checkpoint for each of `keep_by`. An interrupted fit resumes; a finished one is skipped."""
+    if not (job.folder / _DONE).exists():
+        (_fit_apart if job.settings.processes > 1 else _fit_here)(job)
+        job.run.tracker.client.update_run(job.run.run_id, "RUNNING")  # Lightning's logger has closed it
+        if not all(checkpoint_path(job.folder, score).exists() for score in job.keep_by):
+            raise TrainingError("Training ended before its first validation. Check the settings under trainer.")
+        write_bytes(job.folder / _DONE, b"")
+    checkpoint_path(job.folder, _RESUME).unlink(missing_ok=True)
 
 
 def _end_with_parent(parent_id: int) -> None:
-    """The parent holds the stage's lock. Without it, this process would write beside the run that continues."""
+    """Exit when the parent does. It holds the stage's lock, without which a rerun could write beside this process."""
     while os.getppid() == parent_id:
         time.sleep(0.5)
     os._exit(1)

@@ -1,4 +1,4 @@
-"""What this machine can train on, and at which precision."""
+"""Finds out which devices this machine can train on, and at which precision."""
 
 import os
 import re
@@ -17,12 +17,12 @@ Capability = tuple[int, int]
 
 
 def has_gpu() -> bool:
-    """Whether torch sees a CUDA card. `check_card` tells whether it can run on it."""
+    """Return whether torch sees a CUDA card. `check_card` tells whether torch can run on it."""
     return torch.cuda.is_available()
 
 
 def visible_gpus() -> list[str]:
-    """Each card as CUDA_VISIBLE_DEVICES names it, so that another process can be given one."""
+    """List the cards as CUDA_VISIBLE_DEVICES names them, so that another process can be given one."""
     count, named = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
     return [name.strip() for name in named.split(",")][:count] if named else [str(index) for index in range(count)]
 
@@ -42,12 +42,12 @@ def check_card() -> None:
 
 
 def default_precision() -> Literal["bf16-mixed", "16-mixed"]:
-    """Lightning's precision on a GPU: bf16 where every card computes it natively."""
+    """Return Lightning's precision for these GPUs: bf16 if every card has it natively, and otherwise fp16."""
     return "bf16-mixed" if has_gpu() and min(_capabilities()) >= NATIVE_BF16 else "16-mixed"
 
 
 def cpu_has_bf16() -> bool:
-    """Whether bf16 autocast can speed this CPU up. Emulated, it is far slower than fp32."""
+    """Return whether this CPU has native bf16. Emulated bf16 is far slower than fp32."""
     return torch.cpu._is_avx512_bf16_supported()
 
 

@@ -1,6 +1,6 @@
-"""`run.json`: all that a table needs of one tested run. It holds no path, and reading it needs no torch."""
+"""Defines `run.json`, the record of one tested run from which tables are built. Reading it needs no torch."""
 
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import ValidationError
@@ -12,6 +12,8 @@ RECORD_FILE = "run.json"
 
 
 class PhotoRecord(Strict):
+    """The test result of one photo."""
+
     name: str
     group: str  # photos of one group are not independent, so an interval resamples whole groups
     counts: dict[str, int]  # what `scoring.scores` takes
@@ -20,7 +22,7 @@ class PhotoRecord(Strict):
 
 
 class Cost(Strict):
-    """One fp32 pass over one square tile. A multiply-add counts as two operations."""
+    """What one fp32 pass over one square tile costs. A multiply-add counts as two operations."""
 
     parameters: int
     gflops: float
@@ -30,6 +32,8 @@ class Cost(Strict):
 
 
 class RunRecord(Strict):
+    """One tested run. It holds no absolute path, so it can be shared."""
+
     format: Literal[1] = 1
     key: str  # names its stage folder, its bundle and its run in MLflow
     model: str
@@ -42,8 +46,8 @@ class RunRecord(Strict):
     data_fingerprint: str  # of every photo and label, and the split that each is in
     split_fingerprint: str  # of the names in each split
     test_fingerprint: str  # of the scored photos and their labels
-    code_fingerprint: str  # of crackgauge's code that trained it
-    source_fingerprint: str | None  # of an own network and loss, files that options name, and any bundle
+    code_fingerprint: str  # the version of crackgauge's training code
+    source_fingerprint: str | None  # of the user's own code, files that options name, and any bundle
 
     epoch: int
     threshold: float
@@ -55,18 +59,8 @@ class RunRecord(Strict):
     has_one_structure: bool = False  # the set has several, but the test photos are all of one
 
 
-def without_paths(value: Any) -> Any:
-    """Settings with each absolute path cut down to its last name."""
-    if isinstance(value, dict):
-        return {key: without_paths(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [without_paths(inner) for inner in value]
-    if isinstance(value, str) and (PurePosixPath(value).is_absolute() or PureWindowsPath(value).is_absolute()):
-        return PureWindowsPath(value).name
-    return value
-
-
 def read_record(stage_folder: Path) -> RunRecord:
+    """Read the `run.json` in a run's stage folder."""
     path = stage_folder / RECORD_FILE
     try:
         return RunRecord.model_validate_json(path.read_bytes())

@@ -1,54 +1,64 @@
-"""Tests the checkpoints that a fit kept, and records the first."""
+"""Scores a run's checkpoints on the test photos, measures its network's cost, and makes its record."""
 
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from lightning.pytorch.callbacks import Callback, LambdaCallback
+from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
 
 from crackgauge import scoring
+from crackgauge.datamodules.labelled_sets import LabelledSet
 from crackgauge.datamodules.segmentation import SegmentationDataModule
-from crackgauge.experiments.examples import Examples
 from crackgauge.experiments.settings import RunSettings
 from crackgauge.experiments.tracking import TrackedRun
-from crackgauge.experiments.training.cost import measure_cost
-from crackgauge.experiments.training.data import LabelledSet
-from crackgauge.experiments.training.fitting import checkpoint_path, make_trainer, read_checkpoint
-from crackgauge.experiments.training.identity import Identity
-from crackgauge.experiments.training.record import Cost, PhotoRecord, RunRecord, without_paths
+from crackgauge.experiments.tracking.predictions import PredictionLog
+from crackgauge.experiments.training import hardware
+from crackgauge.experiments.training.checkpoints import checkpoint_path, read_checkpoint
+from crackgauge.experiments.training.fitting import make_trainer
+from crackgauge.experiments.training.identity import RunIdentity
+from crackgauge.experiments.training.record import Cost, PhotoRecord, RunRecord
 from crackgauge.labels.sample import Sample, content_fingerprint
+from crackgauge.lightning_modules.batches import LabelledPhoto
+from crackgauge.lightning_modules.bundle_export import without_paths
 from crackgauge.lightning_modules.segmentation import SegmentationModule
 from crackgauge.storage import fingerprint
 
 _COST_TILE_PX, _SMOKE_COST_TILE_PX = 512, 64
+_FEWEST_PASSES, _MOST_PASSES, _ENOUGH_S = 2, 20, 1.0
 
 
 @dataclass(frozen=True)
-class Kept:
-    """A checkpoint, and what validation said of it."""
+class Checkpoint:
+    """A checkpoint that a fit kept: its file, the epochs and steps behind it, and its validation scores."""
 
     path: Path
     epoch: int
+    step: int
     val_scores: dict[str, float]
-    threshold: float
 
     @classmethod
-    def read(cls, folder: Path, kept_by: str, settings: RunSettings) -> "Kept":
-        checkpoint = read_checkpoint(folder, kept_by)
-        scores = checkpoint["val_scores"]
-        threshold = settings.threshold or scores["best_threshold"]
-        return cls(checkpoint_path(folder, kept_by), checkpoint["epoch"] + 1, scores, threshold)
+    def read(cls, folder: Path, metric: str, settings: RunSettings) -> "Checkpoint":
+        """Describe the checkpoint with the best validation `metric` in a run's stage folder."""
+        stored = read_checkpoint(folder, metric)
+        epoch = min(stored["epoch"] + 1, settings.epochs)  # one that is saved after the fit counts further
+        return cls(checkpoint_path(folder, metric), epoch, stored["global_step"], stored["val_scores"])
 
-    def load(self) -> SegmentationModule:
-        return SegmentationModule.load_from_checkpoint(self.path, "cpu", pretrained=False, threshold=self.threshold)
-
-
-def _test_scores(module: SegmentationModule) -> dict[str, float]:
-    losses, counts, by_threshold = module.scores.photos()
-    return {"loss": float(losses.mean())} | scoring.scores(counts) | scoring.tuned_scores(by_threshold)
+    def load(self, settings: RunSettings) -> SegmentationModule:
+        """Load it on the CPU, with the run's present `deciding` settings."""
+        return SegmentationModule.load_from_checkpoint(self.path, "cpu", deciding=settings.deciding.model_dump())
 
 
 def _photo_records(module: SegmentationModule, samples: Sequence[Sample], data: LabelledSet) -> tuple[PhotoRecord, ...]:
-    _, counts, by_threshold = module.scores.photos()
+    _, _, counts, by_threshold = module.scores[0].photos()
     best = scoring.best_threshold_index(by_threshold)
     return tuple(
         PhotoRecord(
@@ -62,6 +72,37 @@ def _photo_records(module: SegmentationModule, samples: Sequence[Sample], data: 
     )
 
 
+def measure_cost(network: nn.Module, channels: int, tile_px: int) -> Cost:
+    """Count a network's parameters and operations, and time one eager fp32 pass over a square tile.
+
+    The time is a median after one warm-up pass, on the device that trains.
+    """
+    on_gpu = hardware.has_gpu()
+    seconds: list[float] = []
+    device = "cuda" if on_gpu else "cpu"
+    network = network.to(device, memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
+    tile = torch.randn(1, channels, tile_px, tile_px, generator=torch.Generator().manual_seed(0)).to(device)
+    with torch.no_grad():
+        # The counter knows no formula for the CPU's fused attention, and would skip it.
+        with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as flops:
+            network(tile)
+        while len(seconds) < _FEWEST_PASSES or (len(seconds) < _MOST_PASSES and sum(seconds) < _ENOUGH_S):
+            start = time.perf_counter()
+            network(tile)
+            if on_gpu:
+                torch.cuda.synchronize()
+            seconds.append(time.perf_counter() - start)
+    network.cpu()
+    torch.cuda.empty_cache()  # the next fit may need the card, in another process
+    return Cost(
+        parameters=sum(weights.numel() for weights in network.parameters()),
+        gflops=flops.get_total_flops() / 1e9,
+        ms_per_tile=1000 * float(np.median(seconds[1:])),
+        tile_px=tile_px,
+        device=torch.cuda.get_device_name() if on_gpu else f"CPU, {torch.get_num_threads()} thread(s)",
+    )
+
+
 def _cost(module: SegmentationModule, settings: RunSettings) -> Cost:
     cost_at = partial(measure_cost, module.network, settings.channels)
     try:
@@ -70,19 +111,28 @@ def _cost(module: SegmentationModule, settings: RunSettings) -> Cost:
         return cost_at(min(settings.tiling.tile_px, settings.tiling.resize_px or settings.tiling.tile_px))
 
 
+def _saving_predictions(log: PredictionLog) -> Callback:
+    def save(_: Any, __: Any, outputs: dict[str, torch.Tensor], photo: LabelledPhoto, index: int) -> None:
+        log.add(index, photo.pixels, photo.label, outputs["masks"][0, 0].cpu().numpy())
+
+    return LambdaCallback(on_test_batch_end=save)
+
+
 def score_checkpoints(
-    folder: Path, settings: RunSettings, datamodule: SegmentationDataModule, run: TrackedRun
+    folder: Path, settings: RunSettings, datamodule: SegmentationDataModule, photos: Sequence[Sample], run: TrackedRun
 ) -> SegmentationModule:
-    """Logs every kept checkpoint's test scores, and returns the first, which still holds its counts."""
-    tested: dict[int, SegmentationModule] = {}  # by epoch: two criteria often keep the same one
-    for kept_by in settings.keep_by:
-        kept = Kept.read(folder, kept_by, settings)
-        if kept.epoch not in tested:
-            examples = [] if tested else [Examples(run, datamodule.splits.test, folder)]
-            trainer = make_trainer([*examples], logger=False, enable_checkpointing=False, precision=settings.precision)
-            tested[kept.epoch] = kept.load()
-            trainer.test(tested[kept.epoch], datamodule=datamodule, verbose=False)
-        run.log_scores(_test_scores(tested[kept.epoch]), f"test_by_{kept_by}/")
+    """Test each kept checkpoint on `photos` and log its scores. Return the first, which holds each photo's counts."""
+    datamodule = copy(datamodule)
+    datamodule.labelled_set = replace(datamodule.labelled_set, splits=replace(datamodule.splits, test=tuple(photos)))
+    tested: dict[int, SegmentationModule] = {}  # by step, since two metrics often keep the same weights
+    for metric in settings.keep_by:
+        best = Checkpoint.read(folder, metric, settings)
+        if best.step not in tested:
+            callbacks = [] if tested else [_saving_predictions(PredictionLog(run, photos, folder))]
+            trainer = make_trainer(callbacks, logger=False, enable_checkpointing=False, precision=settings.precision)
+            tested[best.step] = best.load(settings)
+            trainer.test(tested[best.step], datamodule=datamodule, verbose=False)
+        run.log_scores(tested[best.step].test_scores, f"test_by_{metric}/")
     return next(iter(tested.values()))
 
 
@@ -90,11 +140,12 @@ def make_record(
     folder: Path,
     module: SegmentationModule,
     settings: RunSettings,
-    identity: Identity,
+    identity: RunIdentity,
     data: LabelledSet,
     tested: Sequence[Sample],
 ) -> RunRecord:
-    kept = Kept.read(folder, settings.keep_by[0], settings)
+    """Make the record of the run in `folder`, from its `module` just after that was tested on `tested`."""
+    best = Checkpoint.read(folder, settings.keep_by[0], settings)
     return RunRecord(
         key=folder.name,
         model=settings.model,
@@ -108,10 +159,10 @@ def make_record(
         test_fingerprint=content_fingerprint(tested),
         code_fingerprint=identity.code,
         source_fingerprint=identity.source,
-        epoch=kept.epoch,
-        threshold=kept.threshold,
-        val_scores=kept.val_scores,
-        test_scores=_test_scores(module),
+        epoch=best.epoch,
+        threshold=module.threshold,
+        val_scores=best.val_scores,
+        test_scores=module.test_scores,
         photos=_photo_records(module, tested, data),
         cost=_cost(module, settings),
         left_out=len(data.splits.test) - len(tested),

@@ -1,4 +1,4 @@
-"""Plain `nn.Module`s, by name: segmenters give one logit a pixel, classifiers one a fragment."""
+"""The networks, as plain `nn.Module`s. A segmenter gives a logit for each pixel, a classifier one for each image."""
 
 from crackgauge.lightning_modules.networks.classifiers import CLASSIFIERS
 from crackgauge.lightning_modules.networks.registry import (

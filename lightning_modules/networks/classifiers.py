@@ -1,21 +1,25 @@
-"""Paper 2's fragment classifiers: (N, 3, 64, 64) to one crack logit each."""
+"""Paper 2's classifiers, which map fragments of shape (N, 3, 64, 64) to one crack logit each."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import cast
 
 from torch import Tensor, nn
+from typing_extensions import override
 
 from crackgauge.lightning_modules.networks.pretrained import timm_encoder, torchvision_model
 
 
 class Classifier(nn.Module):
+    """An encoder with `features` outputs, followed by a linear head with one."""
+
     # The head is ours because timm starts a one-class MobileNet head in ±1, which gives logits in the tens.
     def __init__(self, encoder: nn.Module, features: int) -> None:
         super().__init__()
         self.encoder = encoder
         self.head = nn.Linear(features, 1)
 
+    @override
     def forward(self, image: Tensor) -> Tensor:
         return self.head(self.encoder(image)).flatten()
 
@@ -27,7 +31,7 @@ def _mobilenet(weights_name: str, pretrained: bool) -> Classifier:
 
 def _alexnet(pretrained: bool) -> Classifier:
     encoder = torchvision_model("alexnet", pretrained)
-    # A fragment leaves one pixel, which adaptive pooling only repeats 6 x 6 times. So does this, and it exports.
+    # A fragment ends as one pixel, which adaptive pooling would just repeat. Upsampling does the same, and exports.
     encoder.avgpool = nn.Upsample(size=(6, 6))
     encoder.set_submodule("classifier.6", nn.Identity())
     return Classifier(encoder, 4096)

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from typing_extensions import override
 
 from crackgauge.lightning_modules.networks.layers import conv_norm_relu, enlarge, from_crack_prior, on_any_size
 from crackgauge.lightning_modules.networks.pretrained import timm_encoder
@@ -12,7 +13,7 @@ CHANNELS, SKIP_CHANNELS = 256, 48
 
 
 class AtrousPyramid(nn.Module):
-    """Looks at several dilations and at the mean of the whole input, so its output depends on the tile."""
+    """Atrous spatial pyramid pooling. It includes the mean of the whole input, so its output depends on the tile."""
 
     def __init__(self, inputs: int) -> None:
         super().__init__()
@@ -22,6 +23,7 @@ class AtrousPyramid(nn.Module):
         self.whole = nn.Sequential(nn.Linear(inputs, CHANNELS, bias=False), nn.LayerNorm(CHANNELS), nn.ReLU())
         self.merge = nn.Sequential(conv_norm_relu((len(self.branches) + 1) * CHANNELS, CHANNELS, 1), nn.Dropout(0.1))
 
+    @override
     def forward(self, features: Tensor) -> Tensor:
         views = [branch(features) for branch in self.branches]
         whole = self.whole(features.mean(dim=(2, 3)))[:, :, None, None]
@@ -29,6 +31,8 @@ class AtrousPyramid(nn.Module):
 
 
 class DeepLabV3Plus(nn.Module):
+    """DeepLabV3+ for images of `channels`, on the timm ResNet named by `backbone`."""
+
     def __init__(self, channels: int, pretrained: bool, *, backbone: str) -> None:
         super().__init__()
         self.encoder = timm_encoder(
@@ -40,6 +44,7 @@ class DeepLabV3Plus(nn.Module):
             conv_norm_relu(CHANNELS + SKIP_CHANNELS, CHANNELS), from_crack_prior(nn.Conv2d(CHANNELS, 1, 1))
         )
 
+    @override
     @on_any_size
     def forward(self, image: Tensor) -> Tensor:
         fine, coarse = self.encoder(image)

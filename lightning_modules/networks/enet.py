@@ -6,6 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from typing_extensions import override
 
 from crackgauge.lightning_modules.networks.layers import from_crack_prior, on_any_size, pool, unpool
 
@@ -21,7 +22,7 @@ def _activated(convolution: nn.Module, channels: int) -> nn.Sequential:
 
 
 def _branch(inputs: int, outputs: int, middle: nn.Module, dropout: float, stride: int = 1) -> nn.Sequential:
-    """Squeeze, apply `middle`, expand."""
+    """Reduce the channels, apply `middle`, and expand them again."""
     inner = outputs // SQUEEZE
     return nn.Sequential(
         _activated(nn.Conv2d(inputs, inner, stride, stride=stride, bias=False), inner),
@@ -46,22 +47,28 @@ def _asymmetric(channels: int) -> nn.Module:
 
 
 class Bottleneck(nn.Module):
+    """ENet's residual block at a constant resolution."""
+
     def __init__(self, channels: int, middle: Middle = _square, dropout: float = DROPOUT) -> None:
         super().__init__()
         self.branch = _branch(channels, channels, middle(channels), dropout)
         self.activation = nn.PReLU(channels)
 
+    @override
     def forward(self, features: Tensor) -> Tensor:
         return self.activation(features + self.branch(features))
 
 
 class DownBottleneck(nn.Module):
+    """ENet's block that halves the resolution. It also returns the places of the pooled maxima."""
+
     def __init__(self, inputs: int, outputs: int, dropout: float) -> None:
         super().__init__()
         self.added_channels = outputs - inputs
         self.branch = _branch(inputs, outputs, _square(outputs), dropout, stride=2)
         self.activation = nn.PReLU(outputs)
 
+    @override
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         pooled, places = pool(features)
         shortcut = functional.pad(pooled, (0, 0, 0, 0, 0, self.added_channels))
@@ -69,6 +76,8 @@ class DownBottleneck(nn.Module):
 
 
 class UpBottleneck(nn.Module):
+    """ENet's block that doubles the resolution, unpooling to the places that a `DownBottleneck` returned."""
+
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         inner = outputs // SQUEEZE
@@ -77,12 +86,13 @@ class UpBottleneck(nn.Module):
         self.branch = _branch(inputs, outputs, doubling, DROPOUT)
         self.activation = nn.PReLU(outputs)
 
+    @override
     def forward(self, features: Tensor, places: Tensor) -> Tensor:
         return self.activation(unpool(self.shortcut(features), places) + self.branch(features))
 
 
 def _context_stage() -> list[nn.Module]:
-    """Plain and asymmetric bottlenecks by turns, each followed by one of twice the last dilation."""
+    """Build ENet's stage 2 or 3: plain and asymmetric bottlenecks, alternating with ever more dilated ones."""
     return [
         Bottleneck(EIGHTH_CHANNELS, middle)
         for first, dilation in ((_square, 2), (_asymmetric, 4), (_square, 8), (_asymmetric, 16))
@@ -91,6 +101,8 @@ def _context_stage() -> list[nn.Module]:
 
 
 class ENet(nn.Module):
+    """ENet for images of `channels`."""
+
     def __init__(self, channels: int = 3) -> None:
         super().__init__()
         self.stem = nn.Conv2d(channels, STEM_CHANNELS - channels, 3, stride=2, padding=1, bias=False)
@@ -105,6 +117,7 @@ class ENet(nn.Module):
         self.decode_half = Bottleneck(STEM_CHANNELS)
         self.head = from_crack_prior(nn.ConvTranspose2d(STEM_CHANNELS, 1, 2, stride=2))
 
+    @override
     @on_any_size
     def forward(self, image: Tensor) -> Tensor:
         features = self.stem_activation(torch.cat([self.stem(image), functional.max_pool2d(image, 2)], dim=1))

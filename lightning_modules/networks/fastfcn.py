@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from typing_extensions import override
 
 from crackgauge.lightning_modules.networks.layers import conv_norm_relu, enlarge, from_crack_prior, on_any_size
 from crackgauge.lightning_modules.networks.pretrained import timm_encoder
@@ -29,6 +30,7 @@ class JointPyramidUpsampling(nn.Module):
             for dilation in DILATIONS
         )
 
+    @override
     def forward(self, stages: list[Tensor]) -> Tensor:
         joined = torch.cat([enlarge(self.reducers[level](stage), 2**level) for level, stage in enumerate(stages)], 1)
         return torch.cat([read(joined) for read in self.readers], dim=1)
@@ -46,6 +48,7 @@ class ContextEncoding(nn.Module):
         self.norm = nn.BatchNorm1d(CODEWORDS)
         self.gain = nn.Linear(CHANNELS, CHANNELS)
 
+    @override
     def forward(self, features: Tensor) -> Tensor:
         pixels = self.embed(features).flatten(2).transpose(1, 2)
         with torch.autocast(features.device.type, enabled=False):  # sums over all pixels overflow fp16
@@ -54,7 +57,7 @@ class ContextEncoding(nn.Module):
         return (features * (1 + gain[:, :, None, None])).relu()
 
     def _mean_residuals(self, pixels: Tensor) -> Tensor:
-        """(N, pixels, C) to (N, codewords, C), never holding every pixel's residual from every codeword."""
+        """Map (N, pixels, C) to each codeword's mean residual, (N, codewords, C), without storing every residual."""
         lengths = pixels.square().sum(dim=2, keepdim=True) + self.codewords.square().sum(dim=1)
         distances = lengths - 2 * pixels @ self.codewords.T
         shares = (-self.smoothing * distances).softmax(dim=2).transpose(1, 2)
@@ -63,6 +66,8 @@ class ContextEncoding(nn.Module):
 
 
 class FastFCN(nn.Module):
+    """FastFCN for images of `channels`, on the timm ResNet named by `backbone`."""
+
     def __init__(self, channels: int, pretrained: bool, *, backbone: str) -> None:
         super().__init__()
         self.encoder = timm_encoder(backbone, channels, pretrained, features_only=True, out_indices=(2, 3, 4))
@@ -74,6 +79,7 @@ class FastFCN(nn.Module):
             from_crack_prior(nn.Conv2d(CHANNELS, 1, 1)),
         )
 
+    @override
     @on_any_size
     def forward(self, image: Tensor) -> Tensor:
         return enlarge(self.head(self.pyramid(self.encoder(image))), STRIDE)

@@ -1,6 +1,7 @@
 """FCN (Long et al., 2015) as torchvision lays it out: a ResNet dilated to stride 8, and a two-layer head."""
 
 from torch import Tensor, nn
+from typing_extensions import override
 
 from crackgauge.lightning_modules.networks.layers import conv_norm_relu, enlarge, from_crack_prior, on_any_size
 from crackgauge.lightning_modules.networks.pretrained import timm_encoder
@@ -9,6 +10,8 @@ STRIDE = 8
 
 
 class FCN(nn.Module):
+    """FCN for images of `channels`, on the timm ResNet named by `backbone`."""
+
     def __init__(self, channels: int, pretrained: bool, *, backbone: str) -> None:
         super().__init__()
         self.encoder = timm_encoder(
@@ -16,6 +19,7 @@ class FCN(nn.Module):
         )
         self.head = nn.Sequential(conv_norm_relu(2048, 512), nn.Dropout(0.1), from_crack_prior(nn.Conv2d(512, 1, 1)))
 
+    @override
     @on_any_size
     def forward(self, image: Tensor) -> Tensor:
         return enlarge(self.head(self.encoder(image)[0]), STRIDE)

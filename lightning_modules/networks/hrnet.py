@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from typing_extensions import override
 
 from crackgauge.lightning_modules.networks.layers import conv_norm_relu, enlarge, from_crack_prior, on_any_size
 from crackgauge.lightning_modules.networks.pretrained import timm_encoder
@@ -11,6 +12,8 @@ JOINED_CHANNELS = 18 + 36 + 72 + 144
 
 
 class HRNet(nn.Module):
+    """HRNetV2 for images of `channels`, on the timm model named by `backbone`."""
+
     def __init__(self, channels: int, pretrained: bool, *, backbone: str) -> None:
         super().__init__()
         # An empty feature_location gives the branches themselves, without the ImageNet head's widening.
@@ -21,6 +24,7 @@ class HRNet(nn.Module):
             conv_norm_relu(JOINED_CHANNELS, JOINED_CHANNELS, 1), from_crack_prior(nn.Conv2d(JOINED_CHANNELS, 1, 1))
         )
 
+    @override
     @on_any_size
     def forward(self, image: Tensor) -> Tensor:
         branches = [enlarge(branch, 2**level) for level, branch in enumerate(self.encoder(image))]

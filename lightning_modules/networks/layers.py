@@ -1,4 +1,4 @@
-"""Pieces that several networks share."""
+"""Layers and helpers that several networks share."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -37,7 +37,7 @@ def on_any_size(forward: Callable[[Network, Tensor], Tensor]) -> Callable[[Netwo
 
 
 def conv_norm_relu(inputs: int, outputs: int, kernel: int = 3, dilation: int = 1, bias: bool = False) -> nn.Sequential:
-    """A convolution that keeps the size, batch norm and ReLU."""
+    """Build a convolution that keeps the size, followed by batch norm and ReLU."""
     return nn.Sequential(
         nn.Conv2d(inputs, outputs, kernel, padding=dilation * (kernel // 2), dilation=dilation, bias=bias),
         nn.BatchNorm2d(outputs),
@@ -46,18 +46,18 @@ def conv_norm_relu(inputs: int, outputs: int, kernel: int = 3, dilation: int = 1
 
 
 def from_crack_prior(head: nn.Module) -> nn.Module:
-    """Start the last layer at the odds of a crack pixel, or a short run spends itself learning that cracks are rare."""
+    """Set the last layer's bias to the log odds of a crack pixel, so training need not learn that they are rare."""
     nn.init.constant_(head.get_parameter("bias"), CRACK_PRIOR_LOGIT)
     return head
 
 
 def enlarge(features: Tensor, factor: int) -> Tensor:
-    """Bilinear upsampling by a whole factor, which exports without fixing the size."""
+    """Upsample bilinearly by a whole factor, in a way that exports for any size."""
     return features if factor == 1 else functional.interpolate(features, scale_factor=factor, mode="bilinear")
 
 
 def pool(features: Tensor) -> tuple[Tensor, Tensor]:
-    """The maximum of each 2 x 2 window, and where it lay, for `unpool`. The first in reading order wins a tie.
+    """Return the maximum of each 2 x 2 window and its place, for `unpool`. The first in reading order wins a tie.
 
     In torch the places are indices. An exported graph marks them in a mask, which ONNX Runtime handles faster.
     """

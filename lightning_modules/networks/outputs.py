@@ -1,4 +1,4 @@
-"""What a network may return: logits alone, or followed by side outputs."""
+"""Reads and checks what a segmenter returns: logits alone, or logits followed by side outputs."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +12,7 @@ _RESHAPINGS = ("Upsample", "View", "Unsqueeze", "Slice", "Select")  # as autogra
 
 
 def split_outputs(outputs: Any) -> tuple[Any, list[Any]]:
-    """The main logits come first in a tuple or list. In a dict they are under "out", as torchvision's are, or first."""
+    """Return the main logits and a list of side outputs. The main ones come first, or are a dict's "out"."""
     if isinstance(outputs, Mapping):
         outputs = [outputs[key] for key in sorted(outputs, key=lambda key: key != "out")]
     if not isinstance(outputs, tuple | list) or not outputs:
@@ -23,6 +23,7 @@ def split_outputs(outputs: Any) -> tuple[Any, list[Any]]:
 
 
 def checked_outputs(outputs: Any, images: Tensor) -> tuple[Tensor, list[Any]]:
+    """Split a network's outputs as `split_outputs` does, and require one main logit for each pixel of `images`."""
     logits, sides = split_outputs(outputs)
     expected = len(images), 1, *images.shape[2:]
     if not isinstance(logits, Tensor) or logits.shape != expected:
@@ -32,7 +33,7 @@ def checked_outputs(outputs: Any, images: Tensor) -> tuple[Tensor, list[Any]]:
 
 
 def try_out(network: nn.Module, channels: int, side_px: int) -> None:
-    """Refuses outputs of another shape, and probabilities, which would train without complaint but badly."""
+    """Run a blank square through a network, and refuse a wrong shape or a final sigmoid before any training."""
     images = torch.zeros(1, channels, side_px, side_px)
     try:
         outputs = network.eval()(images)
@@ -43,12 +44,3 @@ def try_out(network: nn.Module, channels: int, side_px: int) -> None:
         step = step.next_functions[0][0]
     if step and step.name().startswith(("Sigmoid", "Softmax")):
         raise TrainingError("The network ends in a sigmoid or softmax. Remove it: losses and scores take logits.")
-
-
-class MainLogits(nn.Module):
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, images: Tensor) -> Tensor:
-        return split_outputs(self.network(images))[0]

@@ -1,4 +1,4 @@
-"""ImageNet backbones: where their weights come from, and how their stem takes a fourth channel."""
+"""Builds ImageNet encoders, and widens their first convolution for a fourth channel."""
 
 import logging
 from collections.abc import Callable
@@ -17,14 +17,14 @@ logging.getLogger("timm.models._builder").addFilter(lambda record: "Unexpected k
 
 
 def timm_encoder(weights_name: str, channels: int, pretrained: bool, **kwargs: Any) -> nn.Module:
-    """A timm model such as "resnet50.tv_in1k" that takes `channels`; `kwargs` go to `timm.create_model`."""
+    """Build a timm model such as "resnet50.tv_in1k" for `channels`. `kwargs` go to `timm.create_model`."""
     import timm  # takes seconds, which the networks without a backbone are spared
 
     return from_imagenet(weights_name, partial(timm.create_model, weights_name, **kwargs), channels, pretrained)
 
 
 def from_imagenet(weights_name: str, create: Callable[..., nn.Module], channels: int, pretrained: bool) -> nn.Module:
-    """`create` takes timm's `pretrained` and `in_chans`."""
+    """Build a network for `channels` by calling `create`, which takes timm's `pretrained` and `in_chans`."""
     if not pretrained:
         return create(pretrained=False, in_chans=channels)
     network = _with_weights(weights_name, partial(create, pretrained=True, in_chans=RGB_CHANNELS))
@@ -33,7 +33,7 @@ def from_imagenet(weights_name: str, create: Callable[..., nn.Module], channels:
 
 
 def torchvision_model(name: str, pretrained: bool) -> nn.Module:
-    """A model that timm lacks, such as "alexnet"."""
+    """Build a torchvision model, such as "alexnet", that timm lacks."""
     from torchvision.models import get_model
 
     if not pretrained:
@@ -50,12 +50,12 @@ def _with_weights(weights_name: str, create: Callable[[], nn.Module]) -> nn.Modu
         reason = str(error).strip().partition("\n")[0] or type(error).__name__
         raise TrainingError(
             f"The pretrained weights {weights_name} cannot be loaded ({reason}). Fetch them on a machine with "
-            "a network and share its cache, or pass --no-pretrained to start from random weights."
+            "a network and share its cache, or start from random weights with --no-pretrained (pretrained=False)."
         ) from error
 
 
 def _widen_stem(encoder: nn.Module, channels: int) -> None:
-    """Paper 2's rule: RGB weights stay as they are, and a further channel starts from their mean."""
+    """Give each further input channel the mean of the RGB weights, which stay unchanged, as paper 2 does."""
     stem = next(module for module in encoder.modules() if isinstance(module, nn.Conv2d))
     rgb = stem.weight.detach()
     further = rgb.mean(dim=1, keepdim=True).expand(-1, channels - RGB_CHANNELS, -1, -1)

@@ -1,5 +1,6 @@
-"""Every network by name."""
+"""Builds every segmenter and classifier from its name."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +10,6 @@ from torch import nn
 
 from crackgauge.errors import SettingsError, TrainingError
 from crackgauge.lightning_modules.networks.classifiers import CLASSIFIERS
-from crackgauge.lightning_modules.networks.custom import build_custom, takes_pretrained
 from crackgauge.lightning_modules.networks.deeplab import DeepLabV3Plus
 from crackgauge.lightning_modules.networks.enet import ENet
 from crackgauge.lightning_modules.networks.fastfcn import FastFCN
@@ -19,6 +19,7 @@ from crackgauge.lightning_modules.networks.hrnet import HRNet
 from crackgauge.lightning_modules.networks.segnet import SegNet
 from crackgauge.lightning_modules.networks.stock import Stock
 from crackgauge.lightning_modules.networks.unet import UNet
+from crackgauge.lightning_modules.own_code import call_checked, find_own
 
 # torchvision's first ResNets. With the later a1 weights, a bright stone can swell the activations a thousandfold once
 # batch norm uses its running statistics, which ruins the loss and overflows fp16.
@@ -30,7 +31,7 @@ Paper = Literal["paper1", "paper2", "gauge"]
 
 @dataclass(frozen=True)
 class SegmenterSpec:
-    """An entry in `SEGMENTERS` is all that a new network needs: commands, presets and tests find it there."""
+    """How to build one segmenter. Commands, presets and tests all find it through its entry in `SEGMENTERS`."""
 
     create: Callable[..., nn.Module]  # gets `channels`
     paper: Paper = "gauge"  # its default preset
@@ -67,6 +68,7 @@ HUBLESS_WEIGHTS = frozenset({"fcn-resnet101", "deeplabv3plus-resnet101", "alexne
 
 
 def check_name(name: object) -> str:
+    """Return `name` if it has the form of a segmenter's name, and otherwise raise an error that lists the choices."""
     if not isinstance(name, str) or not (name in SEGMENTERS or ":" in name or "/" in name):
         fault = "No --model is given" if name is None else f"There is no model {name!r}"
         raise SettingsError(
@@ -76,23 +78,25 @@ def check_name(name: object) -> str:
 
 
 def has_pretrained(name: str) -> bool:
-    """Whether `pretrained` means anything to this segmenter or classifier."""
+    """Return whether this segmenter or classifier can start from pretrained weights."""
     if name in SEGMENTERS:
         return SEGMENTERS[name].has_pretrained
-    return takes_pretrained(name) if ":" in name else True
+    return ":" not in name or "pretrained" in inspect.signature(find_own(name)).parameters
 
 
 def build(name: str, channels: int = 3, pretrained: bool = False, **options: Any) -> nn.Module:
-    """A segmenter from normalised (N, channels, H, W) to logits (N, 1, H, W).
+    """Build a segmenter, which maps normalised images (N, channels, H, W) to logits (N, 1, H, W).
 
-    `name` is one of `SEGMENTERS`, `decoder/encoder` from smp and timm, or `module:callable`, which may give side
-    outputs too. `pretrained` starts the backbone, where there is one, from ImageNet. The U-Nets and SegNet take the
-    option `width`, the channels of their first level (64).
+    Args:
+        name: A key of `SEGMENTERS`, `decoder/encoder` from smp and timm, or `module:callable`.
+        channels: 3 or 4.
+        pretrained: Whether the encoder, if there is one, starts from ImageNet weights.
+        options: Keywords for the network. The U-Nets and SegNet take `width`, the channels of their first level (64).
     """
     if channels not in (3, 4):
         raise SettingsError(f"A network takes 3 channels (RGB) or 4 (RGB and a probability map), not {channels!r}.")
     if ":" in name:
-        return build_custom(name, channels, pretrained, options)
+        return _build_own(name, channels, pretrained, options)
     if "/" in name:
         return Stock(name, channels, pretrained, options)
     check_name(name)
@@ -101,6 +105,17 @@ def build(name: str, channels: int = 3, pretrained: bool = False, **options: Any
     if spec.has_pretrained:
         options["pretrained"] = pretrained
     return spec.create(channels=channels, **options)
+
+
+def _build_own(name: str, channels: int, pretrained: bool, options: dict[str, Any]) -> nn.Module:
+    """Call a user's `module:callable` with `channels`, its options and, if it takes that, `pretrained`."""
+    ours = {"channels": channels} | ({"pretrained": pretrained} if has_pretrained(name) else {})
+    if clashes := sorted(ours.keys() & options.keys()):
+        raise SettingsError(f"Set {clashes[0]} itself, not model_options.{clashes[0]}.")
+    network = call_checked(find_own(name), name, **ours, **options)
+    if not isinstance(network, nn.Module):
+        raise SettingsError(f"{name} must return a torch.nn.Module, not {type(network).__name__}.")
+    return network
 
 
 def _check_options(name: str, options: dict[str, Any]) -> None:
@@ -115,14 +130,14 @@ def _check_options(name: str, options: dict[str, Any]) -> None:
 
 
 def build_classifier(name: str, pretrained: bool = False) -> nn.Module:
-    """A classifier from normalised (N, 3, 64, 64) to logits (N,)."""
+    """Build one of `CLASSIFIERS`, which maps normalised fragments (N, 3, 64, 64) to logits (N,)."""
     if name not in CLASSIFIERS:
         raise SettingsError(f"Unknown classifier {name!r}. Choose {', '.join(CLASSIFIERS)}.")
     return CLASSIFIERS[name](pretrained)
 
 
 def fetch_pretrained_weights() -> dict[str, str]:
-    """Fill the caches under HF_HOME and TORCH_HOME for offline nodes. Returns each network that failed, and why."""
+    """Download all pretrained weights to HF_HOME and TORCH_HOME, and return the reason for each that failed."""
     builders = {name: partial(build, name) for name, spec in SEGMENTERS.items() if spec.has_pretrained}
     builders |= {name: partial(build_classifier, name) for name in CLASSIFIERS}
     failures = {}

@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 from torch import Tensor, nn
+from typing_extensions import override
 
 from crackgauge.lightning_modules.networks.layers import conv_norm_relu, from_crack_prior, on_any_size, pool, unpool
 
@@ -14,6 +15,8 @@ def _chain(channels: list[int]) -> nn.Sequential:
 
 
 class SegNet(nn.Module):
+    """SegNet for images of `channels`, with `width` channels at its first level."""
+
     def __init__(self, channels: int = 3, width: int = 64) -> None:
         super().__init__()
         self.encoder, self.decoder = nn.ModuleList(), nn.ModuleList()
@@ -25,6 +28,7 @@ class SegNet(nn.Module):
             above = multiple * width
         self.head = from_crack_prior(nn.Conv2d(width, 1, 3, padding=1))
 
+    @override
     @on_any_size
     def forward(self, image: Tensor) -> Tensor:
         features, trail = image, []

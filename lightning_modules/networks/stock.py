@@ -5,6 +5,7 @@ from typing import Any
 
 from torch import Tensor, nn
 from torch.nn import functional
+from typing_extensions import override
 
 from crackgauge.errors import SettingsError
 from crackgauge.lightning_modules.networks.layers import from_crack_prior, on_any_size
@@ -29,7 +30,7 @@ def _parts(name: str) -> tuple[str, str]:
 
 
 def fixed_side_px(name: str) -> int | None:
-    """The one size that the encoder takes, as most transformers do; None if it takes any."""
+    """Return the side of the only input size that this pair's encoder takes, or None if it takes any size."""
     from timm.models import get_pretrained_cfg
 
     try:
@@ -40,11 +41,13 @@ def fixed_side_px(name: str) -> int | None:
 
 
 def _shortfall(size: int, least: int) -> int:
-    """max(least - size, 0), in arithmetic that an exported graph repeats for each size."""
+    """Return max(least - size, 0), in arithmetic that an exported graph repeats for each size."""
     return (least - size + abs(least - size)) // 2
 
 
 class Stock(nn.Module):
+    """An smp model named `decoder/encoder`, made to take images of any size. `options` go to smp."""
+
     def __init__(self, name: str, channels: int, pretrained: bool, options: dict[str, Any]) -> None:
         import segmentation_models_pytorch as smp
 
@@ -75,6 +78,7 @@ class Stock(nn.Module):
         logits = self.smp(windows.reshape(-1, channels, side, side)).reshape(batch, rows, columns, side, side)
         return logits.transpose(2, 3).reshape(batch, 1, rows * side, columns * side)[..., :height, :width]
 
+    @override
     @on_any_size
     def forward(self, image: Tensor) -> Tensor:
         if self.window_px:

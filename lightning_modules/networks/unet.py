@@ -6,6 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from typing_extensions import override
 
 from crackgauge.lightning_modules.networks.layers import conv_norm_relu, from_crack_prior, on_any_size
 
@@ -15,10 +16,10 @@ Upsampling = Literal["transposed", "resize-conv", "bilinear"]
 
 
 class RecurrentConv(nn.Module):
-    """One convolution applied again and again to its input plus its last result.
+    """One convolution, applied repeatedly to the sum of its input and its previous result.
 
-    The passes share every parameter. Each keeps running statistics of its own, as their activations differ:
-    a single batch norm would average them, and score otherwise in eval mode than it trained.
+    The passes share every parameter, but each has its own running statistics. Their activations differ, so a single
+    batch norm would behave differently in evaluation than in training.
     """
 
     def __init__(self, channels: int) -> None:
@@ -28,6 +29,7 @@ class RecurrentConv(nn.Module):
         self.scale = nn.Parameter(torch.ones(channels, 1, 1))
         self.shift = nn.Parameter(torch.zeros(channels, 1, 1))
 
+    @override
     def forward(self, features: Tensor) -> Tensor:
         first, *later = self.norms
         state = self._step(features, first)
@@ -42,11 +44,14 @@ class RecurrentConv(nn.Module):
 
 
 class RecurrentResidualBlock(nn.Module):
+    """R2U-Net's block: a 1 x 1 projection, to which two recurrent convolutions are added."""
+
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.project = nn.Conv2d(inputs, outputs, 1)
         self.recur = nn.Sequential(RecurrentConv(outputs), RecurrentConv(outputs))
 
+    @override
     def forward(self, features: Tensor) -> Tensor:
         features = self.project(features)
         return features + self.recur(features)
@@ -69,6 +74,7 @@ class AttentionGate(nn.Module):
         self.from_decoder = _projection(channels, channels // 2)
         self.score = _projection(channels // 2, 1)
 
+    @override
     def forward(self, skip: Tensor, decoded: Tensor) -> Tensor:
         return skip * self.score((self.from_skip(skip) + self.from_decoder(decoded)).relu_()).sigmoid()
 
@@ -82,9 +88,15 @@ def _upsampler(kind: Upsampling, inputs: int, outputs: int) -> nn.Module:
 
 
 class UNet(nn.Module):
-    """Five levels, the first of `width` channels.
+    """A U-Net of five levels.
 
-    Bilinear upsampling cannot halve the channels, so there the bottom and each decoder block end half as wide.
+    Args:
+        channels: The channels of the input image.
+        width: The channels of the first level.
+        upsampling: How the decoder doubles the resolution. Bilinear upsampling cannot halve the channels, so with it
+            the bottom and each decoder block end half as wide.
+        attention: Whether the skip connections pass through attention gates.
+        recurrent: Whether the blocks are recurrent and residual.
     """
 
     def __init__(
@@ -108,6 +120,7 @@ class UNet(nn.Module):
         self.decoder = nn.ModuleList(block(2 * skip, outputs) for skip, outputs in zip(skips, decoded, strict=True))
         self.head = from_crack_prior(nn.Conv2d(width, 1, 1))
 
+    @override
     @on_any_size
     def forward(self, image: Tensor) -> Tensor:
         skips: list[Tensor] = []

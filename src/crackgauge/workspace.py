@@ -1,4 +1,4 @@
-"""The `--out` folder. Stages are named by their inputs, so finished work is found again and stale work never is."""
+"""The `--out` folder of training. Work is cached in stages that are named by their inputs, so none is ever stale."""
 
 import re
 import shutil
@@ -18,10 +18,13 @@ _RESULT = "result.json"
 
 @dataclass(frozen=True)
 class Stage:
+    """The folder that holds the outputs of one piece of work."""
+
     folder: Path
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        """Create the folder and hold its lock, waiting for any other process that has it."""
         self.folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.folder / ".lock")
         try:
@@ -36,12 +39,15 @@ class Stage:
             lock.release()
 
     def _clear_scratch(self) -> None:
-        """What a killed process was writing."""
+        """Delete what a killed process was writing."""
         for path in list(self.folder.rglob(SCRATCH_PATTERN)):
             shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
 
     def once(self, work: Callable[[Path], Any], is_intact: Callable[[], bool] = lambda: True) -> Any:
-        """What `work` returned for this folder, now or in an earlier run. Work that was stopped is called again."""
+        """Call `work` with the folder unless it has already finished there, and return its result as JSON values.
+
+        Work that was interrupted is done again, and so is work for which `is_intact` returns False.
+        """
         result = self.folder / _RESULT
         with self.locked():
             if not (result.exists() and is_intact()):
@@ -50,18 +56,15 @@ class Stage:
 
 
 class Workspace:
+    """The layout of an `--out` folder. Nothing is created until it is needed."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
         self.stages = self.folder / "stages"
         self.bundles = self.folder / "bundles"
         self.tables = Stage(self.folder / "tables")
 
-    @property
-    def optuna_url(self) -> str:
-        from sqlalchemy import URL
-
-        return URL.create("sqlite", database=(self.folder / "optuna.db").as_posix()).render_as_string()
-
     def stage(self, name: str, *inputs: Any) -> Stage:
+        """Return the stage for work of this name with these inputs, which must be JSON-like values."""
         plain = re.sub(r"[^\w.-]", "_", name)
         return Stage(self.stages / f"{plain}-{fingerprint(*inputs)}")

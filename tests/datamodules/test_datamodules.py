@@ -8,11 +8,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crackgauge.datamodules.beams import beam_splits
+from crackgauge.datamodules.base import DrawSampler
+from crackgauge.datamodules.crops import Cropping, Crops, TiledCrops
 from crackgauge.datamodules.field_mix import FieldCrops
 from crackgauge.datamodules.fragments import cut_fragments
-from crackgauge.datamodules.loading import DrawSampler
-from crackgauge.datamodules.segmentation import Cropping, Crops, LargePhotos, SegmentationDataModule, TiledCrops
+from crackgauge.datamodules.labelled_sets import LabelledSet, beam_splits
+from crackgauge.datamodules.segmentation import SegmentationDataModule
 from crackgauge.datamodules.tiles import tiled_photos
 from crackgauge.datamodules.transforms import Augmentation, Strength
 from crackgauge.detection.bundle import Bundle
@@ -96,7 +97,9 @@ def test_paper_1s_counts(tmp_path):
 
 
 def epoch(sample, seed=0, number=0, workers=0):
-    module = SegmentationDataModule(Splits((sample,), (), ()), Cropping(64, None, 0.5, "strong"), 2, 4, workers, seed)
+    module = SegmentationDataModule(
+        LabelledSet("one", Splits((sample,), (), ())), 2, 64, workers, augment="strong", steps_per_epoch=4, seed=seed
+    )
     loader = module.train_dataloader()
     loader.sampler.set_epoch(number)
     return torch.cat([images for images, _ in loader])
@@ -122,8 +125,8 @@ def test_crops_are_at_native_resolution_and_scoring_sees_whole_photos(sample, wa
         np.array_equal(windows[row, column], crop)
         for row, column in np.argwhere((windows[:, :, 0, :8] == crop[0, :8]).all(axis=(2, 3)))
     )
-    ((pixels, label, _, counts),) = SegmentationDataModule(Splits((), (sample,), ()), Cropping(64), 2).val_dataloader()
-    assert np.array_equal(pixels, wall.rgb) and np.array_equal(label, wall.mask) and counts
+    ((pixels, label, _),) = SegmentationDataModule(LabelledSet("one", Splits((), (sample,), ()))).val_dataloader()
+    assert np.array_equal(pixels, wall.rgb) and np.array_equal(label, wall.mask)
 
 
 @given(st.integers(0, 1000))
@@ -215,8 +218,8 @@ def test_large_photos_train_from_tiles_with_the_asked_share_of_cracks(large, aug
     samples, cache = large
     tiled_photos(samples, cache)
     monkeypatch.setattr(Sample, "read", None)
-    cropping = Cropping(64, None, 0.6, augment)
-    module = SegmentationDataModule(Splits(tuple(samples), (), ()), cropping, 4, 1, large=LargePhotos(cache))
+    data = LabelledSet("large", Splits(tuple(samples), (), ()), tile_cache=cache)
+    module = SegmentationDataModule(data, 4, 64, augment=augment, crack_share=0.6, steps_per_epoch=1)
     crops = module.crops()
     picked = [crops.pick(draw, np.random.default_rng(draw)) for draw in range(150)]
     cracked = [(rgb, label) for rgb, label in picked if (label == CRACK).sum() > 20]
@@ -226,10 +229,8 @@ def test_large_photos_train_from_tiles_with_the_asked_share_of_cracks(large, aug
 
 
 def test_a_large_validation_set_is_scored_on_squares_as_cracked_as_the_whole(large):
-    samples, cache = large
-    module = SegmentationDataModule(
-        Splits((), tuple(samples), tuple(samples)), Cropping(64), 4, large=LargePhotos(cache, 2.2)
-    )
+    samples = tuple(large[0])
+    module = SegmentationDataModule(LabelledSet("large", Splits((), samples, samples), val_megapixels=2.2))
     labels = np.concatenate([label.ravel() for _, label, *_ in module.val_dataloader()])
     assert 1.6e6 < len(labels) < 2.8e6
     assert (labels == CRACK).mean() == pytest.approx(samples[0].checked.crack_share, rel=0.3)

@@ -11,8 +11,9 @@ import pytest
 from crackgauge.experiments.settings import resolve
 from crackgauge.experiments.tracking import open_tracker
 from crackgauge.experiments.training.building import build_datamodule
+from crackgauge.experiments.training.checkpoints import read_checkpoint
 from crackgauge.experiments.training.data import load_data
-from crackgauge.experiments.training.fitting import make_trainer, read_checkpoint
+from crackgauge.experiments.training.fitting import make_trainer
 from crackgauge.lightning_modules.segmentation import SegmentationModule
 from crackgauge.workspace import Workspace
 
@@ -54,7 +55,7 @@ def test_the_four_channel_chain_on_two_processes(tmp_path):
     assert [path.name for path in workspace.bundles.iterdir()] == [bundle.name]
 
     settings = resolve(None, assignments, model="enet", channels=4, budget="smoke")
-    datamodule, _ = build_datamodule(settings, load_data(settings, workspace), workspace)
+    datamodule = build_datamodule(settings, load_data(settings, workspace), workspace)
     assert len(datamodule.splits.val) == 5
     module = SegmentationModule.load_from_checkpoint(stage / "iou.ckpt")
     make_trainer([], logger=False, enable_checkpointing=False).validate(module, datamodule=datamodule, verbose=False)

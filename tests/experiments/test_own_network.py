@@ -12,8 +12,8 @@ import torch
 from torch.nn import functional
 
 from crackgauge.errors import SettingsError, TrainingError
-from crackgauge.experiments.training.cost import measure_cost
 from crackgauge.experiments.training.record import read_record
+from crackgauge.experiments.training.testing import measure_cost
 from crackgauge.labels.decoding import IGNORED
 from crackgauge.lightning_modules.losses import build_loss
 from crackgauge.lightning_modules.networks import build

@@ -110,3 +110,9 @@ def test_a_number_with_an_exponent_reaches_a_users_code_as_a_number(tmp_path):
     config.write_text("epochs: 1\nepochs: 2\n")
     with pytest.raises(SettingsError, match="epochs is given twice"):
         resolve(config, model="unet")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8-sig", "utf-16"])
+def test_a_file_is_read_as_windows_saves_it(tmp_path, encoding):
+    (tmp_path / "mine.yaml").write_bytes("# Größe\r\nmodel: unet\r\ndata: béton\r\n".encode(encoding))
+    assert resolve(tmp_path / "mine.yaml").data == "béton"

@@ -7,14 +7,17 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from safetensors.torch import load_file
 
 import crackgauge
 from crackgauge import scoring
 from crackgauge.detection.bundle import Bundle
 from crackgauge.experiments.settings import resolve
 from crackgauge.experiments.tracking import open_tracker
-from crackgauge.experiments.training import steps, testing
+from crackgauge.experiments.training import steps
+from crackgauge.experiments.training.building import build_datamodule
 from crackgauge.experiments.training.data import load_data
+from crackgauge.experiments.training.fitting import make_trainer
 from crackgauge.experiments.training.record import read_record
 from crackgauge.experiments.training.steps import fit_segmenter, is_trained, train_segmenter
 from crackgauge.lightning_modules.callbacks import DataWait
@@ -51,6 +54,7 @@ def train(command, out, tmp_path, monkeypatch):
             "train", "--model", model, "--budget", "smoke", "--out", out, *arguments, *assignments
         )
         assert status == 0, printed
+        run.printed = printed
         bundle = Path(printed.partition("Bundle: ")[2].splitlines()[0])
         (tracked,) = open_tracker(out).search(key=bundle.name)
         return bundle, tracked
@@ -94,7 +98,7 @@ def test_a_run_learns_and_mlflow_gets_all_of_it(train, out, tmp_path, wall):
 
 def test_a_finished_run_is_found_again_and_any_change_is_a_new_one(train, out):
     bundle, run = train()
-    assert train()[1].info.end_time == run.info.end_time
+    assert train()[1].info.end_time == run.info.end_time and "already finished" in train.printed
     assert train("--seed", 1)[0] != bundle
     (out / "tiny.py").write_text(TINY + "# edited\n")
     assert train()[0] != bundle
@@ -123,19 +127,15 @@ def test_a_run_fitted_on_validation_alone_is_tested_and_exported_later_without_t
 
 def test_a_bundle_states_the_scores_of_the_latest_test(train, monkeypatch):
     train("--seed", 3)
-    fingerprint, scores = steps.code_fingerprint, testing._test_scores
-    monkeypatch.setattr(testing, "_test_scores", lambda module: scores(module) | {"f1": 0.123})
-    monkeypatch.setattr(
-        steps,
-        "code_fingerprint",
-        lambda roots, *rest: "new" if steps.make_record in roots else fingerprint(roots, *rest),
-    )
+    log = SegmentationModule.log_test
+    monkeypatch.setattr(SegmentationModule, "log_test", lambda module, scores: log(module, scores | {"f1": 0.123}))
+    monkeypatch.setattr(steps, "TESTING_VERSION", "new")
     assert Bundle(train("--seed", 3)[0]).spec.scores["f1"] == 0.123
 
 
 def test_after_an_upgrade_a_run_is_new_unless_the_old_one_is_asked_for(train, command, out, monkeypatch):
     old, run = train("--seed", 8)
-    monkeypatch.setattr("crackgauge.experiments.training.identity.code_fingerprint", lambda *_: "upgraded")
+    monkeypatch.setattr("crackgauge.experiments.training.identity.TRAINING_VERSION", "v99")
     _, printed = command("train", "--model", "tiny:make", "--budget", "smoke", "--out", out, "--seed", 8)
     code = run.data.params["code_fingerprint"]
     assert f"since {old.name}" in printed and f"trained_by={code}" in printed and f"bundles/{old.name}" not in printed
@@ -157,6 +157,7 @@ def test_a_stopped_run_goes_on_from_its_last_epoch_to_the_same_weights(train, co
     with pytest.raises(RuntimeError, match="power cut"):
         train(epochs=3, workers=1, keep_by="[loss]")
     _, resumed = train(epochs=3, workers=1, keep_by="[loss]")
+    assert "Resuming after epoch 2." in train.printed and "Epoch 3 of 3: validation loss" in train.printed
     assert epochs == [0, 1, 2, 2]
     _, unbroken = train(epochs=3, workers=1, keep_by="[loss, iou]")
     assert resumed.data.metrics["val/loss"] == pytest.approx(unbroken.data.metrics["val/loss"], rel=1e-5)
@@ -172,6 +173,7 @@ def test_training_stops_when_no_kept_score_improves(train, monkeypatch):
     )
     metrics = train(epochs=6, patience=2, keep_by="[iou, loss]")[1].data.metrics
     assert (metrics["val_by_loss/epoch"], metrics["val_by_iou/epoch"], list(losses)) == (2, 3, [4])
+    assert "val/iou or val/loss since epoch 3" in train.printed and "after epoch 5 of 6" in train.printed
 
 
 def test_a_loss_that_is_not_finite_fails_the_run(train, out):
@@ -248,8 +250,6 @@ def test_paper_1s_length_is_the_vertical_extent_without_specks():
 
 @pytest.mark.slow
 def test_gaugenet_exports_in_int8_with_weights_to_fine_tune(train):
-    from safetensors.torch import load_file
-
     from crackgauge.lightning_modules.networks import build
 
     bundle = Bundle(train(model="gaugenet")[0])
@@ -282,3 +282,69 @@ def test_a_batch_that_the_devices_cannot_share_is_refused_at_once(train):
 def test_a_bundle_that_shrinks_photos_says_that_it_sees_less(train, wall):
     native, shrinking = (crackgauge.measure(wall.rgb, model=train(tiling__resize_px=side)[0]) for side in ("null", 64))
     assert shrinking.smallest_width_px > 3 * native.smallest_width_px
+
+
+def validates_as_stored(checkpoint, out, **flags):
+    """Whether the checkpoint's weights are the ones that its validation scores came from."""
+    settings, workspace = resolve(model="tiny:make", budget="smoke", **flags), Workspace(out)
+    module = SegmentationModule.load_from_checkpoint(checkpoint)
+    stored, datamodule = (
+        module.val_scores["loss"],
+        build_datamodule(settings, load_data(settings, workspace), workspace),
+    )
+    make_trainer([], logger=False, enable_checkpointing=False).validate(module, datamodule, verbose=False)
+    return module.val_scores["loss"] == pytest.approx(stored, rel=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:SWA is currently only supported every epoch")
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"trainer": "{accumulate_grad_batches: 2}"},
+        {"trainer": "{gradient_clip_val: 1e-9}"},
+        {"callbacks": "[{name: EMAWeightAveraging, options: {decay: 0.9}}]"},
+        {"callbacks": "[{name: StochasticWeightAveraging, options: {swa_lrs: 0.01, swa_epoch_start: 1}}]"},
+        {"transform": "[{name: InvertImg, options: {p: 1}}, HorizontalFlip]"},
+        {"optimiser": "{name: RMSprop, options: {alpha: 0.5}, schedule: OneCycleLR, schedule_options: {max_lr: 0.1}}"},
+    ],
+    ids=lambda setting: str(setting)[2:32],
+)
+def test_settings_reach_lightning_and_torch_and_the_kept_weights_are_those_validated(train, out, setting):
+    (_, plain), (bundle, run) = (train(epochs=2, **more) for more in ({}, setting))
+    assert run.data.metrics["test/loss"] != pytest.approx(plain.data.metrics["test/loss"], rel=1e-4)
+    assert validates_as_stored(out / "stages" / bundle.name / "best_f1.ckpt", out)
+
+
+@pytest.mark.parametrize(
+    ("setting", "says"),
+    [
+        ({"trainer__max_epochs": 3}, "Set epochs instead"),
+        ({"trainer__clip": 3}, "no such argument"),
+        ({"trainer__gradient_clip_algorithm": "x"}, "Lightning refuses"),
+        ({"trainer__check_val_every_n_epoch": 5}, "before its first validation"),
+        ({"callbacks": "EMAWeightAverage"}, "Did you mean EMAWeightAveraging"),
+        ({"transform": "{name: RandomCrop}"}, "cannot be called with no options"),
+        ({"optimiser__name": "adamm"}, "Did you mean Adam"),
+        ({"optimiser__schedule": "StepLR"}, "step_size"),
+        ({"optimiser__encoder_rate_factor": 0.1}, "named `encoder`"),
+    ],
+)
+def test_a_wrong_setting_for_lightning_or_torch_is_explained(train, setting, says):
+    with pytest.raises(AssertionError, match=says):
+        train(**setting)
+
+
+def test_a_fine_tuned_run_keeps_and_validates_the_blend_with_its_start(train, out, tmp_path, wall):
+    data, parent = own_folder(tmp_path / "mine", wall), train()[0]
+    plain, blended = (train("--from", parent, "--data", data, start_share=share)[0] for share in (0, 0.75))
+    start, trained, kept = (
+        load_file(bundle / "weights.safetensors")["0.weight"] for bundle in (parent, plain, blended)
+    )
+    torch.testing.assert_close(kept, 0.75 * start + 0.25 * trained)
+    assert validates_as_stored(out / "stages" / blended.name / "f1_tolerant.ckpt", out, data=str(data))
+
+
+def test_post_processing_costs_no_training_but_multi_scale_inference_is_validated_anew(train):
+    bundle, run = train()
+    assert train(deciding__min_length_px=5)[0] == bundle and Bundle(bundle).spec.deciding.min_length_px == 5
+    assert train(deciding__reduced_passes="true")[1].data.metrics["val/loss"] != run.data.metrics["val/loss"]

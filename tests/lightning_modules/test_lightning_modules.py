@@ -4,10 +4,8 @@ import torch
 from torch.nn import functional
 
 from crackgauge.labels.decoding import IGNORED
-from crackgauge.lightning_modules.callbacks import SyncBatchNorm, spare_slow_kernels
 from crackgauge.lightning_modules.losses import segmentation_loss
 from crackgauge.lightning_modules.metrics import CrackScores
-from crackgauge.lightning_modules.networks import build
 
 
 def batch():
@@ -46,7 +44,7 @@ def test_pooled_scores_differ_from_means_over_photos_and_the_best_threshold_sepa
     large[:9, :10], small[0, :10] = 1, 1
     scores.update(np.where(large, 3.0, -2.0), large, 0.5, loss=1.0)
     scores.update(np.where(small, -1.0, -2.0), small, 0.5, loss=3.0)
-    result = scores.compute()
+    result = scores.compute()["val"]
     assert (result["recall"], result["photo_recall"], result["loss"], result["best_f1"]) == (0.9, 0.5, 2, 1)
     assert 0.119 < result["best_threshold"] < 0.269
 
@@ -59,22 +57,6 @@ def test_many_crops_of_one_scene_do_not_choose_the_threshold_and_sound_scenes_co
     scores = CrackScores()
     for logits, scene in [*[(fat, 0)] * 20, (faint, 1), (faint, 2)]:
         scores.update(logits, label, 0.5, 0.0, scene)
-    assert scores.compute()["best_threshold"] < 0.27
+    assert scores.compute()["val"]["best_threshold"] < 0.27
     scores.update(np.zeros((30, 30)), np.zeros((30, 30), np.uint8), 0.5, 0.0, 3)
-    assert scores.compute()["best_threshold"] > 0.73
-
-
-def test_sparing_slow_kernels_keeps_the_result():
-    layer, features = torch.nn.Conv2d(4, 4, 3, 2, groups=4), torch.randn(1, 4, 9, 9)
-    expected = layer(features)
-    spare_slow_kernels(layer)
-    with torch.autocast("cpu"):
-        torch.testing.assert_close(layer(features), expected)
-
-
-def test_synchronising_batch_norm_keeps_timms_activations():
-    network, images = build("gaugenet").eval(), 30 * torch.randn(1, 3, 64, 64)
-    expected = network(images)
-    converted = SyncBatchNorm().apply(network).eval()
-    assert not any(isinstance(layer, torch.nn.BatchNorm2d) for layer in converted.modules())
-    torch.testing.assert_close(converted(images), expected)
+    assert scores.compute()["val"]["best_threshold"] > 0.73

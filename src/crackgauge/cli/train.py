@@ -1,4 +1,4 @@
-"""`crackgauge train`, and `fetch-weights` for training offline."""
+"""The commands `crackgauge train` and `crackgauge fetch-weights`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -60,9 +60,9 @@ def train(
         nodes=nodes,
     )
     with importing_train_extra():  # only now, so that a wrong setting is refused sooner
-        from crackgauge.experiments import training
+        from crackgauge.experiments.training.commands import train as train_run
 
-    trained = training.train(settings, out)
+    trained = train_run(settings, out)
     scores = trained.test_scores
     print(
         f"Test scores on {len(trained.record.photos)} photo(s) of {trained.record.data}, budget {settings.budget}: "
@@ -76,7 +76,7 @@ def train(
 def fetch_weights() -> None:
     """Download every pretrained weight, for nodes that are offline."""
     with importing_train_extra():
-        from crackgauge.experiments import yolo
+        from crackgauge.experiments.papers import yolo
         from crackgauge.lightning_modules.networks import fetch_pretrained_weights
 
     failures = fetch_pretrained_weights()

@@ -1,4 +1,4 @@
-"""What the commands that need the `train` extra share."""
+"""The options and import helpers that the commands of the `train` extra share."""
 
 import gc
 import sys
@@ -27,15 +27,16 @@ NoPretrained = Annotated[bool, typer.Option("--no-pretrained", help="Start from 
 
 
 def require_train_extra() -> None:
+    """Raise an error that says how to install the `train` extra, if it is missing."""
     if not all(map(find_spec, ("torch", "lightning", "mlflow"))):
         raise CrackgaugeError('Training needs the train extra. Run: pip install "crackgauge[train]"')
 
 
 @contextmanager
 def importing_train_extra() -> Iterator[None]:
-    """Its libraries make a million objects that live for ever, which the collector would search again and again."""
+    """Import the training libraries in this block with garbage collection off, which makes that much faster."""
     require_train_extra()
-    if "lightning" in sys.modules:  # freezing again would also keep what earlier work has left behind
+    if "lightning" in sys.modules:  # freezing a second time would keep earlier work's garbage for ever
         yield
         return
     gc.disable()

@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from crackgauge.experiments.training.data import LoadedSets  # noqa: F401

@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from crackgauge.experiments.training.cost import measure_cost  # noqa: F401

@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from crackgauge.experiments.config import load_yaml  # noqa: F401
