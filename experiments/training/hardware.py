@@ -12,6 +12,7 @@ from crackgauge.errors import TrainingError
 NATIVE_BF16 = (8, 0)  # Ampere; a V100 only emulates it
 OLDEST_CARD = (5, 0)
 OLDEST_CARD_OF_CUDA_13 = (7, 5)
+_LAST_FOR_CUDA_12_6 = {"torch": "2.14.1", "torchvision": "0.29.1"}  # later releases have no kernels for a V100
 
 Capability = tuple[int, int]
 
@@ -65,7 +66,9 @@ def _remedy(card: Capability) -> str:
     if card < OLDEST_CARD:
         return "No current build supports it: set CUDA_VISIBLE_DEVICES to another card, or to -1 to use the CPU."
     build = "cu126" if card < OLDEST_CARD_OF_CUDA_13 else "cu130"
-    packages = " ".join(f"{name}=={version(name).partition('+')[0]}+{build}" for name in ("torch", "torchvision"))
+    installed = {name: version(name).partition("+")[0] for name in _LAST_FOR_CUDA_12_6}
+    versions = _LAST_FOR_CUDA_12_6 if build == "cu126" else installed
+    packages = " ".join(f"{name}=={number}+{build}" for name, number in versions.items())
     return (
         "Run `make install` on this machine, or: "
         f"python -m pip install {packages} --index-url https://download.pytorch.org/whl/{build}"

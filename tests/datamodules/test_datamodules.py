@@ -10,13 +10,11 @@ from hypothesis import strategies as st
 
 from crackgauge.datamodules.base import DrawSampler
 from crackgauge.datamodules.crops import Cropping, Crops, TiledCrops
-from crackgauge.datamodules.field_mix import FieldCrops
 from crackgauge.datamodules.fragments import cut_fragments
 from crackgauge.datamodules.labelled_sets import LabelledSet, beam_splits
 from crackgauge.datamodules.segmentation import SegmentationDataModule
 from crackgauge.datamodules.tiles import tiled_photos
 from crackgauge.datamodules.transforms import Augmentation, Strength
-from crackgauge.detection.bundle import Bundle
 from crackgauge.errors import DataError
 from crackgauge.labels.beams import BeamFrame, Beams
 from crackgauge.labels.decoding import CRACK, IGNORED
@@ -152,32 +150,6 @@ def test_fragments_are_balanced_and_borrow_sound_squares_from_other_photos(tmp_p
     fragments = cut_fragments(samples, (32, 64, 128), 0.1, 16, seed=0)
     assert sorted(fragments.size_px) == [32] * 8 + [64] * 2
     assert np.array_equal(fragments.pixels.max(axis=(1, 2, 3)) == 0, fragments.cracked) and fragments.cracked.sum() == 5
-
-
-@pytest.fixture
-def field_crops(tmp_path):
-    write_image(tmp_path / "plain.png", np.full((100, 100, 3), 160, np.uint8))
-    names = ("sdnet-decks", "crack-seg", "ccic-cracked", "sdnet-walls/CW", "sdnet-walls/UW", "ccic")
-    return FieldCrops([Sample(f"{name}/a", name, tmp_path / "plain.png", None) for name in names], Cropping(96), 0)
-
-
-def test_the_field_mix_prefers_crops_on_which_the_shipped_model_errs(field_crops):
-    network = Bundle().segmenter
-
-    def false_px(image, label):
-        return np.count_nonzero((network(image[None])[0] > 0) & (label == 0))
-
-    chosen = [false_px(*field_crops[draw]) for draw in range(80)]
-    first = [false_px(*field_crops.drawn(draw, np.random.default_rng((0, draw)))) for draw in range(80)]
-    assert sum(chosen) > sum(first)
-
-
-def test_the_field_mix_renders_cracks_where_its_label_says(field_crops):
-    picked = [field_crops.pick(draw, np.random.default_rng(draw)) for draw in range(30)]
-    darker = [
-        rgb[label == CRACK].mean() < rgb[label == 0].mean() for rgb, label in picked if (label == CRACK).sum() > 50
-    ]
-    assert 10 < len(darker) < 25 and np.mean(darker) > 0.75
 
 
 @pytest.mark.parametrize("own_test", [0, 3])

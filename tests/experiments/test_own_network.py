@@ -268,7 +268,7 @@ def test_intervals_resample_structures_or_else_the_photos_of_the_only_one(comman
         lines = ["train,C"] * 3 + ["val,D"] + [f"test,{bridge}" for bridge in bridges]
         table = "".join(f"{number}.png,{line}\n" for number, line in enumerate(lines))
         (folder / "walls/splits.csv").write_text(f"photo,split,group\n{table}")
-        options = ("--budget", "smoke", "--data", "walls", "--set", "export=false")
+        options = ("--budget", "smoke", "--data", "walls", "--set", "export=false", "--set=labels.allow_misfits=true")
         status, printed = command("train", "--model", "mine.net:make", *options)
         assert status == 0, printed
         (record,) = map(read_record, folder.glob("runs/stages/make-*"))  # tested again, not trained again

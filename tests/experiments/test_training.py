@@ -64,7 +64,7 @@ def train(command, out, tmp_path, monkeypatch):
 
 def own_folder(folder, wall, inverted=False):
     for index, split in enumerate(["train"] * 3 + ["val", "test"]):
-        part = np.s_[100:200, 60 * index : 60 * index + 90]
+        part = np.s_[100:200, 84 * index : 84 * index + 84]
         write_image(folder / split / f"images/wall-{index}.jpg", wall.rgb[part])
         write_image(folder / split / f"masks/wall-{index}.png", (wall.mask[part] != inverted) * np.uint8(255))
     return folder
