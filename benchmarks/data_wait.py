@@ -34,7 +34,7 @@ PIECE_PX, GRID, PIECES, STRUCTURES = 500, (6, 8), 24, 6
 
 
 def write_photos(folder, count):
-    """Mosaics of a few rendered pieces: each costs one JPEG encoding, yet no two are alike. Cracks are rare."""
+    """Write 12 MP mosaics of a few rendered pieces. Each costs one JPEG encoding, yet no two are alike."""
     views = [random_photo((0, index), (PIECE_PX, PIECE_PX)) for index in range(PIECES)]
     pieces = [(np.rot90(view.rgb, n).copy(), np.rot90(view.mask, n).copy()) for view in views for n in range(4)]
     odds = np.array([1.0 if mask.any() else 15.0 for _, mask in pieces])
@@ -49,6 +49,7 @@ def write_photos(folder, count):
 
 
 def memory_bytes(process):
+    """Return the memory of a process and its children, with shared pages counted once."""
     total = 0
     with suppress(OSError, IndexError):
         total += 1024 * int(Path(f"/proc/{process}/smaps_rollup").read_text().split("Pss:")[1].split()[0])
@@ -58,20 +59,24 @@ def memory_bytes(process):
 
 
 def watch_memory(readings):
+    """Append this process's memory to `readings` twice a second."""
     while True:
         readings.append(memory_bytes("self"))
         time.sleep(0.5)
 
 
 def waited_share(settings, out):
+    """Train, and return the share of the last epoch that was spent waiting for data."""
     return open_tracker(out).search(key=train(settings, out).key)[0].data.metrics["train/data_wait_share"]
 
 
 def folder_gb(folder):
+    """Return the size of a folder's files in gigabytes."""
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e9
 
 
 def large_photos(scratch, out, count, assignments):
+    """Train on `count` photos of 12 MP, and return the waiting share by network and data."""
     write_photos(folder := scratch / f"photos-{count}", count)
     chosen = ["epochs=2", "split.max_test=2", "int8=false", *assignments]
     settings = resolve(None, chosen, model="gaugenet", data=str(folder), budget="cpu", pretrained=False)
@@ -87,6 +92,7 @@ def large_photos(scratch, out, count, assignments):
 
 
 def small_photos(out):
+    """Train each of `CASES` on small renders, and return the waiting share by network and data."""
     return {
         (model, f"rendered, `{preset}`"): waited_share(
             resolve(None, SHORT + SMALL_BEAMS, model=model, preset=preset, budget="cpu", pretrained=False), out
@@ -96,6 +102,7 @@ def small_photos(out):
 
 
 def main():
+    """Run the benchmark and print its table."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--photos", type=int, help="how many photos of 12 MP")
     parser.add_argument("--keep", type=Path, help="a folder in which the photos are kept for another run")

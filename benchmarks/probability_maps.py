@@ -25,10 +25,12 @@ MIN_SPEED_UP, MAX_MEAN_DIFFERENCE = 3, 2
 
 
 def eager(network):
+    """Wrap a torch network as a function of NumPy batches."""
     return torch.inference_mode()(lambda batch: network(torch.from_numpy(batch)).numpy())
 
 
 def timed_maps(photos, members):
+    """Return the seconds for each photo, and all the maps' values, after one warm-up."""
     with_probability_map(photos[0][:128, :128], members, Normalisation())
     start = time.perf_counter()
     maps = [with_probability_map(rgb, members, Normalisation())[..., 3].ravel() for rgb in photos]
@@ -36,6 +38,7 @@ def timed_maps(photos, members):
 
 
 def main():
+    """Run the benchmark and print its table."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", default="rendered")
     parser.add_argument("--out", type=Path, default=Path("runs"))

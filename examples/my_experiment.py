@@ -9,6 +9,7 @@ from torch.nn import functional
 
 
 def block(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
+    """Build a convolution with batch norm and ReLU."""
     return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU())
 
 
