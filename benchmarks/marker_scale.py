@@ -20,8 +20,9 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from crackgauge.photos.exif import CameraInfo
-from crackgauge.scale import Scale, ScalePlan, find_scale
+from crackgauge.scale import Scale
 from crackgauge.scale.card import LARGE, SMALL, MarkerCard, card_pdf
+from crackgauge.scale.marker import marker_scale
 
 PRINT_PX_PER_SQUARE = 96
 NINETY_PERCENT = 1.645
@@ -199,7 +200,7 @@ def report_case(name: str, views: int, seed: int) -> None:
     for number in range(views):
         view, placements = random_scene(CASES[name], rng)
         # No EXIF: the fit knows nothing of the lens.
-        scale = find_scale(ScalePlan(), photograph(view, placements, number), CameraInfo(*view.size_px))
+        scale = marker_scale(photograph(view, placements, number), CameraInfo(*view.size_px))
         if scale is None:
             continue
         points = rng.uniform(0, 1, (4000, 2)) * view.size_px
@@ -222,7 +223,7 @@ def report_search(folder: Path) -> None:
         if path.suffix.lower() in (".jpg", ".jpeg"):
             rgb = np.array(Image.open(path).convert("RGB"))
             start = time.process_time()
-            finds += find_scale(ScalePlan(), rgb, CameraInfo(*rgb.shape[1::-1])) is not None
+            finds += marker_scale(rgb, CameraInfo(*rgb.shape[1::-1])) is not None
             count += 1
             if rgb.size >= 3 * 9e6:
                 seconds.append(time.process_time() - start)

@@ -55,6 +55,11 @@ def test_the_interval_holds_for_careless_clicks_and_grows_with_distance():
     assert scale.is_extrapolated([(2000, 1500), ends[0]]).tolist() == [False, True]
 
 
+def test_a_cropped_photo_is_not_queried():
+    corners = seen(A4, view(45, 1, centre_px=(1100, 2300)))
+    assert Rectangle(corners, 297, 210).scale(CameraInfo(4000, 3000)).warnings == ()
+
+
 def test_an_unclear_order_of_sides_or_a_wrong_shape_is_queried():
     far = Rectangle(seen(A4, view(0, distance_mm=6000)), 210, 297).scale(PHONE)
     assert "looks more like the 297 mm side" in far.warnings[0]

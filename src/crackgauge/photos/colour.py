@@ -102,7 +102,7 @@ def _apply_profile(samples: np.ndarray, profile: bytes, space: str) -> np.ndarra
         values = np.arange(np.iinfo(samples.dtype).max + 1, dtype=samples.dtype)[None]
         source, flags = values if space == "gray" else np.dstack([values] * 3), imagecodecs.CMS.FLAGS.NOOPTIMIZE
     else:
-        source, flags = np.ascontiguousarray(samples), 0
+        source, flags = np.ascontiguousarray(samples), None
     srgb = imagecodecs.cms_profile("srgb")
     rgb = imagecodecs.cms_transform(
         source, profile, srgb, colorspace=space, outcolorspace="rgb", outdtype=np.uint8, flags=flags

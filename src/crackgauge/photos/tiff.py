@@ -20,7 +20,7 @@ from crackgauge.errors import PhotoError
 
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # a fault that matters is raised, and then names the file
 
-_MODES = {
+_MODES: dict[int, str] = {
     PHOTOMETRIC.MINISWHITE: "L",
     PHOTOMETRIC.MINISBLACK: "L",
     PHOTOMETRIC.RGB: "RGB",
@@ -42,11 +42,11 @@ class TiffImage(ImageFile.ImageFile):
     format = "TIFF"
 
     def __init__(self, file: IO[bytes], name: str, page_number: int = 1) -> None:
-        self._name, self._page_number = name, page_number
+        self._source, self._name, self._page_number = file, name, page_number
         super().__init__(file)
 
     def _open(self) -> None:
-        self._file = tifffile.TiffFile(self.fp)
+        self._file = tifffile.TiffFile(self._source)
         page = next(islice(self._pages(), self._page_number - 1, None), None)
         if page is None:
             raise PhotoError(f"{self._name} cannot be read: the file has no such page. It may be cut off.")
@@ -61,7 +61,7 @@ class TiffImage(ImageFile.ImageFile):
         self.info |= {"icc_profile": page.iccprofile, "xmp": page.tags.valueof("XMP")}
         exif = self.getexif()
         exif.bigtiff, exif.endian = page.parent.is_bigtiff, page.parent.byteorder
-        exif.load_from_fp(self.fp, page.offset)  # type: ignore[arg-type]
+        exif.load_from_fp(self._source, page.offset)
 
     def _pages(self) -> Iterator[tifffile.TiffPage]:
         pages = (page.aspage() for page in self._file.pages)
@@ -73,7 +73,7 @@ class TiffImage(ImageFile.ImageFile):
         try:
             for _ in self._pages():
                 count += 1
-            file.filehandle.seek(file.pages.next_page_offset)
+            file.filehandle.seek(file.pages.next_page_offset or 0)
             return count + (file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize))
         except (ValueError, IndexError, TypeError, struct.error):
             return count + 1

@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -90,23 +92,16 @@ class Rectangle(StatedScale):
 
         A homography fits any four corners, but a real camera usually fits only the right order of the two lengths.
         """
-        given, exchanged = (
-            self._corners_mm(self.width_mm, self.height_mm),
-            self._corners_mm(self.height_mm, self.width_mm),
-        )
-        slant_deg, other_slant_deg = (
-            _least_slant_deg(as_points(self.corners), corners_mm, camera, error_px) for corners_mm in (given, exchanged)
-        )
-        size = f"{self.width_mm:g} x {self.height_mm:g} mm"
-        if slant_deg is None and other_slant_deg is None:
+        given = self._corners_mm(self.width_mm, self.height_mm)
+        exchanged = self._corners_mm(self.height_mm, self.width_mm)
+        least_slant_deg = partial(_least_slant_deg, as_points(self.corners), camera, error_px)
+        slant_deg, other_slant_deg = least_slant_deg(given), least_slant_deg(exchanged)
+        if math.isinf(slant_deg) and math.isinf(least_slant_deg(given, allow_crop=True)):
+            if math.isfinite(other_slant_deg):
+                return exchanged, ()
+            size = f"{self.width_mm:g} x {self.height_mm:g} mm"
             return given, (f"The four corners do not fit a camera's view of a flat {size} rectangle. Check them.",)
-        if slant_deg is None:
-            return exchanged, ()
-        if (
-            other_slant_deg is not None
-            and other_slant_deg < slant_deg
-            and abs(self.width_mm / self.height_mm - 1) > 0.01
-        ):
+        if other_slant_deg < slant_deg and abs(self.width_mm / self.height_mm - 1) > 0.01:
             doubt = (
                 f"The side between the first two corners is taken to be {self.width_mm:g} mm long, "
                 f"but it looks more like the {self.height_mm:g} mm side. Check the order of the corners."
@@ -140,22 +135,24 @@ def _through_corners(
 
 
 def _least_slant_deg(
-    corners_px: np.ndarray, corners_mm: np.ndarray, camera: CameraInfo, error_px: float
-) -> float | None:
-    """Return the least slant at which a camera could see the rectangle so, or None if no usable view fits."""
+    corners_px: np.ndarray, camera: CameraInfo, error_px: float, corners_mm: np.ndarray, allow_crop: bool = False
+) -> float:
+    """Return the least slant at which a camera could see the rectangle so, or infinity if no usable view fits."""
     import cv2
 
-    reach_px = half_diagonal_px(camera.size_px)
+    reach_px, axes = half_diagonal_px(camera.size_px), [(0.0, 0.0)]
     try:
         focal_lengths = focal_length(camera).px / reach_px * np.array([0.9, 0.95, 1, 1.05, 1.1])
     except ScaleError:
         focal_lengths = _FOCAL_LENGTHS_35MM / (FILM_DIAGONAL_MM / 2)
+        if allow_crop:  # then the optical axis need not pass through the photo's centre
+            axes = [(x, y) for x in (-0.35, 0, 0.35) for y in (-0.35, 0, 0.35)]
     seen = np.ascontiguousarray(centred(corners_px, camera.size_px))
     # An unknown lens moves the corners of a rectangle that fills the photo by far more than a click does.
-    tolerance = MAX_MISFIT * math.hypot(error_px / reach_px, LENS_DISTORTION / 8 * np.ptp(seen, axis=0).max() ** 2 / 2)
+    tolerance = MAX_MISFIT * math.hypot(error_px / reach_px, LENS_DISTORTION / 16 * np.ptp(seen, axis=0).max() ** 2)
     on_plane, slants_deg = np.column_stack([corners_mm, np.zeros(4)]), []
-    for focal in focal_lengths:
-        lens = np.diag([focal, focal, 1])
+    for focal, (x, y) in product(focal_lengths, axes):
+        lens = np.array([[focal, 0, x], [0, focal, y], [0, 0, 1]])
         _, turns, shifts, _ = cv2.solvePnPGeneric(on_plane, seen, lens, None, flags=cv2.SOLVEPNP_IPPE)
         for turn, shift in zip(turns, shifts, strict=True):
             turn, shift = cv2.solvePnPRefineLM(on_plane, seen, lens, None, turn, shift)
@@ -163,4 +160,4 @@ def _least_slant_deg(
             facing = abs(cv2.Rodrigues(turn)[0][:, 2] @ shift.ravel()) / np.linalg.norm(shift)
             if misfit < tolerance and facing > math.cos(math.radians(MAX_SLANT_DEG)):
                 slants_deg.append(math.degrees(math.acos(min(facing, 1))))
-    return min(slants_deg, default=None)
+    return min(slants_deg, default=math.inf)
