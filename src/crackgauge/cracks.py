@@ -9,7 +9,7 @@ import numpy as np
 
 from crackgauge.geometry import TracedCrack, nearest_point, orientation_deg
 from crackgauge.geometry.polyline import arc_lengths
-from crackgauge.results import Along, CrackResult, ProbeResult
+from crackgauge.results import Along, CrackResult, ProbeResult, WideningResult
 from crackgauge.scale import Scale
 from crackgauge.width import WidthSeries, summarise, width_at
 from crackgauge.width.dips import profile_length_px
@@ -85,6 +85,9 @@ class MeasuredCrack:
             orientation_deg=orientation_deg(lines),
             flags=tuple(dict.fromkeys((*widths.maximum.flags, *widths.mean.flags, *self.changes))),
             manual=any(change != KEPT_FROM_REVIEW for change in self.changes),
+            widenings=tuple(
+                WideningResult(at=each.at, width_px=each.width, length_px=each.length) for each in widths.widenings
+            ),
             branches=tuple(line[_stored(len(line))] for line in lines),
             along=tuple(map(_along, self.widths)),
         )
@@ -156,6 +159,10 @@ def _in_millimetres(crack: MeasuredCrack, lines_mm: list[np.ndarray] | None, sta
         width_max_interval_mm=(widths.maximum.low, widths.maximum.high),
         width_max_at=widths.maximum_at,
         flags=(*result.flags, EXTRAPOLATED) if stations[:, 2].any() else result.flags,
+        widenings=tuple(
+            replace(in_px, width_mm=in_mm.width, length_mm=in_mm.length)
+            for in_px, in_mm in zip(result.widenings, widths.widenings, strict=True)
+        ),
         along=tuple(along),
     )
 

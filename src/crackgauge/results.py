@@ -19,11 +19,6 @@ Problem = Literal["shaken", "blurred", "overexposed", "dark"]
 T = TypeVar("T")
 
 
-class _Subscripts:  # MOVED: lets callers that still index a result by name go on working
-    def __getitem__(self, name: str) -> Any:
-        return getattr(self, name)
-
-
 class Position(TypedDict):
     """Where the camera stood, or an orthophoto's centre, in WGS 84."""
 
@@ -40,7 +35,7 @@ class Georeference(TypedDict):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Along(_Subscripts):
+class Along:
     """The widths along one branch. Each array has one value for each station; stations are about 9 px apart."""
 
     x: np.ndarray
@@ -68,7 +63,7 @@ class WideningResult:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CrackResult(_Subscripts):
+class CrackResult:
     """One measured crack, or one candidate. A candidate's grade is the one that it would get if it were accepted."""
 
     id: int
@@ -112,7 +107,7 @@ class CrackResult(_Subscripts):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ProbeResult(_Subscripts):
+class ProbeResult:
     """The width of the crack or candidate nearest to the point (x, y). The figures are None if none is near."""
 
     x: float
@@ -130,7 +125,7 @@ class ProbeResult(_Subscripts):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReadingResult(_Subscripts):
+class ReadingResult:
     """A width read from a hand gauge, beside the width measured there. It can raise a grade, but changes no width."""
 
     id: str  # the id of its correction
@@ -143,7 +138,7 @@ class ReadingResult(_Subscripts):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PhotoResult(_Subscripts):
+class PhotoResult:
     """One photo's result. `cracks` and `mask` hold what is graded, and `candidates` what a person should check."""
 
     file: str = ""  # empty for a photo that was given as an array

@@ -4,12 +4,15 @@ import csv
 import html
 import re
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from crackgauge.corrections import Reading
+from crackgauge.detection.bundle import Bundle
+from crackgauge.detection.postprocess import CrackMap
 from crackgauge.grading import find_scheme
 from crackgauge.outputs import assemble
 from crackgauge.outputs.pictures import draw_pictures
@@ -88,3 +91,16 @@ def test_a_width_as_printed_has_its_own_grade(hundredths_of_um, name):
     scheme, width = find_scheme(name), hundredths_of_um / 100_000
     printed = float(width_text(width, [limit.width_mm for limit in scheme.limits]))
     assert scheme.grade(printed, printed, printed) == scheme.grade(width, width, width)
+
+
+def test_a_pop_out_is_shown_as_a_local_widening_and_sets_no_grade(command, wall, tmp_path, monkeypatch):
+    rgb, (x, y) = wall.rgb.copy(), np.rint(wall.cracks[0].points_px[len(wall.cracks[0].points_px) // 2]).astype(int)
+    found = cv2.circle(wall.mask.astype(np.uint8) * 200, (x, y), 11, 200, cv2.FILLED)
+    monkeypatch.setattr(Bundle, "detect", lambda *_: CrackMap(found, 128))
+    write_image(tmp_path / "a.png", cv2.circle(rgb, (x, y), 11, (50,) * 3, cv2.FILLED, cv2.LINE_AA))
+    assert command("measure", tmp_path / "a.png", "--out", tmp_path / "out", "--mm-per-px", 0.1)[0] == 0
+    results = ResultsFolder(tmp_path / "out")
+    ((widening,),), (row,) = (crack.widenings for crack in results.photo("a.png").cracks), rows(results, "cracks.csv")
+    assert widening.at == pytest.approx((x, y), abs=8) and widening.width_mm == pytest.approx(2.2, abs=0.5)
+    assert (row["grade"], float(row["widening_max_mm"])) == ("CS2", pytest.approx(widening.width_mm, abs=1e-3))
+    assert f"1 local widening, up to {widening.width_mm:.2f} mm: not graded" in report_words(results)

@@ -28,6 +28,7 @@ from crackgauge.geometry import Branch, TracedCrack, polyline_length, resample
 from crackgauge.geometry.outlines import outlines_with, outlines_without
 from crackgauge.geometry.polyline import runs
 from crackgauge.photos.photo import Photo
+from crackgauge.photos.quality import PhotoQuality
 from crackgauge.scale import PixelSize, Rectangle, Scale, TwoPoints, checked_scale, copied_scale
 from crackgauge.width import WidthSeries, measure_lines
 
@@ -125,12 +126,15 @@ class Corrector:
 
     Args:
         photo: The photo, in which new and cut branches are measured.
+        quality: Its assessment, which widens their intervals.
         cracks: The cracks and candidates that the model found, numbered from 1.
         scale: The photo's scale before any correction.
     """
 
-    def __init__(self, photo: Photo, cracks: Sequence[MeasuredCrack], scale: Scale | None) -> None:
-        self._photo, self._found, self._scale = photo, tuple(cracks), scale
+    def __init__(
+        self, photo: Photo, quality: PhotoQuality, cracks: Sequence[MeasuredCrack], scale: Scale | None
+    ) -> None:
+        self._photo, self._quality, self._found, self._scale = photo, quality, tuple(cracks), scale
         self._snapped: dict[Drawn, Snapped] = {}
         self._steps: list[tuple[Correction, Cracks, Effect]] = []
         self._trimmed: dict[tuple[int, MeasuredCrack], MeasuredCrack | None] = {}
@@ -295,7 +299,7 @@ class Corrector:
         for source in sources:
             widths |= zip(source.traced.branches, source.widths, strict=True)
         new = [branch for branch in branches if branch not in widths]
-        widths |= zip(new, measure_lines(self._photo.rgb, new), strict=True)
+        widths |= zip(new, measure_lines(self._photo.rgb, new, self._quality), strict=True)
         ordered = tuple(sorted(branches, key=lambda branch: -len(branch.points)))
         changes = tuple(dict.fromkeys((*(flag for source in sources for flag in source.changes), *changes)))
         if EXTENDED in changes:  # the model found a part of it

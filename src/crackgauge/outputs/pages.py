@@ -48,7 +48,6 @@ def templates() -> "Environment":
         "counted": wording.counted,
         "time": wording.time_text,
         "flag_words": wording.flag_words,
-        "scale_words": wording.scale_words,
     }
     pages.globals |= {
         "WIDTH_COLOURS": colours.WIDTH_COLOURS,

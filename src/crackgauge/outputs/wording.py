@@ -1,7 +1,6 @@
 """The words and number formats that reports, exports and the review page share."""
 
 import math
-import re
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -52,10 +51,6 @@ SCALE_WORDS = {
 def flag_words(flags: Sequence[str]) -> str:
     """Return a crack's flags in words."""
     return "; ".join(FLAG_WORDS.get(flag, flag) for flag in flags)
-
-
-def scale_words(description: str) -> str:  # MOVED: a description no longer names options
-    return re.sub(r" \(--[a-z-]+\)", "", description)
 
 
 def width_text(width: float, limits: Sequence[float] = ()) -> str:

@@ -162,14 +162,14 @@ class PhotoAnalysis:
         traced = [crack for crack in trace_cracks(found) if crack.length_px >= self.detection.min_length_px]
         return [
             MeasuredCrack(number, crack, widths, _confidence(crack, found), is_candidate=is_candidate)
-            for number, (crack, widths) in enumerate(measure_cracks(self.photo.rgb, traced), first_number)
+            for number, (crack, widths) in enumerate(measure_cracks(self.photo.rgb, traced, self.quality), first_number)
         ]
 
     @cached_property
     def _corrector(self) -> "Corrector":
         from crackgauge.corrections.applying import Corrector  # SciPy is slow to import
 
-        return Corrector(self.photo, self.cracks, self.scale)
+        return Corrector(self.photo, self.quality, self.cracks, self.scale)
 
     @one_blas_thread()
     def draft(self, scheme: Scheme, at: Sequence[Point] = (), corrections: Corrections | None = None) -> DraftResult:
@@ -197,8 +197,6 @@ class PhotoAnalysis:
             readings=readings,
         )
         return DraftResult(grade_photo(result, scheme), cracks, scale)
-
-    outcome = draft  # MOVED
 
     def _corrected(
         self, corrections: Corrections

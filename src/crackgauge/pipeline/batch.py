@@ -15,10 +15,9 @@ from crackgauge.corrections.log import Corrections
 from crackgauge.detection.runtime import usable_cores
 from crackgauge.errors import BundleError, CrackgaugeError, PhotoError, ScaleError, SettingsError
 from crackgauge.grading import Scheme, innermost_key, lies_in
-from crackgauge.photos.exif import CameraInfo
 from crackgauge.photos.folders import page_name, page_number
-from crackgauge.photos.photo import Photo, page_names, read_header, read_photo
-from crackgauge.photos.pixels import open_photo
+from crackgauge.photos.photo import Photo, read_header, read_photo
+from crackgauge.photos.pixels import open_photo, page_names
 from crackgauge.pipeline.analysis import Detection, PhotoAnalysis
 from crackgauge.pipeline.measurer import METHOD_VERSION, Measurer
 from crackgauge.pipeline.naming import (
@@ -170,9 +169,6 @@ class Recorder:
         )
         return self.results.store(result, self.draw_pictures(photo.rgb, result), origin)
 
-    def record(self, job: PhotoJob) -> dict:  # MOVED
-        return self.measure(job).record()
-
 
 def _subfolder(job: PhotoJob, before: Origin) -> str | None:
     """Keep the subfolder that a photo had when a whole tree was measured, if only a part of the tree is given now."""
@@ -255,10 +251,6 @@ def photos_in_flight(sizes_px: Sequence[int], cores: int) -> int:
 
 def _pages(path: Path, name: str) -> list[str]:
     return page_names(path, name) if path.suffix.lower() in (".tif", ".tiff") else [name]
-
-
-def header_of(path: Path) -> CameraInfo:  # MOVED: use `read_header`
-    return read_header(path, path.name)
 
 
 class Batch:

@@ -31,7 +31,6 @@ from crackgauge.storage import (
     write_together,
 )
 
-Record = dict[str, Any]  # MOVED
 # A reader of format 1 would grade the candidates of a stored detection, so it must refuse a folder that has them.
 FOLDER_FORMAT = 2
 RESULTS_JSON, CRACKS_CSV, REPORT_HTML = "results.json", "cracks.csv", "report.html"
@@ -93,11 +92,6 @@ class StoredPhoto(NamedTuple):
     def name(self) -> str:
         """The photo's name in the results."""
         return self.result.file
-
-
-class Stored(NamedTuple):  # MOVED
-    record: Record
-    origin: Origin
 
 
 def _stem(name: str) -> str:
@@ -259,29 +253,6 @@ class ResultsFolder:
         record = json.dumps(result.record() | {"origin": vars(origin)}, allow_nan=False, separators=(",", ":"))
         beside = {self.folder / path: file for path, file in (files or {}).items()}
         write_together(beside | {self._record_path(result.file): record.encode()})
-
-    # MOVED: the seven methods below serve callers that still take results as dictionaries.
-    def all_stored(self) -> Iterator["Stored"]:
-        return (Stored(result.record(), origin) for result, origin in self.load_all())
-
-    def records(self) -> Iterator[Record]:
-        return (result.record() for result in self.photos())
-
-    def find(self, name: str) -> "Stored | None":
-        return self.stored(name) if self.has(name) else None
-
-    def stored(self, name: str) -> "Stored":
-        result, origin = self.load(name)
-        return Stored(result.record(), origin)
-
-    def record(self, name: str) -> Record:
-        return self.photo(name).record()
-
-    def save(self, name: str, result: PhotoResult, pictures: Mapping[str, bytes], origin: Origin) -> Record:
-        return self.store(replace(result, file=name), pictures, origin).record()
-
-    def rewrite(self, record: Record, origin: Origin) -> None:
-        self.update(PhotoResult.from_record(record), origin)
 
     def drop(self, name: str) -> None:
         """Take a photo out of the results. Its corrections stay."""

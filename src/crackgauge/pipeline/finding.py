@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from crackgauge.pipeline.analysis import Detection as Finding  # noqa: F401

@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from crackgauge.review.session import ReviewSession as Review  # noqa: F401
