@@ -56,6 +56,7 @@ def write_orthophoto(path, megapixels, seed):
 
 
 def report(name, folder, out, *options):
+    """Measure a folder, and print its row of the table."""
     command = [COMMAND, "measure", folder, "--out", out, *options]
     seconds, cpu_s, peak = map(float, subprocess.check_output([sys.executable, "-c", TIMER, *command]).split())
     photos = json.loads((out / "results.json").read_bytes())["photos"]
@@ -66,6 +67,7 @@ def report(name, folder, out, *options):
 
 
 def main():
+    """Print the table."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", type=int, default=5000)
     parser.add_argument("--megapixels", type=float, default=200)

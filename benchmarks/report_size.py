@@ -43,12 +43,14 @@ class Repeated(ResultsFolder):
 
 
 def rendered_wall(path):
+    """Write a 3 MP wall that is dense with cracks, and return its path."""
     tiles = [random_photo(seed, (300, 400), widths=((1.0, 1.5, 9.0),)).rgb for seed in range(25)]
     write_image(path, np.vstack([np.hstack(tiles[row::5]) for row in range(5)]))
     return path
 
 
 def main():
+    """Print the table."""
     import resource
 
     parser = argparse.ArgumentParser(description=__doc__)

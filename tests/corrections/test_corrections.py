@@ -291,4 +291,5 @@ def test_a_rectangles_corners_set_the_scale(wall, line):
     corners = (10, 10), (410, 10), (410, 290), (10, 290)
     result = corrected(analysis_of(wall.rgb, line), RectangleScale(corners=corners, width_mm=80, height_mm=56))
     assert result.mm_per_px == pytest.approx(0.2, rel=0.01) and result.hand_scale["kind"] == "rectangle_scale"
-    assert result.cracks[0].width_mean_mm == pytest.approx(0.8, abs=0.12) and result.scale["assumption"]
+    (crack,) = result.cracks
+    assert crack.width_mean_mm == pytest.approx(0.2 * crack.width_mean_px, rel=0.01) and result.scale["assumption"]

@@ -82,8 +82,8 @@ class Detection:
 
     def is_same_as(self, other: "Detection") -> bool:
         """Return whether both have the same pixels in the same tiers."""
-        tiers = (each.confidence < each.graded_from for each in (self, other))
-        return np.array_equal(self.pixels, other.pixels) and np.array_equal(*tiers)
+        doubted, others_doubted = (each.confidence < each.graded_from for each in (self, other))
+        return np.array_equal(self.pixels, other.pixels) and np.array_equal(doubted, others_doubted)
 
     def record(self) -> dict[str, Any]:
         """Return the detection as it is stored in JSON, with its arrays compressed."""
@@ -94,8 +94,9 @@ class Detection:
     def from_record(cls, record: Mapping[str, Any]) -> "Detection":
         """Read what `record` returned. A record without `graded_from` has no candidates."""
         known = {part.name: record[part.name] for part in fields(cls) if part.name in record}
-        pixels = _unpacked(record["pixels"], "<u4").cumsum(dtype=np.intp)
-        return cls(**known | {"pixels": pixels, "confidence": _unpacked(record["confidence"], "u1")})
+        known["pixels"] = _unpacked(record["pixels"], "<u4").cumsum(dtype=np.intp)
+        known["confidence"] = _unpacked(record["confidence"], "u1")
+        return cls(**known)
 
 
 def _packed(values: np.ndarray) -> str:
