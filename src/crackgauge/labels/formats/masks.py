@@ -146,7 +146,7 @@ def read_masks(listing: Listing, faults: list[str]) -> Document | None:
 
 def _nnunet_classes(listing: Listing, faults: list[str]) -> dict[str, str]:
     """Map class names to mask values as nnU-Net's dataset.json does. Its first version has them the other way round."""
-    classes = {}
+    classes: dict[str, str] = {}
     if any(nnunet_channel(name) == 0 for name in listing.photos):
         for name in listing.ending_in("dataset.json"):
             with collect_faults(name, faults):
