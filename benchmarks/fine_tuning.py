@@ -13,11 +13,11 @@ from pathlib import Path
 
 import numpy as np
 
-from crackgauge.datamodules.splits import subset
 from crackgauge.detection.bundle import Bundle
 from crackgauge.experiments.evaluation.scores import REPORTED, bundle_model, evaluate
-from crackgauge.experiments.evaluation.seen_photos import bundle_marks, without_seen
+from crackgauge.experiments.evaluation.seen_photos import training_hashes, without_seen
 from crackgauge.labels.public_sets import PUBLIC_SETS, read_patches
+from crackgauge.labels.sample import subset
 
 RUN = Path(__file__).parents[1] / "experiments/run.py"
 OTHER_PHOTOS, WALL_PATCHES = 60, 300
@@ -36,7 +36,7 @@ def fine_tune(samples, folder, assignments):
 
 
 def share_flagged(bundle, patches):
-    return np.mean([bundle.find_cracks(patch.read()[0]).any() for patch in patches])
+    return np.mean([bundle.detect(patch.read()[0]).graded.any() for patch in patches])
 
 
 def main():
@@ -57,7 +57,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         tuned, seconds = fine_tune(ten, (arguments.keep or Path(scratch)).resolve(), arguments.set)
         print(f"Fine-tuning on {len(ten)} photos took {seconds:.0f} s.\n")
-        models, marks = (bundle_model(Bundle()), bundle_model(tuned)), bundle_marks(tuned)
+        models, marks = (bundle_model(Bundle()), bundle_model(tuned)), training_hashes(tuned)
         print("| Photos | Count | Centreline IoU, before | after | F1, before | after |\n|---|---|---|---|---|---|")
         for title, samples in sets.items():
             unseen = without_seen(samples, marks)

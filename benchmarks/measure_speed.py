@@ -64,8 +64,7 @@ def unet_megapixels_per_s(scratch):
     import segmentation_models_pytorch as smp
     import torch
 
-    from crackgauge.experiments.onnx_export import INPUT, export_onnx
-    from crackgauge.experiments.quantising import quantise
+    from crackgauge.lightning_modules.onnx_export import INPUT, export_onnx, quantise
 
     network, tile = smp.Unet("resnet34", encoder_weights=None).eval(), torch.randn(1, 3, 512, 512)
     with torch.inference_mode():

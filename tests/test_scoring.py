@@ -72,3 +72,18 @@ def test_ods_and_ois_are_the_best_of_scoring_at_every_threshold(seed):
             "ois_test_tuned": np.mean([max(scoring.pixel_scores(at)["f1"] for at in photo) for photo in counts]),
         }
     )
+
+
+@pytest.mark.parametrize(("graded_at", "is_on_crack"), [((200, 60), 1), ((200, 61), 0), ((0, 0), 0), (None, 0)])
+def test_the_grading_point_must_lie_within_ten_pixels_and_pieces_count_on_long_cracks_only(graded_at, is_on_crack):
+    label = np.zeros((400, 500), np.uint8)
+    label[50, 20:420] = label[200, 20:120] = label[350, 20:340] = 1
+
+    def line(y, start, stop):
+        return np.array([(x, y) for x in range(start, stop)])
+
+    reported = [line(52, 20, 200), line(48, 230, 420), line(200, 20, 120), line(120, 20, 400)]
+    counts = scoring.grading_counts(reported, graded_at, label)
+    assert scoring.grading_scores(counts) == {"graded_on_crack": is_on_crack, "pieces": 2}
+    assert (counts["long_cracks"], counts["long_cracks_graded"], counts["main_cracks_missed"]) == (2, 1, 0)
+    assert scoring.grading_counts([line(350, 20, 340)], None, label)["main_cracks_missed"] == 1

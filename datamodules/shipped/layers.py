@@ -1,11 +1,10 @@
 """Rendered cracks, clutter and textures to lay over real photos.
 
-Drawing is slow, so each layer is drawn once and used for many crops. A layer holds what black and what white become
-under it, from which all other light follows linearly.
+A layer holds what black and what white become under it, from which all other light follows linearly. It depends only
+on a seed, an index and its size.
 """
 
 from dataclasses import replace
-from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -26,8 +25,6 @@ _FILLED_WIDTHS_PX: WidthMix = ((1.0, 1.5, 20.0),)
 _SHAPE_SHARES = {"plain": 0.12, "straight": 0.11, "split": 0.07, "lime": 0.09, "sealed": 0.04, "winding": 0.57}
 _WEATHERING_SHARES = {weathering.damp: 0.17, weathering.rust_stained: 0.07, weathering.with_pop_outs: 0.12}
 _BROKEN_SHARE, _SOFT_SHARE, _SPRAY_SHARE = 0.35, 0.2, 0.1
-_POOL_SIZE, _DRAWS_A_NEW_LAYER = 1500, 20
-_pooled = lru_cache(2 * _POOL_SIZE)
 
 
 def _broken(rng: np.random.Generator, crack: Crack) -> Crack:
@@ -46,7 +43,7 @@ def _aged(rng: np.random.Generator, crack: Crack) -> Crack:
     return crack
 
 
-def varied_cracks(rng: np.random.Generator, side_px: int) -> list[Crack]:
+def _varied_cracks(rng: np.random.Generator, side_px: int) -> list[Crack]:
     """Return one crack of any kind, with its branches, for a square view at one pixel a millimetre."""
     size, shape = np.full(2, float(side_px)), rng.choice(list(_SHAPE_SHARES), p=list(_SHAPE_SHARES.values()))
     if shape in ("lime", "sealed"):
@@ -66,9 +63,10 @@ def varied_cracks(rng: np.random.Generator, side_px: int) -> list[Crack]:
     return [_aged(rng, crack) for crack in cracks]
 
 
-def layer_index(draw: int, rng: np.random.Generator) -> int:
-    """Choose from a pool that is slowly renewed, so that a long run sees ever new layers in the same memory."""
-    return draw // _DRAWS_A_NEW_LAYER + int(rng.integers(_POOL_SIZE))
+def under(layer: np.ndarray, light: np.ndarray, glow: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+    """Return the linear light under a layer, and the share of it that the layer passes. `glow` scales its paint."""
+    black, white = layer.astype(np.float32)
+    return light * (white - black) + glow * black, white[..., 1] - black[..., 1]
 
 
 def _black_and_white(side_px: int) -> tuple[np.ndarray, Camera]:
@@ -80,12 +78,11 @@ def _blurred(canvases: np.ndarray, blur_px: float) -> np.ndarray:
     return np.stack([cv2.GaussianBlur(canvas, (0, 0), blur_px) for canvas in canvases]).astype(np.float16)
 
 
-@_pooled
 def crack_layer(seed: int, index: int, side_px: int) -> tuple[np.ndarray, np.ndarray]:
     """Return a layer with one crack, and its label."""
     rng, (canvases, camera) = np.random.default_rng((seed, index, 2)), _black_and_white(side_px)
     mask = np.zeros((side_px, side_px), bool)
-    for crack in varied_cracks(rng, side_px):
+    for crack in _varied_cracks(rng, side_px):
         draw_crack(canvases, mask, crack, camera)
     blur_px = log_uniform(rng, 1.4, 2.8) if rng.random() < _SOFT_SHARE else log_uniform(rng, 0.5, 1.4)
     return _blurred(canvases, blur_px), tightening.core_label(mask)
@@ -102,7 +99,6 @@ def _spray(rng: np.random.Generator, canvases: np.ndarray, camera: Camera) -> No
     canvases[1] = canvases[0] + 1 - speckled[..., None]
 
 
-@_pooled
 def clutter_layer(seed: int, index: int, side_px: int) -> np.ndarray:
     """Return a layer with a few things that are no cracks."""
     rng, (canvases, camera) = np.random.default_rng((seed, index, 3)), _black_and_white(side_px)
@@ -114,7 +110,6 @@ def clutter_layer(seed: int, index: int, side_px: int) -> np.ndarray:
     return _blurred(canvases, log_uniform(rng, 0.5, 1.5))
 
 
-@_pooled
 def texture_layer(seed: int, index: int, side_px: int) -> np.ndarray:
     """Return rougher concrete than the real patches hold, as a factor on the light."""
     rng = np.random.default_rng((seed, index, 4))

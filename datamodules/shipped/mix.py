@@ -1,20 +1,23 @@
 """The shipped model's training crops: real cracks, and real crack-free places with cracks and clutter laid on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
 
 import cv2
 import numpy as np
 
-from crackgauge.datamodules.augmentation import Augmentation
-from crackgauge.datamodules.segmentation import Cropping, Crops, Photos, SegmentationDataModule
-from crackgauge.datamodules.shipped.layers import clutter_layer, crack_layer, layer_index, texture_layer
+from crackgauge.datamodules.crops import Cropping, Crops, Photos
+from crackgauge.datamodules.segmentation import SegmentationDataModule
+from crackgauge.datamodules.shipped.layers import clutter_layer, crack_layer, texture_layer, under
 from crackgauge.datamodules.shipped.scenes import Scenes
 from crackgauge.datamodules.shipped.sets import SCENE_SETS, cracked_walls, of_sets, teacher
+from crackgauge.datamodules.transforms import Augmentation
 from crackgauge.detection.tiles import logit
 from crackgauge.labels.decoding import CRACK, IGNORED, SOUND
 from crackgauge.labels.sample import Sample
 from crackgauge.synthetic.camera import to_bytes, to_linear, to_srgb
-from crackgauge.synthetic.noise import log_uniform
+from crackgauge.synthetic.noise import log_uniform, smooth_field
 
 Crop = tuple[np.ndarray, np.ndarray]  # pixels or linear light, and the label
 
@@ -29,7 +32,8 @@ _CRACKED = {
 _CRACK_FREE = {"sdnet-walls/UW": 0.25, "ccic": 0.07, "scenes": 0.26}
 _SHARES = _CRACKED | _CRACK_FREE
 _ADDED_CRACK_SHARE, _TRANSPLANTED_SHARE = 0.62, 0.2
-_CLUTTER_SHARE, _TEXTURE_SHARE, _PAINTED_SHARE = 0.55, 0.35, 0.25
+_CLUTTER_SHARE, _TEXTURE_SHARE, _PAINTED_SHARE, _STAINED_SHARE = 0.55, 0.35, 0.25, 0.14
+_POOL_SIZE, _DRAWS_A_NEW_LAYER = 1500, 20
 _TRIES_FOR_AN_ERROR, _ENOUGH_WRONG_PX = 3, 40
 _BRIGHTEST_MEAN, _LEAST_SHOWING_SHARE = 0.7, 0.8
 _HIDDEN_BELOW = 0.3  # a crack under clutter that passes less light than this is not held against the model
@@ -40,6 +44,16 @@ def _painted(light: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     colour = np.mean(cv2.mean(light)[:3]) * np.exp(rng.normal(0, 0.3) * np.array([1, 0.3, -1]) + rng.normal(0, 0.08, 3))
     showing = log_uniform(rng, 0.25, 0.7)
     return cv2.transform(light, np.column_stack([np.eye(3) * showing, (1 - showing) * colour]))
+
+
+def _stain(rng: np.random.Generator, label: np.ndarray) -> np.ndarray:
+    """Return the patchy rust, dirt or lime that water leaves along a crack, as a factor on the light."""
+    near = cv2.GaussianBlur((label == CRACK).astype(np.float32), (0, 0), log_uniform(rng, 2, 12))
+    shape = label.shape[0], label.shape[1]
+    patchy = np.clip(0.8 + 0.4 * smooth_field(rng, shape, 50) + 0.25 * smooth_field(rng, shape, 6), 0, 1.5)
+    absorbed = rng.choice([(0.3, 1.1, 2.2), (0.7, 0.8, 0.95), (-0.5, -0.5, -0.45)], p=(0.4, 0.4, 0.2))
+    cover = np.minimum(2 * near / (near.max() + 1e-6), 1) * patchy * rng.uniform(0.3, 1.2)
+    return np.exp(-cover[..., None] * absorbed.astype(np.float32))
 
 
 def _is_hard(image: np.ndarray, label: np.ndarray) -> bool:
@@ -59,7 +73,7 @@ def _transplanted(light: np.ndarray, donor: Crop) -> Crop:
     return light * factor[..., None], np.where(is_surface > 0, np.uint8(SOUND), label)
 
 
-def with_crack(surface: Crop, cracked: Crop, on_walls_only: bool) -> Crop:
+def _with_crack(surface: Crop, cracked: Crop, on_walls_only: bool) -> Crop:
     """Take the crack from `cracked`, and label only as much of it as shows against the surface's texture.
 
     Asking for a crack that the texture drowns would teach the model to guess. With `on_walls_only`, the crack also
@@ -79,10 +93,16 @@ def with_crack(surface: Crop, cracked: Crop, on_walls_only: bool) -> Crop:
     return after, np.where(label == SOUND, old_label, np.where(is_drowned, np.uint8(IGNORED), label))
 
 
-def _under(layer: np.ndarray, light: np.ndarray, glow: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
-    """Return the light under a layer, and the share of it that the layer passes."""
-    black, white = layer.astype(np.float32)
-    return light * (white - black) + glow * black, white[..., 1] - black[..., 1]
+def with_rendered_crack(surface: Crop, layer: Crop, on_walls_only: bool) -> Crop:
+    """Lay the result of `crack_layer` on linear light and its label. `on_walls_only` hides it behind busy things."""
+    # Lime and sealant are drawn for concrete of middling brightness, and must be lit like this surface.
+    light = under(layer[0], surface[0], float(surface[0][::4, ::4].mean()) / 0.35)[0]
+    return _with_crack(surface, (light, layer[1]), on_walls_only)
+
+
+@lru_cache(5 * _POOL_SIZE)
+def _drawn_once(make_layer: Callable[[int, int, int], Any], seed: int, index: int, side_px: int) -> Any:
+    return make_layer(seed, index, side_px)
 
 
 class ShippedCrops(Crops):
@@ -124,24 +144,26 @@ class ShippedCrops(Crops):
         rgb, label = self.flips.place(*self._real_crop(source, rng), rng)
         light, is_scene = to_linear(rgb), source not in self.patches
 
-        def pooled() -> tuple[int, int, int]:
-            return self.seed, layer_index(draw, rng), len(rgb)
+        def pooled(make_layer: Callable[[int, int, int], Any]) -> Any:
+            """Drawing is slow, so layers come from a pool. It is slowly renewed, and a long run sees ever new ones."""
+            index = draw // _DRAWS_A_NEW_LAYER + int(rng.integers(_POOL_SIZE))
+            return _drawn_once(make_layer, self.seed, index, len(rgb))
 
         if rng.random() < _TEXTURE_SHARE * (1 if source in _CRACK_FREE and not is_scene else 0.3):
-            light *= texture_layer(*pooled()).astype(np.float32)
+            light *= pooled(texture_layer).astype(np.float32)
         if source in _CRACK_FREE and rng.random() < _ADDED_CRACK_SHARE:
             if rng.random() < _TRANSPLANTED_SHARE * (2 if is_scene else 1):
-                cracked = _transplanted(light, self._real_crop(str(rng.choice(["sdnet-decks", "crack-seg"])), rng))
+                donor = self._real_crop(str(rng.choice(["sdnet-decks", "crack-seg"])), rng)
+                light, label = _with_crack((light, label), _transplanted(light, donor), is_scene)
             else:
-                layer, crack_label = crack_layer(*pooled())
-                # Lime and sealant are drawn for concrete of middling brightness, and must be lit like this surface.
-                cracked = _under(layer, light, float(light[::4, ::4].mean()) / 0.35)[0], crack_label
-            light, label = with_crack((light, label), cracked, is_scene)
+                light, label = with_rendered_crack((light, label), pooled(crack_layer), is_scene)
+        if rng.random() < _STAINED_SHARE and (label == CRACK).any():
+            light *= _stain(rng, label)
         if rng.random() < _PAINTED_SHARE and source.startswith("sdnet"):
             light = _painted(light, rng)
         light, label = self.flips.place(light, label, rng)
         if rng.random() < _CLUTTER_SHARE * (0.2 if is_scene else 1):
-            light, passed = _under(clutter_layer(*pooled()), light)
+            light, passed = under(pooled(clutter_layer), light)
             label = np.where((label == CRACK) & (passed < _HIDDEN_BELOW), np.uint8(IGNORED), label)
         exposure = log_uniform(rng, 0.35, 1.0) * min(1.6, _BRIGHTEST_MEAN / (light[::4, ::4].mean() + 1e-3))
         return self.flips.place(to_bytes(to_srgb(light * exposure)), label, rng)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from crackgauge.datamodules.segmentation import Photos
+from crackgauge.datamodules.crops import Photos
 from crackgauge.datamodules.shipped.sets import teacher_logits
 from crackgauge.detection.tiles import resize, sigmoid
 from crackgauge.labels.decoding import CRACK, SOUND
@@ -15,7 +15,7 @@ from crackgauge.progress import track
 # The scenes are small, wide views. These zooms cover what each scale of inference sees of an inspector's large photo.
 _ZOOMS = (0.5, 1.0, 1.9)
 _CELL_PX, _SPOTS_A_VIEW, _LEAST_ERROR_PX = 32, 10, 1.5
-_MINED_SHARE = 0.75
+_MINED_SHARE, _TURNED_SHARE = 0.75, 0.5
 
 
 class Scenes:
@@ -61,9 +61,18 @@ class Scenes:
     ) -> tuple[np.ndarray, np.ndarray]:
         rgb, label = self.photos[int(index)]
         zoom *= np.exp(rng.uniform(-0.35, 0.35))
-        reach_px = min(round(self.side_px / zoom), *label.shape)
-        corner = (y, x) - rng.uniform(0.15, 0.85, 2) * reach_px
+        turn_deg = rng.uniform(0, 90) if rng.random() < _TURNED_SHARE else 0
+        room_px = round(self.side_px * (np.cos(np.radians(turn_deg)) + np.sin(np.radians(turn_deg))))
+        reach_px = min(round(room_px / zoom), *label.shape)
+        corner = (y, x) + rng.uniform(-0.35, 0.35, 2) * self.side_px / zoom - reach_px / 2
         top, left = np.clip(corner, 0, np.array(label.shape) - reach_px).astype(int)
-        window, size = np.s_[top : top + reach_px, left : left + reach_px], (self.side_px, self.side_px)
+        window, size = np.s_[top : top + reach_px, left : left + reach_px], (room_px, room_px)
         pixels = cv2.resize(rgb[window], size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
-        return pixels, cv2.resize(label[window], size, interpolation=cv2.INTER_NEAREST_EXACT)
+        label = cv2.resize(label[window], size, interpolation=cv2.INTER_NEAREST_EXACT)
+        turn = cv2.getRotationMatrix2D(((room_px - 1) / 2,) * 2, turn_deg, 1)
+        turn[:, 2] -= (room_px - self.side_px) / 2
+        size, border = (self.side_px, self.side_px), cv2.BORDER_REFLECT_101
+        return (
+            cv2.warpAffine(pixels, turn, size, flags=cv2.INTER_CUBIC, borderMode=border),
+            cv2.warpAffine(label, turn, size, flags=cv2.INTER_NEAREST, borderMode=border),
+        )

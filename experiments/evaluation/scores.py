@@ -3,72 +3,112 @@
 import heapq
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
 from crackgauge import scoring
 from crackgauge.detection.bundle import Bundle
-from crackgauge.detection.deciding import decide
+from crackgauge.detection.postprocess import postprocess
 from crackgauge.detection.tiles import logit
 from crackgauge.errors import DataError
-from crackgauge.experiments.evaluation.seen_photos import bundle_marks, without_seen
+from crackgauge.experiments.evaluation.pictures import ErrorView, error_views, grading_tile
+from crackgauge.experiments.evaluation.seen_photos import training_hashes, without_seen
+from crackgauge.grading import find_scheme
 from crackgauge.labels.sample import SPLITS, Sample
+from crackgauge.photos.photo import Photo
+from crackgauge.pipeline.analysis import Detection, PhotoAnalysis
+from crackgauge.pipeline.measurer import Measurer
 from crackgauge.progress import track
+from crackgauge.results import PhotoResult
 
-PIXELS, REPORTED = "pixels", "reported"
+PIXELS, REPORTED = "pixels", "reported"  # the thresholded logits, and the cracks that `measure` grades
 ALL = "all"
-Draw = Callable[[np.ndarray, np.ndarray, np.ndarray], Any]  # from the photo, the mask and the label
+_MOST_GRADING_TILES = 240
 
 
 @dataclass(frozen=True)
-class Model:
+class ScorableModel:
+    """A bundle or a checkpoint, as far as scoring needs to know it.
+
+    Attributes:
+        name: How the page names it.
+        threshold: The probability above which a pixel is crack.
+        seen_hashes: The perceptual hashes of the photos that it trained or validated on.
+        run: Takes an RGB photo, and returns its logits and, for a bundle, what `measure` reports of it.
+    """
+
     name: str
     threshold: float
-    marks: Sequence[str]
-    # From a photo to its logits and, for a bundle, the mask of the cracks that `measure` would report.
-    find: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray | None]]
+    seen_hashes: Sequence[str]
+    run: Callable[[np.ndarray], tuple[np.ndarray, PhotoResult | None]]
 
 
-def bundle_model(bundle: Bundle) -> Model:
-    def find(rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        passes = bundle.passes(rgb)
-        return passes.logits, decide(rgb, passes, bundle.spec) > 0
+def bundle_model(bundle: Bundle) -> ScorableModel:
+    """Return a bundle as a model to score. Its network runs once a photo, for both the logits and the result."""
+    measurer = Measurer(bundle, find_scheme(None, None))
 
-    return Model(bundle.name, bundle.spec.threshold, bundle_marks(bundle), find)
+    def run(rgb: np.ndarray) -> tuple[np.ndarray, PhotoResult]:
+        photo, prediction = Photo.of_array(rgb), bundle.predict(rgb)
+        detection = Detection.of(postprocess(rgb, prediction, bundle.spec), bundle, photo, measurer.sensitivity)
+        return prediction.logits, measurer.conclude(PhotoAnalysis(photo, detection, None))
+
+    return ScorableModel(bundle.name, bundle.spec.threshold, training_hashes(bundle), run)
 
 
 @dataclass(frozen=True)
 class ScoredPhoto:
+    """One photo's counts under `PIXELS` and, for a bundle, `REPORTED`, and its pixel counts at every threshold."""
+
     name: str
-    counts: dict[str, dict[str, int]]  # under PIXELS and, for a bundle, REPORTED
+    counts: dict[str, dict[str, int]]
     by_threshold: np.ndarray
 
     @property
     def final_counts(self) -> dict[str, int]:
+        """The counts of what a user would get."""
         return self.counts.get(REPORTED, self.counts[PIXELS])
 
     @property
     def wrong_px(self) -> int:
-        """The length of centreline that was missed or invented: what this photo costs the pooled score."""
+        """The length of centreline that was missed or invented, which is what this photo costs the pooled score."""
         return self.final_counts["line_fp"] + self.final_counts["line_fn"]
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    model: Model
+    """A model's scores on one set.
+
+    Attributes:
+        model: What was scored.
+        photos: Every photo that was scored.
+        left_out: How many were not, because the model had seen them.
+        worst: The worst photos, each with pictures of its errors.
+        grading_tiles: A close-up of the point at which each photo is graded, for the contact sheet.
+    """
+
+    model: ScorableModel
     photos: list[ScoredPhoto]
     left_out: int
-    worst: list[tuple[ScoredPhoto, Any]]  # each with what was drawn of it
+    worst: list[tuple[ScoredPhoto, list[ErrorView]]]
+    grading_tiles: list[np.ndarray]
+
+    def pooled_counts(self, view: str) -> dict[str, int]:
+        """Return the sums of the photos' counts under `PIXELS` or `REPORTED`."""
+        return scoring.pool(photo.counts[view] for photo in self.photos)
 
     def scores(self) -> dict[str, dict[str, float]]:
+        """Return the scores by name, under `PIXELS` and, for a bundle, `REPORTED`."""
         views = {view: scoring.scores([photo.counts[view] for photo in self.photos]) for view in self.photos[0].counts}
         views[PIXELS] |= scoring.tuned_scores(np.stack([photo.by_threshold for photo in self.photos]))
+        if REPORTED in views:
+            candidates = float(np.median([photo.counts[REPORTED]["candidates"] for photo in self.photos]))
+            views[REPORTED] |= scoring.grading_scores(self.pooled_counts(REPORTED)) | {"candidates": candidates}
         return views
 
 
 def chosen_split(samples: Sequence[Sample], split: str | None) -> tuple[str, list[Sample]]:
-    """Without a choice, the set's own test split, or every photo if it has none."""
+    """Return a split's name and samples. Without a choice it is the set's own test split, or else every photo."""
     present = [name for name in SPLITS if any(sample.split == name for sample in samples)]
     split = split.lower() if split else "test" if "test" in present else ALL
     if split not in (*present, ALL):
@@ -76,18 +116,44 @@ def chosen_split(samples: Sequence[Sample], split: str | None) -> tuple[str, lis
     return split, [sample for sample in samples if split in (ALL, sample.split)]
 
 
-def evaluate(model: Model, samples: Sequence[Sample], worst_count: int = 0, draw: Draw | None = None) -> Evaluation:
-    """Holds one photo at a time, and draws only those that are among the worst so far."""
-    unseen, photos = without_seen(samples, model.marks), []
-    worst: list[tuple[int, int, Any]] = []
+def evaluate(
+    model: ScorableModel,
+    samples: Sequence[Sample],
+    worst_count: int = 0,
+    whole_set: Sequence[Sample] = (),
+    cache: Path | None = None,
+) -> Evaluation:
+    """Score a model on those samples that it has not seen, holding one photo in memory at a time.
+
+    Args:
+        model: What to score.
+        samples: The labelled photos.
+        worst_count: For how many of the worst photos to draw the errors.
+        whole_set: All photos of their set, so that those which overlap a seen one can be left out.
+        cache: A folder in which to keep the search for such overlaps.
+    """
+    unseen, photos, tiles = without_seen(samples, model.seen_hashes, whole_set, cache), [], list[np.ndarray]()
+    worst: list[tuple[int, int, list[ErrorView]]] = []
     for index, sample in enumerate(track(unseen, "Scoring")):
         rgb, label = sample.read()
-        logits, reported = model.find(rgb)
-        masks = {PIXELS: logits > logit(model.threshold)} | ({} if reported is None else {REPORTED: reported})
-        counts = {view: scoring.photo_counts(mask, label) for view, mask in masks.items()}
+        logits, result = model.run(rgb)
+        mask = logits > logit(model.threshold)
+        counts = {PIXELS: scoring.photo_counts(mask, label)}
+        if result:
+            mask, widest = np.asarray(result.mask), max(result.cracks, key=lambda c: c.width_max_px, default=None)
+            centrelines = [np.concatenate(crack.branches) for crack in result.cracks]
+            grading = scoring.grading_counts(centrelines, widest.width_max_at if widest else None, label)
+            counts[REPORTED] = scoring.photo_counts(mask, label) | grading | {"candidates": len(result.candidates)}
+            if (widest or grading["cracked_photos"]) and len(tiles) < _MOST_GRADING_TILES:
+                tiles.append(grading_tile(rgb, sample.name, widest, bool(grading["graded_on_crack"])))
         photos.append(photo := ScoredPhoto(sample.name, counts, scoring.threshold_counts(logits, label)))
-        if draw and worst_count and photo.wrong_px > (worst[0][0] if len(worst) == worst_count else 0):
+        if worst_count and photo.wrong_px > (worst[0][0] if len(worst) == worst_count else 0):
             push = heapq.heapreplace if len(worst) == worst_count else heapq.heappush
-            push(worst, (photo.wrong_px, -index, draw(rgb, masks.get(REPORTED, masks[PIXELS]), label)))
-    ranked = [(photos[-negated], drawn) for _, negated, drawn in sorted(worst, reverse=True)]
-    return Evaluation(model, photos, len(samples) - len(unseen), ranked)
+            push(worst, (photo.wrong_px, -index, error_views(rgb, mask, label)))
+    ranked = [(photos[-negated], views) for _, negated, views in sorted(worst, reverse=True)]
+    return Evaluation(model, photos, len(samples) - len(unseen), ranked, tiles)
+
+
+def reported_iou(bundle: Bundle, samples: Sequence[Sample]) -> float:
+    """Return the centreline IoU of the cracks that `measure` would grade."""
+    return evaluate(bundle_model(bundle), samples).scores()[REPORTED]["centreline_iou"]

@@ -8,7 +8,7 @@ import torch
 from crackgauge.datamodules.segmentation import SegmentationDataModule
 from crackgauge.datamodules.shipped.sets import cracked_walls
 from crackgauge.detection.bundle import SPEC_FILE, Bundle
-from crackgauge.experiments.fine_tuning import inherited_judge
+from crackgauge.experiments.export.candidate_classifier import fit_classifier, inherited_classifier
 from crackgauge.experiments.settings import RunSettings
 from crackgauge.experiments.training.data import ship_splits
 from crackgauge.labels.duplicates import perceptual_hashes
@@ -41,9 +41,7 @@ def write_run_bundle(
     )
     bundle, classifier = Bundle(folder), None
     if splits and settings.deciding.false_alarms:
-        from crackgauge.experiments.judging import fit_judge  # scikit-learn is slow to import
-
-        classifier = fit_judge(bundle, splits, settings.deciding.false_alarms, settings.seed)
+        classifier = fit_classifier(bundle, splits, settings.deciding.false_alarms, settings.seed)
     elif parent and parent.spec.judge:
-        classifier = inherited_judge(bundle, parent.spec.judge, data.splits)
+        classifier = inherited_classifier(bundle, parent.spec.judge, data.splits)
     write_json(folder / SPEC_FILE, bundle.spec.model_copy(update={"judge": classifier}).model_dump())

@@ -9,6 +9,8 @@ from crackgauge.labels.decoding import CRACK, IGNORED
 
 TOLERANCE_PX = 2
 CENTRELINE_TOLERANCE_PX = 4
+GRADING_TOLERANCE_PX = 10
+_PIECE_TOLERANCE_PX, _LONG_CRACK_PX = 6, 300
 PIXEL_COUNTS = ("tp", "fp", "fn", "tn", "fp_tolerant", "fn_tolerant")
 CENTRELINE_COUNTS = ("line_tp", "line_fp", "line_fn")
 PER_PHOTO_SCORES = ("precision", "recall", "f1", "iou")
@@ -154,3 +156,49 @@ def tuned_scores(stack: np.ndarray) -> dict[str, float]:
         "ods_test_tuned": float(f1_by_threshold(stack.sum(axis=0)).max()),
         "ois_test_tuned": float(f1_by_threshold(stack).max(axis=1).mean()),
     }
+
+
+def grading_counts(
+    centrelines: Sequence[np.ndarray], graded_at: tuple[float, float] | None, label: np.ndarray
+) -> dict[str, int]:
+    """Count what a reader of the report sees of one photo: where it is graded, and in how many pieces.
+
+    Args:
+        centrelines: For each graded crack, the (x, y) points along all its branches.
+        graded_at: The point at which the widest of them has its greatest width, or None if there is no crack.
+        label: The photo's label.
+
+    Returns:
+        Counts that add up over photos, for `grading_scores`. A long crack is a part of the label, grown by 6 px, that
+        spans 300 px. The main crack is the largest of them.
+    """
+    truth = label == CRACK
+    is_on_crack = False
+    if graded_at:
+        x, y = np.rint(graded_at).astype(int)
+        top, left = max(y - GRADING_TOLERANCE_PX, 0), max(x - GRADING_TOLERANCE_PX, 0)
+        rows, columns = np.nonzero(truth[top : y + GRADING_TOLERANCE_PX + 1, left : x + GRADING_TOLERANCE_PX + 1])
+        is_on_crack = (np.hypot(rows + top - y, columns + left - x) <= GRADING_TOLERANCE_PX).any()
+
+    count, parts, boxes, _ = cv2.connectedComponentsWithStats(near(truth, _PIECE_TOLERANCE_PX).view(np.uint8))
+    long = [part for part in range(1, count) if boxes[part, 2:4].max() >= _LONG_CRACK_PX]
+    shares = np.zeros((len(centrelines), count))
+    for share, points in zip(shares, centrelines, strict=True):
+        x, y = np.rint(points).clip(0, np.array(label.shape[::-1]) - 1).astype(int).T
+        share[:] = np.bincount(parts[y, x], minlength=count) / len(points)
+    pieces, is_found = (shares[:, long] > 0.5).sum(axis=0), shares[:, long].any(axis=0)
+    return {
+        "cracked_photos": int(truth.any()),
+        "graded_on_crack": int(is_on_crack),
+        "long_cracks": len(long),
+        "long_cracks_graded": int(is_found.sum()),
+        "main_cracks_missed": int(bool(long) and not is_found[boxes[long, cv2.CC_STAT_AREA].argmax()]),
+        "cracks_with_pieces": int(np.count_nonzero(pieces)),
+        "pieces": int(pieces.sum()),
+    }
+
+
+def grading_scores(counts: Mapping[str, int]) -> dict[str, float]:
+    """Return "graded on a crack" and "pieces" from pooled `grading_counts`, each only where it is defined."""
+    ratios = {"graded_on_crack": counts["cracked_photos"], "pieces": counts["cracks_with_pieces"]}
+    return {name: counts[name] / whole for name, whole in ratios.items() if whole}

@@ -12,8 +12,8 @@ import pytest
 import crackgauge
 from crackgauge import scoring
 from crackgauge.detection.bundle import SHIPPED, Bundle
-from crackgauge.experiments.evaluation.error_pictures import COLOURS, error_masks, overlay, worst_spot
-from crackgauge.experiments.evaluation.seen_photos import bundle_marks
+from crackgauge.experiments.evaluation.pictures import COLOURS, error_masks, overlay, worst_spot
+from crackgauge.experiments.evaluation.seen_photos import training_hashes
 from crackgauge.labels.decoding import IGNORED
 from crackgauge.photos.pixels import write_image
 from crackgauge.synthetic import Camera, Scene, concrete, render, wandering_crack
@@ -60,11 +60,13 @@ def one_mislabelled(tmp_path, views):
 
 
 def test_it_scores_what_measure_reports_and_puts_the_worst_photo_first(evaluate, one_mislabelled, views, tmp_path):
-    page, result = evaluate("--data", one_mislabelled, "--worst", 1)
+    page, result = evaluate("--data", one_mislabelled, "--worst", 1, "--allow-misfits")
     (photo,) = (photo for photo in result["photos"] if photo["name"].endswith("a.png"))
     measured = scoring.centreline_counts(crackgauge.measure(views[0].rgb).mask, views[0].mask.view(np.uint8))
     assert photo["counts"]["reported"]["line_tp"] == measured["line_tp"] > 150
-    pixels = result["scores"]["pixels"]
+    reported, pixels = result["scores"]["reported"], result["scores"]["pixels"]
+    assert reported["graded_on_crack"] == pytest.approx(2 / 3) and reported["candidates"] == 0
+    assert 'alt="The grading point of each photo"' in page.read_text()
     assert 0.3 < pixels["f1"] <= pixels["ods_test_tuned"] < 0.75
     html, rows = page.read_text(), page.with_name("photos.csv").read_text("utf-8-sig").splitlines()
     assert html.count("<h3>") == 1 and "=1+1 &amp;amp; &#39;{{7}}" in html
@@ -75,7 +77,8 @@ def test_it_scores_what_measure_reports_and_puts_the_worst_photo_first(evaluate,
 @pytest.mark.slow
 def test_the_page_opens_and_a_bundle_needs_no_torch(one_mislabelled, tmp_path, open_page):
     script = "import sys; sys.modules.update(torch=None, yaml=None); from crackgauge.cli import main; main()"
-    subprocess.run([sys.executable, "-c", script, "evaluate", "--data", one_mislabelled], cwd=tmp_path, check=True)
+    arguments = "evaluate", "--data", one_mislabelled, "--allow-misfits"
+    subprocess.run([sys.executable, "-c", script, *arguments], cwd=tmp_path, check=True)
     (page,) = tmp_path.glob("runs/evaluations/*/evaluation.html")
     assert ODD_NAME in open_page(page).locator("h3").first.inner_text()
 
@@ -129,7 +132,7 @@ def test_a_fine_tuned_bundle_inherits_and_never_scores_a_photo_that_it_or_its_pa
         *(credit.name for credit in shipped.spec.training_data),
         "first",
     ]
-    assert len(bundle_marks(child)) == len(bundle_marks(shipped)) + 2
+    assert len(training_hashes(child)) == len(training_hashes(shipped)) + 2
 
     second = labelled(tmp_path / "second", [views[0], *views[3:]], ["test/renamed", "test/d", "train/e", "val/f"])
     grandchild, printed = fine_tune(child.folder, second)
@@ -145,7 +148,7 @@ def test_a_fine_tuned_bundle_inherits_and_never_scores_a_photo_that_it_or_its_pa
 
 
 @pytest.mark.slow
-def test_the_kept_weights_are_a_blend_and_a_judge_that_rejects_the_users_cracks_goes(fine_tune, tmp_path, views):
+def test_the_kept_weights_are_a_blend_and_a_classifier_that_rejects_the_users_cracks_goes(fine_tune, tmp_path, views):
     from safetensors.numpy import load_file
 
     parent = Path(shutil.copytree(SHIPPED, tmp_path / "strict"))

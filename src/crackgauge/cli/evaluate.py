@@ -6,7 +6,15 @@ from typing import Annotated
 
 import typer
 
-from crackgauge.cli.label_options import CrackClass, Format, IgnoreClass, LinePx, SkipUnlabelled, labelling_from
+from crackgauge.cli.label_options import (
+    AllowMisfits,
+    CrackClass,
+    IgnoreClass,
+    LabelFormat,
+    LinePx,
+    SkipUnlabelled,
+    labelling_from,
+)
 from crackgauge.cli.training_options import importing_train_extra
 
 
@@ -21,16 +29,17 @@ def evaluate(
     crack: CrackClass = None,
     ignore: IgnoreClass = None,
     line_px: LinePx = None,
-    label_format: Format = None,
+    label_format: LabelFormat = None,
     skip_unlabelled: SkipUnlabelled = False,
+    allow_misfits: AllowMisfits = False,
 ) -> None:
     """Score a bundle or a checkpoint on labelled photos, and show the worst of them."""
     from rich.console import Console
     from rich.table import Column, Table
 
     from crackgauge.experiments.evaluation import scores
-    from crackgauge.experiments.evaluation.page import draw_errors, score_table, write_evaluation
-    from crackgauge.experiments.named_bundles import open_bundle
+    from crackgauge.experiments.evaluation.page import score_table, write_evaluation
+    from crackgauge.experiments.export.bundles import open_bundle
     from crackgauge.labels.reading import read_labelled
     from crackgauge.labels.sample import content_fingerprint
     from crackgauge.storage import fingerprint
@@ -42,15 +51,16 @@ def evaluate(
         scored = checkpoint_model(Path(model))
     else:
         scored = scores.bundle_model(open_bundle(model))
-    labelling = labelling_from(crack, ignore, line_px, label_format, skip_unlabelled)
-    split, samples = scores.chosen_split(read_labelled(data, labelling, out / "cache"), split)
-    result, data_name = scores.evaluate(scored, samples, worst, draw_errors), Path(data).resolve().name
+    labelling = labelling_from(crack, ignore, line_px, label_format, skip_unlabelled, allow_misfits)
+    whole_set = read_labelled(data, labelling, out / "cache")
+    split, samples = scores.chosen_split(whole_set, split)
+    result, data_name = scores.evaluate(scored, samples, worst, whole_set, out / "cache"), Path(data).resolve().name
 
     header, *rows = score_table(result)
     table = Table(header[0], *(Column(title, justify="right") for title in header[1:]), box=None, pad_edge=False)
     for row in rows:
         table.add_row(*row)
-    seen = f"{result.left_out} left out as seen in training" if scored.marks else "it records no training photos"
+    seen = f"{result.left_out} left out as seen in training" if scored.seen_hashes else "it records no training photos"
     print(f"{scored.name} on {len(result.photos)} photo(s) of {data_name} (split: {split}); {seen}")
     Console().print(table)
     title = re.sub(r"[^\w.-]", "_", f"{scored.name.split()[0][:40]}-on-{data_name[:40]}")

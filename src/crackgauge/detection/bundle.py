@@ -6,14 +6,11 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 
-from crackgauge.detection.deciding import decide
-from crackgauge.detection.inference import predict
-from crackgauge.detection.passes import Passes
-from crackgauge.detection.postprocess import CrackMap
+from crackgauge.detection.inference import Prediction, predict
+from crackgauge.detection.postprocess import CrackMap, postprocess
 from crackgauge.detection.probability_map import Member, with_probability_map
 from crackgauge.detection.runtime import OnnxFunction, across_cores, has_cuda
 from crackgauge.detection.spec import BUNDLE_FORMAT, DEFAULT_SENSITIVITY, BundleSpec
-from crackgauge.detection.tiles import segment
 from crackgauge.errors import BundleError
 from crackgauge.storage import fingerprint, fingerprint_file, read_json
 
@@ -38,6 +35,15 @@ def _read_spec(folder: Path) -> BundleSpec:
 
 
 class Bundle:
+    """A trained model with all the settings that it runs under.
+
+    Args:
+        folder: The bundle's folder. The default is the model that ships with crackgauge.
+
+    Raises:
+        BundleError: If the folder is no bundle, is damaged, or comes from a newer release.
+    """
+
     def __init__(self, folder: Path = SHIPPED) -> None:
         self.folder = folder
         self.spec = _read_spec(folder)
@@ -47,6 +53,7 @@ class Bundle:
         self.name = f"{self.spec.network} {self.precision} {self.fingerprint[:8]}"
 
     def load(self, file: str) -> OnnxFunction:
+        """Load one of the bundle's networks, after checking that its file is intact."""
         path = self.folder / file
         if not path.is_file() or fingerprint_file(path) != self.spec.checksums.get(file):
             raise BundleError(f"{path} is missing or damaged. Copy the whole bundle again.")
@@ -54,35 +61,33 @@ class Bundle:
 
     @cached_property
     def segmenter(self) -> OnnxFunction:
+        """The segmentation network, in int8 on a CPU if the bundle has that."""
         return self.load(self.spec.segmenters[self.precision])
 
     @cached_property
     def members(self) -> list[Member]:
+        """The window classifiers that make the fourth channel."""
         return [Member(self.load(entry.file), entry.window_px, entry.input_px) for entry in self.spec.classifiers]
 
     @cached_property
     def regressor(self) -> OnnxFunction:
+        """Paper 1's width regressor."""
         if self.spec.regressor is None:
             raise BundleError(f"{self.folder} has no width regressor. Training with --preset paper1 adds one.")
         return self.load(self.spec.regressor.file)
 
-    def _with_channels(self, rgb: np.ndarray) -> np.ndarray:
-        return with_probability_map(rgb, self.members, self.spec.normalisation) if self.spec.channels == 4 else rgb
-
-    def logits(self, rgb: np.ndarray) -> np.ndarray:
+    def predict(self, rgb: np.ndarray) -> Prediction:
+        """Return the network's logits for an RGB photo, after multi-scale inference and linking if the bundle asks."""
         spec = self.spec
-        return segment(self.segmenter, self._with_channels(rgb), spec.tiling, spec.normalisation, run_each=across_cores)
-
-    def passes(self, rgb: np.ndarray) -> Passes:
-        return predict(self.segmenter, self._with_channels(rgb), self.spec, across_cores)
+        pixels = with_probability_map(rgb, self.members, spec.normalisation) if spec.channels == 4 else rgb
+        return predict(self.segmenter, pixels, spec, across_cores)
 
     def detect(self, rgb: np.ndarray, sensitivity: float = DEFAULT_SENSITIVITY) -> CrackMap:
-        """Find the cracks to grade and the candidates to check in an RGB photo."""
-        passes = self.passes(rgb)
-        graded, both = (decide(rgb, passes, self.spec, level) for level in (sensitivity, (1 + sensitivity) / 2))
-        graded_from = int(graded[graded > 0].min(initial=255))
-        return CrackMap(both, graded_from)
+        """Find the cracks to grade and the candidates to check. A `sensitivity` towards 1 gives more of both."""
+        return postprocess(rgb, self.predict(rgb), self.spec, sensitivity)
 
-    def find_cracks(self, rgb: np.ndarray, sensitivity: float = DEFAULT_SENSITIVITY) -> np.ndarray:
-        """Zero but on the cracks worth reporting, where it is their confidence on 1..255."""
-        return decide(rgb, self.passes(rgb), self.spec, sensitivity)
+    passes = predict  # MOVED
+
+    def logits(self, rgb: np.ndarray) -> np.ndarray:  # MOVED
+        """MOVED."""
+        return self.predict(rgb).logits

@@ -1,28 +1,28 @@
-"""Groups the pixels that pass the threshold into candidates, and describes each as a whole."""
+"""Groups the pixels above the threshold into candidates, and gives each a confidence from its features as a whole."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import cv2
 import numpy as np
 
-from crackgauge.detection.passes import Passes
-from crackgauge.detection.tiles import logit
+from crackgauge.detection.spec import CandidateClassifier
+from crackgauge.detection.tiles import logit, sigmoid
 
 CELL_PX = 4  # pixels in neighbouring cells belong to one candidate
-_CHAIN_CELLS = 11  # pieces this near one another may be one crack with faint gaps
+# Stored classifiers know each feature by its name, so these numbers are part of the bundle format. A feature that is
+# defined otherwise needs a new name.
+_CHAIN_CELLS = 11  # candidates this near one another may be one crack
 _SURE_LOGIT, _TOP_LOGIT = logit(0.97), 8.0
 _SURROUND_PX = 16
 _FILLS_SURROUND_PX, _FAR_CELLS = 10, 13  # a wider candidate needs its surface from farther off
 _FLARE = np.float32(8)  # grey levels; keeps ratios of near-black values finite
-
-
-def _groups(cells: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    return cv2.connectedComponents(cells)[1][rows // CELL_PX, columns // CELL_PX] - 1
+Features = dict[str, np.ndarray]
 
 
 def _axes_px(group: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The length and breadth of the rectangle that spreads as each group does, however the photo is turned."""
+    """Return the length and breadth of the rectangle that spreads as each group does, however the photo is turned."""
     area = np.bincount(group)
     y, x = (values - (np.bincount(group, values) / area)[group] for values in (rows, columns))
     xx, yy, xy = (np.bincount(group, product) / area for product in (x * x, y * y, x * y))
@@ -32,37 +32,55 @@ def _axes_px(group: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> tuple[
 
 @dataclass(frozen=True)
 class Candidates:
-    """`rows`, `columns` and `owner` have one entry a pixel; everything else one a candidate."""
+    """The connected groups of pixels that the network takes for crack.
+
+    Attributes:
+        rows: The row of each such pixel.
+        columns: Its column.
+        owner: The index of the candidate that it belongs to.
+        labels: For each cell of `CELL_PX` pixels a side, that index plus one, or zero.
+    """
 
     rows: np.ndarray
     columns: np.ndarray
     owner: np.ndarray
-    cells: np.ndarray
+    labels: np.ndarray
 
     @classmethod
     def above(cls, logits: np.ndarray, threshold: float) -> "Candidates":
+        """Group the pixels whose probability exceeds `threshold`."""
         rows, columns = np.divmod(np.flatnonzero(logits > logit(threshold)), logits.shape[1])
         cells = np.zeros([-(-side // CELL_PX) for side in logits.shape], np.uint8)
         cells[rows // CELL_PX, columns // CELL_PX] = 1
-        return cls(rows, columns, _groups(cells, rows, columns), cells)
+        labels = cv2.connectedComponents(cells)[1]
+        return cls(rows, columns, labels[rows // CELL_PX, columns // CELL_PX] - 1, labels)
 
     @cached_property
     def area_px(self) -> np.ndarray:
+        """The number of pixels in each candidate."""
         return np.bincount(self.owner)
 
     @cached_property
     def axes_px(self) -> tuple[np.ndarray, np.ndarray]:
+        """The length and the breadth of each candidate's extent."""
         return _axes_px(self.owner, self.rows, self.columns)
 
+    def __len__(self) -> int:
+        return len(self.area_px)
+
     def mean(self, values: np.ndarray) -> np.ndarray:
+        """Average one value a pixel over each candidate."""
         return np.bincount(self.owner, values) / self.area_px
 
-    def _shape(self) -> dict[str, np.ndarray]:
-        """Joints are straight, pen strokes smooth, and stains and sprayed lines too wide for their length."""
-        (length_px, breadth_px), cell = self.axes_px, (self.rows // CELL_PX, self.columns // CELL_PX)
-        first = np.unique(np.ravel_multi_index(cell, self.cells.shape), return_index=True)[1]
-        is_edge = cv2.erode(self.cells, np.ones((3, 3), np.uint8))[cell] == 0
-        outline_px = CELL_PX * np.bincount(self.owner[first], is_edge[first]) + 1
+    def _at(self, grid: np.ndarray, cell_px: int) -> np.ndarray:
+        """Return the value of a coarser grid at each pixel."""
+        return grid[self.rows // cell_px, self.columns // cell_px]
+
+    def _shape(self, cells: np.ndarray) -> Features:
+        """Joints are straight, pen strokes are smooth, and stains and sprayed lines are too wide for their length."""
+        length_px, breadth_px = self.axes_px
+        is_edge = cells > cv2.erode(cells, np.ones((3, 3), np.uint8))
+        outline_px = CELL_PX * np.bincount(self.labels[is_edge], minlength=len(self) + 1)[1:] + 1
         width_px = self.area_px / outline_px
         return {
             "length": np.log(length_px),
@@ -71,11 +89,12 @@ class Candidates:
             "crowding": np.log(outline_px / length_px),
         }
 
-    def _support(self, logits: np.ndarray) -> dict[str, np.ndarray]:
-        """How sure the network is, and whether a short piece may be part of more: of a chain, or beyond the border."""
+    def _support(self, cells: np.ndarray, logits: np.ndarray) -> Features:
+        """Say how sure the network is, and whether a short candidate may go on in a chain or beyond the border."""
         rows, columns, (height, width) = self.rows, self.columns, logits.shape
         strength = np.minimum(logits[rows, columns], _TOP_LOGIT)
-        chain = _groups(cv2.dilate(self.cells, np.ones((_CHAIN_CELLS,) * 2, np.uint8)), rows, columns)
+        chains = cv2.connectedComponents(cv2.dilate(cells, np.ones((_CHAIN_CELLS,) * 2, np.uint8)))[1]
+        chain = self._at(chains, CELL_PX) - 1
         chain_length_px, chain_breadth_px = _axes_px(chain, rows, columns)
         at_border = (rows < 2) | (columns < 2) | (rows >= height - 2) | (columns >= width - 2)
         return {
@@ -87,38 +106,60 @@ class Candidates:
             "chain_strength": self.mean((np.bincount(chain, strength) / np.bincount(chain))[chain]),
         }
 
-    def _look(self, rgb: np.ndarray, width_px: np.ndarray) -> dict[str, np.ndarray]:
+    def _appearance(self, rgb: np.ndarray, surface: np.ndarray, width_px: np.ndarray) -> Features:
         """A crack darkens the surface unevenly and keeps its colour, unlike ink, and has sharp edges, unlike spray."""
-        size = [-(-side // _SURROUND_PX) for side in rgb.shape[1::-1]]
-        surface = cv2.medianBlur(cv2.resize(rgb[::4, ::4], size, interpolation=cv2.INTER_AREA), 5)
-        cell = self.rows // _SURROUND_PX, self.columns // _SURROUND_PX
         farther = cv2.morphologyEx(surface, cv2.MORPH_CLOSE, np.ones((_FAR_CELLS,) * 2, np.uint8))
-        surround = np.where((width_px > _FILLS_SURROUND_PX)[self.owner, None], farther[cell], surface[cell])
+        is_wide = (width_px > _FILLS_SURROUND_PX)[self.owner, None]
+        surround = np.where(is_wide, self._at(farther, _SURROUND_PX), self._at(surface, _SURROUND_PX))
         red, green, blue = np.log((surround + _FLARE) / (rgb[self.rows, self.columns] + _FLARE)).T
         depth = self.mean(green)
         unevenness = np.sqrt(np.maximum(self.mean(green**2) - depth**2, 0))
-        grey, (rows, columns) = rgb[..., 1], (self.rows, self.columns)
-        steps = [
-            grey[np.minimum(rows + down, grey.shape[0] - 1), np.minimum(columns + right, grey.shape[1] - 1)].astype(
-                np.float32
-            )
-            - grey[np.maximum(rows - down, 0), np.maximum(columns - right, 0)]
-            for down, right in ((2, 0), (0, 2))
-        ]
-        step, contrast = np.hypot(*steps), self.mean(surround[:, 1] - grey[rows, columns].astype(np.float32))
+        height, width = rgb.shape[:2]
+
+        def grey(down: int, right: int) -> np.ndarray:
+            rows, columns = (self.rows + down).clip(0, height - 1), (self.columns + right).clip(0, width - 1)
+            return rgb[rows, columns, 1].astype(np.float32)
+
+        step = np.hypot(grey(2, 0) - grey(-2, 0), grey(0, 2) - grey(0, -2))
         steepest = self.mean(step**3) / (self.mean(step**2) + 1)  # a mean that the edges dominate
         return {
-            "sharpness": np.minimum(steepest / np.maximum(contrast, 5), 2),
+            "sharpness": np.minimum(steepest / np.maximum(self.mean(surround[:, 1] - grey(0, 0)), 5), 2),
             "depth": np.log(np.maximum(depth, 0.02)),
             "mottling": np.minimum(unevenness / np.maximum(depth, 0.02), 2),
             "colour": np.hypot(self.mean(red - green), self.mean(blue - green)) / (np.abs(depth) + 0.1),
         }
 
-    def features(self, rgb: np.ndarray, passes: Passes) -> dict[str, np.ndarray]:
-        """Stored judges know these by name: a changed definition needs a new name."""
-        shape = self._shape()
-        reduced = {  # from farther off a crack is still a crack, but a joint shows as straight and a letter as smooth
-            name: self.mean(np.clip(passes.reduced_at(name, self.rows, self.columns), -_TOP_LOGIT, _TOP_LOGIT))
-            for name in passes.reduced
+    def _context(self, surface: np.ndarray) -> Features:
+        """A crack has the same surface on both sides and around it, unlike the edge of an object, a spall or a leaf."""
+        tone = np.log(surface + _FLARE)
+        slope = np.hypot(*(cv2.Sobel(tone, -1, *order) / 8 for order in ((1, 0), (0, 1)))).max(axis=2)
+        return {
+            "sides": np.log(self.mean(self._at(slope, _SURROUND_PX)) + 0.01),
+            "clutter": np.log(self.mean(self._at(cv2.blur(slope, (_FAR_CELLS,) * 2), _SURROUND_PX)) + 0.01),
         }
-        return shape | reduced | self._support(passes.logits) | self._look(rgb, np.exp(shape["width"]))
+
+    def features(self, rgb: np.ndarray, logits: np.ndarray, reduced: Mapping[int, np.ndarray]) -> Features:
+        """Describe each candidate for a classifier.
+
+        Args:
+            rgb: The photo.
+            logits: The network's logits, one for each of the photo's pixels.
+            reduced: Its logits for the photo at half and at quarter size, under 2 and 4, if it was run on those.
+        """
+        cells = (self.labels > 0).view(np.uint8)
+        size = [-(-side // _SURROUND_PX) for side in rgb.shape[1::-1]]
+        surface = cv2.medianBlur(cv2.resize(rgb[::4, ::4], size, interpolation=cv2.INTER_AREA), 5)
+        features = self._shape(cells) | self._support(cells, logits) | self._context(surface)
+        # From farther off a crack is still a crack, but a joint shows as straight and a letter as smooth.
+        for factor, smaller in reduced.items():
+            name = {2: "half", 4: "quarter"}[factor]
+            features[name] = self.mean(self._at(smaller, factor).clip(-_TOP_LOGIT, _TOP_LOGIT))
+        return features | self._appearance(rgb, surface, np.exp(features["width"]))
+
+
+def classify(classifier: CandidateClassifier, features: Features) -> np.ndarray:
+    """Return each candidate's confidence, from 0 to 1."""
+    weights = classifier.hidden_weights
+    inputs = np.stack([np.clip(features[name], *classifier.ranges[name]) for name in weights], axis=1)
+    hidden = np.tanh(inputs @ np.array(list(weights.values())) + classifier.hidden_bias)
+    return sigmoid(hidden @ classifier.output_weights + classifier.output_bias)

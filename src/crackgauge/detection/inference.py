@@ -1,29 +1,91 @@
-"""The one path from a photo's pixels to its logits, for validation, testing, `evaluate` and `measure`."""
+"""The one path from a photo's pixels to its logits, for validation, testing, `evaluate` and `measure`.
 
+With multi-scale inference the network sees the photo at three sizes: hairlines show at full size, soft cracks at half
+size, and wide cracks at quarter size.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import cv2
 import numpy as np
 
-from crackgauge.detection.passes import Passes, at_three_sizes
-from crackgauge.detection.second_look import look_again
+from crackgauge.detection.linking import link_pieces
 from crackgauge.detection.spec import InferenceSettings
-from crackgauge.detection.tiles import Network, RunEach, segment
+from crackgauge.detection.tiles import Network, RunEach, logit, resize, segment
+from crackgauge.detection.tta import blend_mirrored
 
+_STRIP_ROWS = 64
 _SMALL_PHOTO_PX = 1e6  # has too few tiles to gain from smaller ones
 
 
-def predict(network: Network, pixels: np.ndarray, settings: InferenceSettings, run_each: RunEach = map) -> Passes:
-    """Run the network over a whole photo. The result's `logits` has one value for each pixel."""
+@dataclass(frozen=True)
+class Prediction:
+    """A network's answer for one photo.
 
-    def everywhere(picture: np.ndarray) -> np.ndarray:
-        return segment(network, picture, settings.tiling, settings.normalisation, run_each=run_each)
+    Attributes:
+        logits: One for each pixel. They are minus infinity in tiles that were skipped as blank.
+        reduced: The logits for the photo at smaller sizes, by the factor that it was reduced by.
+    """
 
-    def within(picture: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        if settings.tiling.resize_px:
-            return everywhere(picture)
-        tiling = settings.tiling.following_cracks() if wanted.size > _SMALL_PHOTO_PX else settings.tiling
-        logits = segment(network, picture, tiling, settings.normalisation, wanted, run_each)
-        look_again(logits, network, picture, tiling, settings.normalisation, settings.threshold, run_each)
-        return logits
+    logits: np.ndarray
+    reduced: Mapping[int, np.ndarray] = field(default_factory=dict)
 
+
+def _halved(pixels: np.ndarray) -> np.ndarray:
+    """Halve a picture exactly, so that every scale lies on one grid. An odd last row or column is repeated."""
+    rows, columns = pixels.shape[:2]
+    if rows % 2 or columns % 2:
+        pixels = cv2.copyMakeBorder(pixels, 0, rows % 2, 0, columns % 2, cv2.BORDER_REPLICATE)
+    return resize(pixels, (pixels.shape[0] // 2, pixels.shape[1] // 2))
+
+
+def _raise(logits: np.ndarray, reduced: np.ndarray, factor: int, weight: float, level: float) -> None:
+    """Blend in the logits of a smaller scale wherever they are higher. They never veto: hairlines do not show there."""
+    for top in range(0, len(reduced), _STRIP_ROWS):
+        above = min(top, 1)
+        strip = reduced[top - above : top + _STRIP_ROWS + 1]
+        if strip.max() > level:
+            own = logits[factor * top : factor * (top + _STRIP_ROWS)]
+            enlarged = cv2.resize(strip, None, fx=factor, fy=factor)[factor * above :][: len(own), : own.shape[1]]
+            np.maximum(own, cv2.addWeighted(own, 1 - weight, enlarged, weight, 0) if weight < 1 else enlarged, out=own)
+
+
+def _multi_scale(network: Network, pixels: np.ndarray, settings: InferenceSettings, run_each: RunEach) -> Prediction:
+    steps, level, halved = settings.deciding, logit(settings.threshold), _halved(pixels)
+    half, quarter = (
+        segment(network, smaller, settings.tiling, settings.normalisation, run_each=run_each)
+        for smaller in (halved, _halved(halved))
+    )
+    del halved
+    wanted = cv2.resize(
+        (half > level - steps.doubt_margin).view(np.uint8), None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST
+    )
+    if wanted.size > _SMALL_PHOTO_PX:  # smaller tiles follow the cracks more closely, so that more can be skipped
+        tile_px = max(min(settings.tiling.tile_px, steps.fine_tile_px), 2 * settings.tiling.overlap_px)
+        settings = settings.model_copy(update={"tiling": settings.tiling.model_copy(update={"tile_px": tile_px})})
+    logits = segment(network, pixels, settings.tiling, settings.normalisation, wanted, run_each)
+    if steps.tta_share and not settings.tiling.resize_px:
+        blend_mirrored(logits, network, pixels, settings, run_each)
+    _raise(logits, half, 2, steps.half_weight, level)
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (steps.wide_px // 4,) * 2)
+    _raise(logits, cv2.morphologyEx(quarter, cv2.MORPH_OPEN, disc), 4, 1.0, level)
+    return Prediction(logits, {2: half, 4: quarter})
+
+
+def predict(network: Network, pixels: np.ndarray, settings: InferenceSettings, run_each: RunEach = map) -> Prediction:
+    """Run a network over a whole photo.
+
+    Args:
+        network: Takes a normalised batch of tiles, and returns their logits.
+        pixels: The photo, as bytes of shape (rows, columns, channels).
+        settings: The tiling, the scales and the linking, as a bundle stores them.
+        run_each: `map`, or a function like it that runs the tiles in threads.
+    """
     if settings.deciding.reduced_passes:
-        return at_three_sizes(everywhere, within, pixels, settings.threshold)
-    return Passes(everywhere(pixels))
+        prediction = _multi_scale(network, pixels, settings, run_each)
+    else:
+        prediction = Prediction(segment(network, pixels, settings.tiling, settings.normalisation, run_each=run_each))
+    if settings.deciding.linking:
+        link_pieces(prediction.logits, settings.threshold, settings.deciding.linking)
+    return prediction

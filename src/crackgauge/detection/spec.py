@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-BUNDLE_FORMAT = 1
+BUNDLE_FORMAT = 2
 DEFAULT_SENSITIVITY = 0.5
 SIZE_STEP_PX = 32  # every network takes sides that are multiples of this
 SidePx = Annotated[int, Field(gt=0, multiple_of=SIZE_STEP_PX)]
@@ -14,20 +14,30 @@ FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]  # never a path out of 
 
 
 class Strict(BaseModel):
+    """Settings that cannot be changed once made, and that refuse unknown keys and numbers that are not finite."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class Normalisation(Strict):
-    """Per channel, on 0..1: ImageNet's for RGB, then the probability map's."""
+    """Each channel's mean and standard deviation, from 0 to 1: ImageNet's for RGB, then the probability map's."""
 
     mean: tuple[float, ...] = (0.485, 0.456, 0.406, 0.5)
     std: tuple[float, ...] = (0.229, 0.224, 0.225, 0.25)
 
 
 class Tiling(Strict):
-    resize_px: SidePx | None = None  # squeeze each photo to this square first; None is native resolution
+    """How a photo is cut into tiles for the network.
+
+    Attributes:
+        resize_px: The side of a square to squeeze each photo to first, or None for its own resolution.
+        tile_px: The side of a tile.
+        overlap_px: The width of the strip across which neighbouring tiles are blended.
+    """
+
+    resize_px: SidePx | None = None
     tile_px: SidePx = 512
-    overlap_px: int = Field(default=64, ge=0, multiple_of=SIZE_STEP_PX)  # blended across; 0 butts tiles together
+    overlap_px: int = Field(default=64, ge=0, multiple_of=SIZE_STEP_PX)
 
     @model_validator(mode="after")
     def _overlap_fits(self) -> Self:
@@ -35,32 +45,81 @@ class Tiling(Strict):
             raise ValueError("overlap_px can be at most half of tile_px")
         return self
 
-    def following_cracks(self) -> Self:
-        """With small tiles, so that more can be skipped. Smaller still, they would show the network too little."""
-        return self.model_copy(update={"tile_px": max(min(self.tile_px, 256), 2 * self.overlap_px)})
+
+class Linking(Strict):
+    """Which gaps between the pieces of a crack are closed.
+
+    Attributes:
+        max_gap_px: No longer gap is closed.
+        max_gap_share: Nor is one that is longer than this share of the two pieces' lengths together.
+        max_shortfall: How far the logits may lie below the threshold, summed over the gap's length in pixels, between
+            two tips that point straight at each other. Less is allowed where they do not.
+    """
+
+    max_gap_px: float = Field(default=160, gt=0)
+    max_gap_share: float = Field(default=0.6, gt=0)
+    max_shortfall: float = Field(default=400, gt=0)
 
 
 class Postprocessing(Strict):
-    """How `measure` goes from pixels to the cracks that it reports."""
+    """The steps between the network and the cracks that are reported.
 
+    Attributes:
+        reduced_passes: Whether to use multi-scale inference, which also runs the photo at half and quarter size. The
+            next five settings apply only then.
+        doubt_margin: Logits within this distance of the threshold are uncertain. A full-size tile is skipped if all of
+            it lies lower than that at half size.
+        fine_tile_px: The side of the full-size tiles in a large photo.
+        tta_share: The greatest share of a large photo that gets test-time augmentation. Zero turns it off.
+        half_weight: The weight of the half-size logits, wherever they are the higher ones.
+        wide_px: The quarter-size logits add only cracks that are at least this wide.
+        linking: How the pieces of a crack are joined, or None to leave them apart.
+        min_length_px: Shorter cracks are dropped.
+        smoothing_px: The blur that takes spurs and pinholes out of the outlines.
+        false_alarms: If set, training fits a candidate classifier that grades a crack in this share of the crack-free
+            validation patches.
+    """
+
+    reduced_passes: bool = False
+    doubt_margin: float = Field(default=4, gt=0)
+    fine_tile_px: SidePx = 256
+    tta_share: float = Field(default=0.35, ge=0, le=1)
+    half_weight: float = Field(default=0.5, ge=0, le=1)
+    wide_px: int = Field(default=28, ge=4)
+    linking: Linking | None = None
     min_length_px: int = Field(default=20, ge=0)
-    reduced_passes: bool = False  # look at half and quarter size first, for soft and wide cracks and to skip tiles
-    smoothing_px: float = Field(default=0, ge=0, le=5)  # of the outlines, against spurs and pinholes
-    false_alarms: Probability | None = None  # fit a judge that flags this share of the crack-free validation photos
+    smoothing_px: float = Field(default=0, ge=0, le=5)
+    false_alarms: Probability | None = None
 
 
-class Judge(Strict):
-    """A perceptron with one tanh layer, from a candidate's features to its confidence."""
+class CandidateClassifier(Strict):
+    """A perceptron with one tanh layer, from a candidate's features to its confidence.
 
-    ranges: dict[str, tuple[float, float]]  # by feature: what it learnt from, and so all that it is shown
+    Attributes:
+        ranges: For each feature, the values that it learnt from. Features are clipped to these.
+        hidden_weights: For each feature, its weight in each hidden unit.
+        hidden_bias: The bias of each hidden unit.
+        output_weights: The weight of each hidden unit in the logit of the confidence.
+        output_bias: That logit's bias.
+        threshold: From this confidence on, a crack is graded.
+        listed_from: From this confidence on, it is listed as a candidate. None lists no candidates.
+        sure_from: Below this confidence, a crack may not be the widest that is graded, unless it is the photo's most
+            confident one. None lets any graded crack be.
+    """
+
+    ranges: dict[str, tuple[float, float]]
     hidden_weights: dict[str, tuple[float, ...]]
     hidden_bias: tuple[float, ...]
     output_weights: tuple[float, ...]
     output_bias: float
     threshold: Probability
+    listed_from: Probability | None = None
+    sure_from: Probability | None = None
 
 
 class WindowClassifier(Strict):
+    """One classifier of the fourth channel. It sees windows of `window_px`, resized to `input_px`."""
+
     file: FileName
     window_px: int = Field(ge=2, multiple_of=2)
     input_px: int = Field(gt=0)
@@ -76,13 +135,15 @@ class RowRegressor(Strict):
 
 
 class DataCredit(Strict):
+    """A data set that a model learnt from, with its licence and the people who made it."""
+
     name: str
     licence: str
     credit: str
 
 
 class InferenceSettings(Strict):
-    """All that decides a photo's logits, apart from the network itself."""
+    """All that decides a photo's logits, apart from the network itself. `threshold` is a crack pixel's probability."""
 
     normalisation: Normalisation = Normalisation()
     tiling: Tiling
@@ -91,18 +152,20 @@ class InferenceSettings(Strict):
 
 
 class BundleSpec(InferenceSettings):
-    format: Literal[1] = 1
+    """The whole of `bundle.json`, which `docs/formats.md` describes. Format 1 differs only in having fewer keys."""
+
+    format: Literal[1, 2] = 2
     network: str
     network_options: dict[str, Any] = {}
     channels: Literal[3, 4]
-    judge: Judge | None = None
+    judge: CandidateClassifier | None = None
     segmenters: dict[Precision, FileName] = Field(min_length=1)
     weights: FileName
     classifiers: tuple[WindowClassifier, ...] = ()
     regressor: RowRegressor | None = None
     budget: str
     training_data: tuple[DataCredit, ...]
-    training_photos: FileName | None = None  # a mark of each photo that it or its forebears trained or validated on
+    training_photos: FileName | None = None  # perceptual hashes of every photo that it has trained or validated on
     started_from: str | None = None  # the name of the bundle that it was fine-tuned from
     scores: dict[str, float]
     checksums: dict[FileName, str]

@@ -1,4 +1,4 @@
-"""The one tiler: validation, testing and measuring all get a photo's logits from `segment`."""
+"""Runs a network over a photo of any size, in overlapping tiles."""
 
 from collections.abc import Callable, Iterable
 from itertools import product
@@ -17,7 +17,7 @@ Span = tuple[slice, np.ndarray]
 
 
 def normalise(pixels: np.ndarray, normalisation: Normalisation) -> np.ndarray:
-    """(rows, columns, channels) bytes as (channels, rows, columns) floats."""
+    """Turn bytes of shape (rows, columns, channels) into the network's floats of shape (channels, rows, columns)."""
     planes = np.empty((pixels.shape[2], *pixels.shape[:2]), np.float32)
     levels = np.arange(256, dtype=np.float32) / 255
     for plane, source, mean, std in zip(planes, cv2.split(pixels), normalisation.mean, normalisation.std, strict=False):
@@ -26,22 +26,25 @@ def normalise(pixels: np.ndarray, normalisation: Normalisation) -> np.ndarray:
 
 
 def resize(pixels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Resize a picture to these rows and columns, without aliasing."""
     shrinks = shape[0] * shape[1] < pixels.shape[0] * pixels.shape[1]
     return cv2.resize(pixels, (shape[1], shape[0]), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
 
 
 def tile_starts(size: int, tiling: Tiling) -> range:
+    """Return where each tile starts along an axis of this many pixels."""
     return range(0, max(size - tiling.overlap_px, 1), tiling.tile_px - tiling.overlap_px)
 
 
 def tile_logits(network: Network, tile: np.ndarray, normalisation: Normalisation) -> np.ndarray:
+    """Return the logits of one tile, which is padded to a size that the network takes."""
     height, width = tile.shape[:2]
     padded = cv2.copyMakeBorder(tile, 0, -height % SIZE_STEP_PX, 0, -width % SIZE_STEP_PX, cv2.BORDER_REFLECT_101)
     return network(normalise(padded, normalisation)[None])[0, 0, :height, :width]
 
 
 def _spans(size: int, tiling: Tiling) -> list[Span]:
-    """Tiles along one axis, with weights that add up to one everywhere."""
+    """Return the tiles along one axis, with weights that add up to one everywhere."""
     overlap = tiling.overlap_px
     # A tile's outermost pixels have seen padding, so they get no say at all.
     rise = np.clip(2 * (np.arange(overlap, dtype=np.float32) + 0.5) / max(overlap, 1) - 0.5, 0, 1)
@@ -65,7 +68,16 @@ def segment(
     wanted: np.ndarray | None = None,
     run_each: RunEach = map,
 ) -> np.ndarray:
-    """One logit for each pixel of the photo. Tiles with no `wanted` pixel are skipped, and read minus infinity."""
+    """Return one logit for each pixel of a photo, at a single scale.
+
+    Args:
+        network: Takes a normalised batch of tiles, and returns their logits.
+        pixels: The photo, as bytes of shape (rows, columns, channels).
+        tiling: The size and overlap of the tiles.
+        normalisation: How bytes become the network's input.
+        wanted: If given, a tile in which this mask has no pixel is skipped, and its logits are minus infinity.
+        run_each: `map`, or a function like it that runs the tiles in threads.
+    """
     if tiling.resize_px:
         squeezed = resize(pixels, (tiling.resize_px, tiling.resize_px))
         native = tiling.model_copy(update={"resize_px": None})
@@ -88,8 +100,10 @@ def segment(
 
 
 def logit(probability: float) -> float:
+    """Return the logarithm of a probability's odds."""
     return float(np.log(probability / (1 - probability)))
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
+    """Return the probabilities of logits, which may be infinite."""
     return 0.5 + 0.5 * np.tanh(logits / 2)

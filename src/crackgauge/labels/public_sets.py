@@ -13,7 +13,7 @@ from platformdirs import user_cache_path
 
 from crackgauge.errors import DataError
 from crackgauge.labels import decoding
-from crackgauge.labels.known_folder import read_folder
+from crackgauge.labels.pairing import read_folder
 from crackgauge.labels.sample import Sample, ZipMember
 from crackgauge.photos.folders import list_photos
 

@@ -105,7 +105,15 @@ def foliage(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
     return marks
 
 
-_SHARES = {groove: 0.32, flakes: 0.19, graffiti: 0.25, fitting: 0.17, foliage: 0.07}
+def chalk(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
+    """Draw an inspector's chalk line or a scuff. It is as bright as a lime-filled crack, but smooth and even."""
+    points = line_across(rng, size_mm, grain_mm, bend=log_uniform(rng, 0.05, 0.7), period_px=log_uniform(rng, 60, 200))
+    width_mm = grain_mm * log_uniform(rng, 1.5, 14) * np.exp(0.08 * smooth_curve(rng, len(points), 10))
+    ink = Ink.paint(np.array([1, 1, rng.uniform(0.6, 1)]) * rng.uniform(0.6, 0.95), log_uniform(rng, 0.15, 0.9))
+    return [band(points, width_mm, ink, 0, patchy(rng, len(points), rng.uniform(0, 0.4)))]
+
+
+_SHARES = {groove: 0.33, flakes: 0.16, graffiti: 0.19, fitting: 0.14, foliage: 0.05, chalk: 0.13}
 
 
 def field_clutter(rng: Rng, size_mm: np.ndarray, grain_mm: float, kinds: int) -> tuple[Mark, ...]:

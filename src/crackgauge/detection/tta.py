@@ -1,0 +1,61 @@
+"""Test-time augmentation: the uncertain parts of a photo are predicted again, mirrored and across the tiles' seams.
+
+The network errs differently in a mirror, so the mean of both predictions has fewer gaps and false pieces. And a wide
+crack that runs along a seam was seen whole by neither of the first tiles.
+"""
+
+from itertools import pairwise, product
+
+import cv2
+import numpy as np
+
+from crackgauge.detection.spec import InferenceSettings, Tiling
+from crackgauge.detection.tiles import Network, RunEach, logit, tile_logits, tile_starts
+
+_LEAST_CELLS = 12  # so many cost little, whatever share of a small photo they are
+_TRUSTED_FROM_PX = 40  # from a seam
+_BLANK_LOGIT = -10.0  # stands in for a skipped tile
+Cell = tuple[slice, slice]
+
+
+def _trust(size_px: int, seams: np.ndarray) -> np.ndarray:
+    """Return a weight along one axis that is almost zero on a seam, and one away from all seams."""
+    trust, places = np.ones(size_px, np.float32), np.arange(size_px)
+    for seam in seams:
+        near = slice(max(seam - _TRUSTED_FROM_PX, 0), seam + _TRUSTED_FROM_PX)
+        trust[near] *= ((places[near] - seam) / _TRUSTED_FROM_PX) ** 2
+    return trust + 0.01
+
+
+def _axis(size_px: int, tiling: Tiling) -> tuple[list[slice], np.ndarray]:
+    """Return spans that each straddle one seam of the first tiles, and their weight against those tiles."""
+    first_seams = np.array(tile_starts(size_px, tiling)[1:]) + tiling.overlap_px // 2
+    second_seams = (first_seams[1:] + first_seams[:-1]) // 2
+    spans = [slice(*ends) for ends in pairwise([0, *second_seams.tolist(), size_px])]
+    return spans, _trust(size_px, second_seams) / _trust(size_px, first_seams)
+
+
+def _most_uncertain(logits: np.ndarray, cells: list[Cell], settings: InferenceSettings) -> list[Cell]:
+    level, steps = logit(settings.threshold), settings.deciding
+    suspect = [cell for cell in cells if logits[cell].max() > level]
+    suspect.sort(key=lambda cell: -np.count_nonzero(np.abs(logits[cell] - level) < steps.doubt_margin))
+    return suspect[: max(int(steps.tta_share * len(cells)), _LEAST_CELLS)]
+
+
+def _mirrored(picture: np.ndarray) -> np.ndarray:
+    """Mirror about the rising diagonal, which changes every direction and is its own inverse."""
+    return cv2.flip(cv2.transpose(picture), -1)
+
+
+def blend_mirrored(
+    logits: np.ndarray, network: Network, pixels: np.ndarray, settings: InferenceSettings, run_each: RunEach = map
+) -> None:
+    """Blend a mirrored prediction into the most uncertain parts of `logits`, which were tiled by these settings."""
+    (row_spans, row_weights), (column_spans, column_weights) = (_axis(side, settings.tiling) for side in logits.shape)
+
+    def blend(cell: Cell) -> None:
+        second = _mirrored(tile_logits(network, _mirrored(pixels[cell]), settings.normalisation))
+        weight = np.outer(row_weights[cell[0]], column_weights[cell[1]])
+        logits[cell] = (np.nan_to_num(logits[cell], neginf=_BLANK_LOGIT) + weight * second) / (1 + weight)
+
+    list(run_each(blend, _most_uncertain(logits, list(product(row_spans, column_spans)), settings)))
