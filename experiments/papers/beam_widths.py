@@ -17,6 +17,7 @@ import torch
 
 from crackgauge import sweeps
 from crackgauge.datamodules.beams import PATCH_PX
+from crackgauge.datamodules.labelled_sets import LabelledSet
 from crackgauge.detection.bundle import Bundle
 from crackgauge.detection.probability_map import with_probability_map
 from crackgauge.detection.tiles import logit
@@ -26,7 +27,7 @@ from crackgauge.experiments.settings import RunSettings
 from crackgauge.experiments.tracking import TrackedRun, log_once, open_tracker
 from crackgauge.experiments.tracking.predictions import read_prediction
 from crackgauge.experiments.training import hardware
-from crackgauge.experiments.training.data import LabelledSet, load_data
+from crackgauge.experiments.training.data import load_data
 from crackgauge.experiments.training.steps import TrainedSegmenter, train_segmenter
 from crackgauge.labels.beams import BeamFrame, Beams
 from crackgauge.labels.decoding import CRACK

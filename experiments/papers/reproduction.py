@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from crackgauge.datamodules.four_channel import load_ensemble
+from crackgauge.datamodules.labelled_sets import MERGED, RENDERED, LabelledSet, sets_to_merge
 from crackgauge.detection.probability_map import member_map
 from crackgauge.detection.spec import Normalisation
 from crackgauge.errors import CrackgaugeError, SettingsError, TrainingError
@@ -30,7 +31,7 @@ from crackgauge.experiments.tracking import TrackedRun, log_once, open_tracker
 from crackgauge.experiments.tracking.predictions import example_indices
 from crackgauge.experiments.training import hardware
 from crackgauge.experiments.training.classifiers import train_classifier, train_ensemble
-from crackgauge.experiments.training.data import MERGED, RENDERED, LabelledSet, LoadedSets, sets_to_merge
+from crackgauge.experiments.training.data import LoadedSets
 from crackgauge.experiments.training.steps import train_segmenter
 from crackgauge.labels.public_sets import PUBLIC_SETS, data_root
 from crackgauge.progress import console

@@ -15,11 +15,11 @@ import torch
 from platformdirs import user_cache_path
 
 from crackgauge import scoring
+from crackgauge.datamodules.labelled_sets import LabelledSet
 from crackgauge.errors import DataError, TrainingError
 from crackgauge.experiments.settings import RunSettings
 from crackgauge.experiments.tracking import TrackedRun, log_once
 from crackgauge.experiments.training import hardware
-from crackgauge.experiments.training.data import LabelledSet
 from crackgauge.labels.decoding import CRACK
 from crackgauge.labels.sample import Sample
 from crackgauge.photos.pixels import write_image

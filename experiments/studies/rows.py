@@ -136,8 +136,10 @@ def _differences(recipe: Mapping[str, Any], others: Sequence[Mapping[str, Any]])
     """Return the settings that tell `recipe` from the others. The code is named only where no setting differs."""
 
     def differs(key: str, among: Sequence[Mapping[str, Any]]) -> bool:
-        absent = recipe[key] if is_within(key, "fourth_channel") else None
-        return any(other.get(key, absent) != recipe[key] for other in among)
+        # Three channels have no `fourth_channel`, and an older version may lack a setting. Neither is a difference.
+        may_lack = is_within(key, "fourth_channel")
+        having = (other for other in among if key in other or not (may_lack or other["code"] != recipe["code"]))
+        return any(other.get(key) != recipe[key] for other in having)
 
     keys = [key for key in recipe if key not in _FINGERPRINTS]
     alike = [other for other in others if other["preset"] == recipe["preset"]]  # a preset stands for all that it sets

@@ -236,6 +236,11 @@ def test_rows_are_named_by_what_sets_them_apart_and_edited_source_is_never_poole
     assert len(table([], "--where", "model=enet", "--where", "model=unet", "--where", "channels!=4")[2]) == 3
 
 
+def test_runs_of_two_versions_are_told_apart_by_their_code_and_not_by_a_new_setting(table):
+    later = record("enet", 1, [0.5], new_setting=1).model_copy(update={"code_fingerprint": "v2"})
+    assert list(table([record("enet", 0, [0.5]), later])[2]) == ["enet, code=c0de", "enet, code=v2"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
