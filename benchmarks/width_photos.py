@@ -8,15 +8,13 @@ With the data folder, every second crack lies on a real crack-free patch. cracke
 """
 
 import argparse
-import os
 import warnings
 from collections.abc import Sequence
 from importlib.util import find_spec
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-from width_scenes import CAMERAS, Case, rendered_cases
+from width_scenes import CAMERAS, RenderedCase, real_backgrounds, rendered_cases
 
 import crackgauge
 from crackgauge.geometry import trace_cracks
@@ -31,19 +29,22 @@ COLUMNS = "Mean width, mm | Width at a point, mm | Length | Mean's interval hold
 NOT_GIVEN = np.nan
 
 
-def probes(case: Case) -> tuple[np.ndarray, np.ndarray]:
+def probes(case: RenderedCase) -> tuple[np.ndarray, np.ndarray]:
+    """Return the points at which widths are compared, and the true widths there."""
     crack = case.view.cracks[0]
     chosen = (PROBES * len(crack.width_mm)).astype(int)
     return crack.points_px[chosen], crack.width_mm[chosen]
 
 
-def errors(case: Case, mean_mm: float, at_probes_mm: np.ndarray | float, length_mm: float) -> list[float]:
+def errors(case: RenderedCase, mean_mm: float, at_probes_mm: np.ndarray | float, length_mm: float) -> list[float]:
+    """Return the errors of the mean width, of the widths at the probes, and of the length."""
     crack = case.view.cracks[0]
     at_probes = np.abs(at_probes_mm - probes(case)[1]).mean()
     return [abs(mean_mm - crack.width_mm.mean()), at_probes, abs(length_mm / crack.length_mm - 1)]
 
 
-def ours(case: Case) -> list[float]:
+def ours(case: RenderedCase) -> list[float]:
+    """Score crackgauge on the true mask: the three errors, and whether the two kinds of interval hold."""
     series = measure_lines(case.view.rgb, [part for crack in trace_cracks(case.view.mask) for part in crack.branches])
     if not series:  # too thin for the mask: it counts as width 0
         return [*errors(case, 0, 0, 0), 0, 0]
@@ -61,8 +62,8 @@ def ours(case: Case) -> list[float]:
     ]
 
 
-def whole_path(case: Case) -> list[float]:
-    """With the shipped model's mask in place of the true one. A missed crack counts as width and length 0."""
+def whole_path(case: RenderedCase) -> list[float]:
+    """Score crackgauge with the shipped model's mask. A missed crack counts as width and length 0."""
     (points, truths_mm), truth = probes(case), case.view.cracks[0]
     result = crackgauge.measure(case.view.rgb, case.mm_per_px, at=points.tolist())
     if not result.cracks:
@@ -76,12 +77,14 @@ def whole_path(case: Case) -> list[float]:
     ]
 
 
-def fit_forest(cases: Sequence[Case]) -> WidthRegressor:
+def fit_forest(cases: Sequence[RenderedCase]) -> WidthRegressor:
+    """Fit paper 1's random forest on rows of the true masks."""
     rows = [mask_row(case.view.mask, *point) for case in cases for point in probes(case)[0]]
     return fit_regressor("rf", PAPER_FOREST, rows, np.concatenate([probes(case)[1] for case in cases]), seed=0)
 
 
-def paper_1(case: Case, forest: WidthRegressor) -> list[float]:
+def paper_1(case: RenderedCase, forest: WidthRegressor) -> list[float]:
+    """Score paper 1's row regressor and vertical extent on the true mask."""
     mask, points = case.view.mask, case.view.cracks[0].points_px
     along = points[:: len(points) // 40]
     widths_mm = forest.predict(np.array([mask_row(mask, *point) for point in (*probes(case)[0], *along)]))
@@ -89,8 +92,8 @@ def paper_1(case: Case, forest: WidthRegressor) -> list[float]:
     return [*errors(case, along_mm.mean(), at_probes_mm, vertical_extent_px(mask) * case.mm_per_px), *[NOT_GIVEN] * 2]
 
 
-def crackenpy(case: Case) -> list[float]:
-    """Its analyser alone, which downloads nothing, on the true mask."""
+def crackenpy(case: RenderedCase) -> list[float]:
+    """Score crackenpy's analyser, which downloads nothing, on the true mask."""
     from crackest.crack_pattern_analysis import CrackAnalyzer
 
     # It closes the matrix by 50 px before it counts crack pixels, and would lose wider cracks: call all of it matrix.
@@ -108,10 +111,12 @@ def crackenpy(case: Case) -> list[float]:
 
 
 def print_header(first: str) -> None:
+    """Start a Markdown table."""
     print(f"\n| {first} | {COLUMNS} |\n|---|---|---|---|---|---|")
 
 
 def print_row(name: str, scores: Sequence[list[float]] | np.ndarray) -> None:
+    """Print the means of these scores as a row of the table."""
     means = zip(np.mean(scores, axis=0), (".3f", ".3f", ".1%", ".0%", ".0%"), strict=True)
     print(
         f"| {name} | {' | '.join('' if np.isnan(mean) else format(mean, form) for mean, form in means)} |", flush=True
@@ -119,20 +124,17 @@ def print_row(name: str, scores: Sequence[list[float]] | np.ndarray) -> None:
 
 
 def main() -> None:
+    """Print the tables."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cracks", type=int, default=150)
     parser.add_argument("--seed", type=int, default=7)
     options = parser.parse_args()
-    backgrounds = []
-    if data := os.environ.get("CRACKGAUGE_DATA"):
-        backgrounds = [
-            path for part in ("sdnet-walls/UW", "ccic/Negative") for path in sorted(Path(data, part).glob("*"))
-        ]
+    backgrounds, widths_mm = real_backgrounds(), np.geomspace(0.1, 9, options.cracks)
     print(f"{options.cracks} rendered cracks at each scale; {len(backgrounds)} real patches to draw backgrounds from.")
 
-    cases = list(rendered_cases(options.cracks, 0.1, options.seed, backgrounds))
+    cases = list(rendered_cases(widths_mm, 0.1, options.seed, backgrounds))
     scores = np.array([ours(case) for case in cases])
-    forest = fit_forest(list(rendered_cases(options.cracks, 0.1, options.seed + 1)))
+    forest = fit_forest(list(rendered_cases(widths_mm, 0.1, options.seed + 1)))
     print_header("At 0.1 mm a pixel")
     print_row("**crackgauge**", scores)
     print_row("crackgauge, finding the crack itself", [whole_path(case) for case in cases])
@@ -149,7 +151,7 @@ def main() -> None:
     for camera in CAMERAS:
         print_row(f"0.1 mm a pixel, {camera} camera", scores[[case.camera == camera for case in cases]])
     for mm_per_px in 0.3, 1.0:
-        coarse = rendered_cases(options.cracks, mm_per_px, options.seed, backgrounds)
+        coarse = rendered_cases(widths_mm, mm_per_px, options.seed, backgrounds)
         print_row(f"{mm_per_px} mm a pixel", [ours(case) for case in coarse])
 
 

@@ -17,47 +17,50 @@ from scipy.optimize import minimize
 
 from crackgauge.labels.width_profiles import WidthProfile, read_width_profiles
 from crackgauge.sweeps import REGRESSORS, grid_for, sweep_profiles
-from crackgauge.sweeps.shared_fits import grouped_folds
+from crackgauge.sweeps.search import grouped_folds
 from crackgauge.width import profile_width
-from crackgauge.width.calibration import Calibration, Widths, calibrated
-from crackgauge.width.dips import DipSearch
-from crackgauge.width.estimator import network_widths, read_profiles
+from crackgauge.width.dips import DipSearch, find_dips
+from crackgauge.width.estimator import EncodedDips, HairlineCalibration, NetworkWidths
 
 SEED = 0
 ROUNDING_MM = 0.025  # the reference was read in steps of 0.05 mm
-COVERAGE = 0.9
-FINE = 20
+COVERAGE = 0.93  # above the nominal 90%, since the constants must also hold on other cameras and concrete
+FINE = 20  # samples to a pixel in the rectangle transform
 
 
-def uncalibrated(profiles: Sequence[WidthProfile]) -> Widths:
+def uncalibrated(profiles: Sequence[WidthProfile]) -> NetworkWidths:
+    """Return the network's own widths."""
     rows = []
     for profile in profiles:
-        grey = profile.grey_values.astype(np.float32)
-        readings = read_profiles(grey[None], DipSearch.anywhere(len(grey)))
-        rows.append(astuple(network_widths(readings, readings.shared, np.ones(1))))
-    return Widths(*np.concatenate(rows, axis=1, dtype=float))
+        grey = profile.grey_values.astype(np.float32)[None]
+        dips = EncodedDips.of(grey, find_dips(grey, DipSearch.anywhere(grey.size)))
+        rows.append(astuple(dips.decode(dips.shared, np.ones(1))))
+    return NetworkWidths(*np.concatenate(rows, axis=1, dtype=float))
 
 
 def holds(low_mm: np.ndarray, high_mm: np.ndarray, truth_mm: np.ndarray) -> np.ndarray:
+    """Return whether each interval holds the reference, allowing for its rounding."""
     return (low_mm - ROUNDING_MM <= truth_mm) & (truth_mm <= high_mm + ROUNDING_MM)
 
 
-def choose(widths: Widths, mm_per_px: np.ndarray, truth_mm: np.ndarray, chosen: np.ndarray) -> Calibration:
-    """The constants with the least mean error on the chosen profiles, then the tightest low end that covers them."""
+def choose(
+    widths: NetworkWidths, mm_per_px: np.ndarray, truth_mm: np.ndarray, chosen: np.ndarray
+) -> HairlineCalibration:
+    """Return the constants with the least mean error on the chosen profiles, and the tightest low end that holds."""
 
     def error_mm(constants: np.ndarray) -> float:
-        return np.abs(calibrated(widths, Calibration(*constants, 0))[0] * mm_per_px - truth_mm)[chosen].mean()
+        return np.abs(widths.calibrated(HairlineCalibration(*constants, 0))[0] * mm_per_px - truth_mm)[chosen].mean()
 
-    best = Calibration(*minimize(error_mm, [0.5, 0.5, 0.1], method="Nelder-Mead").x.round(2).tolist(), 0)
+    best = HairlineCalibration(*minimize(error_mm, [0.3, 0.8, 0.1], method="Nelder-Mead").x.round(2).tolist(), 0)
     for percent in range(1, 100):
         best = replace(best, shortfall=percent / 100)
-        if holds(*calibrated(widths, best)[1:3] * mm_per_px, truth_mm)[chosen].mean() >= COVERAGE:
+        if holds(*widths.calibrated(best)[1:3] * mm_per_px, truth_mm)[chosen].mean() >= COVERAGE:
             break
     return best
 
 
 def central_dip(grey: np.ndarray, share: float, fine: int) -> tuple[np.ndarray, float, float]:
-    """The values of the dip below a level `share` of the way up from its bottom; that level; and the bottom."""
+    """Return the dip's values below a level `share` of the way up from its bottom, that level, and the bottom."""
     third = len(grey) // 3
     darkest = third + int(grey[third:-third].argmin())
     level = grey[darkest] + share * (np.median(grey) - grey[darkest])
@@ -67,15 +70,18 @@ def central_dip(grey: np.ndarray, share: float, fine: int) -> tuple[np.ndarray, 
 
 
 def rectangle_transform_px(grey: np.ndarray) -> float:
+    """Return the width by Benz and Rodehorst's method: the dip's area over its greatest possible depth."""
     dip, level, bottom = central_dip(grey, 0.9, FINE)
     return (level - dip).sum() / FINE / (level - min(20, bottom))
 
 
 def counted_px(grey: np.ndarray) -> float:
+    """Count the pixels below half of the dip's depth."""
     return len(central_dip(grey, 0.5, 1)[0])
 
 
 def regressors_mm(profiles: Sequence[WidthProfile], budget: str) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield the name and the cross-validated widths of each of paper 1's regressors."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         for name in REGRESSORS:
             storage = Path(folder) / "optuna.db"
@@ -84,6 +90,7 @@ def regressors_mm(profiles: Sequence[WidthProfile], budget: str) -> Iterator[tup
 
 
 def main() -> None:
+    """Print the table."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--budget", choices=("smoke", "cpu", "paper", "none"), default="smoke")
     budget = parser.parse_args().budget
@@ -102,7 +109,7 @@ def main() -> None:
     widths = uncalibrated(profiles)
     held_out_px = np.empty((3, len(profiles)))
     for train, test in grouped_folds(runs, SEED):
-        held_out_px[:, test] = calibrated(widths, choose(widths, mm_per_px, truth_mm, train))[:3, test]
+        held_out_px[:, test] = widths.calibrated(choose(widths, mm_per_px, truth_mm, train))[:3, test]
     shipped_px = np.array([astuple(profile_width(each.grey_values))[:3] for each in profiles]).T
 
     print(f"{len(profiles)} real profiles in {len(set(runs))} runs, {indoors.sum()} of them Indoors.")

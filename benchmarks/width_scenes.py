@@ -32,11 +32,13 @@ class PhoneOptics(Optics):
     """A Moffat blur with slanted shake, a filmic tone curve, local contrast and edge-preserving denoising."""
 
     def blur(self, light: np.ndarray) -> np.ndarray:
+        """Blur linear light."""
         y, x = np.mgrid[-8:9, -8:9] / self.blur_px
         kernel = (1 + ((x + y) ** 2 / 1.6 + (x - y) ** 2) / 8) ** -3.5
         return cv2.filter2D(light, -1, kernel / kernel.sum())
 
     def develop(self, light: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return the 8-bit photo of a linear image."""
         x = 0.6 * self.blur(light)
         # Narkowicz's fit to the ACES film curve.
         tone = to_srgb(x * (2.51 * x + 0.03) / (x * (2.43 * x + 0.59) + 0.14))
@@ -51,6 +53,7 @@ class VideoOptics(Optics):
     """A hexagonal aperture out of focus, and a flat logarithmic tone curve."""
 
     def blur(self, light: np.ndarray) -> np.ndarray:
+        """Blur linear light."""
         corners = 2.2 * self.blur_px * np.exp(1j * (0.3 + np.pi / 3 * np.arange(6)))
         aperture = np.zeros((11 * 15, 11 * 15), np.float32)
         cv2.fillPoly(aperture, [np.rint(15 * np.c_[corners.real, corners.imag] + 82).astype(np.int32)], 1)
@@ -58,6 +61,7 @@ class VideoOptics(Optics):
         return cv2.filter2D(light, -1, kernel / kernel.sum())
 
     def develop(self, light: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return the 8-bit photo of a linear image."""
         tone = np.log1p(12 * np.maximum(self.blur(light), 0)) / np.log1p(12)
         return Optics(**asdict(self) | {"blur_px": 0, "contrast": 0}).develop(to_linear(to_bytes(tone)), rng)
 

@@ -142,7 +142,9 @@ class BaseDataModule(LightningDataModule):
         """Return this process's loader of `draws`, a dataset that is indexed by the number of the draw."""
         rank, world_size = self._rank_and_world_size()
         if self.batch_size % world_size:
-            raise SettingsError(f"batch_size is shared among the {world_size} devices, so it must be a multiple of that.")
+            raise SettingsError(
+                f"batch_size is shared among the {world_size} devices, so it must be a multiple of that."
+            )
         steps = self.steps_per_epoch or -(-item_count // self.batch_size)
         epoch = max(self._first_epoch, self.trainer.current_epoch if self.trainer else 0)
         sampler = _DistributedDrawSampler if world_size > 1 else DrawSampler

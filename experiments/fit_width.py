@@ -14,7 +14,7 @@ import torch
 from crackgauge.storage import write_bytes
 from crackgauge.width import network
 from crackgauge.width.dips import BoxContrasts, DipSearch, opening_size, profile_length_px
-from crackgauge.width.series import THINNEST_CLASS_PX
+from crackgauge.width.openings import THINNEST_CLASS_PX
 from crackgauge.width.simulation import simulate_cracks
 
 STATIONS = network.LARGEST_CONTEXT
@@ -39,19 +39,21 @@ UNBIASED = ("context", "scarcity")
 
 
 @dataclass(frozen=True)
-class Examples:
-    """Features (2, cracks, stations, FEATURES); the rest (cracks, stations)."""
+class SimulatedDips:
+    """Simulated dips. `features` has the shape (2, cracks, stations, FEATURES), and the rest (cracks, stations)."""
 
     features: torch.Tensor
     gap_px: torch.Tensor
     width_px: torch.Tensor
     blur_px: torch.Tensor
 
-    def take(self, cracks: torch.Tensor) -> "Examples":
-        return Examples(self.features[:, cracks], self.gap_px[cracks], self.width_px[cracks], self.blur_px[cracks])
+    def take(self, cracks: torch.Tensor) -> "SimulatedDips":
+        """Return the examples of the chosen cracks."""
+        return SimulatedDips(self.features[:, cracks], self.gap_px[cracks], self.width_px[cracks], self.blur_px[cracks])
 
 
-def make_examples(cracks: int, rng: np.random.Generator) -> Examples:
+def make_examples(cracks: int, rng: np.random.Generator) -> SimulatedDips:
+    """Simulate about this many cracks, and find their dips as measuring does."""
     features, truths = [], []
     for narrowest_px, widest_px, share in WIDTH_CLASSES:
         for _ in range(int(np.ceil(share * cracks / CHUNK_CRACKS))):
@@ -69,14 +71,14 @@ def make_examples(cracks: int, rng: np.random.Generator) -> Examples:
             dips = boxes.dips(opening_size(contrast))
             features.append(network.edge_features(profiles, dips).reshape(2, CHUNK_CRACKS, STATIONS, -1))
             truths.append(np.stack([dips.gap_px.reshape(-1, STATIONS), made.width_px, made.blur_px]))
-    return Examples(
+    return SimulatedDips(
         torch.from_numpy(np.concatenate(features, axis=1)),
         *torch.from_numpy(np.concatenate(truths, axis=1, dtype=np.float32)),
     )
 
 
-def loss(weights: network.Weights, batch: Examples) -> torch.Tensor:
-    """Pinball loss of the width's quantiles, in contexts of every size from a lone profile up."""
+def loss(weights: network.Weights, batch: SimulatedDips) -> torch.Tensor:
+    """Return the pinball loss of the width's quantiles, with contexts of every size from a lone profile up."""
     code, shared = network.encode(weights, batch.features)
     size = torch.tensor([1, 1, 4, STATIONS, STATIONS, STATIONS])[torch.randint(6, (len(code), 1, 1))]
     stations = torch.arange(STATIONS)
@@ -92,7 +94,8 @@ def loss(weights: network.Weights, batch: Examples) -> torch.Tensor:
     return pinball.sum(dim=-1).mean() + 0.1 * (outputs[..., 3] - batch.blur_px.log()).abs().mean()
 
 
-def fit(examples: Examples, held_out: Examples, steps: int) -> dict[str, np.ndarray]:
+def fit(examples: SimulatedDips, held_out: SimulatedDips, steps: int) -> dict[str, np.ndarray]:
+    """Train the network, and return its weights in half precision."""
     weights = {name: torch.randn(shape) / max(shape[0], 32) ** 0.5 for name, shape in LAYERS.items()}
     weights["out"] *= 0.1
     weights |= {f"{name}_bias": torch.zeros(shape[1]) for name, shape in LAYERS.items() if name not in UNBIASED}
@@ -111,9 +114,10 @@ def fit(examples: Examples, held_out: Examples, steps: int) -> dict[str, np.ndar
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run the command."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cracks", type=int, default=80_000)
-    parser.add_argument("--steps", type=int, default=24_000)
+    parser.add_argument("--cracks", type=int, default=60_000)
+    parser.add_argument("--steps", type=int, default=18_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, default=network.WEIGHTS_FILE)
     options = parser.parse_args(arguments)

@@ -1,4 +1,4 @@
-"""From a mask to centrelines, and the figures of those lines. Points are (x, y), with pixel centres at integers."""
+"""Trace masks into centrelines, and measure those lines. Points are (x, y), with pixel centres at integers."""
 
 from crackgauge.geometry.polyline import nearest_point, orientation_deg, polyline_length, resample, unit_tangents
 from crackgauge.geometry.spacing import crack_spacing

@@ -1,4 +1,8 @@
-"""Moves routes from the pixel grid to the middle of the crack, and frees them of the staircase and of chips."""
+"""Turn skeleton routes into smooth centrelines, midway between the mask's edges and drawn out to the crack's tips.
+
+A skeleton follows the pixel grid and is drawn aside by chips. At its ends it stops short, hooks into a corner, or
+meets its parent too early.
+"""
 
 from dataclasses import dataclass
 
@@ -12,10 +16,14 @@ CHIP_RATIO = 1.25  # a section this much wider than its neighbours shows a chip,
 # Smoothing windows, as shares of the width: one that keeps every bend, one that gives steady normals, and one that
 # drops all of an edge's roughness.
 FINE_WIDTHS, GUIDE_WIDTHS, COARSE_WIDTHS = 0.03, 0.1, 0.3
+HAIRLINE_PX = 3.5  # up to this width a skeleton has no room to hook
+ROUND_END_PX = 7.0  # below this width the pixels cannot tell a round end from a square one
+CAP_WIDTHS = 0.9  # nearer than this to a blunt end, the skeleton is bending towards a corner
+LONGEST_WEDGE_WIDTHS = 8  # a crack that touches the border for longer, or without narrowing, runs along it
 
 
 @dataclass(frozen=True)
-class Sections:
+class _CrossSections:
     """The mask's cross-section at each point."""
 
     middle: np.ndarray
@@ -25,12 +33,15 @@ class Sections:
 
 @dataclass(frozen=True)
 class Centrelines:
+    """Packed lines of complex points, with the mask's width at each point and whether it can be measured there."""
+
     packed: PackedLines
     points: np.ndarray
     width_px: np.ndarray
     measurable: np.ndarray
 
     def respaced(self) -> "Centrelines":
+        """Return the same lines with points about 1 px apart."""
         even, where = self.packed.respace(self.points)
         low = np.minimum(where.astype(int), len(self.points) - 2)
         share = where - low
@@ -39,19 +50,21 @@ class Centrelines:
         return Centrelines(even, points, width_px, measurable)
 
 
-def steps(distance_px: np.ndarray) -> np.ndarray:
+def as_steps(distance_px: np.ndarray) -> np.ndarray:
+    """Round distances to whole numbers of points."""
     return np.rint(distance_px).astype(int)
 
 
-def cross_sections(regions: MaskRegions, points: np.ndarray, tangents: np.ndarray) -> Sections:
+def _cross_sections(regions: MaskRegions, points: np.ndarray, tangents: np.ndarray) -> _CrossSections:
+    """Measure the mask at right angles to each point's tangent."""
     normals = 1j * tangents
     right, left = regions.reach(np.concatenate([points, points]), np.concatenate([normals, -normals])).reshape(2, -1)
     cut = regions.at_border(points + right * normals) | regions.at_border(points - left * normals)
-    return Sections(points + normals * (right - left) / 2, right + left, cut)
+    return _CrossSections(points + normals * (right - left) / 2, right + left, cut)
 
 
 def centre_roughly(regions: MaskRegions, routes: Routes) -> Centrelines:
-    """The routes, point for point, centred well enough to aim their ends; with the width that chips do not raise."""
+    """Centre the routes well enough to aim their ends, and estimate the mask's width without its chips."""
     packed = routes.packed
     sampled = np.minimum(packed.before, packed.after) % 8 == 0
     width_px = np.zeros(len(sampled))
@@ -59,9 +72,9 @@ def centre_roughly(regions: MaskRegions, routes: Routes) -> Centrelines:
     width_px = packed.interpolate(width_px, sampled)
 
     # Thinning leaves a wide crack's skeleton in straight runs at multiples of 45 degrees.
-    reach = steps(2 * GUIDE_WIDTHS * packed.running_mean(width_px, steps(width_px) + 4))
+    reach = as_steps(2 * GUIDE_WIDTHS * packed.running_mean(width_px, as_steps(width_px) + 4))
     guide = packed.smooth(routes.points, reach, passes=2)
-    sections = cross_sections(regions, guide, packed.tangents(guide, reach + 2))
+    sections = _cross_sections(regions, guide, packed.tangents(guide, reach + 2))
     # A section near a junction or a corner may run up the other arm.
     square = routes.clear & (sections.width_px > 0) & (sections.width_px < 1.5 * width_px + 2)
     width_px = _without_chips(packed, np.where(square, sections.width_px, width_px))
@@ -72,11 +85,11 @@ def centre_roughly(regions: MaskRegions, routes: Routes) -> Centrelines:
 
 
 def centre(regions: MaskRegions, lines: Centrelines) -> Centrelines:
-    """Takes evenly spaced lines that are roughly right, and leaves their ends where they are."""
+    """Centre and smooth evenly spaced lines that are roughly in place. Their ends do not move."""
     packed = lines.packed
-    reach = np.maximum(steps(GUIDE_WIDTHS * lines.width_px), 1)
+    reach = np.maximum(as_steps(GUIDE_WIDTHS * lines.width_px), 1)
     guide = packed.smooth(lines.points, reach, passes=2)
-    sections = cross_sections(regions, guide, packed.tangents(guide, 2 * reach))
+    sections = _cross_sections(regions, guide, packed.tangents(guide, 2 * reach))
     measurable = lines.measurable & ~sections.cut_by_border
     seen = measurable & (sections.width_px > 0)
     sound = seen & _agrees(sections.width_px, lines.width_px)
@@ -88,17 +101,17 @@ def centre(regions: MaskRegions, lines: Centrelines) -> Centrelines:
 
 
 def _low_pass(packed: PackedLines, values: np.ndarray, reach: np.ndarray) -> np.ndarray:
-    """Adding back the smoothed remainder restores the long bends that plain smoothing flattens."""
+    """Smooth the values, then add back the smoothed remainder, which restores the long bends."""
     smoothed = packed.smooth(values, reach, passes=2)
     return smoothed + packed.smooth(values - smoothed, reach, passes=2)
 
 
 def _shared_course(packed: PackedLines, middles: np.ndarray, half_px: np.ndarray, width_px: np.ndarray) -> np.ndarray:
-    """Smooths the middles, keeping bends shorter than the width only as far as both edges take them.
+    """Smooth the midpoints, and keep a bend that is shorter than the width only as far as both edges follow it.
 
-    One edge's roughness moves the middle and the half width equally; a true bend moves the middle alone.
+    Roughness on one edge moves the midpoint and the half width equally, whereas a true bend moves only the midpoint.
     """
-    fine, coarse = (np.maximum(steps(share * width_px), 1) for share in (FINE_WIDTHS, COARSE_WIDTHS))
+    fine, coarse = (np.maximum(as_steps(share * width_px), 1) for share in (FINE_WIDTHS, COARSE_WIDTHS))
     course = _low_pass(packed, middles, coarse)
     bends = _low_pass(packed, middles, fine) - course
     roughness = _low_pass(packed, half_px, fine) - _low_pass(packed, half_px, coarse)
@@ -110,7 +123,7 @@ def _shared_course(packed: PackedLines, middles: np.ndarray, half_px: np.ndarray
 
 
 def _without_chips(packed: PackedLines, width_px: np.ndarray) -> np.ndarray:
-    reach = steps(width_px) + 4
+    reach = as_steps(width_px) + 4
     around = packed.running_mean(width_px, 2 * reach)
     return packed.running_mean(np.minimum(width_px, CHIP_RATIO * around), reach // 2)
 
@@ -120,21 +133,15 @@ def _agrees(section_px: np.ndarray, usual_px: np.ndarray) -> np.ndarray:
 
 
 def _shifted(packed: PackedLines, guide: np.ndarray, middles: np.ndarray, sound: np.ndarray) -> np.ndarray:
-    """The sound middles, and between them the guide moved along with its neighbours."""
+    """Move the guide to the sound midpoints, and shift the points between them along with their neighbours."""
     shifts = np.where(sound, middles - guide, 0)
     shifts[packed.ends] = 0
     return guide + packed.interpolate(shifts, sound)
 
 
-HAIRLINE_PX = 3.5  # up to this width a skeleton has no room to hook
-ROUND_END_PX = 7.0  # below this width the pixels cannot tell a round end from a square one
-CAP_WIDTHS = 0.9  # nearer than this to a blunt end, the skeleton is bending towards a corner
-LONGEST_WEDGE_WIDTHS = 8  # a crack that touches the border for longer, or without narrowing, runs along it
-
-
 @dataclass(frozen=True)
 class _Stumps:
-    """By end: the last point to be trusted, and the crack's heading and width there."""
+    """For each end, the last skeleton point that can be trusted, and the crack's heading and width there."""
 
     index: np.ndarray
     point: np.ndarray
@@ -146,7 +153,7 @@ class _Stumps:
 
 
 def redraw_ends(regions: MaskRegions, routes: Routes, lines: Centrelines) -> Centrelines:
-    """Makes the centred routes run to the crack's tip, the photo's border or their parent's centreline."""
+    """Redraw each route's ends so that they run to the crack's tip, the photo's border or the parent's centreline."""
     packed, loose, joined = routes.packed, routes.loose, routes.meets >= 0
     stumps = _stumps(regions, routes, lines)
     forks, in_fork = _forks(lines, stumps[joined], routes.meets[joined])
@@ -155,7 +162,7 @@ def redraw_ends(regions: MaskRegions, routes: Routes, lines: Centrelines) -> Cen
     known[stumps.index] = True
     points = packed.interpolate(lines.points, known)
 
-    tips = points[packed.first].repeat(2)  # right for rings
+    tips = points[packed.first].repeat(2)  # a ring keeps this; all other ends are replaced
     tips[loose] = _loose_tips(regions, stumps[loose])
     tips[joined] = points[forks]
 
@@ -169,6 +176,7 @@ def redraw_ends(regions: MaskRegions, routes: Routes, lines: Centrelines) -> Cen
 
 
 def _stumps(regions: MaskRegions, routes: Routes, lines: Centrelines) -> _Stumps:
+    """Cut each end back to where the skeleton is clear of its blunt tip, the border or its junction."""
     packed = routes.packed
     room = ((packed.counts - 2) * 0.45).astype(int).repeat(2)
     depth, end = ranges(np.zeros_like(room), room + 1)
@@ -188,21 +196,21 @@ def _stumps(regions: MaskRegions, routes: Routes, lines: Centrelines) -> _Stumps
     wedge_px, near_tip_px = width_px[starts + wedge], width_px[starts + wedge // 4]
     longest = np.where(near_tip_px < wedge_px / 2, LONGEST_WEDGE_WIDTHS, 2) * wedge_px
     runs_out = (wedge > cap) & (wedge < longest) & (wedge_px > HAIRLINE_PX)
-    trim = np.where(runs_out, np.minimum(wedge + steps(wedge_px / 8), room), cap)
+    trim = np.where(runs_out, np.minimum(wedge + as_steps(wedge_px / 8), room), cap)
     trim = np.where(routes.loose, trim, np.where(routes.meets >= 0, first_where(routes.clear[index]), 0))
 
     stump = packed.ends + packed.inward * trim
-    behind = packed.shift(stump, packed.inward * (steps(0.3 * lines.width_px[stump]) + 4))
+    behind = packed.shift(stump, packed.inward * (as_steps(0.3 * lines.width_px[stump]) + 4))
     return _Stumps(stump, lines.points[stump], unit(lines.points[stump] - lines.points[behind]), lines.width_px[stump])
 
 
 def _loose_tips(regions: MaskRegions, stumps: _Stumps) -> np.ndarray:
-    """Runs on to the mask's edge; in a round end, only to the centre of the rounding."""
+    """Extend each stump to the mask's edge or, in a round end, to the centre of the rounding."""
     radius, heading = stumps.width_px / 2, stumps.heading
     wide = stumps.width_px > HAIRLINE_PX
     knee = stumps.point + heading * np.maximum(regions.reach(stumps.point, heading) - radius, 0)
     # One more section, a radius short of the end, lets the line follow a bend.
-    section = cross_sections(regions, knee, heading)
+    section = _cross_sections(regions, knee, heading)
     whole = wide & ~section.cut_by_border & (np.abs(section.width_px - stumps.width_px) < radius / 2)
     knee = np.where(whole, section.middle, knee)
     heading = unit(knee - stumps.point + heading * radius / 2)
@@ -218,16 +226,16 @@ def _loose_tips(regions: MaskRegions, stumps: _Stumps) -> np.ndarray:
 
 
 def _middle_of_mouth(regions: MaskRegions, exits: np.ndarray, radius: np.ndarray) -> np.ndarray:
-    """A centreline crosses the border midway between the crack's two edges, if both cross nearby."""
+    """Move each exit from the photo to midway between the crack's two edges, if both cross the border nearby."""
     on_side = (exits.real == 0) | (exits.real == regions.width - 1)
-    mouth = cross_sections(regions, exits, np.where(on_side, 1, 1j))  # cut only in a corner
+    mouth = _cross_sections(regions, exits, np.where(on_side, 1, 1j))  # cut only in a corner
     return np.where(mouth.cut_by_border | (np.abs(mouth.middle - exits) > 2 * radius), exits, mouth.middle)
 
 
 def _fit_round_ends(
     regions: MaskRegions, knees: np.ndarray, headings: np.ndarray, radius: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The centre of the circle that best fits each end, and from 0 to 1 how well it fits."""
+    """Return the centre of the circle that best fits each end, and how well it fits, from 0 to 1."""
     fan = headings[:, None] * np.exp(1j * np.radians(np.linspace(-80, 80, 11)))
     edge = fan * regions.reach(knees.repeat(fan.shape[1]), fan.ravel()).reshape(fan.shape)
     terms = np.stack([2 * edge.real, 2 * edge.imag, np.ones(edge.shape)], axis=1)
@@ -240,8 +248,8 @@ def _fit_round_ends(
 
 
 def _forks(lines: Centrelines, stumps: _Stumps, junction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The point of its parent that each side branch aims at, and which points lie where the two overlap."""
-    search = steps(1.5 * (lines.width_px[junction] + stumps.width_px)) + 1
+    """Return the point of its parent that each side branch aims at, and which points lie where the two overlap."""
+    search = as_steps(1.5 * (lines.width_px[junction] + stumps.width_px)) + 1
     low = lines.packed.shift(junction, -search)
     counts = lines.packed.shift(junction, search) - low + 1
     candidate, branch = ranges(low, counts)

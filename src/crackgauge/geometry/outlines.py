@@ -1,4 +1,4 @@
-"""The pixels of drawn and trimmed cracks, as the outlines that a traced crack has."""
+"""Redraw a crack's outlines, which are its pixels, when branches are drawn, removed or trimmed."""
 
 from collections.abc import Sequence
 
@@ -33,7 +33,7 @@ def _canvas(points: np.ndarray, margin_px: float, size_px: tuple[int, int]) -> t
 def outlines_with(
     cracks: Sequence[TracedCrack], drawn: Sequence[Branch], size_px: tuple[int, int]
 ) -> tuple[np.ndarray, ...]:
-    """Of these cracks and drawn branches together."""
+    """Return the outlines of these cracks together with the drawn branches, in a photo of `size_px` (width, height)."""
     corners = [outline.reshape(-1, 2) for crack in cracks for outline in crack.outlines]
     points = np.concatenate([*corners, *(branch.points for branch in drawn)])
     canvas, corner = _canvas(points, max(branch.mask_width_px.max() for branch in drawn) + 1, size_px)
@@ -46,7 +46,7 @@ def outlines_with(
 def outlines_without(
     crack: TracedCrack, kept: Sequence[Branch], removed: Sequence[Branch], polygon: np.ndarray | None = None
 ) -> tuple[np.ndarray, ...]:
-    """Of the crack, but for what belongs to the removed branches alone or lies inside the polygon."""
+    """Return a crack's outlines without the pixels that only the removed branches own, and those inside `polygon`."""
     canvas, corner = crack.mask.view(np.uint8), np.array([crack.box[1].start, crack.box[0].start])
     gone = np.zeros(canvas.shape, np.uint8)
     _paint(gone, corner, removed, 3 * SLACK_PX, 1)
@@ -57,7 +57,7 @@ def outlines_without(
 
 
 def trimmed(crack: TracedCrack, tails_px: Sequence[tuple[float, float]]) -> TracedCrack:
-    """`tails_px` is how much to take off the start and off the end of each branch."""
+    """Return the crack with its branches shortened. `tails_px` has the lengths to cut from each one's start and end."""
     branches, bodies, tails = [], [], []
     for branch, (start_px, end_px) in zip(crack.branches, tails_px, strict=True):
         start, stop = round(start_px), len(branch.points) - round(end_px)  # the points lie a pixel apart
@@ -70,7 +70,7 @@ def trimmed(crack: TracedCrack, tails_px: Sequence[tuple[float, float]]) -> Trac
 
 
 def _inset(branch: Branch, at_start: bool, at_end: bool) -> Branch:
-    """The band that is spared around a line has round ends, which must not reach past a cut."""
+    """Shorten a branch at its cuts, so that the round ends of the band that is kept around it do not pass them."""
     count = len(branch.points)
     first, last = (min(round((width_px + SLACK_PX) / 2), count // 3) for width_px in branch.mask_width_px[[0, -1]])
     return branch.part(slice(first if at_start else 0, count - last if at_end else count))

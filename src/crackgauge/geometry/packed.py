@@ -1,6 +1,6 @@
-"""Thousands of lines packed into one array, so that each step of tracing is a few NumPy calls.
+"""Array tools that let tracing treat thousands of lines in a few NumPy calls.
 
-Inside tracing, a point is the complex number x + iy: `abs` is a length, and multiplying by 1j gives a normal.
+Inside tracing, a point is the complex number x + iy, so `abs` gives a length and multiplying by 1j gives a normal.
 """
 
 from collections.abc import Sequence
@@ -10,22 +10,35 @@ import numpy as np
 
 
 def as_complex(xy: np.ndarray) -> np.ndarray:
+    """Turn an (N, 2) array of points into N complex numbers."""
     return np.ascontiguousarray(xy, float).view(complex).ravel()
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
+    """Scale complex vectors to length 1. A zero vector becomes 1."""
     vectors = np.where(vectors == 0, 1, vectors)
     return vectors / np.abs(vectors)
 
 
 def ranges(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every member of every range, and the number of the range that it belongs to."""
+    """Concatenate the integer ranges with these starts and lengths. Return the members, and the range of each."""
     owner = np.repeat(np.arange(len(counts)), counts)
     return np.arange(len(owner)) + (starts - np.cumsum(counts) + counts)[owner], owner
 
 
 class PackedLines:
-    """Which stretch of a packed array belongs to which line. Line k has the ends 2k (first point) and 2k + 1."""
+    """The layout of many lines whose points are stored one after another in a single array.
+
+    Line k has two numbered ends: 2k at its first point, and 2k + 1 at its last. So `end ^ 1` is the opposite end.
+
+    Attributes:
+        counts: The number of points in each line.
+        first: The index of each line's first point.
+        last: The index of each line's last point.
+        ends: The index of the point at each end.
+        inward: For each end, the step (1 or -1) that leads into its line.
+        index: The indices of all points.
+    """
 
     def __init__(self, counts: Sequence[int] | np.ndarray) -> None:
         self.counts = np.asarray(counts)
@@ -42,33 +55,38 @@ class PackedLines:
 
     @cached_property
     def after(self) -> np.ndarray:
+        """For each point, how many points of its line come after it."""
         return self.each_point(self.last) - self.index
 
     def each_point(self, per_line: np.ndarray) -> np.ndarray:
+        """Repeat each line's value for all of its points."""
         return np.repeat(per_line, self.counts)
 
     def mean(self, values: np.ndarray) -> np.ndarray:
+        """Return the mean of the points' values for each line."""
         return np.add.reduceat(values, self.first) / self.counts
 
     def shift(self, index: np.ndarray, steps: np.ndarray | int) -> np.ndarray:
-        """The points so many steps on, stopping at the ends of their lines."""
+        """Return the indices that lie `steps` points on from `index`, stopping at the ends of their lines."""
         return index + np.clip(steps, -self.before[index], self.after[index])
 
     def window(self, reach: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
-        """The first and last point within `reach` points of each point."""
+        """Return the first and last index of its own line within `reach` points of each point."""
         return self.index - np.minimum(reach, self.before), self.index + np.minimum(reach, self.after)
 
     def tangents(self, points: np.ndarray, reach: np.ndarray | int) -> np.ndarray:
+        """Return the unit direction of the chord across each point's window."""
         low, high = self.window(reach)
         return unit(points[high] - points[low])
 
     def running_mean(self, values: np.ndarray, reach: np.ndarray | int) -> np.ndarray:
+        """Return the mean of the values in each point's window."""
         low, high = self.window(reach)
         sums = np.concatenate([[0], np.cumsum(values)])
         return (sums[high + 1] - sums[low]) / (high + 1 - low)
 
     def smooth(self, points: np.ndarray, reach: np.ndarray | int, passes: int) -> np.ndarray:
-        """Running means whose window narrows towards the ends, so that the ends stay where they are."""
+        """Smooth by repeated running means. The window narrows towards the ends, so that they stay in place."""
         reach = np.minimum(reach, np.minimum(self.before, self.after))
         low, high, weight = self.index - reach, self.index + reach + 1, 1 / (2 * reach + 1)
         sums = np.zeros(len(points) + 1, points.dtype)
@@ -78,7 +96,7 @@ class PackedLines:
         return points
 
     def interpolate(self, values: np.ndarray, known: np.ndarray) -> np.ndarray:
-        """Replaces what is not known by a straight run between its known neighbours. The ends count as known."""
+        """Replace the values that are not `known` by linear interpolation. Each line's ends count as known."""
         known = known.copy()
         known[self.ends] = True
         values = values.copy()
@@ -86,7 +104,7 @@ class PackedLines:
         return values
 
     def respace(self, points: np.ndarray) -> tuple["PackedLines", np.ndarray]:
-        """Lines with points about 1 px apart, and each new point's fractional index among the old."""
+        """Return the layout of the same lines with points 1 px apart, and each new point's fractional old index."""
         steps = np.abs(np.diff(points, prepend=points[0]))
         steps[self.first] = 1
         along = np.cumsum(steps + 1e-6)  # strictly rising, as np.interp needs
@@ -97,14 +115,18 @@ class PackedLines:
 
 
 def chains(partner: Sequence[int]) -> list[list[int]]:
-    """Strings lines together. `partner[end]` is the end joined to it, or -1.
+    """String lines together into chains.
 
-    Each chain lists the ends by which it enters its lines; `end ^ 1` is the end by which it leaves.
+    Args:
+        partner: For each end, numbered as in `PackedLines`, the end that is joined to it, or -1.
+
+    Returns:
+        For each chain, the ends by which it enters its lines.
     """
     used = [False] * (len(partner) // 2)
     loose_ends = [end for end, other in enumerate(partner) if other < 0]
     found = []
-    for end in [*loose_ends, *range(0, len(partner), 2)]:  # what the loose ends do not reach is closed
+    for end in [*loose_ends, *range(0, len(partner), 2)]:  # lines that no loose end reaches form rings
         chain = []
         while end >= 0 and not used[end // 2]:
             used[end // 2] = True
@@ -116,21 +138,23 @@ def chains(partner: Sequence[int]) -> list[list[int]]:
 
 
 def entered_by(end: int, lines: Sequence[np.ndarray]) -> np.ndarray:
-    """The line that has this end, running away from it."""
+    """Return the line that has this end, ordered so that it starts there."""
     return lines[end // 2][::-1] if end % 2 else lines[end // 2]
 
 
 class DisjointSets:
-    """Union-find over the numbers below `count`."""
+    """Union-find over the integers below `count`. SciPy has one too, but is slow to import."""
 
     def __init__(self, count: int) -> None:
         self._parent = list(range(count))
 
     def find(self, member: int) -> int:
+        """Return the integer that represents this member's set."""
         while self._parent[member] != member:
             self._parent[member] = self._parent[self._parent[member]]
             member = self._parent[member]
         return member
 
     def join(self, kept: int, other: int) -> None:
+        """Merge two members' sets. The representative of `kept` represents the result."""
         self._parent[self.find(other)] = self.find(kept)

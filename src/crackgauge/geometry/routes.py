@@ -1,4 +1,4 @@
-"""From the skeleton's pieces to the routes that a person would draw: no spurs, and straight on through junctions."""
+"""Turn the skeleton's graph into the routes that a person would draw: no spurs, and straight through junctions."""
 
 import cmath
 import heapq
@@ -20,44 +20,60 @@ SHARP_FORK_DEG = 60
 
 @dataclass(frozen=True)
 class Routes:
+    """Lines of skeleton pixels that run through junctions.
+
+    Attributes:
+        packed: The layout of the routes in `points`.
+        points: The pixels of all routes, as complex numbers.
+        clear: For each point, whether it lies away from junctions.
+        region: For each route, the mask's region that it lies in.
+        loose: For each end, whether it is a tip, and so neither at a junction nor part of a ring.
+        meets: For each end, the index of the point on another route that it runs into, or -1.
+    """
+
     packed: PackedLines
     points: np.ndarray
-    clear: np.ndarray  # by point: away from junctions
-    region: np.ndarray  # by route
-    loose: np.ndarray  # by end: neither part of a ring nor at a junction
-    meets: np.ndarray  # by end: the point of the route that it runs into, or -1
+    clear: np.ndarray
+    region: np.ndarray
+    loose: np.ndarray
+    meets: np.ndarray
 
 
 @dataclass(frozen=True)
-class _Network:
+class _Graph:
+    """The skeleton's unbranched lines and the nodes that join them. Ends are numbered as in `PackedLines`."""
+
     lines: list[np.ndarray]
-    node_at: list[int]  # by end
-    beyond_px: list[float]  # by end: how far the crack goes on when entered there; infinite towards a loop
+    node_at: list[int]  # the node at each end
+    beyond_px: list[float]  # how far the crack goes on from each end; infinite if it leads to a loop
 
     def arms(self) -> dict[int, list[int]]:
+        """Return the ends that meet at each node."""
         arms = defaultdict(list)
         for end, node in enumerate(self.node_at):
             arms[node].append(end)
         return arms
 
     def heading(self, end: int, radius_px: float) -> complex:
-        """The way that an arm goes once it is clear of its junction."""
+        """Return the direction of the line at this end, taken beyond its junction of this radius."""
         line = entered_by(end, self.lines)
         near, far = min(round(radius_px), (len(line) - 1) // 3), min(round(5 * radius_px) + 12, len(line) - 1)
         return line.item(far) - line.item(near)
 
-    def keep(self, numbers: list[int]) -> "_Network":
+    def keep(self, numbers: list[int]) -> "_Graph":
+        """Return the graph of these lines only."""
         ends = [end for number in numbers for end in (2 * number, 2 * number + 1)]
         lines = [self.lines[number] for number in numbers]
-        return _Network(lines, [self.node_at[end] for end in ends], [self.beyond_px[end] for end in ends])
+        return _Graph(lines, [self.node_at[end] for end in ends], [self.beyond_px[end] for end in ends])
 
 
 def find_routes(regions: MaskRegions) -> Routes | None:
+    """Return the routes through the mask's skeleton, or None if it has no lines."""
     lines, node_at, node_points = skeleton_lines(regions)
     nodes, radius = node_points.tolist(), regions.radius(node_points).tolist()
-    network = _fuse(_prune(_Network(lines, node_at, [math.inf] * len(node_at)), nodes, radius))
-    network = _merge_junctions(network, nodes, radius)
-    return _route(network, radius, regions) if network.lines else None
+    graph = _fuse(_prune(_Graph(lines, node_at, [math.inf] * len(node_at)), nodes, radius))
+    graph = _merge_junctions(graph, nodes, radius)
+    return _route(graph, radius, regions) if graph.lines else None
 
 
 def _rough_length(line: np.ndarray) -> float:
@@ -68,14 +84,14 @@ def _degrees_between(a: complex, b: complex) -> float:
     return math.degrees(abs(cmath.phase(a * b.conjugate())))
 
 
-def _prune(network: _Network, nodes: list[complex], radius: list[float]) -> _Network:
-    """Peels from the tips inwards, shortest first, so that a crack's own tip outlasts the spurs beside it."""
-    arms, beyond = network.arms(), list(network.beyond_px)
+def _prune(graph: _Graph, nodes: list[complex], radius: list[float]) -> _Graph:
+    """Remove spurs. Tips are peeled shortest first, so that a crack's own tip outlasts the spurs beside it."""
+    arms, beyond = graph.arms(), list(graph.beyond_px)
     tips: list[tuple[float, int, list[int]]] = []  # length, the end reached, and the ends passed on the way
 
     def peel(end: int, behind_px: float, trail: list[int]) -> None:
         trail.append(end)
-        heapq.heappush(tips, (behind_px + _rough_length(network.lines[end // 2]), end ^ 1, trail))
+        heapq.heappush(tips, (behind_px + _rough_length(graph.lines[end // 2]), end ^ 1, trail))
 
     for node, ends in arms.items():
         if len(ends) == 1:
@@ -84,7 +100,7 @@ def _prune(network: _Network, nodes: list[complex], radius: list[float]) -> _Net
     branches_at: dict[int, list[int]] = defaultdict(list)
     while tips:
         length, end, trail = heapq.heappop(tips)
-        node = network.node_at[end]
+        node = graph.node_at[end]
         beyond[end] = length
         others = arms[node]
         others.remove(end)
@@ -93,40 +109,40 @@ def _prune(network: _Network, nodes: list[complex], radius: list[float]) -> _Net
             if not math.isfinite(beyond[others[0] ^ 1]):
                 peel(others[0], length, trail)
         elif others:
-            tip = network.node_at[trail[0]]
+            tip = graph.node_at[trail[0]]
             span = max(abs(nodes[tip] - nodes[node]) + radius[tip], length / 2)  # a spur zigzags inside a wide crack
             if span - radius[node] >= BRANCH_PX + BRANCH_RADII * radius[node]:
                 branches_at[node] += trail
             else:
                 spurs.update(passed // 2 for passed in trail)
-    measured = _Network(network.lines, network.node_at, beyond)
-    return measured.keep([number for number in range(len(network.lines)) if number not in spurs])
+    measured = _Graph(graph.lines, graph.node_at, beyond)
+    return measured.keep([number for number in range(len(graph.lines)) if number not in spurs])
 
 
-def _fuse(network: _Network) -> _Network:
-    """Joins the two lines at every node that has lost its spurs."""
-    partner = [-1] * len(network.node_at)
-    for ends in network.arms().values():
+def _fuse(graph: _Graph) -> _Graph:
+    """Join the two lines at every node that has only two left."""
+    partner = [-1] * len(graph.node_at)
+    for ends in graph.arms().values():
         if len(ends) == 2:
             partner[ends[0]], partner[ends[1]] = ends[1], ends[0]
     lines, outer_ends = [], []
     for chain in chains(partner):
-        first, *rest = (entered_by(end, network.lines) for end in chain)
+        first, *rest = (entered_by(end, graph.lines) for end in chain)
         lines.append(np.concatenate([first, *(line[1:] for line in rest)]) if rest else first)
         outer_ends += [chain[0], chain[-1] ^ 1]
-    return _Network(lines, [network.node_at[end] for end in outer_ends], [network.beyond_px[end] for end in outer_ends])
+    return _Graph(lines, [graph.node_at[end] for end in outer_ends], [graph.beyond_px[end] for end in outer_ends])
 
 
-def _merge_junctions(network: _Network, nodes: list[complex], radius: list[float]) -> _Network:
-    """Thinning splits a crossing into two forks, farther apart the sharper they are: makes them one node again."""
-    arms, groups, kept = network.arms(), DisjointSets(len(nodes)), []
+def _merge_junctions(graph: _Graph, nodes: list[complex], radius: list[float]) -> _Graph:
+    """Merge the two forks into which thinning splits a crossing. The sharper it is, the farther apart they lie."""
+    arms, groups, kept = graph.arms(), DisjointSets(len(nodes)), []
 
     def is_sharp(node: int, stem: int) -> bool:
-        prongs = [network.heading(end, radius[node]) for end in arms[node] if end // 2 != stem]
+        prongs = [graph.heading(end, radius[node]) for end in arms[node] if end // 2 != stem]
         return len(prongs) == 2 and _degrees_between(*prongs) < SHARP_FORK_DEG
 
-    for number, line in enumerate(network.lines):
-        a, b = network.node_at[2 * number : 2 * number + 2]
+    for number, line in enumerate(graph.lines):
+        a, b = graph.node_at[2 * number : 2 * number + 2]
         apart = max(_rough_length(line), abs(nodes[groups.find(a)] - nodes[groups.find(b)]))
         touching = radius[a] + radius[b] + 4
         one_crossing = apart < touching or (apart < 2.5 * touching and is_sharp(a, number) and is_sharp(b, number))
@@ -134,29 +150,29 @@ def _merge_junctions(network: _Network, nodes: list[complex], radius: list[float
             groups.join(*sorted((a, b), key=lambda node: -radius[groups.find(node)]))
         else:
             kept.append(number)
-    return _Network(network.lines, [groups.find(node) for node in network.node_at], network.beyond_px).keep(kept)
+    return _Graph(graph.lines, [groups.find(node) for node in graph.node_at], graph.beyond_px).keep(kept)
 
 
-def _arm_radii(network: _Network, radius: list[float], regions: MaskRegions) -> list[float]:
-    """By end, the crack's radius just clear of the node, plus two pixels so that all hairlines look alike."""
+def _arm_radii(graph: _Graph, radius: list[float], regions: MaskRegions) -> list[float]:
+    """Return the mask's radius just beyond each end's node, plus two pixels so that all hairlines look alike."""
     samples = []
-    for end, node in enumerate(network.node_at):
-        line = entered_by(end, network.lines)
+    for end, node in enumerate(graph.node_at):
+        line = entered_by(end, graph.lines)
         samples.append(line.item(min(round(3 * radius[node]) + 4, (len(line) - 1) // 2)))
     return (regions.radius(np.array(samples)) + 2).tolist()
 
 
-def _pair_arms(network: _Network, ends: list[int], radius_px: float, arm_px: list[float]) -> list[tuple[int, int]]:
-    """Which arms of a junction continue each other: those in line and alike in width, unless one soon stops."""
-    heading = {end: network.heading(end, radius_px) for end in ends}
+def _pair_arms(graph: _Graph, ends: list[int], radius_px: float, arm_px: list[float]) -> list[tuple[int, int]]:
+    """Pair the arms of a junction that continue each other: those that are in line, alike in width, and long."""
+    heading = {end: graph.heading(end, radius_px) for end in ends}
     # An arm needs only to rival the second longest: a route has two.
-    rival_px = sorted(network.beyond_px[end] for end in ends)[-2]
+    rival_px = sorted(graph.beyond_px[end] for end in ends)[-2]
     if math.isinf(rival_px):
         rival_px = 40 + 10 * radius_px
     options = []
     for a, b in combinations(ends, 2):
         straightness = _degrees_between(heading[a], heading[b]) / 90 - 1  # 0 at a right angle
-        persistence = math.sqrt(min(network.beyond_px[a], network.beyond_px[b], rival_px) / rival_px)
+        persistence = math.sqrt(min(graph.beyond_px[a], graph.beyond_px[b], rival_px) / rival_px)
         likeness = min(arm_px[a], arm_px[b]) / max(arm_px[a], arm_px[b])
         options.append((straightness + 1.5 * persistence + likeness, straightness, a, b))
     pairs: list[tuple[int, int]] = []
@@ -166,13 +182,14 @@ def _pair_arms(network: _Network, ends: list[int], radius_px: float, arm_px: lis
     return pairs
 
 
-def _route(network: _Network, radius: list[float], regions: MaskRegions) -> Routes:
-    arms, node_at = network.arms(), network.node_at
+def _route(graph: _Graph, radius: list[float], regions: MaskRegions) -> Routes:
+    """Chain the lines through their junctions."""
+    arms, node_at = graph.arms(), graph.node_at
     partner, junction_px = [-1] * len(node_at), [0] * len(node_at)
-    arm_px = _arm_radii(network, radius, regions)
+    arm_px = _arm_radii(graph, radius, regions)
     for node, ends in arms.items():
         if len(ends) > 1:
-            for a, b in _pair_arms(network, ends, radius[node], arm_px):
+            for a, b in _pair_arms(graph, ends, radius[node], arm_px):
                 partner[a], partner[b] = b, a
         if len(ends) > 2:
             for end in ends:
@@ -180,7 +197,7 @@ def _route(network: _Network, radius: list[float], regions: MaskRegions) -> Rout
 
     routes = chains(partner)
     entries = [end for route in routes for end in route]
-    lines = [entered_by(end, network.lines) for end in entries]
+    lines = [entered_by(end, graph.lines) for end in entries]
     pieces, points = PackedLines([len(line) for line in lines]), np.concatenate(lines)
     piece_ends = np.column_stack([entries, np.array(entries) ^ 1]).ravel()
     margin = np.array(junction_px)[piece_ends]

@@ -1,4 +1,8 @@
-"""The mask's connected regions, and distances to their edges."""
+"""A mask's connected regions, and their skeleton.
+
+The thinning visits only the pixels at the retreating edge, so its time follows the crack's area and not the photo's.
+That is why it is not scikit-image's: `docs/widths.md` compares the two.
+"""
 
 from functools import cache
 
@@ -7,23 +11,31 @@ import numpy as np
 
 from crackgauge.geometry.packed import PackedLines, as_complex, unit
 
-PINHOLE_AREA_PX = 12  # enclosed by the outline's pixel centres: a hole of up to about 3 x 2 px
+PINHOLE_AREA_PX = 12  # a hole of up to about 3 x 2 px is always filled
 # The distances at which a ray is sampled. A step is not quite 1, so that no sample lies exactly between two pixels,
 # and grows to an eighth of the distance, for speed in a wide crack. The last lies beyond any photo.
 _LADDER_PX = np.concatenate([0.99 * np.arange(8), 0.99 * 8 * 1.125 ** np.arange(128)]).astype(np.float32)
-_HALVINGS = 4  # of the step in which a ray leaves the crack
-_SAMPLES_A_CALL = 4096  # with fewer, calling NumPy takes longer than its work
+_HALVINGS = 4  # bisections of the step in which a ray leaves the crack
+_SAMPLES_A_CALL = 4096  # with fewer samples, NumPy's overhead exceeds its work
 _COMPASS = np.exp(2j * np.pi * np.arange(12) / 12)
+_QUEUED = 3  # marks a crack pixel that waits in the thinning queue; other crack pixels are 1
+_BITS = (1 << np.arange(8, dtype=np.uint8))[:, None]
 
 
 class MaskRegions:
-    """A mask with its pinholes filled, on a canvas that has one blank pixel all round."""
+    """A mask with its pinholes filled, and the distances from points in it to its edges. Points are complex.
+
+    Attributes:
+        canvas: The mask, with one blank pixel added on every side.
+        outlines: For each connected region, its outer contour and then those of its holes, in the photo's pixels.
+        rim: The edge pixels, as rising indices into the flattened canvas.
+    """
 
     def __init__(self, mask: np.ndarray) -> None:
         self.height, self.width = mask.shape
         self.canvas = np.zeros((self.height + 2, self.width + 2), np.uint8)
         self.canvas.view(bool)[1:-1, 1:-1] = mask
-        self.outlines: dict[int, list[np.ndarray]] = {}  # by region: the outer one, then its holes, in photo pixels
+        self.outlines: dict[int, list[np.ndarray]] = {}
         self.rim = self._rim_region = np.empty(0, int)
         outlines, hierarchy = cv2.findContours(self.canvas, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE, offset=(-1, -1))
         if not outlines:
@@ -38,31 +50,34 @@ class MaskRegions:
         stride, flat = self.width + 2, self.canvas.ravel()
         rim = (y + 1) * stride + x + 1
         exposed = (flat[rim - 1] & flat[rim + 1] & flat[rim - stride] & flat[rim + stride]) == 0
-        self.rim, chosen = np.unique(rim[exposed], return_index=True)  # flat canvas indices of the edge pixels
+        self.rim, chosen = np.unique(rim[exposed], return_index=True)
         self._rim_region = np.repeat(region, [len(outline) for outline in outlines])[exposed][chosen]
 
     def points(self, flat_indices: np.ndarray) -> np.ndarray:
+        """Turn indices into the flattened canvas into points of the photo."""
         y, x = np.divmod(flat_indices, self.width + 2)
         return (x - 1) + 1j * (y - 1)
 
     def region_at(self, points: np.ndarray) -> np.ndarray:
-        """The region of each crack pixel: that of the edge pixel which starts its run in the row."""
+        """Return the region of each crack pixel, which is that of the nearest edge pixel to its left."""
         pixels = self._flat(np.array([points.real, points.imag]))
         return self._rim_region[np.searchsorted(self.rim, pixels, side="right") - 1]
 
     def to_border(self, points: np.ndarray) -> np.ndarray:
-        """The distance to the photo's outermost row or column; negative beyond it."""
+        """Return each point's distance to the photo's outermost row or column. It is negative outside."""
         x, y = points.real, points.imag
         return np.minimum(np.minimum(x, self.width - 1 - x), np.minimum(y, self.height - 1 - y))
 
     def at_border(self, points: np.ndarray) -> np.ndarray:
+        """Return whether each point lies beyond the photo's outermost row or column."""
         return self.to_border(points) < 0
 
     def clip(self, points: np.ndarray) -> np.ndarray:
+        """Move the points that lie outside the photo onto its border."""
         return points.real.clip(0, self.width - 1) + 1j * points.imag.clip(0, self.height - 1)
 
     def reach(self, origins: np.ndarray, directions: np.ndarray) -> np.ndarray:
-        """How far each ray runs before it leaves the crack or the photo; 0 from outside."""
+        """Return how far each ray runs before it leaves the crack or the photo, or 0 if it starts outside."""
         start, heading = (np.array([each.real, each.imag], np.float32) for each in (origins, directions))
         rungs = self._rungs_inside(start, heading)
         inside_px = _LADDER_PX.take(rungs - 1, mode="clip")
@@ -73,12 +88,12 @@ class MaskRegions:
         return (inside_px + span_px / 2).astype(float)
 
     def radius(self, points: np.ndarray) -> np.ndarray:
-        """The distance to the nearest edge."""
+        """Return each point's distance to the mask's nearest edge."""
         distances = self.reach(np.tile(points, len(_COMPASS)), _COMPASS.repeat(len(points)))
         return distances.reshape(len(_COMPASS), -1).min(axis=0)
 
     def _rungs_inside(self, start: np.ndarray, heading: np.ndarray) -> np.ndarray:
-        """How many of each ray's samples come before its first one outside the crack."""
+        """Count each ray's samples before its first one outside the crack."""
         rungs = np.zeros(start.shape[1], np.intp)
         running, done = np.arange(len(rungs)), 0
         while len(running):
@@ -91,7 +106,7 @@ class MaskRegions:
         return rungs
 
     def _flat(self, xy: np.ndarray) -> np.ndarray:
-        """The canvas pixel under each point; for a point beyond the photo, one of the blank frame."""
+        """Return the flat index of the canvas pixel under each point. Points outside the photo get a blank one."""
         column, row = np.maximum(xy + 1.5, 0).astype(np.intp)
         return np.minimum(row, self.height + 1) * (self.width + 2) + np.minimum(column, self.width + 1)
 
@@ -99,7 +114,7 @@ class MaskRegions:
         return self.canvas.take(self._flat(xy)).view(bool)
 
     def _fill_pinholes(self, holes: list[np.ndarray]) -> None:
-        """Fills holes thinner than the crack around them. The cells of map cracking are thicker, and stay."""
+        """Fill the holes that are thinner than the crack around them. The cells of map cracking are thicker."""
         if not holes:
             return
         packed = PackedLines([len(hole) for hole in holes])
@@ -115,13 +130,9 @@ class MaskRegions:
             cv2.fillPoly(self.canvas, [holes[hole]], 1, offset=(1, 1))
 
 
-_QUEUED = 3  # on the canvas, beside 0 for background and 1 for crack
-_BITS = (1 << np.arange(8, dtype=np.uint8))[:, None]
-
-
 @cache
 def _deletion_tables() -> np.ndarray:
-    """For both half-steps and all 256 neighbourhoods, whether the pixel goes (Guo and Hall, 1989, algorithm A1)."""
+    """Tabulate, for both half-steps and all 256 neighbourhoods, whether a pixel is deleted (Guo and Hall, 1989)."""
     e, ne, n, nw, w, sw, s, se = (np.arange(256) >> np.arange(8)[:, None] & 1).astype(bool)
     pieces = np.sum([~e & (ne | n), ~n & (nw | w), ~w & (sw | s), ~s & (se | e)], axis=0)
     neighbours = np.minimum(
@@ -132,10 +143,10 @@ def _deletion_tables() -> np.ndarray:
 
 
 def _ring(regions: MaskRegions) -> np.ndarray:
-    """Flat offsets of the eight neighbours, anticlockwise from the east.
+    """Return the flat offsets of a pixel's eight neighbours, anticlockwise from the east.
 
-    Thinning favours one side, so the mask's own shape says where east and south are: a flipped or
-    quarter-turned mask then has the very same skeleton.
+    Thinning favours one side. So east and south are defined by the mask's own shape, which gives a flipped or
+    quarter-turned mask exactly the same skeleton.
     """
     stride, axes = regions.width + 2, []
     for step, coordinate in zip((stride, 1), np.divmod(regions.rim, stride), strict=True):
@@ -147,18 +158,18 @@ def _ring(regions: MaskRegions) -> np.ndarray:
 
 
 def _neighbourhoods(flat: np.ndarray, pixels: np.ndarray, ring: np.ndarray) -> np.ndarray:
-    """For each pixel a byte, with a bit for each neighbour that is crack."""
+    """Return a byte for each pixel, with one bit set for each neighbour that is crack."""
     return ((flat.take(pixels + ring[:, None]) & 1) * _BITS).sum(axis=0, dtype=np.uint8)
 
 
 def _distinct(pixels: np.ndarray) -> np.ndarray:
-    """Several times as fast as `np.unique`, which hashes."""
+    """Return the sorted distinct values, several times as fast as `np.unique`."""
     pixels = np.sort(pixels)
     return np.concatenate([pixels[:1], pixels[1:].compress(pixels[1:] != pixels[:-1])])
 
 
 def _thin(flat: np.ndarray, rim: np.ndarray, ring: np.ndarray) -> np.ndarray:
-    """Thins in place and returns the sorted pixels that remain. A pixel rests once both half-steps have spared it."""
+    """Thin the canvas in place, and return its remaining pixels. A pixel is requeued only when a neighbour goes."""
     tables = _deletion_tables()
     flat[rim] = _QUEUED
     fresh, spared_once, half_step = rim, rim[:0], 0
@@ -177,7 +188,7 @@ def _thin(flat: np.ndarray, rim: np.ndarray, ring: np.ndarray) -> np.ndarray:
 
 
 def skeleton_lines(regions: MaskRegions) -> tuple[list[np.ndarray], list[int], np.ndarray]:
-    """The skeleton's unbranched lines, the node at each of their ends, and the nodes' points."""
+    """Return the skeleton's unbranched lines, the number of the node at each of their ends, and each node's point."""
     flat, ring = regions.canvas.flatten(), _ring(regions)
     by_row = _thin(flat, regions.rim, ring)
     # Numbering the pixels in the ring's frame makes later ties fall the same way in a flipped mask.
@@ -196,7 +207,7 @@ def skeleton_lines(regions: MaskRegions) -> tuple[list[np.ndarray], list[int], n
 
 
 def _walk(source: np.ndarray, target: np.ndarray, count: int) -> list[list[int]]:
-    """Follows the links from each tip or junction to the next, then round the rings that have neither."""
+    """Follow the links from each tip or junction to the next, and then round the rings that have neither."""
     plain = np.bincount(source, minlength=count) == 2
     # The way on from a plain pixel is the sum of its two neighbours less the one we came from.
     neighbour_sum = np.bincount(source, target, count).astype(int).tolist()

@@ -7,8 +7,7 @@ import numpy as np
 from crackgauge.geometry.packed import PackedLines, as_complex, unit
 
 PROBES = 256
-MOST_SEGMENTS = 40_000  # denser lines are thinned out first, to bound the time
-BLOCK_SEGMENTS = 16
+MOST_SEGMENTS = 4000  # denser lines are thinned out first, to bound the time
 NETWORK_SHARE = 0.25  # a crack whose own branches flank this share of it on both sides is map cracking
 PARALLEL_COSINE = np.cos(np.radians(35))
 # Two cracks are neighbours if they run side by side for these shares of their distance, of the shorter one's longest
@@ -90,23 +89,10 @@ class _Lines:
         return probes * self.lengths.sum() / PROBES >= np.maximum(needed, SHARE_OF_LONGEST * extent.max())
 
 
-def _crossings(
-    points: np.ndarray, origins: np.ndarray, headings: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _crossings(points: np.ndarray, origins: np.ndarray, headings: np.ndarray) -> tuple[np.ndarray, ...]:
     """Find where a probe's normal passes between two consecutive points: the probe, the first point, the offset."""
-    # Only the blocks of points that come near a normal are searched.
-    starts = np.arange(0, len(points) - 1, BLOCK_SEGMENTS)
-    blocks = points.take(starts[:, None] + np.arange(BLOCK_SEGMENTS + 1), mode="clip")
-    centres = blocks[:, BLOCK_SEGMENTS // 2]
-    radii = np.abs(blocks - centres[:, None]).max(axis=1)
     turn = headings.conj()
-    normals = np.column_stack([headings.real, headings.imag, -(origins * turn).real])
-    centres_ahead = normals @ [centres.real, centres.imag, np.ones(len(centres))]
-    probe, block = np.divmod(np.flatnonzero(np.abs(centres_ahead) <= radii), len(centres))
-
-    offsets = (blocks[block] - origins[probe, None]) * turn[probe, None]  # real: ahead; imaginary: aside
-    is_ahead = offsets.real > 0
-    pair, step = np.divmod(np.flatnonzero(is_ahead[:, :-1] != is_ahead[:, 1:]), BLOCK_SEGMENTS)
-    before, after = offsets[pair, step], offsets[pair, step + 1]
-    aside = before.imag + (after.imag - before.imag) * before.real / (before.real - after.real)
-    return probe[pair], starts[block[pair]] + step, aside
+    ahead = np.column_stack([headings.real, headings.imag]) @ [points.real, points.imag]
+    probe, first = np.divmod(np.flatnonzero(np.diff(ahead > (origins * turn).real[:, None])), len(points) - 1)
+    before, after = (points[[first, first + 1]] - origins[probe]) * turn[probe]  # real: ahead; imaginary: aside
+    return probe, first, np.imag(before + (after - before) * before.real / (before.real - after.real))

@@ -1,4 +1,4 @@
-"""Traces a mask into cracks and their branches."""
+"""Trace a mask into cracks and their branches, and bridge the small gaps between them."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -7,43 +7,63 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from crackgauge.geometry.centrelines import Centrelines, centre, centre_roughly, redraw_ends, steps
+from crackgauge.geometry.centrelines import Centrelines, as_steps, centre, centre_roughly, redraw_ends
 from crackgauge.geometry.packed import DisjointSets, PackedLines, chains, entered_by, ranges, unit
 from crackgauge.geometry.polyline import polyline_length
 from crackgauge.geometry.routes import find_routes
 from crackgauge.geometry.skeleton import MaskRegions
 
 SHORTEST_CRACK_PX = 3.0  # anything shorter is a speck with no direction
+GAP_PX = 14.0  # the longest gap between hairlines
+GAP_WIDTHS = 2.0  # and how much longer it may be between wider pieces
+AIM = np.tan(np.radians(35))  # how far to the side of an end's heading the other end may lie
 
 
 @dataclass(frozen=True, eq=False)
 class Branch:
-    points: np.ndarray  # (N, 2): x and y, about 1 px apart
-    mask_width_px: np.ndarray  # (N,): rough; a guide for measuring the photo's grey values
-    measurable: np.ndarray  # (N,): False near junctions, in bridged gaps and where a section would leave the photo
+    """One unbranched centreline.
+
+    Attributes:
+        points: An (N, 2) array of (x, y) pixels, about 1 px apart.
+        mask_width_px: The mask's width at each point. It only bounds the search for the crack's own width.
+        measurable: False at each point near a junction, in a bridged gap, or where a cross-section leaves the photo.
+    """
+
+    points: np.ndarray
+    mask_width_px: np.ndarray
+    measurable: np.ndarray
 
     def part(self, run: slice) -> "Branch":
+        """Return the branch that consists of these points."""
         return Branch(self.points[run], self.mask_width_px[run], self.measurable[run])
 
 
 @dataclass(frozen=True, eq=False)
 class TracedCrack:
-    branches: tuple[Branch, ...]  # the main path, then the others by falling length
-    outlines: tuple[np.ndarray, ...] = field(repr=False)  # OpenCV contours of its pieces and of their holes
+    """One crack's centrelines and pixels.
+
+    Attributes:
+        branches: The main path, then the side branches from the longest down.
+        outlines: The OpenCV contours of the crack's regions in the mask, and of their holes.
+    """
+
+    branches: tuple[Branch, ...]
+    outlines: tuple[np.ndarray, ...] = field(repr=False)
 
     @cached_property
     def length_px(self) -> float:
+        """The total length of the branches."""
         return sum(polyline_length(branch.points) for branch in self.branches)
 
     @cached_property
     def box(self) -> tuple[slice, slice]:
-        """Rows and columns: `photo[crack.box]` has the shape of `crack.mask`."""
+        """The rows and columns that hold the crack, so that `photo[crack.box]` has the shape of `crack.mask`."""
         x, y, width, height = cv2.boundingRect(np.concatenate(self.outlines))
         return slice(y, y + height), slice(x, x + width)
 
     @property
     def mask(self) -> np.ndarray:
-        """The crack's own pixels within `box`. Drawn on request: one diagonal crack's box is the whole photo."""
+        """The crack's own pixels within `box`. It is drawn anew each time, because a box can be the whole photo."""
         rows, columns = self.box
         canvas = np.zeros((rows.stop - rows.start, columns.stop - columns.start), np.uint8)
         cv2.fillPoly(canvas, self.outlines, 1, offset=(-columns.start, -rows.start))
@@ -51,7 +71,7 @@ class TracedCrack:
 
 
 def trace_cracks(mask: np.ndarray) -> list[TracedCrack]:
-    """The cracks in a two-dimensional mask, longest first. Any value but zero is crack."""
+    """Return the cracks in a two-dimensional mask, longest first. Any value but zero counts as crack."""
     if mask.ndim != 2:
         raise ValueError(f"A mask has rows and columns only, but this one has the shape {mask.shape}.")
     regions = MaskRegions(mask)
@@ -60,7 +80,7 @@ def trace_cracks(mask: np.ndarray) -> list[TracedCrack]:
         return []
     lines = redraw_ends(regions, routes, centre_roughly(regions, routes))
     lines = centre(regions, lines.respaced())
-    partner = pair_loose_ends(lines, routes.loose)
+    partner = _pair_loose_ends(lines, routes.loose)
     bridged = chains(partner)
     lines = _across_gaps(lines, bridged, partner).respaced()
 
@@ -76,6 +96,7 @@ def trace_cracks(mask: np.ndarray) -> list[TracedCrack]:
 
 
 def _across_gaps(lines: Centrelines, bridged: list[list[int]], partner: list[int]) -> Centrelines:
+    """Join each chain of lines into one line, whose bridged gaps are not measurable."""
     pieces = np.split(lines.packed.index, lines.packed.first[1:])
     measurable = lines.measurable.copy()
     measurable[lines.packed.ends[np.array(partner) >= 0]] = False
@@ -90,6 +111,7 @@ def _across_gaps(lines: Centrelines, bridged: list[list[int]], partner: list[int
 
 
 def _gather(lines: Centrelines, crack_of: list[int], outlines: dict[int, list[np.ndarray]]) -> list[TracedCrack]:
+    """Group the lines into cracks, and drop the specks."""
     packed, xy = lines.packed, lines.points.view(float).reshape(-1, 2)
     steps_px = np.abs(np.diff(lines.points, prepend=0))
     steps_px[packed.first] = 0
@@ -106,17 +128,12 @@ def _gather(lines: Centrelines, crack_of: list[int], outlines: dict[int, list[np
     ]
 
 
-GAP_PX = 14.0  # the longest gap between hairlines
-GAP_WIDTHS = 2.0  # and how much longer it may be between wider pieces
-AIM = np.tan(np.radians(35))
-
-
-def pair_loose_ends(lines: Centrelines, loose: np.ndarray) -> list[int]:
-    """For each end, the end across the gap, or -1. The shortest, best aimed gaps are taken first."""
+def _pair_loose_ends(lines: Centrelines, loose: np.ndarray) -> list[int]:
+    """Return, for each end, the end that it points at across a small gap, or -1. The best gaps are taken first."""
     packed, ends = lines.packed, np.flatnonzero(loose)
     width_px, length_px = packed.mean(lines.width_px)[ends // 2], packed.counts[ends // 2]
     tips = lines.points[packed.ends[ends]]
-    behind = packed.shift(packed.ends[ends], packed.inward[ends] * (steps(width_px) + 14))
+    behind = packed.shift(packed.ends[ends], packed.inward[ends] * (as_steps(width_px) + 14))
     heading = unit(tips - lines.points[behind])
     limit_px = GAP_PX + GAP_WIDTHS * width_px
 
@@ -139,14 +156,9 @@ def pair_loose_ends(lines: Centrelines, loose: np.ndarray) -> list[int]:
 
 
 def _nearby(points: np.ndarray, limit_px: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Index pairs (a < b) that include every b within a's limit, found by sorting the points into bands."""
-    band_px, stride = 16, 2 * (points.real.max(initial=0) + limit_px.max(initial=0))
-    keys = points.imag // band_px * stride + points.real
-    order = np.argsort(keys)
-    top, bottom = (((points.imag + side * limit_px) // band_px).astype(int) for side in (-1, 1))
-    band, asker = ranges(top, bottom - top + 1)
-    centre = band * stride + points.real[asker]
-    low, high = (np.searchsorted(keys[order], centre + side * limit_px[asker]) for side in (-1, 1))
-    found, query = ranges(low, high - low)
-    a, b = asker[query], order[found]
-    return a[a < b], b[a < b]
+    """Return index pairs that include every two points within the limit of both, by a sweep along x."""
+    order = np.argsort(points.real)
+    x, following = points.real[order], np.arange(len(order)) + 1
+    later, earlier = ranges(following, np.searchsorted(x, x + limit_px[order], "right") - following)
+    is_near = np.abs(points.imag[order[later]] - points.imag[order[earlier]]) <= limit_px[order[earlier]]
+    return order[earlier[is_near]], order[later[is_near]]

@@ -1,4 +1,4 @@
-"""Benz and Rodehorst's brightness profiles across real cracks, each with a width read from a gauge."""
+"""Read Benz and Rodehorst's brightness profiles across real cracks, each with a width read from a gauge."""
 
 import csv
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ LAYOUT = "column names with width_m and mean_res, their values, the word 'intens
 
 @dataclass(frozen=True, eq=False)
 class WidthProfile:
-    """One profile. Those that share a `run` may show the same point, so no split may part them."""
+    """One profile and its true width. Profiles of one `run` may show the same point, so they share a split."""
 
     name: str
     subset: str  # the name of its folder: "BridgeS" or "Indoors"
@@ -24,6 +24,7 @@ class WidthProfile:
 
     @property
     def width_px(self) -> float:
+        """The true width in pixels."""
         return self.width_mm / self.mm_per_px
 
 

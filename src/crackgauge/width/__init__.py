@@ -1,4 +1,4 @@
-"""Crack widths from grey values, in pixels, each with a 90% interval."""
+"""Measure crack widths from a photo's grey values, each with a 90% interval. `docs/widths.md` gives the method."""
 
 from crackgauge.width.estimator import ProfileWidth, WidthFlag, flag_names, profile_width
 from crackgauge.width.series import WidthSeries, measure_along, measure_lines

@@ -211,6 +211,3 @@ def _boxes(length: int, search: DipSearch) -> tuple[NDArray, NDArray, Floats]:
     start, owner = ranges(first, np.maximum(length - widths - 2 * first + 1, 0))
     off_centre = (start - centred[owner]) / (reach + widths / 2)[owner]
     return start, sizes[owner], (1 - 0.4 * off_centre[:, None] ** 2).astype(np.float32)
-
-
-Search = DipSearch  # MOVED

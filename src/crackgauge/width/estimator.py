@@ -23,8 +23,8 @@ CLIPPED_GREY = 250
 # A clipped surface was brighter than it shows, so the crack's true edges lie up to this much farther apart.
 CLIPPED_PX = 4
 # The calibration holds for the kinds of dip that the real profiles have, and fades out between each pair of values.
-HAIRLINE_PX, HAIRLINE_DEPTH_PER_PX = (2.4, 3.9), (0.22, 0.15)
-BLACK_DEPTH, BLACK_WIDTH_PX, BLACK_BLUR_PX = (0.88, 0.7), (5, 8), (1.0, 1.3)
+HAIRLINE_PX, HAIRLINE_DEPTH_PER_PX = (2.4, 3.9), (0.32, 0.2)
+BLACK_DEPTH, BLACK_WIDTH_PX, BLACK_BLUR_PX = (0.9, 0.75), (5, 8), (1.0, 1.3)
 
 
 class WidthFlag(IntFlag):
@@ -112,7 +112,7 @@ class HairlineCalibration:
     shortfall: float
 
 
-SHIPPED_CALIBRATION = HairlineCalibration(network=0.22, missing_light=0.9, offset_px=-0.07, shortfall=0.15)
+SHIPPED_CALIBRATION = HairlineCalibration(network=0.3, missing_light=0.77, offset_px=-0.09, shortfall=0.19)
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ Weights = Mapping[str, Array]
 
 @cache
 def shipped_weights() -> Weights:
+    """Load the weights that come with the package."""
     with np.load(WEIGHTS_FILE) as stored:
         return {name: stored[name].astype(np.float32) for name in stored.files}
 
@@ -43,7 +44,7 @@ def _binning() -> Floats:
 
 
 def edge_features(profiles: Floats, dips: Dips) -> Floats:
-    """(2, n, FEATURES) numbers that describe each edge from the inside out, whatever the exposure."""
+    """Describe both edges of each dip from the inside out, whatever the exposure. The shape is (2, n, FEATURES)."""
     count, length = profiles.shape
     span = len(_binning()) + 1
     extended = extend(profiles, span)
@@ -81,7 +82,7 @@ def edge_features(profiles: Floats, dips: Dips) -> Floats:
 
 
 def unevenness(features: Floats) -> Floats:
-    """The standard deviation of the surface beside each dip, as a share of the dip's contrast."""
+    """Return the standard deviation of the surface beside each dip, as a share of the dip's contrast."""
     # NumPy reduces a first axis much faster than a short last one.
     beside = features.T[BIN_BOUNDS_PX.index(3) : BINS].copy()
     return beside.std(axis=0).mean(axis=1) / 2
@@ -98,16 +99,16 @@ def _layer(weights: Weights, name: str, inputs: Array) -> Array:
 
 
 def encode(weights: Weights, features: Array) -> tuple[Array, Array]:
-    """Each profile's code, and what it adds to its neighbours' context."""
+    """Return each profile's code, and its contribution to its neighbours' context."""
     edges = _layer(weights, "edge2", _layer(weights, "edge1", features))
     code = edges[0] + edges[1]
     return code, _layer(weights, "share", code)
 
 
 def decode(weights: Weights, code: Array, context: Array, pooled: Array) -> Array:
-    """Four numbers a profile: corrections to its gap for the width's median, 5% and 95% points, and its log blur.
+    """Return four numbers for each profile: corrections for the width's median, 5% and 95% points, and log blur.
 
-    `context` is the mean over `pooled` profiles.
+    `context` is the mean contribution of `pooled` neighbouring profiles. `log_stretch` applies the corrections.
     """
     scarcity = pooled.clip(max=LARGEST_CONTEXT)[..., None] ** -0.5
     inputs = (
@@ -118,5 +119,5 @@ def decode(weights: Weights, code: Array, context: Array, pooled: Array) -> Arra
 
 
 def log_stretch(corrections: Array, gap_px: Array) -> Array:
-    """log(width / gap): a correction is a factor for a hairline, and a few pixels for a wide crack."""
+    """Return log(width / gap). A correction acts as a factor on a hairline, and as a few pixels on a wide crack."""
     return corrections / (1 + gap_px[..., None] / 3)

@@ -10,29 +10,17 @@ from crackgauge.errors import DataError
 from crackgauge.geometry.polyline import arc_lengths
 from crackgauge.geometry.tracing import Branch
 from crackgauge.photos.quality import PhotoQuality, assess_quality
-from crackgauge.width.dips import BoxContrasts, DipSearch, find_dips, opening_size, profile_length_px
-from crackgauge.width.estimator import CLIPPED_PX, FAINT_DEPTH, EncodedDips, WidthFlag, range_flags
-from crackgauge.width.stations import Stations, place_stations, sample_profiles
-from crackgauge.width.widenings import find_widenings
+from crackgauge.width.dips import DipSearch, find_dips, profile_length_px
+from crackgauge.width.estimator import CLIPPED_PX, FAINT_DEPTH, WidthFlag, range_flags
+from crackgauge.width.openings import find_widenings, read_openings
+from crackgauge.width.stations import Stations, place_stations, running_median, sample_profiles, station_windows
 
-from crackgauge.width.stations import MAD_TO_DEVIATION, running_mean, running_median, station_windows  # isort: skip  # MOVED
-
-POOLED_STATIONS = 9
-CONTEXT_STATIONS = 129
-# Stations are searched in classes of mask width: all up to the first width alike, then in steps of this ratio.
-THINNEST_CLASS_PX, CLASS_RATIO, WIDEST_CLASS_PX = 8, 1.5, 2000
 SCOUTED_WIDEST_PX, SCOUTS = 300, 15
 BORDER_CLEARANCE_PX = 3
-# A bright band is lime or sealant if it has this contrast, and this many times that of any dark line in it.
-BRIGHT_CONTRAST, BRIGHT_RATIO, PLAIN_LINE_CONTRAST = 0.06, 1.5, 0.15
-# A dark band at least this wide and at most this deep is sealant, dirt or damp. An open crack would be darker.
-PALE_BAND_PX, PALE_BAND_DEPTH = 8, 0.36
-STAIN_CONTRAST, STAIN_SIZES = 0.2, 3  # a band around the opening is noted if this dark, and this many box sizes wider
-FILLED_SHARE = 1 / 3  # on less of a line than this, a band is a local widening
 COVERED_SHARE = 0.25  # under a local widening, the opening may be this much wider than beside it
+# A dip this deep with edges this sharp proves that the photo is good there, whatever the texture around it says.
 SHARP_DEPTH, SHARP_BLUR_PX = 0.35, 1.2
-# These bound memory, and keep the arrays of one step in the processor's cache.
-BATCH_POINTS, CHUNK_SAMPLES = 12_000, 32_000
+BATCH_POINTS = 12_000  # bounds the memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +30,7 @@ class WidthSeries:
     Attributes:
         points: The stations' (x, y) positions.
         tangents: The line's unit direction. The width is measured at right angles to it.
-        width_px: The opening, as the running median over nine stations: 27 px, or 0.45 widths if that is more.
+        width_px: The opening, as a running median over five stations: 15 px, or a quarter of the width if more.
         low_px: The low end of its 90% interval, without the scale's error.
         high_px: The high end.
         hidden_px: The part of `high_px` that allows for what a poor photo, or a widening over the crack, may hide.
@@ -161,127 +149,48 @@ def _scouted_width_px(image: NDArray[np.uint8], points: NDArray) -> NDArray:
 
 def _measure(image: NDArray[np.uint8], stations: Stations, quality: PhotoQuality) -> list[WidthSeries]:
     at_border = _at_border(image, stations)
-    read = np.flatnonzero(
-        _best_on_line(4 * ~at_border + 2 * stations.measurable + ~stations.at_blunt_end, stations.line)
-    )
+    rank = 4 * ~at_border + 2 * stations.measurable + ~stations.at_blunt_end
+    read = np.flatnonzero(_best_on_line(rank, stations.line))
     chosen = stations.take(read)
-    line = chosen.line
-    dips, band_px, is_bright = _read(image, chosen)
-    width_px, low_px, high_px, roughness_px, blur_px, depth, faint, clipped, band_px = _pooled(dips, band_px, line)
-
-    # Where no open gap shows, the crack may be anything up to the band that hides it. With no band to be seen either,
-    # a wide mask is all that is known of it.
-    is_pale = (high_px > PALE_BAND_PX) & (depth < PALE_BAND_DEPTH)
-    is_blank = (faint > 0.5) & (depth < PLAIN_LINE_CONTRAST) & ~is_bright & ~is_pale
-    is_masked = is_blank & (chosen.rough_width_px > 1.25 * THINNEST_CLASS_PX)
-    is_filled = is_bright | is_pale | is_masked
-    width_px = np.select([is_bright, is_masked], [np.maximum(band_px, width_px), chosen.rough_width_px], width_px)
-    low_px = np.where(is_filled, 0, low_px)
-    high_px = np.where(is_filled, np.maximum(high_px, 1.1 * width_px + 1), high_px)
-    apparent_px = np.maximum(band_px, width_px)
-
+    seen = read_openings(image, chosen)
     near_border = to_border_px(image, chosen.points) < chosen.rough_width_px + BORDER_CLEARANCE_PX
-    is_widening = find_widenings(width_px, low_px, roughness_px, chosen.length_px, line, near_border)
-    is_widening |= is_filled & (np.bincount(line, is_filled)[line] < FILLED_SHARE * np.bincount(line)[line])
-    apparent_px = np.where(is_widening, np.max([apparent_px, dips.gap_px, chosen.rough_width_px], axis=0), apparent_px)
-    shows = _best_on_line(~is_widening, line)
-    # A stretch with no dip, between two that have one, is hidden from view. At a line's end it is the closing tip.
-    has_dip = shows & (is_filled | (depth >= FAINT_DEPTH))
-    is_hidden = shows & ~has_dip & _lies_between(has_dip, line)
-    shows &= ~is_hidden
+    is_widening = ~_best_on_line(~find_widenings(seen, chosen, near_border), chosen.line)
+    # A stretch with no dip, between two that have one, is out of sight. At a line's end it is the closing tip.
+    has_dip = ~is_widening & (seen.is_filled | (seen.depth >= FAINT_DEPTH))
+    is_unseen = ~is_widening & ~has_dip & _lies_between(has_dip, chosen.line)
+    is_sharp = (seen.depth > SHARP_DEPTH) & (seen.blur_px < SHARP_BLUR_PX)
+    hidden_px = ~is_sharp * quality.hidden_width_px(chosen.points, chosen.normals) + seen.is_clipped * CLIPPED_PX
 
-    # A deep dip with sharp edges proves that the photo is good here, whatever its texture says.
-    is_proven = (depth > SHARP_DEPTH) & (blur_px < SHARP_BLUR_PX)
-    hidden_px = ~is_proven * quality.hidden_width_px(chosen.points, chosen.normals) + clipped * CLIPPED_PX
-    own = np.stack([width_px, low_px, high_px, hidden_px, roughness_px, blur_px, faint, clipped, is_filled])[:, shows]
+    # All other stations take the widths of those that show the opening.
+    shows = ~is_widening & ~is_unseen
+    widths_px = seen.width_px, seen.low_px, seen.high_px, hidden_px, seen.roughness_px, seen.blur_px
+    rows = np.stack([*widths_px, seen.is_faint, seen.is_clipped, seen.is_filled])[:, shows]
     width_px, low_px, high_px, hidden_px, roughness_px, blur_px, faint, clipped, filled = _spread(
-        own, read[shows], stations.line
+        rows, read[shows], stations.line
     )
-    seen = _spread(np.stack([apparent_px, dips.depth, dips.texture]), read, stations.line)
-    flags = range_flags(width_px, blur_px, (faint > 0.5) & (filled == 0), clipped > 0.5)
-    flags[filled > 0] |= np.uint8(WidthFlag.FILLED)
-    flags[at_border] |= np.uint8(WidthFlag.AT_BORDER)
-    flags[~stations.measurable] |= np.uint8(WidthFlag.NOT_MEASURABLE)
-    flags[read[is_hidden]] |= np.uint8(WidthFlag.NOT_MEASURABLE)
-    flags[read[~shows & ~is_hidden]] |= np.uint8(WidthFlag.LOCAL_WIDENING)
-    hidden_px += COVERED_SHARE * width_px * (flags & WidthFlag.LOCAL_WIDENING > 0)
+    hidden_px[read] += is_widening * COVERED_SHARE * width_px[read]
+    apparent_px = np.maximum(seen.apparent_px, is_widening * np.maximum(seen.dips.gap_px, chosen.rough_width_px))
+    flags = range_flags(width_px, blur_px, faint > 0.5, clipped > 0.5)
+    for flag, where in (
+        (WidthFlag.FILLED, filled > 0),
+        (WidthFlag.AT_BORDER, at_border),
+        (WidthFlag.NOT_MEASURABLE, ~stations.measurable),
+        (WidthFlag.NOT_MEASURABLE, read[is_unseen]),
+        (WidthFlag.LOCAL_WIDENING, read[is_widening]),
+    ):
+        flags[where] |= np.uint8(flag)
     columns = (
-        stations.points,
-        stations.tangents,
-        width_px,
-        low_px,
-        high_px + hidden_px,
-        hidden_px,
-        roughness_px,
-        *seen,
-        flags,
+        *(stations.points, stations.tangents, width_px, low_px, high_px + hidden_px, hidden_px, roughness_px),
+        *_spread(np.stack([apparent_px, seen.dips.depth, seen.dips.texture]), read, stations.line),
+        *(flags, stations.length_px),
     )
     starts = np.flatnonzero(np.diff(stations.line, prepend=-1)).tolist()
-    stretches = map(slice, starts, [*starts[1:], None])
-    return [WidthSeries(*(column[stretch] for column in (*columns, stations.length_px))) for stretch in stretches]
+    return [WidthSeries(*[column[run] for column in columns]) for run in map(slice, starts, [*starts[1:], None])]
 
 
-def _read(image: NDArray[np.uint8], stations: Stations) -> tuple[EncodedDips, NDArray, NDArray[np.bool_]]:
-    """Return each station's dip, the width of any band around it, and whether that band is bright and hides it.
-
-    One profile cannot tell a hairline from a grain, so the size of the dip is chosen along the line.
-    """
-    chunks = [
-        (members, profiles, search, BoxContrasts(profiles, search))
-        for members, profiles, search in _sampled(image, stations)
-    ]
-    count = len(stations.line)
-    dark = np.zeros((max(len(boxes.dark) for *_, boxes in chunks), count), np.float32)
-    bright = np.zeros((2, count), np.float32)
-    for members, _, _, boxes in chunks:
-        dark[: len(boxes.dark), members] = boxes.dark
-        bright[:, members] = boxes.bright.max(axis=0), boxes.bright.argmax(axis=0)
-    windows = station_windows(stations.line, POOLED_STATIONS)
-    dark, (brightness, bright_size) = running_median(dark, *windows), running_median(bright, *windows)
-    size = opening_size(dark)
-    darkness = dark[size, np.arange(count)]
-    is_bright = (brightness > np.maximum(BRIGHT_CONTRAST, BRIGHT_RATIO * darkness)) & (darkness < PLAIN_LINE_CONTRAST)
-    around = dark * (np.arange(len(dark))[:, None] >= size + STAIN_SIZES)
-    has_band = is_bright | ((around.max(axis=0) > STAIN_CONTRAST) & (around.argmax(axis=0) > size + STAIN_SIZES))
-    band_size = np.where(is_bright, bright_size.astype(int), around.argmax(axis=0))
-
-    parts, band_px = [], np.zeros(count)
-    for members, profiles, search, boxes in chunks:
-        parts.append(EncodedDips.of(profiles, boxes.dips(size[members])))
-        if len(banded := members[has_band[members]]):
-            grey = profiles[has_band[members]]
-            grey = np.where(is_bright[banded, None], 255 - grey, grey)
-            band_px[banded] = BoxContrasts(grey, search).dips(band_size[banded]).gap_px
-    order = np.argsort(np.concatenate([members for members, *_ in chunks]))
-    return EncodedDips.joined(parts, order), band_px, is_bright
-
-
-def _sampled(image: NDArray[np.uint8], stations: Stations) -> Iterator[tuple[NDArray, NDArray, DipSearch]]:
-    """Yield the stations in chunks of one class of mask width: their indices, their profiles, and where to search."""
-    rough_px = np.clip(stations.rough_width_px, THINNEST_CLASS_PX, WIDEST_CLASS_PX)
-    classes = np.round(np.log(rough_px / THINNEST_CLASS_PX) / np.log(CLASS_RATIO))
-    for width_class in set(classes.tolist()):
-        members, class_px = np.flatnonzero(classes == width_class), THINNEST_CLASS_PX * CLASS_RATIO**width_class
-        length_px = profile_length_px(class_px)
-        for some in np.array_split(members, len(members) // max(CHUNK_SAMPLES // length_px, 100) + 1):
-            yield some, sample_profiles(image, stations.take(some), length_px), DipSearch.within(class_px)
-
-
-def _pooled(dips: EncodedDips, band_px: NDArray, line: NDArray) -> list[NDArray]:
-    """Return running medians of: width, low, high, roughness, blur, depth, faintness, clipping and the band's width."""
-    first, count = station_windows(line, CONTEXT_STATIONS)
-    widths = dips.decode(running_mean(dips.shared, first, count).astype(np.float32), count)
-    calibrated = widths.calibrated(depth_per_px=running_mean(widths.depth / widths.width_px, first, count))
-    windows = station_windows(line, POOLED_STATIONS)
-    others = widths.blur_px, dips.depth, dips.is_faint | widths.may_be_stain, dips.is_clipped, band_px
-    medians = running_median(np.vstack([calibrated, *others], dtype=np.float32), *windows)
-    roughness_px = MAD_TO_DEVIATION * running_median(np.abs(calibrated[:1] - medians[:1]), *windows)
-    return [*medians[:3], *roughness_px, *medians[3:]]
-
-
-def _best_on_line(quality: NDArray, line: NDArray) -> NDArray[np.bool_]:
+def _best_on_line(rank: NDArray, line: NDArray) -> NDArray[np.bool_]:
     """Choose each line's best stations, so that a line with no good station is measured at its poor ones."""
-    return quality == np.maximum.reduceat(quality, np.flatnonzero(np.diff(line, prepend=-1)))[line]
+    return rank == np.maximum.reduceat(rank, np.flatnonzero(np.diff(line, prepend=-1)))[line]
 
 
 def _lies_between(chosen: NDArray, line: NDArray) -> NDArray[np.bool_]:

@@ -1,6 +1,6 @@
-"""Brightness profiles across simulated cracks of known width, through simulated cameras.
+"""Simulate brightness profiles across cracks of known width, as seen through many kinds of camera.
 
-The ranges here are the estimator's prior: all that it knows of cracks, concrete and cameras.
+The width network learns from these alone, so the ranges here are all that it knows of cracks, concrete and cameras.
 """
 
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ MARGIN_PX = 8  # the filters wrap around; this much is cut from each end
 
 @dataclass(frozen=True)
 class SimulatedCracks:
-    """Profiles (cracks, stations, samples). The stations of one crack share its camera, surface and floor."""
+    """Profiles of shape (cracks, stations, samples), and the true width and blur at each station."""
 
     profiles: Floats
     width_px: Floats
@@ -24,7 +24,7 @@ class SimulatedCracks:
 
 
 class _Draws:
-    """Random numbers that broadcast over (cracks, stations, samples): one a crack, or with `each` one a station."""
+    """Random numbers that broadcast over (cracks, stations, samples): one for each crack or, with `each`, station."""
 
     def __init__(self, rng: np.random.Generator, cracks: int, stations: int) -> None:
         self.rng, self.cracks, self.stations = rng, cracks, stations
@@ -45,7 +45,7 @@ class _Draws:
         return np.sign(self.uniform(-1, 1))
 
     def field(self, samples: int, grain_px: NDArray) -> NDArray:
-        """Noise of unit variance, with most of its power at scales above `grain_px`."""
+        """Return noise of unit variance, with most of its power at scales above `grain_px`."""
         frequency = np.fft.rfftfreq(samples).astype(np.float32)
         gain = (1 + (2 * np.pi * grain_px * frequency) ** 2) ** -self.uniform(0.35, 1)
         gain /= np.sqrt((gain**2).mean(axis=-1, keepdims=True))
@@ -55,7 +55,15 @@ class _Draws:
 def simulate_cracks(
     rng: np.random.Generator, widths_px: NDArray, stations: int, length_px: int, off_centre_px: float
 ) -> SimulatedCracks:
-    """One crack for each of `widths_px`, its width varying around that from station to station."""
+    """Simulate cracks whose stations share a camera, a surface and a floor.
+
+    Args:
+        rng: The source of randomness.
+        widths_px: Each crack's typical width. Its stations' widths vary around that.
+        stations: The number of profiles across each crack.
+        length_px: The number of samples in a profile.
+        off_centre_px: The greatest distance of the crack from a profile's middle.
+    """
     draw = _Draws(rng, len(widths_px), stations)
     typical_px = widths_px.astype(np.float32)[:, None, None]
     variation = draw.uniform(0.03, 0.45) / (1 + typical_px / 25)
@@ -85,12 +93,12 @@ def _gaussian(frequency: NDArray, sigma_px: NDArray) -> NDArray:
 
 
 def _band(across_px: NDArray, width_px: NDArray, soft_px: NDArray | float = 1 / OVERSAMPLING) -> NDArray:
-    """The share of each sample that a band covers."""
+    """Return the share of each sample that a band of this width covers."""
     return np.clip((width_px / 2 - np.abs(across_px)) / soft_px + 0.5, 0, np.minimum(1, width_px / soft_px))
 
 
 def _scene(draw: _Draws, across_px: NDArray, width_px: NDArray, gamma: NDArray, stark: NDArray) -> NDArray:
-    """Light leaving the surface, 1 on plain concrete. Contrasts are drawn as grey values, then raised to gamma."""
+    """Return the light that leaves the surface, 1 on plain concrete. Contrasts are drawn in grey, then linearised."""
     samples = across_px.shape[-1] // OVERSAMPLING
     outside_px = np.abs(across_px) - width_px / 2
     texture = draw.log_uniform(0.01, 0.13) * draw.field(samples, draw.log_uniform(0.4, 8))
@@ -132,7 +140,7 @@ def _scene(draw: _Draws, across_px: NDArray, width_px: NDArray, gamma: NDArray, 
 
 
 def _through_lens(draw: _Draws, light: NDArray, typical_px: NDArray) -> tuple[NDArray, NDArray]:
-    """The light on each pixel, and the standard deviation of the blur."""
+    """Return the light on each pixel, and the standard deviation of the lens's blur."""
     frequency = np.fft.rfftfreq(light.shape[-1], 1 / OVERSAMPLING).astype(np.float32)
     soft = draw.uniform(0, 1) < np.clip(0.15 + 0.07 * typical_px, 0, 0.45)
     sigma_px = np.where(soft, draw.log_uniform(0.8, 2.6), draw.log_uniform(0.35, 1.1))
@@ -151,7 +159,7 @@ def _through_lens(draw: _Draws, light: NDArray, typical_px: NDArray) -> tuple[ND
 def _developed(
     draw: _Draws, light: NDArray, gamma: NDArray, steepness: NDArray, stark: NDArray
 ) -> tuple[NDArray, NDArray]:
-    """Grey values after the tone curve, noise, smoothing, sharpening and sampling; and the blur that these add."""
+    """Return the grey values after the tone curve, noise, smoothing and sharpening, and the blur that these add."""
     exposed = (light * draw.uniform(0.35, 0.8) ** gamma).clip(min=0)
     toe = draw.chance(0.5) * 0.055 * (gamma > 1.7)  # as in sRGB
     grey = np.clip((1 + toe) * (exposed + (toe / (1 + toe)) ** gamma) ** (1 / gamma) - toe, 1e-4, 0.9999)

@@ -1,4 +1,4 @@
-"""Place measuring stations along lines, and sample the photo across each."""
+"""Place measuring stations along lines, sample the photo across each, and pool values between neighbours."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -11,7 +11,7 @@ from crackgauge.geometry.polyline import arc_lengths
 from crackgauge.geometry.tracing import Branch
 from crackgauge.width.dips import Floats
 
-MAD_TO_DEVIATION = 1.4826
+MAD_TO_DEVIATION = 1.4826  # turns a median absolute deviation into a normal distribution's standard deviation
 SPACING_PX = 3
 SPACING_WIDTHS = 0.05  # a wide crack changes slowly, so its stations lie a share of its width apart
 ROWS_PX = np.array([-1, 0, 1], np.float32)  # a profile is the mean of these rows along the crack
@@ -21,7 +21,17 @@ CUBIC_REACH_PX = 3
 
 @dataclass(frozen=True)
 class Stations:
-    """The stations of several lines, line after line. Every array has one row a station."""
+    """The points at which widths are measured, line after line. Every array has one row for each station.
+
+    Attributes:
+        line: The number of the station's line.
+        points: Its (x, y) position.
+        tangents: The line's unit direction there.
+        length_px: The length of line that the station stands for.
+        rough_width_px: The mask's width there.
+        measurable: False near junctions and in bridged gaps.
+        at_blunt_end: True so near a wide crack's end that a profile may leave the crack through it.
+    """
 
     line: NDArray[np.intp]
     points: NDArray
@@ -29,18 +39,20 @@ class Stations:
     length_px: NDArray
     rough_width_px: NDArray
     measurable: NDArray[np.bool_]
-    at_blunt_end: NDArray[np.bool_]  # a section here may leave a wide crack through its end
+    at_blunt_end: NDArray[np.bool_]
 
     @property
     def normals(self) -> NDArray:
+        """The unit vectors across the lines."""
         return self.tangents[:, ::-1] * (-1, 1)
 
     def take(self, which: NDArray | slice) -> "Stations":
+        """Return the chosen stations."""
         return Stations(*(getattr(self, field.name)[which] for field in fields(self)))
 
 
 def place_stations(lines: Sequence[Branch]) -> Stations:
-    """Cut each line into stretches, at least one, and put a station in the middle of each."""
+    """Cut each line into one or more stretches of about 3 px, and put a station in the middle of each."""
     points = np.concatenate([line.points for line in lines], dtype=float)
     rough_px = np.concatenate([line.mask_width_px for line in lines], dtype=float)
     last = np.cumsum([len(line.points) for line in lines]) - 1
@@ -71,7 +83,7 @@ def place_stations(lines: Sequence[Branch]) -> Stations:
 
 
 def sample_profiles(image: NDArray[np.uint8], stations: Stations, length_px: int) -> Floats:
-    """Grey values along each station's normal, one pixel apart. Beyond the photo its border is repeated."""
+    """Return `length_px` grey values, 1 px apart, across each station. Beyond the photo its border is repeated."""
     profiles = np.empty((len(stations.line), length_px), np.float32)
     across_px = np.arange(length_px, dtype=np.float32) - (length_px - 1) / 2
     size = np.array(image.shape[1::-1])
@@ -99,21 +111,21 @@ def _grey(rgb: Floats) -> Floats:
 
 
 def station_windows(line: NDArray, size: int) -> tuple[NDArray, NDArray]:
-    """The first index and the length of a window around each station, shifted to stay on its own line."""
+    """Return the first index and the length of a window of `size` stations around each, kept on its own line."""
     start, end = np.searchsorted(line, line), np.searchsorted(line, line, side="right")
     count = np.minimum(size, end - start)
     return np.clip(np.arange(len(line)) - size // 2, start, end - count), count
 
 
 def running_mean(values: NDArray, first: NDArray, count: NDArray) -> NDArray:
-    """The mean along the first axis of `values` over each window."""
+    """Return the mean along the first axis of `values` over each of `station_windows`."""
     sums = np.zeros((len(values) + 1, *values.shape[1:]))
     np.cumsum(values, axis=0, dtype=float, out=sums[1:])
     return ((sums[first + count] - sums[first]).T / count).T
 
 
 def running_median(values: NDArray, first: NDArray, count: NDArray) -> NDArray:
-    """The median of each row of `values` over each window."""
+    """Return the median of each row of `values` over each of `station_windows`."""
     steps = np.arange(count.max())
     padded = np.pad(values, ((0, 0), (0, 1)), constant_values=np.inf)
     ranked = np.sort(padded[:, np.where(steps < count[:, None], first[:, None] + steps, -1)], axis=-1)

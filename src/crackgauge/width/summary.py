@@ -9,15 +9,15 @@ from numpy.typing import ArrayLike, NDArray
 from crackgauge.errors import DataError
 from crackgauge.geometry.polyline import runs
 from crackgauge.width.estimator import WidthFlag, flag_names
-from crackgauge.width.series import FILLED_SHARE, WidthSeries
-from crackgauge.width.widenings import PIT_RATIO, PIT_SPAN, STAIN_SPAN
+from crackgauge.width.openings import FILLED_SHARE, PIT_RATIO, PIT_SPAN, STAIN_SPAN
+from crackgauge.width.series import WidthSeries
 
 Z_90 = 1.6449  # a 90% interval reaches this many standard deviations to each side
 BORROWED = int(WidthFlag.AT_BORDER | WidthFlag.NOT_MEASURABLE | WidthFlag.LOCAL_WIDENING)
 OPEN_SHARE = 0.25  # if this much of a filled crack shows its opening, that gives the width
 MOST_WIDENINGS = 20
 MAXIMUM_NAME = (
-    "the largest running median of the opening over 27 px of crack, or over 0.45 times its width where that is "
+    "the largest running median of the opening over 15 px of crack, or over a quarter of its width where that is "
     "longer, away from junctions, pits, pop-outs and stains"
 )
 
@@ -78,11 +78,13 @@ def summarise(series: Sequence[WidthSeries], mm_per_px: ArrayLike = 1.0, scale_e
     if len(series) > 1:
         crack = WidthSeries(*map(np.concatenate, zip(*(vars(branch).values() for branch in series), strict=True)))
     branch = np.repeat(np.arange(len(series)), [len(each.flags) for each in series])
-    scale = np.broadcast_to(mm_per_px, len(branch))
+    scale = np.full(len(branch), mm_per_px, float)
     rows = _rows(crack, slice(None), scale, scale_error)
 
     is_own = (crack.flags & BORROWED) == 0
-    counted = _if_any(_counted_branches(crack, branch, is_own)[branch])
+    counted = np.ones(len(branch), bool)
+    if len(series) > 1 and is_own.any():
+        counted = _counted_branches(crack, branch, is_own)[branch]
     is_filled = counted & (crack.flags & WidthFlag.FILLED > 0)
     filled_share = crack.length_px @ is_filled / max(crack.length_px @ counted, 1e-9)
     if filled_share < 1 - OPEN_SHARE:
@@ -95,12 +97,13 @@ def summarise(series: Sequence[WidthSeries], mm_per_px: ArrayLike = 1.0, scale_e
     # A running median is level over several stations. The peak lies in the middle of them, however a scale rounds.
     level = candidates[rows[0, candidates] >= rows[0, candidates].max() * (1 - 1e-9)]
     widest = level[len(level) // 2]
-    maximum, flags = _with_errors(rows[:, widest]), crack.flags[widest]
+    intervals = _with_errors(rows)
+    maximum, flags = intervals[:, widest].copy(), crack.flags[widest]
     # The greatest width is at least what any station vouches for, and rough edges can only add to it.
     maximum[1] = _with_errors(rows[:-1, candidates])[1].max()
     maximum[2] = max(maximum[2], ((crack.width_px + crack.hidden_px) * scale)[counted].max())
     if filled_share >= FILLED_SHARE:
-        maximum[2], flags = max(maximum[2], _with_errors(rows[:, is_filled])[2].max()), flags | WidthFlag.FILLED
+        maximum[2], flags = max(maximum[2], intervals[2, is_filled].max()), flags | WidthFlag.FILLED
     # The stations share a camera and a floor, so their errors do not average out. Only the edges' roughness does.
     return WidthSummary(
         _as_width(_with_errors(rows[:-1] @ weights), common_flags),
@@ -120,10 +123,6 @@ def intervals_at(
 ) -> NDArray:
     """Return rows of the width and its interval's two ends at these stations. The scale is given as to `summarise`."""
     return _with_errors(_rows(series, stations, mm_per_px, scale_error))
-
-
-def _if_any(chosen: NDArray) -> NDArray:
-    return chosen | ~chosen.any()
 
 
 def _counted_branches(crack: WidthSeries, branch: NDArray, is_own: NDArray) -> NDArray[np.bool_]:
@@ -163,7 +162,7 @@ def _rows(
 def _with_errors(rows: NDArray) -> NDArray:
     """Widen the interval in the first three rows by the independent standard deviations in the others."""
     width, low, high = rows[:3]
-    below, above = np.hypot([width - low, high - width], Z_90 * np.linalg.norm(rows[3:], axis=0))
+    below, above = np.hypot([width - low, high - width], Z_90 * np.hypot.reduce(rows[3:]))
     return np.array([width, np.maximum(width - below, 0), width + above])
 
 

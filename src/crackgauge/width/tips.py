@@ -1,4 +1,4 @@
-"""Ends a crack where the photo shows that it ends: past a blunt tip, a mask tends to run on along grains and pits."""
+"""Measure traced cracks, and cut off the tails where a mask has run on past a blunt tip, along grains and pits."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -52,9 +52,9 @@ def _with_widths(
 
 
 def _tail_px(image: NDArray[np.uint8], series: WidthSeries, direction: int) -> float:
-    """The length of the false tail at the line's start (1) or end (-1): at most a third of the line."""
+    """Return the length of the false tail at the line's start (1) or end (-1), up to a third of the line."""
     depth, texture = series.depth[::direction], series.texture[::direction]
-    if depth[0] > depth.max() / 2:  # most ends, and quickly told
+    if depth[0] > depth.max() / 2:  # a quick test that settles most ends
         return 0
     meets_branch = series.flags[::direction][0] & WidthFlag.NOT_MEASURABLE
     if meets_branch or to_border_px(image, series.points[::direction][0]) < BORDER_CLEARANCE_PX:

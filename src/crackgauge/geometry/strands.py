@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from crackgauge.geometry.packed import DisjointSets as Groups  # noqa: F401
