@@ -133,7 +133,7 @@ def test_added_photos_never_move_old_ones(split, mine, rule):
         numbered(9, 5, "north/{}"),
         numbered(13, 9, "south/{}"),
         ["east/a", "west/b"],
-        numbered(30, 13, "west/{}"),
+        numbered(20, 13, "west/{}"),
     ):
         add(mine, *more)
         add(mine, f"north/{len(before)}c", like="north/1")

@@ -190,14 +190,22 @@ def _named(pairs: Iterable[tuple[int, int]], firsts: Sequence[Sample], seconds: 
     return [(firsts[first].name, seconds[second].name) for first, second in pairs]
 
 
-def _without_leaks(
-    samples: Sequence[Sample], copies: Sequence[_Link], cache: Path | None, findings: Findings
-) -> list[Sample]:
-    """Of two photos in different splits that show the same surface, keep only the one that is held out further."""
-    splits, links = {sample.name: str(sample.split) for sample in samples}, list(copies)
+def _overlaps_across_splits(
+    samples: Sequence[Sample], searched: Sequence[Sample], found: Sequence[_Link], cache: Path | None
+) -> Iterator[_Link]:
+    """Search each held-out split for the other photos. Among `searched`, only those in `found` need a second look."""
+    names = {sample.name for sample in searched}
+    alone = names - {name for link in found for name in link}
     for lower_splits, split in ((("train",), "val"), (("train", "val"), "test")):
         rest, held = ([sample for sample in samples if sample.split in own] for own in (lower_splits, (split,)))
-        links += _named(overlapping_pairs(rest, held, cache), rest, held)
+        if all(sample.name in names for sample in held):
+            rest = [sample for sample in rest if sample.name not in alone]
+        yield from _named(overlapping_pairs(rest, held, cache), rest, held)
+
+
+def _without_leaks(samples: Sequence[Sample], links: Sequence[_Link], findings: Findings) -> list[Sample]:
+    """Of two photos in different splits that show the same surface, keep only the one that is held out further."""
+    splits = {sample.name: str(sample.split) for sample in samples}
     leaks = {}
     for link in links:
         lower, higher = sorted(link, key=lambda name: SPLITS.index(splits[name]))
@@ -246,9 +254,9 @@ def split_checked(checked: CheckedSet, settings: SplitSettings, memory: SplitSto
     minds_leaks = settings.group_by != "none"
     copies = _named(duplicate_pairs(samples), samples, samples) if minds_leaks else []
     samples = _with_their_groups(samples, groupings(samples, checked.groups, copies, settings.group_by), findings)
-    pool = [sample for sample in samples if sample.split in (None, "train")]
     is_drawn = minds_leaks and not given >= {"val", "test"}
-    overlaps = _named(overlapping_pairs(pool, pool, checked.cache), pool, pool) if is_drawn else []
+    pool = [sample for sample in samples if is_drawn and sample.split in (None, "train")]
+    overlaps = _named(overlapping_pairs(pool, pool, checked.cache), pool, pool)
     levels = groupings(samples, checked.groups, copies, settings.group_by, overlaps)
     drawer = _SplitDrawer(checked.name, settings, levels, memory, findings)
     val_share = settings.val_share
@@ -259,6 +267,7 @@ def split_checked(checked: CheckedSet, settings: SplitSettings, memory: SplitSto
         samples = drawer.draw(samples, "val", val_share, is_fold="test" in given)
     samples = [replace(sample, split=sample.split or "train") for sample in samples]
     if minds_leaks:
-        samples = _without_leaks(samples, copies, checked.cache, findings)
+        across = _overlaps_across_splits(samples, pool, overlaps, checked.cache)
+        samples = _without_leaks(samples, [*copies, *overlaps, *across], findings)
     _check_splits(samples, findings)
     return samples
