@@ -3,7 +3,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import distance_transform_edt
-from sklearn import metrics
 
 from crackgauge import scoring
 from crackgauge.labels.decoding import IGNORED
@@ -21,6 +20,7 @@ def scores(predicted, label):
 
 @given(st.integers(0, 1000))
 def test_scores_agree_with_independent_ones(seed):
+    metrics = pytest.importorskip("sklearn.metrics")
     predicted, truth = np.random.default_rng(seed).random((2, 40, 50)) < 0.04
     ours, flat = scores(predicted, truth), (truth.ravel(), predicted.ravel())
     assert ours["f1"] == pytest.approx(metrics.f1_score(*flat))

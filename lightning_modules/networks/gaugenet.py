@@ -16,13 +16,15 @@ def _smoothed(plane: torch.Tensor, cell_px: int) -> torch.Tensor:
 
 
 def _relief(image: torch.Tensor) -> torch.Tensor:
-    """Brightness against the texture around it. A faint hairline on paint stands out here, and survives int8."""
+    """Return brightness against the texture around it. A faint hairline on paint stands out here, and survives int8."""
     grey = (image[:, :1] + image[:, 2:3]) * 0.25 + image[:, 1:2] * 0.5
     detail = grey - _smoothed(grey, 16)
     return (detail / (_smoothed(detail.abs(), 32) + _LEAST_TEXTURE) * 0.4).clamp(-2.5, 2.5)
 
 
 class GaugeNet(nn.Module):
+    """The shipped model's network. `pretrained` starts its encoder from ImageNet weights."""
+
     def __init__(self, channels: int = 3, pretrained: bool = False) -> None:
         super().__init__()
         self.encoder = timm_encoder(
@@ -37,6 +39,7 @@ class GaugeNet(nn.Module):
 
     @on_any_size
     def forward(self, image: torch.Tensor) -> torch.Tensor:
+        """Return logits of shape (N, 1, H, W) for normalised images of shape (N, channels, H, W)."""
         features, stages = None, self.encoder(torch.cat([image, _relief(image)], dim=1))
         for stage, lateral, mixer in zip(reversed(stages), self.laterals, self.mixers, strict=True):
             merged = lateral(stage)

@@ -2,7 +2,7 @@
 
 
 class CrackgaugeError(Exception):
-    """Names what is wrong and the way out."""
+    """The base of all our errors. Its message says what is wrong and what to do about it."""
 
 
 class PhotoError(CrackgaugeError):

@@ -1,4 +1,4 @@
-"""One look for every progress bar and message, on standard error."""
+"""Progress bars and messages, which all go to standard error."""
 
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
@@ -12,6 +12,7 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 
 
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
+    """Yield the items while showing a progress bar. `total` is needed only if they have no length."""
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
     with Progress(*columns, TimeRemainingColumn(elapsed_when_finished=True), console=console) as progress:
         yield from progress.track(items, total, description=description)

@@ -18,11 +18,13 @@ THRESHOLDS = np.arange(1, 100) / 100
 
 
 def near(mask: np.ndarray, radius_px: int) -> np.ndarray:
+    """Return the pixels that lie within this distance of the mask."""
     y, x = np.ogrid[-radius_px : radius_px + 1, -radius_px : radius_px + 1]
     return cv2.dilate(mask.astype(np.uint8), (x * x + y * y <= radius_px**2).astype(np.uint8)).view(bool)
 
 
 def pixel_counts(predicted: np.ndarray, label: np.ndarray) -> dict[str, int]:
+    """Count the true and false positives and negatives of a boolean mask, strictly and within 2 px."""
     scored, truth = label != IGNORED, label == CRACK
     wrong, missed = predicted & scored & ~truth, truth & ~predicted
     masks = (
@@ -37,6 +39,7 @@ def pixel_counts(predicted: np.ndarray, label: np.ndarray) -> dict[str, int]:
 
 
 def centreline_counts(predicted: np.ndarray, label: np.ndarray) -> dict[str, int]:
+    """Count the pixels of centreline that were found, invented and missed, within 4 px of the other mask's."""
     from skimage.morphology import skeletonize
 
     found, truth = skeletonize(predicted), skeletonize(label == CRACK)
@@ -50,11 +53,12 @@ def centreline_counts(predicted: np.ndarray, label: np.ndarray) -> dict[str, int
 
 
 def photo_counts(predicted: np.ndarray, label: np.ndarray) -> dict[str, int]:
+    """Return a photo's pixel counts and centreline counts together."""
     return pixel_counts(predicted, label) | centreline_counts(predicted, label)
 
 
 def threshold_counts(logits: np.ndarray, label: np.ndarray) -> np.ndarray:
-    """A row of tp, fp and fn for each of `THRESHOLDS`."""
+    """Return a row of true positives, false positives and false negatives for each of `THRESHOLDS`."""
     bars = np.log(THRESHOLDS / (1 - THRESHOLDS)).astype(logits.dtype)
     is_candidate = (logits > bars[0]) & (label != IGNORED)  # few pixels are, so only those are sorted
     tp, fp = (
@@ -65,6 +69,7 @@ def threshold_counts(logits: np.ndarray, label: np.ndarray) -> np.ndarray:
 
 
 def pool(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    """Add up several photos' counts."""
     total: dict[str, int] = {}
     for photo in counts:
         total = {name: total.get(name, 0) + count for name, count in photo.items()}
@@ -72,7 +77,7 @@ def pool(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
 
 
 def _share(part: float, whole: float, errors: float) -> float:
-    """With nothing to divide by, the score is perfect if nothing was wrong, and zero otherwise."""
+    """Divide. With nothing to divide by, the score is one if there were no errors, and zero otherwise."""
     return part / whole if whole else float(not errors)
 
 
@@ -81,7 +86,7 @@ def _f1(precision: float, recall: float) -> float:
 
 
 def _two_class_scores(tp: float, fp: float, fn: float, tn: float) -> dict[str, float]:
-    """Long, Shelhamer and Darrell's four scores, over crack and background."""
+    """Return Long, Shelhamer and Darrell's four scores over crack and background, and the crack's IoU."""
     errors, total = fp + fn, tp + fp + fn + tn
     crack_iou, sound_iou = _share(tp, tp + errors, 0), _share(tn, tn + errors, 0)
     return {
@@ -94,7 +99,7 @@ def _two_class_scores(tp: float, fp: float, fn: float, tn: float) -> dict[str, f
 
 
 def pixel_scores(counts: Mapping[str, float]) -> dict[str, float]:
-    """Strict scores, and `_tolerant` ones in which a pixel counts if the other mask has one within 2 px."""
+    """Return strict scores, and `_tolerant` ones in which a pixel counts if the other mask has one within 2 px."""
     tp, fp, fn, tn, far_fp, far_fn = (counts[name] for name in PIXEL_COUNTS)
 
     def detection(false: float, missed: float) -> dict[str, float]:
@@ -111,37 +116,39 @@ def pixel_scores(counts: Mapping[str, float]) -> dict[str, float]:
 
 
 def centreline_iou(counts: Mapping[str, float]) -> float:
+    """Return the centreline that was found, as a share of all that was found, invented or missed."""
     return _share(counts["line_tp"], sum(counts[name] for name in CENTRELINE_COUNTS), 0)
 
 
 def scores(photos: Sequence[Mapping[str, int]]) -> dict[str, float]:
-    """From each photo's `photo_counts`: the pooled scores, and as `photo_*` their means over the photos."""
+    """Turn each photo's `photo_counts` into pooled scores, and into their means over the photos as `photo_*`."""
     total, each = pool(photos), [pixel_scores(counts) for counts in photos]
     means = {f"photo_{name}": float(np.mean([photo[name] for photo in each])) for name in PER_PHOTO_SCORES}
     return pixel_scores(total) | means | {"centreline_iou": centreline_iou(total)}
 
 
 def f1_by_threshold(counts: np.ndarray) -> np.ndarray:
-    """From the `threshold_counts` of one photo, of each of a stack, or of their sum."""
+    """Return F1 at each threshold, from the `threshold_counts` of one photo, of a stack of photos, or of their sum."""
     tp, fp, fn = np.moveaxis(counts, -1, 0)
     whole = 2 * tp + fp + fn
     return np.where(whole > 0, 2 * tp / np.maximum(whole, 1), 1.0)
 
 
 def _best_index(f1: np.ndarray) -> int:
-    """Among equals, the threshold nearest a half."""
+    """Return the index of the best threshold. Among equals it is the one nearest a half."""
     return int(np.lexsort((np.abs(THRESHOLDS - 0.5), -f1))[0])
 
 
 def best_threshold_index(stack: np.ndarray) -> int:
-    """The threshold with the best pooled F1 over a stack of `threshold_counts`."""
+    """Return the index of the threshold with the best pooled F1 over a stack of `threshold_counts`."""
     return _best_index(f1_by_threshold(stack.sum(axis=0)))
 
 
 def threshold_for_scenes(stack: np.ndarray, scenes: np.ndarray) -> float:
-    """The threshold with the best mean F1 over scenes: pooled, the scene with the most crops would choose alone.
+    """Return the threshold with the best mean F1 over scenes, given each photo's `threshold_counts` and scene.
 
-    A crack-free scene has no F1, so its false pixels are shared among the others.
+    With pooled counts, the scene with the most crops would choose alone. A crack-free scene has no F1, so its false
+    pixels are shared among the others.
     """
     by_scene = np.stack([stack[scenes == scene].sum(axis=0) for scene in np.unique(scenes)])
     is_cracked = by_scene[:, 0, [0, 2]].any(axis=1)
@@ -151,7 +158,7 @@ def threshold_for_scenes(stack: np.ndarray, scenes: np.ndarray) -> float:
 
 
 def tuned_scores(stack: np.ndarray) -> dict[str, float]:
-    """F1 at the threshold that suits these photos best, and its mean when each photo gets its own."""
+    """Return ODS and OIS: F1 at the threshold that suits all these photos best, and with the best for each photo."""
     return {
         "ods_test_tuned": float(f1_by_threshold(stack.sum(axis=0)).max()),
         "ois_test_tuned": float(f1_by_threshold(stack).max(axis=1).mean()),

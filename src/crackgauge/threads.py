@@ -14,9 +14,10 @@ _limit, _counting, _holders = ExitStack(), Lock(), 0
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """More threads spin between our small products, and round them differently, so figures would vary by machine.
+    """Limit BLAS to one thread inside this context.
 
-    The limit is the whole process's: the last thread to leave gives the caller's own setting back.
+    More threads only spin between our small matrix products, and they round differently, so results would vary by
+    machine. The limit holds for the whole process. The last thread to leave the context restores the old one.
     """
     global _holders
     with _counting:

@@ -1,1 +1,1 @@
-"""Finding cracks: the model bundle, the tiler, the probability map and the rule that decides."""
+"""Finds cracks in a photo by running a bundle: tiling, multi-scale inference, linking and post-processing."""

@@ -1,4 +1,4 @@
-"""Paper 2's fourth channel: how likely a crack is about each pixel, by classifiers over sliding windows."""
+"""Paper 2's fourth channel: the probability of a crack around each pixel, from classifiers over sliding windows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ from crackgauge.detection.tiles import Network, RunEach, normalise, resize, sigm
 
 @dataclass(frozen=True)
 class Member:
+    """One classifier of the ensemble. It sees windows of `window_px` a side, resized to `input_px`."""
+
     network: Network
     window_px: int
     input_px: int
@@ -22,26 +24,26 @@ class Member:
 
 
 def window_starts(size: int, window_px: int, step_px: int | None = None) -> list[int]:
-    """Half a window apart unless a step is given, with the last flush with the edge."""
+    """Return where windows start along an axis: half a window or `step_px` apart, with the last at the far edge."""
     last = max(size - window_px, 0)
     return [*range(0, last, step_px or window_px // 2), last]
 
 
 def _batch(windows: Sequence[np.ndarray], input_px: int, normalisation: Normalisation) -> np.ndarray:
-    """Normalised as one tall picture, which is far quicker than window by window."""
+    """Resize and normalise windows as one tall picture, which is far quicker than one at a time."""
     planes = normalise(np.concatenate([resize(window, (input_px, input_px)) for window in windows]), normalisation)
     return np.ascontiguousarray(planes.reshape(3, -1, input_px, input_px).swapaxes(0, 1))
 
 
 def _averaging_matrix(size: int, window_px: int) -> np.ndarray:
-    """Takes one value a window to one a pixel: the mean over the windows that cover it."""
+    """Return the matrix that gives each pixel the mean of the windows that cover it."""
     offsets = np.arange(size)[:, None] - np.array(window_starts(size, window_px))
     covers = ((offsets >= 0) & (offsets < window_px)).astype(np.float32)
     return covers / covers.sum(axis=1, keepdims=True)
 
 
 def member_map(rgb: np.ndarray, member: Member, normalisation: Normalisation) -> np.ndarray:
-    """One member's probabilities, at the photo's size."""
+    """Return one classifier's probability of a crack at each of the photo's pixels."""
     side = member.window_px
     tops, lefts = (window_starts(size, side) for size in rgb.shape[:2])
     windows = [rgb[top : top + side, left : left + side] for top, left in product(tops, lefts)]
@@ -53,6 +55,6 @@ def member_map(rgb: np.ndarray, member: Member, normalisation: Normalisation) ->
 
 
 def with_probability_map(rgb: np.ndarray, members: Sequence[Member], normalisation: Normalisation) -> np.ndarray:
-    """RGBA: the photo unchanged, and the members' equally weighted mean for alpha."""
+    """Return the photo as RGBA, with the mean of the classifiers' maps as its alpha channel."""
     total = sum(member_map(rgb, member, normalisation) for member in members)
     return np.dstack([rgb, cv2.convertScaleAbs(total, alpha=255 / len(members))])

@@ -22,6 +22,7 @@ _STREETS_IN_A_RUN = 12  # neighbouring photos show one place, so they must share
 
 
 def data_root() -> Path:
+    """Return the folder of the public sets: CRACKGAUGE_DATA, or else one in the user's cache."""
     return Path(os.environ.get("CRACKGAUGE_DATA") or user_cache_path("crackgauge") / "data")
 
 
@@ -50,7 +51,7 @@ def _read_uav75(folder: Path) -> list[Sample]:
 
 
 def read_patches(subfolder: str, folder: Path) -> list[Sample]:
-    """One class of a set that is labelled by patch, so the samples carry no pixel labels."""
+    """Read one class of a set that is labelled by patch. The samples have no pixel labels."""
     return [
         Sample(f"{subfolder}/{path.name}", path.stem.split("-")[0], path, None)
         for path in list_photos(folder / subfolder)
@@ -82,6 +83,8 @@ def _read_crack_free_scenes(name: str, folder: Path) -> list[Sample]:
 
 @dataclass(frozen=True)
 class PublicSet:
+    """A data set that can be given by name, with its reader, its licence and the people who made it."""
+
     name: str
     reader: Callable[[Path], list[Sample]]
     licence: str
@@ -90,9 +93,11 @@ class PublicSet:
 
     @property
     def path(self) -> Path:
+        """Where the set lies on this machine."""
         return data_root() / f"{self.name}{self.suffix}"
 
     def read(self) -> list[Sample]:
+        """Return the set's samples, or raise a `DataError` that says where to put it."""
         if not self.path.exists():
             raise DataError(
                 f"The set {self.name} is not at {self.path}. "
@@ -138,5 +143,5 @@ PUBLIC_SETS = {
         PublicSet("crackseg9k", read_folder, "that of each of its ten sources", "Kulkarni et al., 2022"),
     )
 }
-# These two read as their crack-free patches alone.
+# These read as their crack-free patches alone, which renders use as backgrounds.
 CRACK_FREE_SETS = ("sdnet-walls", "ccic")

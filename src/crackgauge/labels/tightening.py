@@ -19,7 +19,7 @@ def _grow(mask: np.ndarray, kernel: np.ndarray) -> np.ndarray:
 
 
 def core_label(core: np.ndarray, doubtful: np.ndarray | None = None) -> np.ndarray:
-    """Hairlines are thickened so that they survive a zoom; the rim, and whatever is doubtful, is ignored."""
+    """Turn a mask into a label. Hairlines are thickened to survive a zoom; the rim and `doubtful` are ignored."""
     wide = cv2.morphologyEx(core.astype(np.uint8), cv2.MORPH_OPEN, _square(3))
     crack = core | _grow(core & ~_grow(wide, _square(3)), _CROSS)
     label = _grow(crack, _square(3)).astype(np.uint8) * IGNORED
@@ -30,19 +30,19 @@ def core_label(core: np.ndarray, doubtful: np.ndarray | None = None) -> np.ndarr
 
 
 def _darkness(rgb: np.ndarray, reach_px: int) -> np.ndarray:
-    """Grey levels below the surroundings."""
+    """Return how many grey levels each pixel lies below its surroundings."""
     grey = cv2.GaussianBlur(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), (0, 0), 0.8)
     return cv2.subtract(cv2.medianBlur(grey, reach_px), grey)
 
 
 def narrowed_instances(content: bytes, rgb: np.ndarray) -> np.ndarray:
-    """For masks that follow a hairline well but are drawn a little wide."""
+    """Decode masks that follow a hairline well but are drawn a little wide, and narrow them."""
     drawn = instance_stack(content, rgb)
     return core_label(cv2.erode(drawn, _square(5)).view(bool) | skeletonize(drawn), drawn > 0)
 
 
 def polygon_cores(content: bytes, rgb: np.ndarray) -> np.ndarray:
-    """For polygons that are too thick and miss side cracks: whatever is as dark outside them is doubtful."""
+    """Decode polygons that are too thick, and keep their dark core. What is as dark outside them is ignored."""
     inside, darkness = _grow(yolo_polygons(content, rgb), _square(3)), _darkness(rgb, 41)
     core = inside & (darkness > 0.55 * cv2.dilate(darkness * inside, _square(11))) & (darkness > 5)
     typical = np.median(darkness[core]) if core.any() else 0
@@ -50,7 +50,7 @@ def polygon_cores(content: bytes, rgb: np.ndarray) -> np.ndarray:
 
 
 def agreed_core(passes: list[np.ndarray]) -> np.ndarray:
-    """From a model's probabilities in several passes over a patch known to be cracked. What any suspects is ignored."""
+    """Label a cracked patch from a model's probabilities for several views. What only some suspect is ignored."""
     mean = np.mean(passes, axis=0)
     _, pieces = cv2.connectedComponents(_grow(mean > 0.25, _square(5)).view(np.uint8))
     is_sure = np.bincount(pieces.ravel(), mean.ravel() > 0.7) >= 40
@@ -72,7 +72,7 @@ def screened_core(probability: np.ndarray, points: list[tuple[int, int]]) -> np.
 
 
 def long_dark_core(content: bytes, rgb: np.ndarray) -> np.ndarray:
-    """Labels a patch that is known to hold a wide crack by a threshold on the patch itself, which `content` is."""
+    """Label a patch that is known to hold a wide crack by a threshold on its grey. `content` is the patch itself."""
     grey = cv2.GaussianBlur(cv2.cvtColor(decode_rgb(content, "A patch"), cv2.COLOR_RGB2GRAY), (0, 0), 1.2)
     floor, surface = np.percentile(grey, (0.7, 60))
     depth = (surface - grey) / max(surface - floor, 1)

@@ -20,20 +20,24 @@ _SRGB_OF_ROOT = _SRGB_OF_ROOT.astype(np.float32)
 
 
 def to_linear(srgb_bytes: np.ndarray) -> np.ndarray:
+    """Turn sRGB bytes into linear light from 0 to 1."""
     return cv2.LUT(srgb_bytes, _LINEAR_OF_BYTE)
 
 
 def to_srgb(light: np.ndarray) -> np.ndarray:
-    """Linear light as sRGB values on 0..1."""
+    """Turn linear light into sRGB values from 0 to 1."""
     return _SRGB_OF_ROOT.take((np.sqrt(np.clip(light, 0, 1)) * _ROOT_STEPS + 0.5).astype(np.intp))
 
 
 def to_bytes(values: np.ndarray) -> np.ndarray:
+    """Turn values from 0 to 1 into bytes."""
     return cv2.convertScaleAbs(np.maximum(values, 0), alpha=255)
 
 
 @dataclass(frozen=True)
 class Optics:
+    """A camera's lens, sensor and encoder. The defaults are those of a good, sharp photo."""
+
     blur_px: float = 0.7  # the Gaussian's standard deviation, beyond the pixel's own area
     exposure: float = 1.0
     noise: float = 0.008  # the shot noise's standard deviation at full light
@@ -43,6 +47,7 @@ class Optics:
 
     @classmethod
     def random(cls, rng: np.random.Generator) -> "Optics":
+        """Draw a camera from the range that inspectors use."""
         return cls(
             blur_px=log_uniform(rng, 0.45, 1.4),
             exposure=log_uniform(rng, 0.6, 1.3),
@@ -53,10 +58,11 @@ class Optics:
         )
 
     def blur(self, light: np.ndarray) -> np.ndarray:
+        """Blur a linear image as the lens does."""
         return cv2.GaussianBlur(light, (0, 0), self.blur_px) if self.blur_px else light
 
     def develop(self, light: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The 8-bit photo of a linear RGB image."""
+        """Turn a linear RGB image into the 8-bit photo that this camera would save."""
         light = np.maximum(self.blur(light) * self.exposure, 0)
         grain = rng.standard_normal((*light.shape[:2], 1), dtype=np.float32)
         tone = to_srgb(light + self.noise * np.sqrt(light + 0.005) * grain)
@@ -71,19 +77,22 @@ class Optics:
 
 @dataclass(frozen=True)
 class Camera:
+    """A view of the flat surface, with its size in pixels and its optics."""
+
     shape: tuple[int, int]  # rows, columns
     homography: np.ndarray  # millimetres on the surface to pixels
     optics: Optics = field(default_factory=Optics)
 
     @classmethod
     def facing(cls, shape: tuple[int, int], mm_per_px: float, optics: Optics | None = None) -> "Camera":
-        """Square to the surface, with the origin on pixel (0, 0)."""
+        """Return a camera square to the surface, with the origin on pixel (0, 0)."""
         return cls(shape, np.diag([1 / mm_per_px, 1 / mm_per_px, 1.0]), optics or Optics())
 
     def to_px(self, points_mm: np.ndarray) -> np.ndarray:
+        """Project (x, y) points on the surface into the photo."""
         return cv2.perspectiveTransform(np.asarray(points_mm, float)[None], self.homography)[0]
 
     def px_per_mm(self, point_mm: np.ndarray) -> float:
-        """The mean scale about one point."""
+        """Return the mean scale around one point of the surface."""
         origin, *neighbours = self.to_px(point_mm + np.array([[0, 0], [1, 0], [0, 1]]))
         return float(np.sqrt(abs(np.linalg.det(np.array(neighbours) - origin))))

@@ -1,4 +1,7 @@
-"""What is not a crack. Each function lays marks over a view of `size_mm`, whose pixels are `grain_mm` wide."""
+"""Things on concrete that are not cracks.
+
+Each kind is a function of a random generator, the view's size and the size of its pixels, and returns marks to draw.
+"""
 
 from collections.abc import Callable
 
@@ -13,7 +16,7 @@ Rng = np.random.Generator
 def line_across(
     rng: Rng, size_mm: np.ndarray, grain_mm: float, bend: float = 0.0, period_px: float = 300
 ) -> np.ndarray:
-    """A line right across the view, one point every two pixels; straight unless it is given a `bend`."""
+    """Return a line right across the view, with a point every two pixels. It is straight unless `bend` is set."""
     count = int(np.hypot(*size_mm) / grain_mm)
     heading = rng.choice([0, np.pi / 2]) + rng.normal(0, 0.05) if rng.random() < 0.6 else rng.uniform(0, np.pi)
     points = walk((0, 0), heading + bend * smooth_curve(rng, count, period_px / 2), 2 * grain_mm)
@@ -28,27 +31,31 @@ def band(
     strength: np.ndarray | None = None,
     softness_mm: float = 0.0,
 ) -> Stroke:
+    """Return a stroke of this width along the points, or `offset_mm` to one side of them."""
     half_mm = np.broadcast_to(width_mm / 2, len(points))
     return Stroke(points + offset_mm * normals(points), half_mm, half_mm, ink, strength, softness_mm)
 
 
 def patchy(rng: Rng, count: int, spread: float) -> np.ndarray:
+    """Return strengths from 0 to 1 for a stroke that fades in places, the more so the larger `spread` is."""
     return np.clip(1 - spread * np.abs(smooth_curve(rng, count, log_uniform(rng, 3, 30))), 0, 1)
 
 
 def random_colour(rng: Rng) -> np.ndarray:
+    """Draw a linear RGB colour, which is often black or white."""
     if rng.random() < 0.35:
         return np.full(3, rng.choice([log_uniform(rng, 0.005, 0.08), rng.uniform(0.5, 0.9)], p=[0.7, 0.3]))
     return rng.random(3) ** 2.2 * 0.7
 
 
 def _one_side(points: np.ndarray, size_mm: np.ndarray) -> np.ndarray:
-    """The outline of all that lies to one side of a line."""
+    """Return the outline of all that lies to one side of a line."""
     away = normals(points[[0, -1]])[0] * 3 * size_mm.max()
     return np.vstack([points, points[-1] + away, points[0] + away])
 
 
 def joint(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
+    """Draw a straight joint with a lit lip."""
     points = line_across(rng, size_mm, grain_mm)
     width_mm = grain_mm * log_uniform(rng, 1, 30)
     edge_mm = width_mm + grain_mm * min(width_mm / grain_mm / 4, rng.uniform(0, 1)) * smooth_curve(rng, len(points), 2)
@@ -59,7 +66,7 @@ def joint(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def formwork(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """Parallel seams between boards, each board with its own tone."""
+    """Draw parallel seams between boards, each board with its own tone."""
     first, pitch_mm = line_across(rng, size_mm, grain_mm, bend=0.01), grain_mm * log_uniform(rng, 15, 150)
     marks: list[Mark] = []
     for board in range(-int(rng.integers(3)), int(rng.integers(1, 4))):
@@ -72,7 +79,7 @@ def formwork(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def holes(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """Bug holes and tie holes, lit from one side."""
+    """Draw bug holes and tie holes, lit from one side."""
     marks: list[Mark] = []
     radius_mm, light = grain_mm * log_uniform(rng, 1.5, 28), rng.normal(0, 0.25, 2)
     for _ in range(rng.integers(1, 3 + int(40 * grain_mm / radius_mm))):
@@ -84,7 +91,7 @@ def holes(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def stains(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """Damp, rust, lime and flaking paint, with hard or soft edges."""
+    """Draw damp, rust, lime and flaking paint, with hard or soft edges."""
     marks: list[Mark] = []
     for _ in range(rng.integers(1, 4)):
         outline = ragged_outline(
@@ -97,7 +104,7 @@ def stains(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def runs(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """Soft streaks left by water, and sprayed lines."""
+    """Draw soft streaks left by water, and sprayed lines."""
     points = line_across(rng, size_mm, grain_mm, bend=log_uniform(rng, 0.03, 0.8), period_px=120)
     width_mm = grain_mm * log_uniform(rng, 4, 40)
     ink = Ink.shade(log_uniform(rng, 0.35, 1.3)) if rng.random() < 0.6 else Ink.paint(random_colour(rng), 0.85)
@@ -106,7 +113,7 @@ def runs(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def pen_marks(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """Pen, pencil, chalk and scratches: smooth, and of one width."""
+    """Draw pen, pencil, chalk and scratches: smooth, and of one width."""
     ink, width_mm = Ink.paint(random_colour(rng), rng.uniform(0.35, 0.95)), grain_mm * log_uniform(rng, 0.8, 10)
     marks: list[Mark] = []
     for _ in range(rng.integers(1, 5)):
@@ -118,7 +125,7 @@ def pen_marks(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def writing(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """Loops and corners, as of figures written beside a crack or of sprayed letters."""
+    """Draw loops and corners, as of figures written beside a crack or of sprayed letters."""
     height_mm, is_sprayed = grain_mm * log_uniform(rng, 20, 220), rng.random() < 0.35
     width_mm = max(height_mm * (rng.uniform(0.08, 0.2) if is_sprayed else log_uniform(rng, 0.015, 0.1)), grain_mm)
     ink = Ink.paint(random_colour(rng) * rng.choice([0.1, 1]), rng.uniform(0.45, 1))
@@ -136,7 +143,7 @@ def writing(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def cable(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """A wire, cable or pipe with its shadow and highlight."""
+    """Draw a wire, cable or pipe with its shadow and highlight."""
     points = line_across(rng, size_mm, grain_mm, bend=rng.uniform(0, 0.3))
     width_mm, colour = grain_mm * log_uniform(rng, 1.5, 70), random_colour(rng) * rng.choice([0.1, 1])
     return [
@@ -147,7 +154,7 @@ def cable(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def grid(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """A fence, a mesh or the rulings of a gauge card."""
+    """Draw a fence, a mesh or the rulings of a gauge card."""
     centre, direction = rng.random(2) * size_mm, np.exp(1j * rng.uniform(0, np.pi))
     pitch_mm, count = grain_mm * log_uniform(rng, 7, 60), int(rng.integers(3, 8))
     ink, width_mm = Ink.paint(random_colour(rng)), pitch_mm * rng.uniform(0.05, 0.3)
@@ -160,7 +167,7 @@ def grid(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def shadow(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """The edge of a shadow or of the member itself, now and then with a dark line along it."""
+    """Draw the edge of a shadow or of the member itself, now and then with a dark line along it."""
     points = line_across(rng, size_mm, grain_mm, bend=rng.choice([0, 0, 0.15]))
     ink = Ink.shade(log_uniform(rng, 0.03, 0.7)) if rng.random() < 0.7 else Ink.paint(random_colour(rng))
     marks: list[Mark] = [Patch(_one_side(points, size_mm), ink, grain_mm * rng.choice([0, log_uniform(rng, 1, 15)]))]
@@ -184,6 +191,7 @@ _SHARES: dict[Callable[[Rng, np.ndarray, float], list[Mark]], float] = {
 
 
 def random_clutter(rng: Rng, size_mm: np.ndarray, grain_mm: float, kinds: int) -> tuple[Mark, ...]:
+    """Draw this many kinds of clutter, each chosen at random."""
     makers = list(_SHARES)
     chosen = rng.choice(len(makers), kinds, p=list(_SHARES.values()))
     return tuple(mark for index in chosen for mark in makers[index](rng, size_mm, grain_mm))

@@ -16,6 +16,8 @@ _SUBPIXEL_BITS = 4
 
 @dataclass(frozen=True)
 class Coverage:
+    """The pixels that a mark touches, with the share of each that it covers and its strength there."""
+
     rows: np.ndarray
     columns: np.ndarray
     share: np.ndarray  # of each pixel's area
@@ -23,6 +25,7 @@ class Coverage:
 
 
 def stroke_coverage(stroke: Stroke, camera: Camera) -> Coverage:
+    """Work out which pixels a stroke covers in this camera's view."""
     points = camera.to_px(stroke.points_mm)
     outward_mm, outward_px = normals(stroke.points_mm), normals(points)
     px_per_mm = ((camera.to_px(stroke.points_mm + outward_mm) - points) * outward_px).sum(axis=1)
@@ -60,6 +63,7 @@ def _tint(light: np.ndarray, ink: Ink, share: np.ndarray) -> np.ndarray:
 
 
 def draw_coverage(light: np.ndarray, coverage: Coverage, ink: Ink) -> None:
+    """Put ink on those pixels of a linear RGB image, in place."""
     where = (..., coverage.rows, coverage.columns, slice(None))
     light[where] = _tint(light[where], ink, coverage.share * coverage.strength)
 
@@ -81,7 +85,7 @@ def _draw_patch(light: np.ndarray, patch: Patch, camera: Camera) -> None:
 
 
 def draw(light: np.ndarray, mark: Mark, camera: Camera) -> None:
-    """Draw on a linear RGB image, or on a stack of them, in place."""
+    """Draw a mark on a linear RGB image, or on a stack of them, in place."""
     if isinstance(mark, Patch):
         _draw_patch(light, mark, camera)
     else:

@@ -23,10 +23,19 @@ def wandering_crack(
     wander: float = 1.0,
     unevenness: float = 0.2,
 ) -> Crack:
-    """A clean crack about `width_mm` wide.
+    """Return a clean, unbranched crack that wanders at three scales.
 
-    `grain_mm` is its finest detail, usually one pixel; `taper` the share of its length over which each end closes;
-    `floor` the light inside it, as a share of the surface's; `unevenness` the relative spread of its width.
+    Args:
+        rng: The source of its shape.
+        start_mm: Where it starts on the surface, as (x, y).
+        heading_rad: Its mean direction. Zero is along x.
+        length_mm: Its length along all its bends.
+        width_mm: Its typical width.
+        grain_mm: Its finest detail, usually one pixel.
+        taper: The share of its length over which each of its two ends closes.
+        floor: The light inside it, as a share of the surface's.
+        wander: How much it bends. Zero is straight.
+        unevenness: The relative spread of its width.
     """
     step_mm = grain_mm / 2
     count = max(int(length_mm / step_mm), 8)
@@ -49,7 +58,7 @@ def wandering_crack(
 
 
 def weathered(rng: np.random.Generator, crack: Crack, grain_mm: float) -> Crack:
-    """The same gap with uneven darkness and, by chance, chipped edges, a bright lip or a damp halo."""
+    """Give a crack uneven darkness and, by chance, chipped edges, a bright lip or a faint halo. Its gap stays."""
     gap, width_mm = crack.gap, float(np.median(crack.width_mm))
     count = len(gap.points_mm)
     trimmings: list[Mark] = []
@@ -79,7 +88,7 @@ def weathered(rng: np.random.Generator, crack: Crack, grain_mm: float) -> Crack:
 
 
 def side_branch(rng: np.random.Generator, trunk: Crack, length_mm: float, grain_mm: float) -> Crack:
-    """A thinner crack that leaves the trunk at an angle and closes to nothing."""
+    """Return a thinner crack that leaves the trunk at an angle and closes to nothing."""
     points = trunk.gap.points_mm
     index = int(rng.uniform(0.2, 0.8) * len(points))
     dx, dy = points[-1] - points[0]

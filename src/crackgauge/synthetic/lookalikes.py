@@ -15,7 +15,7 @@ def _rough(rng: Rng, count: int) -> np.ndarray:
 
 
 def groove(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """A joint whose edges have crumbled: as rough as a crack close up, but it never leaves its line."""
+    """Draw a joint whose edges have crumbled: as rough as a crack close up, but it never leaves its line."""
     points, marks = line_across(rng, size_mm, grain_mm), list[Mark]()
     for _ in range(rng.integers(1, 4)):
         half_px, light = log_uniform(rng, 0.5, 14), log_uniform(rng, 0.02, 0.7)
@@ -30,7 +30,7 @@ def groove(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def split(rng: Rng, size_mm: np.ndarray, width_mm: float) -> Crack:
-    """A wide crack that runs nearly straight across the view. Only its broken edges tell it from a joint."""
+    """Draw a wide crack that runs nearly straight across the view. Only its broken edges tell it from a joint."""
     points = line_across(rng, size_mm, 0.5, bend=log_uniform(rng, 0.02, 0.25), period_px=12 * width_mm)
     count, raggedness = len(points), rng.uniform(0.18, 0.45)
 
@@ -44,7 +44,7 @@ def split(rng: Rng, size_mm: np.ndarray, width_mm: float) -> Crack:
 
 
 def flakes(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """Paint or render that has come off, with the shadow of its edge on one side."""
+    """Draw paint or render that has come off, with the shadow of its edge on one side."""
     marks: list[Mark] = []
     shadow_mm = grain_mm * rng.normal(0, 1.3, 2)
     for _ in range(rng.integers(1, 4)):
@@ -55,7 +55,7 @@ def flakes(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def graffiti(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """Black strokes of a can or a marker, which swell and fade as the hand moves."""
+    """Draw black strokes of a can or a marker, which swell and fade as the hand moves."""
     marks: list[Mark] = []
     width_mm = grain_mm * log_uniform(rng, 3, 45)
     ink = Ink.paint(random_colour(rng) * rng.choice([0.03, 0.1, 0.5]), rng.uniform(0.8, 1))
@@ -72,7 +72,7 @@ def graffiti(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def _rounded_box(rng: Rng, centre_mm: np.ndarray, half_mm: np.ndarray, heading: complex) -> np.ndarray:
-    """Anything from an ellipse to a rectangle with sharp corners."""
+    """Return anything from an ellipse to a rectangle with sharp corners."""
     turn, power = np.exp(2j * np.pi * np.arange(48) / 48), log_uniform(rng, 0.05, 1)
     along, across = (np.sign(part) * np.abs(part) ** power for part in (turn.real, turn.imag))
     outline = heading * (half_mm[0] * along + 1j * half_mm[1] * across)
@@ -80,7 +80,7 @@ def _rounded_box(rng: Rng, centre_mm: np.ndarray, half_mm: np.ndarray, heading: 
 
 
 def fitting(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """A clamp, bracket or sticker: a few regular parts, dark or bright, each with a hard shadow."""
+    """Draw a clamp, bracket or sticker: a few regular parts, dark or bright, each with a hard shadow."""
     marks: list[Mark] = []
     centre_mm, heading = rng.uniform(0.1, 0.9, 2) * size_mm, np.exp(1j * rng.uniform(0, np.pi))
     extent_mm, shadow_mm = grain_mm * log_uniform(rng, 8, 70), grain_mm * log_uniform(rng, 0.7, 6) * rng.normal(size=2)
@@ -94,7 +94,7 @@ def fitting(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def foliage(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """Leaves, litter or stones in a heap, whose shadows show between them as a net of dark lines."""
+    """Draw leaves, litter or stones in a heap, whose shadows show between them as a net of dark lines."""
     centre_mm, reach_mm = rng.random(2) * size_mm, grain_mm * log_uniform(rng, 25, 120)
     leaf_mm = reach_mm * log_uniform(rng, 0.1, 0.35)
     colour = np.array([0.1, 0.17, 0.04]) if rng.random() < 0.5 else np.array([0.25, 0.2, 0.15])
@@ -117,6 +117,7 @@ _SHARES = {groove: 0.33, flakes: 0.16, graffiti: 0.19, fitting: 0.14, foliage: 0
 
 
 def field_clutter(rng: Rng, size_mm: np.ndarray, grain_mm: float, kinds: int) -> tuple[Mark, ...]:
+    """Draw this many kinds of clutter, about half of them look-alikes of cracks."""
     alike = rng.binomial(kinds, _LOOKALIKE_SHARE)
     makers = [list(_SHARES)[index] for index in rng.choice(len(_SHARES), alike, p=list(_SHARES.values()))]
     marks = [mark for make in makers for mark in make(rng, size_mm, grain_mm)]
@@ -124,7 +125,7 @@ def field_clutter(rng: Rng, size_mm: np.ndarray, grain_mm: float, kinds: int) ->
 
 
 def lichen(rng: Rng, side_px: int) -> np.ndarray:
-    """Dark specks that crowd together in places, as a share of the light."""
+    """Return dark specks that crowd together in places, as a share of the light."""
     shape = (side_px, side_px)
     specks = smooth_field(rng, shape, log_uniform(rng, 1.8, 5)) + 0.6 * smooth_field(rng, shape, 9)
     cover = np.clip(specks + 0.7 * smooth_field(rng, shape, 70) + rng.uniform(-0.8, 0.5), 0, 1.5)
@@ -132,7 +133,7 @@ def lichen(rng: Rng, side_px: int) -> np.ndarray:
 
 
 def grain(rng: Rng, side_px: int) -> np.ndarray:
-    """The grain of wood, or its print in the concrete, at any angle, as a share of the light."""
+    """Return the grain of wood, or its print in the concrete, at any angle, as a share of the light."""
     shape = (3 * side_px // 2,) * 2
     period_px = log_uniform(rng, 2, 9)
     fibres = smooth_field(rng, shape, period_px, rng.uniform(8, 30)) + 0.3 * smooth_field(rng, shape, 2.5)

@@ -5,11 +5,12 @@ import numpy as np
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    """Draw a number between `low` and `high` whose logarithm is uniform."""
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
 def smooth_curve(rng: np.random.Generator, count: int, period: float) -> np.ndarray:
-    """`count` values of about unit spread that change over `period` samples."""
+    """Return `count` random values with a spread of about one, which change over `period` samples."""
     position = np.arange(count) / period + rng.random()
     knots = rng.standard_normal(int(position[-1]) + 2)
     index = position.astype(int)
@@ -19,26 +20,26 @@ def smooth_curve(rng: np.random.Generator, count: int, period: float) -> np.ndar
 
 
 def smooth_field(rng: np.random.Generator, shape: tuple[int, int], period: float, stretch: float = 1.0) -> np.ndarray:
-    """A field of about unit spread that changes over `period` pixels across, and `stretch` times that down."""
+    """Return noise with a spread of about one. It changes over `period` px across, and `stretch` times that down."""
     height, width = shape
     knots = rng.standard_normal((int(height / period / stretch) + 2, int(width / period) + 2), dtype=np.float32)
     return cv2.resize(knots, (width, height), interpolation=cv2.INTER_CUBIC)
 
 
 def normals(points: np.ndarray) -> np.ndarray:
-    """Unit normals of a line, pointing to the side that a stroke calls right."""
+    """Return a line's unit normals, which point to the side that a stroke calls right."""
     dx, dy = np.gradient(points, axis=0).T
     return np.stack([-dy, dx], axis=1) / np.maximum(np.hypot(dx, dy), 1e-12)[:, None]
 
 
 def walk(start: np.ndarray | tuple[float, float], headings: np.ndarray, step: float) -> np.ndarray:
-    """The points reached by stepping from `start` along each heading, in radians."""
+    """Return the points reached by stepping from `start` along each heading, in radians."""
     moves = step * np.stack([np.cos(headings), np.sin(headings)], axis=1)
     return np.asarray(start) + np.cumsum(moves, axis=0) - moves[0]
 
 
 def ragged_outline(rng: np.random.Generator, centre: np.ndarray, radius: float, raggedness: float) -> np.ndarray:
-    """A closed outline around `centre`: an ellipse at raggedness 0, a coastline at 0.5."""
+    """Return a closed outline around `centre`. It is an ellipse at a raggedness of 0, and like a coast at 0.5."""
     count = int(np.clip(raggedness * 400, 16, 160))
     harmonics = np.abs(np.fft.fftfreq(count, 1 / count)) + 1
     spectrum = raggedness * (rng.standard_normal(count) + 1j * rng.standard_normal(count)) / harmonics**1.4

@@ -21,7 +21,7 @@ EVERY_WIDTH: WidthMix = ((0.1, 0.3, 1.0), (0.4, 1.0, 4.0), (0.45, 4.0, 20.0), (0
 def random_crack(
     rng: np.random.Generator, size_mm: np.ndarray, grain_mm: float, widths: WidthMix, least_wander: float = 0.55
 ) -> list[Crack]:
-    """A crack that crosses the view or ends in it, followed by its side branches."""
+    """Return a crack that crosses the view or ends in it, followed by its side branches."""
     _, narrowest_px, widest_px = widths[rng.choice(len(widths), p=[share for share, _, _ in widths])]
     width_mm = grain_mm * log_uniform(rng, narrowest_px, widest_px)
     heading, reach_mm = rng.uniform(0, 2 * np.pi), float(np.hypot(*size_mm))
@@ -48,7 +48,7 @@ def random_crack(
 def plain_crack(
     rng: np.random.Generator, size_mm: np.ndarray, width_mm: float, length_mm: float, wander: float
 ) -> Crack:
-    """An even, clean gap with blunt ends through the middle of the view, at one pixel a millimetre."""
+    """Return an even, clean crack with blunt ends through the middle of a view at one pixel a millimetre."""
     floor, unevenness = log_uniform(rng, 0.01, 0.3), rng.uniform(0.04, 0.25)
     gap = wandering_crack(
         rng,
@@ -70,7 +70,14 @@ def random_photo(
     background: np.ndarray | None = None,
     widths: WidthMix = EVERY_WIDTH,
 ) -> View:
-    """One or two cracks among clutter at `MM_PER_PX`, on procedural concrete or on a crack-free RGB photo."""
+    """Render one or two cracks among clutter, at `MM_PER_PX`.
+
+    Args:
+        seed: The same seed gives the same photo.
+        shape: The photo's rows and columns.
+        background: A crack-free RGB photo to draw on. The default is procedural concrete.
+        widths: Rows of a share of the cracks, and the narrowest and widest of them in pixels.
+    """
     rng = np.random.default_rng(seed)
     size_mm = np.array(shape[::-1]) * MM_PER_PX
     scene = Scene(

@@ -15,7 +15,7 @@ VISIBLE_WIDTH_PX = 0.2
 
 @dataclass(frozen=True)
 class TrueCrack:
-    """The part of one crack that lies in the photo."""
+    """The part of one crack that lies in the photo: its centreline, its width at each point, and its length."""
 
     points_px: np.ndarray
     width_mm: np.ndarray
@@ -24,13 +24,15 @@ class TrueCrack:
 
 @dataclass(frozen=True)
 class View:
+    """A rendered photo with its exact truth."""
+
     rgb: np.ndarray
     mask: np.ndarray  # pixels at least half covered, and a line of one pixel along thinner cracks
     cracks: tuple[TrueCrack, ...]
 
 
 def draw_crack(light: np.ndarray, mask: np.ndarray, crack: Crack, camera: Camera) -> TrueCrack:
-    """Add one crack to a linear image and to its mask."""
+    """Add one crack to a linear image and to its mask, and return its truth."""
     for mark in crack.trimmings:
         draw(light, mark, camera)
     coverage = stroke_coverage(crack.gap, camera)
@@ -58,7 +60,7 @@ def _surface(scene: Scene, camera: Camera) -> np.ndarray:
 
 
 def render(scene: Scene, camera: Camera, time: float = 1.0, seed: int = 0) -> View:
-    """One photo of the scene; `seed` sets the sensor's noise alone."""
+    """Photograph a scene. `time` runs from 0 to 1 as its cracks open, and `seed` sets only the sensor's noise."""
     light = _surface(scene, camera)
     mask = np.zeros(camera.shape, bool)
     for mark in scene.clutter:

@@ -9,17 +9,19 @@ Colour = tuple[float, float, float]
 
 @dataclass(frozen=True)
 class Ink:
-    """Turns the light under it into `light * tint + glow`: a stain only tints, opaque paint only glows."""
+    """What a mark does to the light under it: `light * tint + glow`. A stain only tints; opaque paint only glows."""
 
     tint: Colour
     glow: Colour = (0.0, 0.0, 0.0)
 
     @classmethod
     def shade(cls, factor: float) -> "Ink":
+        """Return a colourless ink that multiplies the light by this factor."""
         return cls((factor, factor, factor))
 
     @classmethod
     def paint(cls, colour: np.ndarray, opacity: float = 1.0) -> "Ink":
+        """Return paint of this linear RGB colour."""
         red, green, blue = colour * opacity
         return cls((1 - opacity,) * 3, (red, green, blue))
 
@@ -38,6 +40,8 @@ class Stroke:
 
 @dataclass(frozen=True)
 class Patch:
+    """An area within an outline, whose edge is blurred over `softness_mm`."""
+
     outline_mm: np.ndarray
     ink: Ink
     softness_mm: float = 0.0
@@ -56,16 +60,17 @@ class Crack:
 
     @property
     def width_mm(self) -> np.ndarray:
+        """The width of the gap at each of its points."""
         return self.gap.left_mm + self.gap.right_mm
 
     def opening(self, time: float) -> np.ndarray:
-        """The share of its final width that each point has at `time`."""
+        """Return the share of its final width that each point has at `time`."""
         if self.opens_at is None:
             return np.ones(len(self.gap.points_mm))
         return np.clip((time - self.opens_at) / (1 - self.opens_at), 0, 1)
 
     def at(self, time: float) -> "Crack | None":
-        """The crack as it stands at `time`, or None before it starts."""
+        """Return the crack as it stands at `time`, or None before it starts."""
         if self.opens_at is None:
             return self
         opening = self.opening(time)
