@@ -70,6 +70,7 @@ def test_a_copy_follows_a_rerun_and_goes_when_its_source_has_no_scale(out, comma
     session.open("d.png").correct(TypedScale(mm_per_px=0.2))
     session.copy_scale("d.png", "e.png")
     session.open("d.png").undo()
+    session.save_all()
     assert session.open("e.png").result.mm_per_px is None and not session.open("e.png").can_undo
 
 

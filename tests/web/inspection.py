@@ -25,8 +25,10 @@ _STRIP_PX, _GRADED_FROM = 100, 128
 @cache
 def _wall():
     """Return a 12 MP photo at 0.1 mm a pixel and its cracks' confidence. Mirroring a narrow strip keeps it quick."""
-    rng, shape = np.random.default_rng(3), (3000, _STRIP_PX)
-    cracks = [wandering_crack(rng, (-5, row / 10), 0, 22, mm, unevenness=0.05) for row, mm in WIDTHS_MM.items()]
+    rng, shape = np.random.default_rng(4), (3000, _STRIP_PX)
+    cracks = [
+        wandering_crack(rng, (-5, row / 10), 0, 22, mm, wander=0.3, unevenness=0.05) for row, mm in WIDTHS_MM.items()
+    ]
     strip = render(Scene(concrete(rng, shape), 0.1, tuple(cracks)), Camera.facing(shape, 0.1))
     confidence = (strip.mask > 0) * np.where(np.arange(3000) < 1600, 250, 100)[:, None].astype(np.uint8)
     padding = ((0, 0), (0, 4000 - _STRIP_PX))

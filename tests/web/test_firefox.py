@@ -15,8 +15,12 @@ pytestmark = [
 ]
 webdriver = pytest.importorskip("selenium.webdriver")
 
-ON_SCREEN = """return import("./stage.js").then(({ camera, canvas }) => {
-  const [{ left, top }, [x, y]] = [canvas.getBoundingClientRect(), camera.toScreen(arguments[0])];
+# Selenium's scripts do not share the page's modules, so a new camera gives a point's place at the opening zoom.
+ON_SCREEN = """return import("./camera.js").then(({ Camera }) => {
+  const { left, top, width, height } = document.getElementById("canvas").getBoundingClientRect();
+  const camera = Object.assign(new Camera(() => {}), { screen: [width, height] });
+  camera.show([4000, 3000]);
+  const [x, y] = camera.toScreen(arguments[0]);
   return [Math.round(x + left), Math.round(y + top)];
 })"""
 NOTE_ERRORS = """window.errors = [];

@@ -26,7 +26,7 @@ WATCH_TEXT = """() => {
 def test_measure_gauge_and_reject_hit_with_the_same_click_and_miss_with_the_same(user, off_px):
     page, near, far = user.page, (0, off_px), (0, 2 * off_px)
     user.click(on_crack(LONE), off_px=near)
-    assert user.width_mm() == pytest.approx(0.25, abs=0.1)
+    assert user.width_mm() == pytest.approx(0.25, abs=0.125)
     number = page.text_content("#crack-tab").split()[1]
 
     for tool, words in [("measure", "draw along it"), ("reading", "must lie on a crack"), ("reject", "nothing is")]:

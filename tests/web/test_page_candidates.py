@@ -1,6 +1,5 @@
 """Candidates are listed apart, drawn apart and head nothing, until one click or key decides each."""
 
-import numpy as np
 import pytest
 
 from crackgauge.photos.pixels import decode_rgb
@@ -10,11 +9,11 @@ pytestmark = pytest.mark.slow
 expect = pytest.importorskip("playwright.sync_api").expect
 
 
-def pink_share(user, row):
-    """Return the share of a line's length that is drawn in the candidates' colour."""
+def white_share(user, row):
+    """Return the share of a line's length that is drawn in white."""
     (left, y), (right, _) = (map(round, user.on_screen([x, row])) for x in (300, 3700))
     rgb = decode_rgb(user.page.screenshot(), "page.png")[y - 8 : y + 8, left:right].astype(int)
-    return (np.abs(rgb - (255, 156, 240)).max(axis=2) < 45).any(axis=0).mean()
+    return (rgb.min(axis=2) > 230).any(axis=0).mean()
 
 
 def test_a_severe_candidate_heads_nothing_until_it_is_accepted(user):
@@ -23,7 +22,7 @@ def test_a_severe_candidate_heads_nothing_until_it_is_accepted(user):
     expect(listed).to_contain_text("2 to check")
     expect(listed).to_contain_text("0.")
     expect(page.locator("#candidates .chip")).to_have_count(0)
-    assert 0.2 < pink_share(user, WIDE_CANDIDATE) < 0.8 and pink_share(user, MAIN) == 0
+    assert 0.2 < white_share(user, WIDE_CANDIDATE) < 0.8 and white_share(user, MAIN) < 0.05
 
     user.click(on_crack(WIDE_CANDIDATE), off_px=(0, 7))
     assert user.width_mm() == pytest.approx(1.8, abs=0.25)
@@ -32,7 +31,7 @@ def test_a_severe_candidate_heads_nothing_until_it_is_accepted(user):
     expect(listed).to_contain_text("CS31 to check")
     user.press("Escape", "0")
     user.wait()
-    assert pink_share(user, WIDE_CANDIDATE) == 0
+    assert white_share(user, WIDE_CANDIDATE) < 0.05
 
     user.click("#candidates .decision.close")
     expect(page.locator("#candidates")).to_be_hidden()

@@ -54,7 +54,7 @@ def test_a_double_click_sets_one_point_of_a_scale_and_ends_a_line(user):
 def test_a_photo_that_has_not_appeared_cannot_be_marked_as_reviewed(user):
     held = []
     user.page.route("**/api/preview*", lambda route: held.append(route))
-    user.page.get_by_title("pier/c.jpg").click()
+    user.listed("pier/c.jpg").click()
     expect(user.page.locator("#cracks h3")).to_be_visible()
     user.press("r")
     expect(user.page.locator("#reviewed")).to_be_disabled()

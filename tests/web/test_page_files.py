@@ -48,7 +48,9 @@ def test_a_blurred_photo_is_listed_to_be_taken_again(user, wall):
     user.drop({"blurred.png": encode(cv2.GaussianBlur(wall.rgb, (0, 0), 5), ".png")})
     expect(user.page.locator("#summary")).to_contain_text("Take this photo again.")
     user.page.select_option("#order", "retake")
-    expect(user.page.locator("#photo-list .caption > span")).to_have_text(["blurred.png"])
+    expect(user.page.locator("#photo-list .caption > span")).to_contain_text(["blurred.png"])
+    expect(user.listed("blurred.png")).to_contain_text("take again")
+    expect(user.listed(DECK_B)).to_have_count(0)
 
 
 def test_a_missing_photo_is_locked_until_it_is_dropped_in_and_can_be_taken_out(user, measured, tmp_path):

@@ -78,8 +78,7 @@ def test_undo_straight_after_a_refused_correction_undoes_nothing_else(user):
     user.page.keyboard.type("99999")
     with user.page.expect_request("**/api/correct*"):
         user.press("Enter")
-    user.click("#undo")
-    user.page.wait_for_timeout(100)
+    user.page.click("#undo")
     held[0].continue_()
     expect(user.page.locator("#prompt-error")).to_have_text("The width in mm must be at most 10,000.")
     user.expect_corrections("Accepted")
@@ -112,5 +111,5 @@ def test_a_region_is_excluded_with_the_keys_alone_and_nothing_drawn_in_it_is_gra
     user.press("d")
     user.drag([on_crack(LONE, x) for x in range(2200, 2900, 100)])
     user.expect_corrections("Rejected", "Excluded", "Drawn")
-    expect(page.locator("#corrections .doubtful")).to_contain_text("excluded")
+    expect(page.locator("#corrections .doubtful").first).to_contain_text("excluded")
     expect(page.locator("#cracks h3")).to_have_text("2 cracks")

@@ -37,11 +37,11 @@ def test_choosing_a_crack_neither_hides_nor_moves_the_list(user):
 
 def test_an_element_s_scheme_is_changed_twice_and_removed_without_touching_the_others(user):
     page = user.page
-    deck, pier = (page.get_by_title(name).locator(".chip").first for name in (DECK_A, PIER))
+    deck, pier = (user.listed(name).locator(".chip").first for name in (DECK_A, PIER))
     user.go_to(DECK_A)
     grade(user, "vicroads", "deck")
     grade(user, "eurocode2-xc3")
-    expect(deck).to_have_text("above the 0.3 mm design limit")
+    expect(deck).to_have_text("above 0.3 mm")
     expect(deck).to_be_in_viewport(ratio=0.99)
     expect(pier).to_have_text("CS2")
     grade(user, "")
@@ -61,9 +61,9 @@ def test_a_photo_moves_to_another_element_and_takes_its_scheme(user):
     grade(user, "vicroads", "deck")
     page.click("#change-element")
     user.enter("DECK")
-    expect(page.get_by_title(PIER)).to_contain_text(re.compile("^deck.*monitor"))
+    expect(user.listed(PIER)).to_contain_text(re.compile("^deck.*monitor"))
     page.click("#undo")
-    expect(page.get_by_title(PIER)).to_contain_text(re.compile("^pier.*CS2"))
+    expect(user.listed(PIER)).to_contain_text(re.compile("^pier.*CS2"))
 
 
 def test_worst_first_follows_a_correction_and_stepping_skips_nothing(user):

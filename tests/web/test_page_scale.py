@@ -47,8 +47,10 @@ def test_an_impossible_scale_is_refused_and_a_doubtful_one_is_queried(user):
 
 def test_a_scale_is_given_only_to_ticked_photos_and_its_copies_follow_it(user):
     page = user.page
+    copy = user.listed(DECK_B)
+    before = copy.text_content()
     user.go_to(DECK_A)
-    user.set_pixel_size("0,2")
+    user.set_pixel_size("0,3")
     expect(page.locator("#facts dd").first).to_contain_text("assumed")
     user.double_click("#copy-scale")
     expect(page.locator("#copying-list .caption > span")).to_have_text([DECK_B, PIER])
@@ -62,11 +64,10 @@ def test_a_scale_is_given_only_to_ticked_photos_and_its_copies_follow_it(user):
     page.click("#copy-scale")
     page.get_by_role("checkbox", name=DECK_B).check()
     page.click("#give-scale")
-    copy = page.get_by_title(DECK_B)
     expect(copy).to_contain_text("CS2")
     expect(page.locator("#copying")).to_be_hidden()
-    user.set_pixel_size("0.7")
+    user.set_pixel_size("0.9")
     expect(page.locator("#toasts")).to_contain_text("The new scale also holds in 1 photo")
     expect(copy).to_contain_text("CS3")
     page.click("#take-back-scale")
-    expect(copy).to_contain_text(re.compile(r"0\.[23]\d* mm"))
+    expect(copy).to_have_text(before)

@@ -25,8 +25,10 @@ _DROP = """async (files) => {
 _IDLE = """async () => {
   const { state } = await import("./state.js");
   const isBusy = () => state.saving || state.uploads || (!state.photo?.error && canvas.ariaBusy !== "false");
+  const deadline = performance.now() + 60000;
   do await new Promise((resume) => setTimeout(() => requestAnimationFrame(resume), 50));
-  while (isBusy());
+  while (isBusy() && performance.now() < deadline);
+  if (isBusy()) throw new Error("The page is still busy.");
 }"""
 _DOUBLE_S, _PAUSE_MS = 0.2, 550
 
@@ -49,6 +51,7 @@ class User:
     def on_screen(self, target, off_px=(0, 0)):
         """Return the place of a point of the photo, or of the middle of the element that a selector names."""
         if isinstance(target, str):
+            self.wait()
             element = self.page.locator(target).first
             element.scroll_into_view_if_needed()
             box = element.bounding_box()
@@ -110,8 +113,12 @@ class User:
     def drop(self, files):
         self.page.evaluate(_DROP, [[name, base64.b64encode(content).decode()] for name, content in files.items()])
 
+    def listed(self, name):
+        """Return the photo's row in the list."""
+        return self.page.locator("#photo-list").get_by_title(name, exact=True)
+
     def go_to(self, name):
-        self.page.get_by_title(name, exact=True).click()
+        self.listed(name).click()
         expect(self.page.locator("#summary h2")).to_have_text(name)
         self.wait()
 

@@ -11,7 +11,8 @@ from weakref import WeakValueDictionary
 
 from crackgauge.errors import DataError, PhotoError, ScaleError
 from crackgauge.grading import Scheme, element_key, find_scheme, grade_photo, innermost_key
-from crackgauge.photos.photo import page_names, read_header
+from crackgauge.photos.photo import read_header
+from crackgauge.photos.pixels import page_names
 from crackgauge.pipeline.batch import DrawPictures, PhotoJob, Recorder
 from crackgauge.pipeline.measurer import Measurer
 from crackgauge.pipeline.naming import subfolder_of
@@ -70,14 +71,9 @@ class ReviewSession:
         return photo.result if (photo := self._open.get(name)) else self.results.photo(name)
 
     def open(self, name: str) -> OpenPhoto:
-        """Return the photo, ready to be corrected. Its stored detection is measured again, but the model does not run.
-
-        If the photo uses a copy of another's scale, the copy is brought up to date.
-        """
+        """Return the photo, ready to be corrected. Its stored detection is measured again, without the model."""
         photo = self._open.get(name) or self._load(name)
-        if source := self._changed_source(photo.change_log()):
-            photo.change_log(lambda log: with_copies_updated(log, source))
-            photo.save()
+        photo.change_log()
         if photo not in list(self._recent):
             self._recent.append(photo)
         return photo
@@ -95,11 +91,14 @@ class ReviewSession:
                 photo = self._open[name] = OpenPhoto(self.results, stored, self.photo_path(name), self._draw_pictures)
             return photo
 
-    def _changed_source(self, photo: PhotoResult) -> PhotoResult | None:
-        """Return the photo whose scale this one copied, if that scale has changed since."""
-        name = scale_copied_from(photo)
-        source = self.result(name) if name and self.results.has(name) else None
-        return source if source and is_outdated(photo, source) else None
+    def update_copied_scale(self, name: str) -> None:
+        """If this photo uses a copy of another's scale, and that scale has changed since, bring the copy up to date."""
+        result = self.result(name)
+        source_name = scale_copied_from(result)
+        if source_name and self.results.has(source_name) and is_outdated(result, source := self.result(source_name)):
+            photo = self.open(name)
+            photo.change_log(lambda log: with_copies_updated(log, source))
+            photo.save()
 
     def save_all(self) -> list[str]:
         """Bring every stored result up to date with its corrections, and every copied scale with its source.
@@ -129,8 +128,7 @@ class ReviewSession:
                     copies.append(result.file)
         for name in copies:  # only now is every source up to date
             with noting_faults(name):
-                if self._changed_source(self.result(name)):
-                    self.open(name)
+                self.update_copied_scale(name)
         return faults
 
     def copy_scale(self, source: str, target: str) -> PhotoResult:

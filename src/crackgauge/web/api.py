@@ -211,8 +211,9 @@ def discard(workspace: WorkspaceArg, name: str) -> Response:
 
 @router.post("/open")
 def open_photo(workspace: WorkspaceArg, name: str) -> Response:
-    """Load a photo into memory, and return its result."""
+    """Load a photo into memory, bring a copied scale up to date, and return the photo's result."""
     opened = workspace.open(name)
+    workspace.session.update_copied_scale(name)
     return _json(workspace.view(opened.result, opened.can_undo))
 
 

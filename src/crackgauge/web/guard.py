@@ -78,6 +78,7 @@ class Guard:
         self.app, self.secret = app, secret
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Answer a request that is refused or that signs in, and pass any other on."""
         if scope["type"] == "lifespan":
             return await self.app(scope, receive, send)
 

@@ -45,7 +45,7 @@ def scheme_view(scheme: Scheme) -> View:
 def summary_view(photo: PhotoResult) -> View:
     """Return what the page knows of every photo, for its list."""
     worst, (verdict, verdict_tone) = worst_crack(photo), verdict_of(photo)
-    return _attributes(photo, "file content element reviewed size_px mm_per_px unit") | {
+    return _attributes(photo, "file content element reviewed size_px mm_per_px unit verdict_borderline") | {
         "error": photo.error and without_options(photo.error),
         "verdict": verdict,
         "tone": verdict_tone,
@@ -64,7 +64,7 @@ def photo_view(photo: PhotoResult, scheme: Scheme, can_undo: bool) -> View:
     names = "file content size_px mm_per_px captured_at reviewed changed_since_review corrections"
     # The reason for a doubtful verdict may include the reason to take the photo again, which has its own place.
     doubt = (photo.verdict_reason or "").replace(photo.retake_reason or "", "").strip()
-    return _attributes(photo, f"{names} verdict_borderline retake_reason") | {
+    return _attributes(photo, f"{names} retake_reason") | {
         "summary": summary,
         "error": summary["error"],
         "doubt": doubt if photo.verdict_borderline or photo.verdict_status == "not_assessable" else None,
@@ -113,7 +113,7 @@ def _crack_views(photo: PhotoResult, cracks: Sequence[CrackResult]) -> list[View
             "tone": tone(photo, crack.grade_rank),
             "labels": [label for flag, label in _FLAG_LABELS.items() if flag in crack.flags],
             "notes": _notes(crack.flags),
-            "widenings": [_attributes(widening, "at width_px") for widening in getattr(crack, "widenings", ())],
+            "widenings": [_attributes(widening, "at width_px") for widening in crack.widenings],
             "along": list(islice(branches, len(crack.along))),
         }
         for crack, band in zip(cracks, bands, strict=True)

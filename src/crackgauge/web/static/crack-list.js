@@ -27,7 +27,10 @@ function row(crack) {
     : html("span", { class: "dot", style: { background: state.folder.colours[crack.band] } });
   const verdict = crack.is_candidate
     ? [decisionButton("Accept", "check", accept, crack), decisionButton("Reject", "close", reject, crack)]
-    : [crack.grade && format.chip(crack.grade, crack.tone, crack.borderline), crack.manual && format.chip("manual")];
+    : [
+        crack.grade && format.chip(format.shortGrade(crack.grade), crack.tone, crack.borderline),
+        crack.manual && format.chip("manual"),
+      ];
   const cells = [
     html("button", { id: `crack-${crack.id}`, class: "plain", "aria-label": `Show ${nameOf(crack)}` }, dot, crack.id),
     [crack.widest, [crack.reading && `gauge ${crack.reading}`, ...crack.labels].map(remark)],

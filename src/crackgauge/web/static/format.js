@@ -31,6 +31,9 @@ export function roundDown(value) {
   return power * ([5, 2].find((step) => step * power <= value) ?? 1);
 }
 
+/** Shortens a grade for a list: "above the 0.3 mm design limit" becomes "above 0.3 mm". */
+export const shortGrade = (label) => label.replace(/the (.*) design limit/, "$1");
+
 export const chip = (label, tone = "", isBorderline = false) => [
   html("span", { class: `chip ${tone}` }, label),
   isBorderline && html("small", {}, "borderline"),

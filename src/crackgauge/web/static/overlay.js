@@ -5,7 +5,7 @@ import { contains, crackBox, crackById, nameOf, nearestOn, normalAt, overlap, po
 import * as format from "./format.js";
 import { MANUAL, WHITE } from "./painter.js";
 
-const [CANDIDATE, TO_REJECT, UNMATCHED] = ["#ff9cf0", "#ff8a80", "#ffd166"];
+const [CANDIDATE, REJECTED, UNMATCHED] = ["#fbc8f3", "#ff8a80", "#ffd166"];
 const MAX_NUMBERS = 40; // of each tier on the screen, the widest first; more would hide the photo
 const LINE_PX = 1.5;
 const MIN_STEP_PX = 2; // shorter steps on the screen cost time and cannot be seen
@@ -57,12 +57,11 @@ function drawCracks({ context, camera }, photo, { colours, line_weights }) {
   });
 }
 
-/** Candidates are dashed and have one colour that no width has, so that none can be taken for a graded crack. */
+/** As in the report, candidates are dashed and have no colour of a width, so that none is taken for a graded crack. */
 function drawCandidates(painter, { candidates }) {
   const inView = candidates.filter((crack) => overlap(crackBox(crack), painter.camera.view));
   const path = painter.path(inView.flatMap((crack) => crack.along.map(pointsOf)));
-  if (isClose(painter.camera)) painter.stroke(path, CANDIDATE, LINE_PX, [6, 8]);
-  else painter.outlined(path, CANDIDATE, [4, 7]);
+  painter.outlined(path, WHITE, isClose(painter.camera) ? [5, 16] : [5, 7]);
 }
 
 /** A number stands at its crack's widest point, as in the report, or else on the part that is in view. */
@@ -85,7 +84,7 @@ function drawHighlights(painter, { photo, chosenId, probe, hovered, tool }) {
   if (chosen && probe?.crack_id === chosenId) {
     highlight(painter, [nearestOn(chosen, probe.measured_at).branch], WHITE, 0.7);
   }
-  if (hovered && tool === "reject") highlight(painter, hovered.along, TO_REJECT, 0.9);
+  if (hovered && tool === "reject") highlight(painter, hovered.along, REJECTED, 0.9);
   else if (hovered && hovered !== chosen) highlight(painter, hovered.along, WHITE, 0.5);
 }
 
@@ -105,7 +104,7 @@ function drawCorrection(painter, correction) {
   const { kind, matched } = correction;
   const lines = linesOf(correction);
   if (kind === "exclusion") painter.region(lines[0], WHITE);
-  else if (kind === "rejection") painter.outlined(painter.path(lines), matched ? WHITE : UNMATCHED, [0, 8]);
+  else if (kind === "rejection") painter.outlined(painter.path(lines), matched ? REJECTED : UNMATCHED, [0, 10]);
   else if (kind.endsWith("scale") && lines.length) painter.ruler(lines[0]);
   else if (!matched) painter.outlined(painter.path(lines), UNMATCHED, [6, 5]);
 }
@@ -133,6 +132,7 @@ function drawProbe(painter, { measured_at: [x, y], normal: [nx, ny], width_px, w
   const above = [x + Math.abs(nx) * half, y - Math.abs(ny) * half - 8 * perPx];
   painter.label(`${nameOf(crack)}: ${format.width(width, unit)}`, above, {
     colour: crack.is_candidate ? CANDIDATE : WHITE,
+    hit: { crack, point: [x, y] },
   });
 }
 

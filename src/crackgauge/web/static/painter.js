@@ -64,13 +64,16 @@ export class Painter {
     for (const point of points) this.cross(point, MANUAL);
   }
 
-  label(text, point, { below = false, colour = WHITE } = {}) {
+  /** Puts text beside a point. With a `hit`, a click on the text aims at that { crack, point }. */
+  label(text, point, { below = false, colour = WHITE, hit = null } = {}) {
     const [x, y] = this.camera.toScreen(point);
     if (!contains([0, 0, ...this.camera.screen], [x, y])) return;
     const width = this.#boxWidth(text, LABEL);
     const left = x + 10 + width < this.camera.screen[0] ? x + 10 : Math.max(x - 30 - width, 0);
     const top = Math.max(below ? y + 10 : y - 10 - LABEL.height, 4);
-    this.#drawText(text, [left, top, left + width, top + LABEL.height], LABEL, colour);
+    const box = [left, top, left + width, top + LABEL.height];
+    this.#drawText(text, box, LABEL, colour);
+    if (hit) this.#tags.push({ box, hit });
   }
 
   /** Puts a crack's number beside it, on whichever side it hides no other text. Tells whether there was room. */

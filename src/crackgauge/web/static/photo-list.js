@@ -24,12 +24,12 @@ export function hasOutdatedScale(summary) {
   return Boolean(source && !source.error && (source.mm_per_px !== summary.mm_per_px || !source.shares_scale));
 }
 
-function result({ error, worst, verdict, tone, candidate_count, retake, isOutdated }) {
+function result({ error, worst, verdict, tone, verdict_borderline, candidate_count, retake, isOutdated }) {
   if (error) return format.chip(verdict, "poor");
   if (isOutdated) return format.chip("scale out of date", "fair");
   return [
     worst && html("span", {}, worst),
-    format.chip(verdict, tone),
+    format.chip(format.shortGrade(verdict), tone, verdict_borderline),
     candidate_count > 0 && format.chip(`${candidate_count} to check`, "candidate"),
     retake && format.chip(`take again: ${retake}`, "fair"),
   ];

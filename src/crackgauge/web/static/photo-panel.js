@@ -16,12 +16,12 @@ import { pick } from "./tools.js";
 
 const callout = (...content) => html("p", { class: "callout" }, content);
 
-function verdict({ summary, verdict_borderline, doubt, changed_since_review, retake_reason, scale }) {
+function verdict({ summary, doubt, changed_since_review, retake_reason, scale }) {
   const count = summary.candidate_count;
   const toCheck = count > 0 && link("next-candidate", `${count} to check`, stepCandidate);
   const setScale = isEditable() && link("set-scale", "Set the scale", () => pick("scale"));
   return [
-    html("p", { class: "result" }, format.chip(summary.verdict, summary.tone, verdict_borderline), toCheck),
+    html("p", { class: "result" }, format.chip(summary.verdict, summary.tone, summary.verdict_borderline), toCheck),
     doubt && html("small", {}, doubt),
     !scale && callout("With no scale, widths are in pixels. ", setScale),
     changed_since_review && callout("Cracks were found or lost after this photo was reviewed. Review it again."),
@@ -35,7 +35,7 @@ function facts({ summary, scale, scale_assumption, scheme, smallest_width, captu
     Scale: [scale ?? "none", assumption, scaleCopyingLinks(summary)],
     Grading: [scheme.title, " ", link("change-grading", "Change", () => openGrading().catch(showError))],
     Element: [summary.element ?? "none", " ", isEditable() && link("change-element", "Change", openElement)],
-    Smallest: smallest_width && `visible width ${format.rounded(smallest_width, 2)} ${summary.unit}`,
+    Detail: smallest_width && `smallest visible width ${format.rounded(smallest_width, 2)} ${summary.unit}`,
     Taken: captured_at?.slice(0, 16).replace("T", " "),
   };
   return Object.entries(rows).map(([name, fact]) => fact && [html("dt", {}, name), html("dd", {}, fact)]);
@@ -82,7 +82,7 @@ function showPhoto() {
   const isMeasured = state.photo && !state.photo.error;
   fill(
     byId("summary"),
-    html("div", { class: "row" }, html("h2", {}, state.name), bin),
+    html("div", { class: "row" }, html("h2", { title: state.name }, state.name), bin),
     isMeasured && verdict(state.photo),
   );
   fill(byId("facts"), isMeasured && facts(state.photo));
@@ -90,4 +90,6 @@ function showPhoto() {
 }
 
 watch(["photo"], showCorrections);
-watch(["photo", "photos", "problem"], showPhoto);
+watch(["photo", "problem"], showPhoto);
+// Other photos decide only the links under the scale. Rebuilding the panel for each upload would swallow clicks on it.
+watch(["photos"], () => state.uploads || showPhoto());

@@ -51,8 +51,9 @@ function showScaleBar({ mm_per_px, scale_varies }) {
     format.roundLength(length, mm_per_px ? "mm" : "px") + (scale_varies ? " (varies)" : "");
 }
 
-function showBands({ cracks, summary: { unit } }) {
+function showBands({ cracks, candidates, summary: { unit } }) {
   const { colours, band_edges } = state.folder;
+  byId("candidate-key").hidden = !candidates.length;
   const band = (edge, at) => html("span", { style: { borderColor: colours[at] } }, html("span", {}, edge));
   fill(byId("bands"), cracks.length > 0 && [...band_edges[unit], unit].map(band));
 }

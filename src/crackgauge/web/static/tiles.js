@@ -45,7 +45,8 @@ export class Tiles {
     for (const tile of [...beneath, ...wanted]) this.#drawTile(context, camera, tile);
     for (const tile of wanted) this.#fetch(tile.address);
     if (needsTiles) this.#use(whole.address);
-    return isSharp;
+    const isSettled = (tile) => this.#images.has(tile.address) || this.#failed.has(tile.address);
+    return isSharp || (this.#images.has(whole.address) && wanted.every(isSettled));
   }
 
   /** Returns the tiles of one level that are on the screen, from the middle outwards. */

@@ -67,14 +67,19 @@ export const TOOLS = {
     method: "Rectangle",
     prompts: [
       "Click a corner of a card, sheet or panel that lies flat on the surface.",
-      "Click the next corner. Zoom in to be exact.",
+      "Click the next corner along a long side. Zoom in to be exact.",
       "Click the third corner.",
       "Click the last corner.",
       "Its sides are",
     ],
     points: 4,
     lengths: 2,
-    correction: (corners, [width_mm, height_mm]) => ({ kind: "rectangle_scale", corners, width_mm, height_mm }),
+    correction: (corners, sides) => ({
+      kind: "rectangle_scale",
+      corners,
+      width_mm: Math.max(...sides),
+      height_mm: Math.min(...sides),
+    }),
   },
   pixel: {
     method: "Pixel size",

@@ -24,6 +24,8 @@ function readingWarning(photo, crack) {
 function details(photo, probe, crack) {
   const { branch, at } = nearestOn(probe, probe.measured_at);
   const limits = crack.unit === "mm" ? photo.scheme.limits_mm : [];
+  const count = crack.widenings.length;
+  const widenings = count ? [`${format.count(count, "local widening")} ringed in yellow, not graded`] : [];
   const acceptIt = { id: "accept-crack", class: "primary", title: "Accept (A)", onclick: () => accept(crack) };
   const rejectIt = { id: "reject-crack", title: "Reject (Delete)", onclick: () => reject(crack) };
   const rejectHere = () => rejectBranch(crack, probe.along.indexOf(branch));
@@ -40,7 +42,10 @@ function details(photo, probe, crack) {
     readingWarning(photo, crack),
     profileChart(probe),
     alongChart(branch, at, crack.unit, limits, (station) => measureAt([branch.x[station], branch.y[station]])),
-    remarks(`Whole length: widest ${crack.widest}, mean ${format.width(crack.width_mean, crack.unit)}`, crack.notes),
+    remarks(`Whole length: widest ${crack.widest}, mean ${format.width(crack.width_mean, crack.unit)}`, [
+      ...crack.notes,
+      ...widenings,
+    ]),
   ];
 }
 
