@@ -160,8 +160,8 @@ class BaseDataModule(LightningDataModule):
             pin_memory=self.trainer is not None and self.trainer.strategy.root_device.type == "cuda",
         )
 
-    def scoring_loader(self, items: Any, batch_size: int, collate: Callable | None = None) -> DataLoader:
+    def scoring_loader(self, items: Any, batch_size: int) -> DataLoader:
         """Return this process's loader of its share of `items`. The modules leave out what DDP repeats."""
         rank, world_size = self._rank_and_world_size()
         sampler = DistributedSampler[int](items, world_size, rank, shuffle=False) if world_size > 1 else None
-        return DataLoader(items, batch_size=batch_size, sampler=sampler, collate_fn=collate)
+        return DataLoader(items, batch_size=batch_size, sampler=sampler)

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch.utils.data import DataLoader, Dataset, default_collate
 from typing_extensions import override
 
@@ -99,16 +99,16 @@ class SegmentationDataModule(BaseDataModule):
         photos = Photos(samples)
         if any(sample.box for sample in samples):  # read one by one, each square would decode its whole photo
             photos.preload()
-        return self.scoring_loader(_WholePhotos(photos), 1, itemgetter(0))
+        return self.scoring_loader(_WholePhotos(photos), 1)
 
     @override
     def test_dataloader(self) -> DataLoader:
-        return self.scoring_loader(_WholePhotos(Photos(self.samples("test"), room_bytes=0)), 1, itemgetter(0))
+        return self.scoring_loader(_WholePhotos(Photos(self.samples("test"), room_bytes=0)), 1)
 
     @override
     def predict_dataloader(self) -> DataLoader:
         # Under DDP, Lightning adds a sampler that repeats nothing.
-        return DataLoader(_WholePhotos(Photos(self.samples("test"), room_bytes=0)), collate_fn=itemgetter(0))
+        return DataLoader(_WholePhotos(Photos(self.samples("test"), room_bytes=0)))
 
 
 class _WholePhotos(Dataset):
@@ -120,7 +120,7 @@ class _WholePhotos(Dataset):
         return len(self.photos)
 
     def __getitem__(self, index: int) -> LabelledPhoto:
-        return LabelledPhoto(*self.photos[index], self.scenes[index])
+        return LabelledPhoto(*map(torch.tensor, (*self.photos[index], self.scenes[index])))
 
 
 def _collate_crops(crops: list[tuple[np.ndarray, np.ndarray]]) -> CropBatch:

@@ -57,7 +57,7 @@ class BaseModule(LightningModule):
     ) -> None:
         super().__init__()
         self.channels_last = channels_last
-        self.network = network.to(memory_format=torch.channels_last) if channels_last else network  # type: ignore[call-overload]
+        self.network = network.to(memory_format=torch.channels_last) if channels_last else network
         self.optimisation = validated(Optimisation, _DEFAULT_OPTIMISATION | dict(optimisation or {}), "optimisation")
         if optimizer and learning_rate:
             raise SettingsError("Give the learning rate to your `optimizer`, and leave out `learning_rate`.")
@@ -68,9 +68,10 @@ class BaseModule(LightningModule):
         self._scored_items: Counter[int] = Counter()
 
     @classmethod
-    def load_from_checkpoint(cls, checkpoint_path: Any, *args: Any, **kwargs: Any) -> Self:  # type: ignore[override]
+    def load_from_checkpoint(cls, checkpoint_path: Any, *args: Any, **kwargs: Any) -> Self:
         """Load a module as Lightning does, but without downloading pretrained weights that would be overwritten."""
-        return super().load_from_checkpoint(checkpoint_path, *args, **{"pretrained": False} | kwargs)
+        kwargs.setdefault("pretrained", False)
+        return super().load_from_checkpoint(checkpoint_path, *args, **kwargs)
 
     def forward(self, images: Tensor) -> Any:
         """Return the network's output for normalised images of shape (N, channels, H, W)."""
@@ -122,6 +123,7 @@ class BaseModule(LightningModule):
 
     def log_validation(self, scores: dict[str, float]) -> None:
         """Log an epoch's scores under `val/`, and keep them for the next checkpoint."""
+        self.start_scoring()
         self._require_finite(scores["loss"])
         if not self.trainer.sanity_checking:
             self.val_scores = scores

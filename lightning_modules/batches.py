@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -24,17 +23,17 @@ class CropBatch(NamedTuple):
 
 
 class LabelledPhoto(NamedTuple):
-    """One whole photo to validate, test or predict on. The module tiles and normalises it, as `measure` does.
+    """A batch of one whole photo to validate, test or predict on. The module tiles and normalises it.
 
     Attributes:
-        pixels: Bytes of shape (H, W, channels).
-        label: Bytes of shape (H, W), with the values of `CropBatch.masks`.
-        scene: A number shared by all photos that were cut from the same original.
+        pixels: Bytes of shape (1, H, W, channels).
+        label: Bytes of shape (1, H, W), with the values of `CropBatch.masks`.
+        scene: One number, shared by all photos that were cut from the same original.
     """
 
-    pixels: np.ndarray
-    label: np.ndarray
-    scene: int
+    pixels: Tensor
+    label: Tensor
+    scene: Tensor
 
 
 def unpack(batch: Any, channels: int, target_key: str) -> tuple[Tensor, Any]:
@@ -49,7 +48,7 @@ def unpack(batch: Any, channels: int, target_key: str) -> tuple[Tensor, Any]:
         batch = batch.get("image"), batch.get(target_key)
     images, targets, *_ = (*batch, None) if isinstance(batch, tuple | list) else (batch, None)
     if not (isinstance(images, Tensor) and images.is_floating_point() and images.shape[1:-2] == (channels,)):
-        given = f"{images.dtype} of shape {tuple(images.shape)}" if hasattr(images, "shape") else type(images).__name__
+        given = f"{images.dtype} of shape {tuple(images.shape)}" if isinstance(images, Tensor) else type(images).__name__
         raise DataError(
             f"A batch must be (images, {target_key}s), with float images of shape (N, {channels}, H, W), "
             f"but its images are {given}. Convert them in the dataset, or change the module's `channels`."

@@ -119,7 +119,7 @@ def write_bundle(
         "scores": {name: round(value, 4) for name, value in module.test_scores.items()},
         "checksums": {path.name: fingerprint_file(path) for path in sorted(folder.iterdir())},
     }
-    write_json(folder / SPEC_FILE, BundleSpec(**known | fields).model_dump())
+    write_json(folder / SPEC_FILE, BundleSpec.model_validate(known | fields).model_dump())
 
 
 def without_paths(value: Any) -> Any:

@@ -28,17 +28,21 @@ class Provenance:
     chooses_threshold: bool = False
 
     @classmethod
-    def from_stored(
-        cls, stored: Mapping[str, Any], classifier_files: Mapping[str, bytes] | None = None
-    ) -> "Provenance":
-        """Read the plain values that a checkpoint holds."""
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Provenance":
+        """Read the plain values that `to_stored` gives."""
         return cls(
             tuple(stored.get("training_photos", "").split()),
             tuple(DataCredit(**credit) for credit in stored.get("credits", ())),
             tuple(map(tuple, stored.get("classifiers", ()))),
-            classifier_files or {},
-            stored.get("threshold", 0.5) is None,
+            chooses_threshold=stored.get("threshold", 0.5) is None,
         )
+
+    @classmethod
+    def from_checkpoint(cls, checkpoint: Mapping[str, Any]) -> "Provenance":
+        """Read the provenance in a loaded checkpoint, with the classifiers' files."""
+        files = {name: file.cpu().numpy().tobytes() for name, file in checkpoint.get("classifier_files", {}).items()}
+        stored = checkpoint.get("hyper_parameters", {}).get("provenance") or {}
+        return replace(cls.from_stored(stored), classifier_files=files)
 
     def to_stored(self) -> dict[str, Any]:
         """Return the plain values that a checkpoint holds, without the classifiers' files."""

@@ -149,7 +149,8 @@ class SegmentationModule(BaseModule):
             )
 
         def network(tile: np.ndarray) -> np.ndarray:
-            return self._logits(torch.from_numpy(tile).to(self.device, self.dtype)).cpu().numpy()
+            logits = self._logits(torch.from_numpy(tile).to(self.device, self.dtype))  # type: ignore[arg-type]
+            return logits.cpu().numpy()
 
         training = [layer for layer in self.network.modules() if layer.training]
         self.network.eval()
@@ -174,8 +175,10 @@ class SegmentationModule(BaseModule):
         from crackgauge.lightning_modules.bundle_export import replacing_bundle, write_bundle  # ONNX is slow to import
 
         if getattr(rank_zero_only, "rank", 0) == 0:
-            if self._trainer and not self.provenance.training_photos and self._input_range.isinf().all():
-                self.on_fit_start()  # under ddp_spawn, it has run in other processes only
+            # Under ddp_spawn, other processes met the DataModule, and only their checkpoint tells of it.
+            saved = getattr(self._trainer and self._trainer.checkpoint_callback, "best_model_path", "")
+            if not self.provenance.training_photos and Path(saved).is_file():
+                self.provenance = Provenance.from_checkpoint(torch.load(saved, "cpu", weights_only=True))
             with replacing_bundle(Path(folder)) as scratch:
                 write_bundle(scratch, self, calibration)
         return Path(folder)
@@ -220,8 +223,8 @@ class SegmentationModule(BaseModule):
     def _score(self, batch: Any, dataloader_idx: int, threshold: float) -> dict[str, Tensor]:
         """Add a batch to its loader's scores, and return its logits and masks of shape (N, 1, H, W) for callbacks."""
         if isinstance(batch, LabelledPhoto):
-            arrays = self.photo_logits(batch.pixels, threshold=threshold), batch.label
-            logits, labels = (torch.tensor(array[None, None], device=self.device) for array in arrays)
+            whole = self.photo_logits(batch.pixels[0].cpu().numpy(), threshold=threshold)
+            logits, labels = torch.from_numpy(whole)[None, None].to(self.device), batch.label[:, None]
             logits = logits.masked_fill(logits.isneginf(), SURELY_SOUND_LOGIT)  # tiles that inference has skipped
         else:
             images, labels = self._images_and_labels(batch)
@@ -231,7 +234,7 @@ class SegmentationModule(BaseModule):
         counted = self.count_unpadded(len(logits), dataloader_idx)
         for index, (own, label) in enumerate(zip(logits, labels, strict=True)):
             loss = self.loss(own[None], (), label[None]).item()
-            scene = batch.scene if isinstance(batch, LabelledPhoto) else None
+            scene = int(batch.scene) if isinstance(batch, LabelledPhoto) else None
             arrays = own[0].cpu().numpy(), label[0].cpu().numpy()
             self.scores[dataloader_idx].update(*arrays, threshold, loss, scene, is_counted=index < counted)
         return {"logits": logits, "masks": logits > logit(threshold)}
@@ -256,7 +259,7 @@ class SegmentationModule(BaseModule):
     @override
     def predict_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> Tensor:
         if isinstance(batch, LabelledPhoto):
-            return torch.from_numpy(self.photo_logits(batch.pixels))[None, None].sigmoid()
+            return torch.from_numpy(self.photo_logits(batch.pixels[0].cpu().numpy()))[None, None].sigmoid()
         return self._logits(unpack(batch, self.channels, "mask")[0]).sigmoid()
 
     @override
@@ -277,10 +280,8 @@ class SegmentationModule(BaseModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
         stored: Mapping[str, Any] = checkpoint.get("hyper_parameters", {})
-        files = {name: file.cpu().numpy().tobytes() for name, file in checkpoint.get("classifier_files", {}).items()}
-        provenance = stored.get("provenance") or {}
-        self.provenance = Provenance.from_stored(provenance, files)
-        self._input_range[0], self._input_range[1] = provenance.get("input_range") or _NO_RANGE
+        self.provenance = Provenance.from_checkpoint(checkpoint)
+        self._input_range[0], self._input_range[1] = (stored.get("provenance") or {}).get("input_range") or _NO_RANGE
         self._best_threshold[0] = self.val_scores.get("best_threshold", _DEFAULT_THRESHOLD)
         self._has_lost_loss = "loss" not in stored and "loss" in self.hparams
         if not self.loss.state_dict():
@@ -288,7 +289,7 @@ class SegmentationModule(BaseModule):
                 del checkpoint["state_dict"][name]
 
     @classmethod
-    def load_from_checkpoint(cls, checkpoint_path: Any, *args: Any, **kwargs: Any) -> Self:  # type: ignore[override]
+    def load_from_checkpoint(cls, checkpoint_path: Any, *args: Any, **kwargs: Any) -> Self:
         """Load a module from a checkpoint of any `Trainer`, or of `crackgauge train`.
 
         Keywords replace the stored arguments. A network or loss that was given as an object must be given again.

@@ -63,8 +63,8 @@ def train_classifier(name: str, settings: RunSettings, data: LabelledSet, worksp
                 "crack pixels and one with none. Lower fourth_channel.min_crack_share, or change the ensemble."
             )
         console.print(f"Training the classifier {name}")
-        options = {"optimisation": plan.optimiser.model_dump(), "channels_last": settings.precision != "32-true"}
-        module = partial(ClassificationModule, name, pretrained, **options)
+        optimisation, is_half = plan.optimiser.model_dump(), settings.precision != "32-true"
+        module = partial(ClassificationModule, name, pretrained, optimisation=optimisation, channels_last=is_half)
         fit_once(FitJob(module, datamodule, plan, _METRICS, ("loss",), settings, stage.folder, run))
         for metric in _METRICS:
             checkpoint = read_checkpoint(stage.folder, metric)

@@ -113,7 +113,7 @@ def _cost(module: SegmentationModule, settings: RunSettings) -> Cost:
 
 def _saving_predictions(log: PredictionLog) -> Callback:
     def save(_: Any, __: Any, outputs: dict[str, torch.Tensor], photo: LabelledPhoto, index: int) -> None:
-        log.add(index, photo.pixels, photo.label, outputs["masks"][0, 0].cpu().numpy())
+        log.add(index, *(part[0].cpu().numpy() for part in (photo.pixels, photo.label, outputs["masks"][0])))
 
     return LambdaCallback(on_test_batch_end=save)
 

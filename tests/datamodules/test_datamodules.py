@@ -124,7 +124,7 @@ def test_crops_are_at_native_resolution_and_scoring_sees_whole_photos(sample, wa
         for row, column in np.argwhere((windows[:, :, 0, :8] == crop[0, :8]).all(axis=(2, 3)))
     )
     ((pixels, label, _),) = SegmentationDataModule(LabelledSet("one", Splits((), (sample,), ()))).val_dataloader()
-    assert np.array_equal(pixels, wall.rgb) and np.array_equal(label, wall.mask)
+    assert np.array_equal(pixels[0], wall.rgb) and np.array_equal(label[0], wall.mask)
 
 
 @given(st.integers(0, 1000))
@@ -206,7 +206,7 @@ def test_a_large_validation_set_is_scored_on_squares_as_cracked_as_the_whole(lar
     labels = np.concatenate([label.ravel() for _, label, *_ in module.val_dataloader()])
     assert 1.6e6 < len(labels) < 2.8e6
     assert (labels == CRACK).mean() == pytest.approx(samples[0].checked.crack_share, rel=0.3)
-    assert [label.shape for _, label, *_ in module.test_dataloader()] == [(1300, 1700)] * 2
+    assert [label.shape for _, label, *_ in module.test_dataloader()] == [(1, 1300, 1700)] * 2
 
 
 @pytest.mark.parametrize("strength", get_args(Strength))

@@ -76,7 +76,7 @@ def test_the_beams_give_patches_and_whole_frames_from_the_stand_in_or_a_folder()
     data = BeamDataModule(beams={"frames_per_beam": 10, "frame_px": 128, "extra_patches": 4}, crop_px=128, batch_size=2)
     images, _ = next(iter(data.train_dataloader()))
     assert images.shape == (2, 3, 128, 128) and len(data.splits.train + data.splits.val) == 3 * 8 + 4
-    assert [photo.pixels.shape for photo in data.test_dataloader()] == [(128, 128, 3)] * 6
+    assert [photo.pixels.shape for photo in data.test_dataloader()] == [(1, 128, 128, 3)] * 6
     folder = shutil.copytree(next(Path("runs/stages").glob("beams-*")), "beams")
     assert BeamDataModule(folder, beams={"held_out": "C2"}).splits.names()["test"] == [
         name for name in data.splits.names()["test"] if "C2" in name
@@ -102,7 +102,7 @@ def test_a_classifier_learns_from_fragments_and_then_makes_the_fourth_channel_of
     shutil.rmtree("runs")  # the checkpoint carries its classifiers
     bundle = SegmentationModule.load_from_checkpoint("four.ckpt").export("bundle")
     np.testing.assert_allclose(Bundle(bundle).passes(rgb).logits, model.photo_logits(rgba), atol=2e-3)
-    assert np.array_equal(next(iter(FourChannelDataModule(WALLS, bundle).val_dataloader())).pixels, rgba)
+    assert np.array_equal(next(iter(FourChannelDataModule(WALLS, bundle).val_dataloader())).pixels[0], rgba)
     with pytest.raises(DataError, match="FourChannelDataModule and channels=4"):
         trainer().test(model, SegmentationDataModule(WALLS))
 

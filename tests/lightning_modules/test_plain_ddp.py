@@ -40,6 +40,7 @@ def run(devices):
     model.export(f"on-{devices}")
     found["test"] = trainer(devices).test(model, data)[0]["test/loss"]
     found["plain"] = trainer(devices).test(model, DataLoader(five, 2))[0]["test/loss"]
+    torch.manual_seed(2)
     classifier = ClassificationModule(nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 1)))
     fragments = DataLoader([(image * index, index % 2) for index, (image, _) in enumerate(five)], 2)
     found["classifier"] = trainer(devices).test(classifier, fragments)[0]["test/loss"]

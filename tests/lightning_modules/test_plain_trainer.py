@@ -60,13 +60,14 @@ def pairs(wall, count=6):
 def test_fit_test_predict_and_export_with_the_users_callbacks_and_logger(command, capsys):
     data, model = walls(), SegmentationModule("unet-slim", model_options={"width": 2}, threshold=None)
     best, logger = ModelCheckpoint("best", monitor="val/f1", mode="max"), CSVLogger("logs")
-    own = [best, PrintScores(), EarlyStopping("val/loss", min_delta=9, patience=1)]
+    logging = LambdaCallback(on_validation_batch_end=lambda _, module, *rest: module.log("mine", 1.0))
+    own = [best, logging, PrintScores(), EarlyStopping("val/loss", min_delta=9, patience=1)]
     fitting = trainer(max_epochs=5, logger=logger, callbacks=own, enable_checkpointing=True, log_every_n_steps=1)
     fitting.fit(model, data)
     printed = capsys.readouterr().err
     assert "Epoch 2 of 5: validation loss" in printed and "Stopped early, after epoch 2 of 5" in printed
     with Path(logger.log_dir, "metrics.csv").open() as file:
-        assert {"train/loss", "val/f1", "val/loss"} <= set(next(csv.reader(file)))
+        assert {"mine", "train/loss", "val/f1", "val/loss"} <= set(next(csv.reader(file)))
     assert "model: unet-slim" in Path(logger.log_dir, "hparams.yaml").read_text()
 
     model = SegmentationModule.load_from_checkpoint(best.best_model_path)
