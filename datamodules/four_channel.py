@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import nn
+from torch.utils.data import DataLoader
 from typing_extensions import override
 
 from crackgauge.datamodules.base import DATA_VERSION
@@ -231,6 +232,15 @@ class FourChannelDataModule(SegmentationDataModule):
             )
             for sample in self.splits[split]
         ]
+
+    @override
+    def train_dataloader(self) -> DataLoader:
+        module = self.trainer and self.trainer.lightning_module
+        if getattr(module, "normalisation", Normalisation()) != Normalisation():
+            raise SettingsError(
+                "A four-channel model must keep the default normalisation, which its classifiers share."
+            )
+        return super().train_dataloader()
 
     @override
     def provenance(self) -> Provenance:

@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader, Dataset, default_collate
 from typing_extensions import override
 
 from crackgauge.datamodules.base import DATA_VERSION, BaseDataModule
-from crackgauge.datamodules.crops import Cropping, Crops, Photos, TiledCrops  # MOVED
+from crackgauge.datamodules.crops import Cropping, Crops, Photos, TiledCrops
 from crackgauge.datamodules.labelled_sets import LabelledSet
 from crackgauge.datamodules.transforms import Strength, UserTransform
 from crackgauge.errors import DataError

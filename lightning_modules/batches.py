@@ -48,7 +48,9 @@ def unpack(batch: Any, channels: int, target_key: str) -> tuple[Tensor, Any]:
         batch = batch.get("image"), batch.get(target_key)
     images, targets, *_ = (*batch, None) if isinstance(batch, tuple | list) else (batch, None)
     if not (isinstance(images, Tensor) and images.is_floating_point() and images.shape[1:-2] == (channels,)):
-        given = f"{images.dtype} of shape {tuple(images.shape)}" if isinstance(images, Tensor) else type(images).__name__
+        given = (
+            f"{images.dtype} of shape {tuple(images.shape)}" if isinstance(images, Tensor) else type(images).__name__
+        )
         raise DataError(
             f"A batch must be (images, {target_key}s), with float images of shape (N, {channels}, H, W), "
             f"but its images are {given}. Convert them in the dataset, or change the module's `channels`."

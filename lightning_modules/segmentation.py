@@ -15,7 +15,7 @@ from typing_extensions import override
 from crackgauge.detection.inference import predict
 from crackgauge.detection.spec import InferenceSettings, Normalisation, Postprocessing, Tiling
 from crackgauge.detection.tiles import logit, segment
-from crackgauge.errors import DataError
+from crackgauge.errors import DataError, SettingsError
 from crackgauge.lightning_modules.base import (
     BaseModule,
     LRSchedulerCallable,
@@ -109,6 +109,8 @@ class SegmentationModule(BaseModule):
         self._source = source_fingerprint(model, required=False) if isinstance(model, str) and ":" in model else None
         self._fixed_threshold, self._best_threshold = threshold, _shared(_DEFAULT_THRESHOLD)
         self._normalisation = normalisation and validated(Normalisation, normalisation, "normalisation")
+        if self._normalisation and min(len(self._normalisation.mean), len(self._normalisation.std)) < channels:
+            raise SettingsError(f"normalisation needs a mean and a std for each of the {channels} channels.")
         self._input_range = _shared(*(provenance or {}).get("input_range") or _NO_RANGE)  # of a user's training images
         self._has_lost_loss = False
         self.inference_settings()  # refuses a threshold that is no probability

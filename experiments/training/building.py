@@ -8,7 +8,7 @@ from crackgauge.datamodules.labelled_sets import LabelledSet
 from crackgauge.datamodules.segmentation import SegmentationDataModule
 from crackgauge.datamodules.shipped.mix import ShippedMixDataModule
 from crackgauge.errors import SettingsError
-from crackgauge.experiments.evaluation.seen_photos import bundle_marks
+from crackgauge.experiments.evaluation.seen_photos import training_hashes
 from crackgauge.experiments.settings import RunSettings
 from crackgauge.experiments.training.checkpoints import start_weights
 from crackgauge.experiments.training.classifiers import train_ensemble, train_out_of_fold
@@ -40,20 +40,22 @@ def build_datamodule(
 
 def build_module(settings: RunSettings, pretrained: bool) -> SegmentationModule:
     """Build a run's module. When fine-tuning, it gets the weights and the provenance of the bundle to start from."""
+    parent = settings.parent()
     module = SegmentationModule(
         **settings.model_dump(include=_MODULE_SETTINGS | _LOSS_SETTINGS),
         pretrained=pretrained,
         optimisation=settings.optimiser.model_dump(),
+        normalisation=parent.spec.normalisation.model_dump() if parent else None,
         # It pays only together with half precision, and would break a `view` in a user's forward.
         channels_last=settings.precision != "32-true" and ":" not in settings.model,
     )
-    if parent := settings.parent():
+    if parent:
         try:
             module.network.load_state_dict(start_weights(parent))
         except RuntimeError as error:
             raise SettingsError(
                 f"The weights in {parent.folder} do not fit {settings.model} as it is built now. {error}"
             ) from None
-        inherited = {"training_photos": tuple(bundle_marks(parent)), "credits": parent.spec.training_data}
+        inherited = {"training_photos": tuple(training_hashes(parent)), "credits": parent.spec.training_data}
         module.provenance = replace(module.provenance, **inherited)  # type: ignore[arg-type]
     return module

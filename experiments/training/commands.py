@@ -4,7 +4,7 @@ from pathlib import Path
 
 from crackgauge.datamodules.labelled_sets import LabelledSet
 from crackgauge.detection.bundle import Bundle
-from crackgauge.experiments.fine_tuning import reported_iou
+from crackgauge.experiments.evaluation.scores import reported_iou
 from crackgauge.experiments.settings import RunSettings
 from crackgauge.experiments.training.data import load_data
 from crackgauge.experiments.training.steps import TrainedSegmenter, check_settings, train_segmenter

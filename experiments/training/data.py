@@ -1,14 +1,12 @@
 """Loads the data set that a run's settings name."""
 
-from crackgauge.datamodules.labelled_sets import (  # noqa: F401  # MOVED
-    MERGED,
+from crackgauge.datamodules.labelled_sets import (
     RENDERED,
     LabelledSet,
     load_set,
     prefixed,
     public_credits,
     require_plain_split,
-    sets_to_merge,
     stand_in_beams,
 )
 from crackgauge.datamodules.rendered import RENDERS

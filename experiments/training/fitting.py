@@ -28,7 +28,6 @@ from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
 from crackgauge.datamodules.base import BaseDataModule
 from crackgauge.datamodules.transforms import UserTransform, compose
-from crackgauge.detection.spec import Normalisation
 from crackgauge.errors import CrackgaugeError, SettingsError, TrainingError
 from crackgauge.experiments.settings import RunSettings, Schedule
 from crackgauge.experiments.tracking import TrackedRun, users_uri
@@ -50,6 +49,7 @@ from crackgauge.lightning_modules.callbacks import (
     SyncBatchNorm,
 )
 from crackgauge.lightning_modules.own_code import call_checked, find_in
+from crackgauge.lightning_modules.segmentation import SegmentationModule
 from crackgauge.progress import console
 from crackgauge.storage import write_bytes
 
@@ -104,14 +104,14 @@ def check_devices(settings: RunSettings) -> None:
         raise SettingsError(f"--devices is {settings.devices}, but torch sees {count} GPU(s) on this machine.")
 
 
-def check_fitting(settings: RunSettings, module: BaseModule) -> None:
+def check_fitting(settings: RunSettings, module: SegmentationModule) -> None:
     """Build the optimiser, scheduler, transform, callbacks and Trainer once, so that a wrong setting shows at once."""
     plan = settings.optimiser
     optimiser = plan.optimiser(plan.parameter_groups(module), plan.learning_rate, fused=False)
     if plan.schedule != "constant":
         plan.scheduler(optimiser, steps_per_epoch=100, total_steps=100 * settings.epochs)
     if settings.transform:
-        UserTransform(_users_transform(settings), Normalisation())
+        UserTransform(_users_transform(settings), module.normalisation)
     for key in settings.trainer:
         if key in _RESERVED:
             advice = f"Set {_RESERVED[key]} instead." if _RESERVED[key] else "For that, see docs/lightning.md."

@@ -23,7 +23,7 @@ TESTING_VERSION = "v2"
 _NOT_IDENTITY = {"devices", "nodes", "workers", "data", "labels", "rendered", "beams", "start_from", "trained_by"}
 EXPORT_ONLY = {"export", "int8"}
 # The rest of `deciding` changes the logits, and so which checkpoint validation keeps.
-_POST_PROCESSING = {"min_length_px", "linking", "smoothing_px", "false_alarms"}
+_POST_PROCESSING = {"min_length_px", "smoothing_px", "false_alarms"}
 _FILE = "identity.json"
 
 

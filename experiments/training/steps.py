@@ -10,7 +10,7 @@ from typing import Any
 from crackgauge.datamodules.four_channel import MemberFile
 from crackgauge.datamodules.labelled_sets import LabelledSet
 from crackgauge.datamodules.segmentation import SegmentationDataModule
-from crackgauge.experiments.evaluation.seen_photos import bundle_marks, without_seen
+from crackgauge.experiments.evaluation.seen_photos import training_hashes, without_seen
 from crackgauge.experiments.export.bundles import is_whole
 from crackgauge.experiments.export.writing import write_run_bundle
 from crackgauge.experiments.settings import RunSettings
@@ -152,7 +152,7 @@ class _Run:
 
     def every_step(self) -> list[_Step]:
         parent = self.settings.parent()
-        test = self.test(without_seen(self.data.splits.test, bundle_marks(parent) if parent else []))
+        test = self.test(without_seen(self.data.splits.test, training_hashes(parent) if parent else []))
         return [self.fit(), test, self.export(test)] if self.settings.export else [self.fit(), test]
 
     def _is_done(self, step: _Step, run_id: str) -> bool:

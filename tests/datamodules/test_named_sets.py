@@ -101,7 +101,7 @@ def test_a_classifier_learns_from_fragments_and_then_makes_the_fourth_channel_of
     fitting.save_checkpoint("four.ckpt")
     shutil.rmtree("runs")  # the checkpoint carries its classifiers
     bundle = SegmentationModule.load_from_checkpoint("four.ckpt").export("bundle")
-    np.testing.assert_allclose(Bundle(bundle).passes(rgb).logits, model.photo_logits(rgba), atol=2e-3)
+    np.testing.assert_allclose(Bundle(bundle).predict(rgb).logits, model.photo_logits(rgba), atol=2e-3)
     assert np.array_equal(next(iter(FourChannelDataModule(WALLS, bundle).val_dataloader())).pixels[0], rgba)
     with pytest.raises(DataError, match="FourChannelDataModule and channels=4"):
         trainer().test(model, SegmentationDataModule(WALLS))

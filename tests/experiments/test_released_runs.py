@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from crackgauge.detection.bundle import Bundle
-from crackgauge.experiments.evaluation.seen_photos import bundle_marks
+from crackgauge.experiments.evaluation.seen_photos import training_hashes
 from crackgauge.experiments.training.record import read_record
 from crackgauge.labels.reading import read_labelled
 from crackgauge.lightning_modules import SegmentationModule
@@ -32,17 +32,17 @@ def holds(whole, part):
 def test_the_record_and_the_bundle_keep_every_stored_value():
     assert holds(read_record(STAGE).model_dump(mode="json"), json.loads((STAGE / "run.json").read_text()))
     assert holds(Bundle(BUNDLE).spec.model_dump(mode="json"), json.loads((BUNDLE / "bundle.json").read_text()))
-    assert len(bundle_marks(Bundle(BUNDLE))) == 4
+    assert len(training_hashes(Bundle(BUNDLE))) == 4
 
 
 def test_the_bundle_the_checkpoint_and_its_export_give_the_stored_logits(command):
     (rgb, _), record = read_labelled("walls/test")[0].read(), read_record(STAGE)
     module = SegmentationModule.load_from_checkpoint(STAGE / "best_f1.ckpt")
     old, new = Bundle(BUNDLE), Bundle(module.export("again"))
-    for logits in (module.photo_logits(rgb), old.passes(rgb).logits, new.passes(rgb).logits):
+    for logits in (module.photo_logits(rgb), old.predict(rgb).logits, new.predict(rgb).logits):
         np.testing.assert_allclose(logits[::4, ::4], np.load("logits-every-4th-px.npy"), atol=2e-3)
     assert (module.threshold, module.val_scores) == (record.threshold, record.val_scores)
-    assert (new.spec.threshold, bundle_marks(new)) == (old.spec.threshold, bundle_marks(old))
+    assert (new.spec.threshold, training_hashes(new)) == (old.spec.threshold, training_hashes(old))
     assert command("measure", "walls/test/images", "--model", BUNDLE, "--out", "results")[0] == 0
     assert f"{record.test_scores['f1']:.3f}" in command("evaluate", STAGE / "best_f1.ckpt", "--data", "walls")[1]
 

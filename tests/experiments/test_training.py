@@ -199,7 +199,7 @@ def test_the_four_channel_chain_and_a_second_model_reuses_its_maps(train, comman
     assert np.array_equal(rgba[..., :3], np.asarray(Image.open(source)))
     loaded = Bundle(bundle)
     module = SegmentationModule.load_from_checkpoint(out / "stages" / bundle.name / "iou.ckpt", "cpu").eval()
-    np.testing.assert_allclose(loaded.logits(rgba[..., :3]), module.photo_logits(rgba), atol=2e-3)
+    np.testing.assert_allclose(loaded.predict(rgba[..., :3]).logits, module.photo_logits(rgba), atol=2e-3)
     assert crackgauge.measure(wall.rgb, model=bundle).mask.shape == wall.mask.shape
 
     checkpoint = out / "stages" / bundle.name / "iou.ckpt"
@@ -218,7 +218,7 @@ def test_a_four_channel_bundle_is_fine_tuned_with_its_own_classifiers(train, out
     child = Bundle(train("--from", parent.folder, "--data", own_folder(tmp_path / "mine", wall), model="unet")[0])
     assert (child.spec.classifiers, child.spec.network_options) == (parent.spec.classifiers, {"width": 4})
     assert len(open_tracker(out).search(kind="classifier")) == classifiers
-    assert child.logits(wall.rgb).shape == wall.mask.shape
+    assert child.predict(wall.rgb).logits.shape == wall.mask.shape
 
 
 def test_paper_1s_regressor_travels_in_the_bundle_and_a_sweep_runs_alone(train, command, out, wall):

@@ -78,7 +78,7 @@ def test_fit_test_predict_and_export_with_the_users_callbacks_and_logger(command
     assert scores["test/f1"] == pytest.approx(2 * (found & (label == 1)).sum() / (found.sum() + (label == 1).sum()))
 
     bundle = Bundle(model.export("bundle"))
-    np.testing.assert_allclose(bundle.passes(rgb).logits, probabilities[0, 0].logit(), atol=2e-3)
+    np.testing.assert_allclose(bundle.predict(rgb).logits, probabilities[0, 0].logit(), atol=2e-3)
     assert (bundle.spec.threshold, bundle.spec.training_data[0].name) == (model.threshold, "walls")
     assert bundle.spec.scores["f1"] == pytest.approx(scores["test/f1"], abs=1e-4)
     assert command("measure", WALLS / "test/images", "--model", "bundle", "--out", "results")[0] == 0
@@ -105,6 +105,20 @@ def test_a_plain_loader_network_and_loss_give_a_bundle_that_finds_the_crack(wall
     assert (found & wall.mask).sum() / (found | wall.mask).sum() > 0.5
     with pytest.warns(UserWarning, match="loss object"):
         trainer().test(loaded, loader, verbose=False)
+
+
+def test_the_modules_own_normalisation_reaches_the_crops_and_the_bundle():
+    seen, plain = [], {"mean": [0, 0, 0], "std": [1, 1, 1]}
+    watch = LambdaCallback(on_train_batch_start=lambda _, __, batch, ___: seen.append(batch.images))
+    model = SegmentationModule(tiny(), normalisation=plain)
+    trainer(callbacks=[watch]).fit(model, walls())
+    assert 0 <= seen[0].min() < seen[0].max() <= 1 and Bundle(model.export("bundle")).spec.normalisation.std == (
+        1,
+        1,
+        1,
+    )
+    with pytest.raises(SettingsError, match="each of the 4 channels"):
+        SegmentationModule(tiny(), 4, normalisation=plain)
 
 
 @pytest.mark.parametrize("convert", [lambda m: m, lambda m: m.bool(), lambda m: m[:, None] * 0.9, lambda m: m * 255])
@@ -149,7 +163,7 @@ def test_validation_and_the_bundle_run_one_inference_with_its_settings(wall):
     watch = LambdaCallback(on_validation_batch_end=lambda _, __, outputs, *rest: seen.append(outputs["logits"][0, 0]))
     trainer(callbacks=[watch]).validate(model, data := walls(), verbose=False)
     rgb = data.splits.val[0].read()[0]
-    np.testing.assert_allclose(Bundle(model.export("bundle")).passes(rgb).logits, seen[0], atol=2e-3)
+    np.testing.assert_allclose(Bundle(model.export("bundle")).predict(rgb).logits, seen[0], atol=2e-3)
     assert np.abs(plain.photo_logits(rgb) - seen[0].numpy()).max() > 0.01 and network.training
 
 
@@ -257,4 +271,4 @@ def test_the_lightning_cli_example_fits_and_tests_and_its_checkpoint_exports(mon
     run("test", "--ckpt_path", checkpoint)
     assert "test/f1" in capsys.readouterr().out
     model = SegmentationModule.load_from_checkpoint(checkpoint)
-    assert Bundle(model.export("bundle")).passes(read_labelled(WALLS)[0].read()[0]).logits.shape == (96, 96)
+    assert Bundle(model.export("bundle")).predict(read_labelled(WALLS)[0].read()[0]).logits.shape == (96, 96)
