@@ -1,6 +1,6 @@
 """The greatest width of rendered cracks of 0.1 to 4 mm that are stained, chipped, filled or oddly shaped.
 
-    [CRACKGAUGE_DATA=FOLDER] python benchmarks/width_openings.py [--cracks 100] [--seed 7] [--whole-path]
+    [CRACKGAUGE_DATA=FOLDER] python benchmarks/width_openings.py [--cracks 100] [--seed 8] [--whole-path]
 
 By default the true mask is given. With --whole-path the shipped model finds the crack, and a miss counts as width 0.
 With the data folder, every second crack lies on a real crack-free patch.
@@ -58,7 +58,7 @@ def main() -> None:
     """Print the table."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cracks", type=int, default=100)
-    parser.add_argument("--seed", type=int, default=7)
+    parser.add_argument("--seed", type=int, default=8)
     parser.add_argument("--whole-path", action="store_true")
     options = parser.parse_args()
     backgrounds, widths_mm = real_backgrounds(), np.geomspace(0.1, 4, options.cracks)

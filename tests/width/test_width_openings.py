@@ -118,6 +118,11 @@ def test_a_crack_that_really_is_wide_keeps_its_greatest_width(x_px, width_px):
     assert found.widenings == ()
 
 
+def test_a_crack_that_swells_gradually_keeps_its_peak():
+    covered = cover(Y, 4 + 3 * np.exp(-(((X - 200) / 25) ** 2)))
+    assert traced(photo(covered), covered > 0.5).maximum.value == close_to(7)
+
+
 def test_a_stretch_with_no_dip_spoils_neither_the_mean_nor_the_maximum():
     found = along_line(cover(Y, 6) * (abs(X - 200) > 50))
     assert (found.mean.value, found.maximum.value) == (close_to(6), close_to(6))

@@ -19,12 +19,18 @@ FAINT_DEPTH, FAINT_CONTRAST_RATIO = 0.04, 3.5
 HEAVY_BLUR_PX = 1.8
 # A dip this pale, yet wide enough to show its own floor, may be a stain along a far thinner crack.
 STAIN_DEPTH, STAIN_WIDTH_PX = 0.25, 2
+BAND_PX = 8  # a pale dip whose interval reaches this far may be a band that hides the opening
+# On shapes unlike any that it learnt, the network is held within bounds. No stain is as dark as the first depth.
+OPEN_DEPTH, OPEN_SHARE_OF_GAP, GREATEST_EXCESS_PX = (0.65, 0.5), 0.75, 25
 CLIPPED_GREY = 250
 # A clipped surface was brighter than it shows, so the crack's true edges lie up to this much farther apart.
 CLIPPED_PX = 4
 # The calibration holds for the kinds of dip that the real profiles have, and fades out between each pair of values.
 HAIRLINE_PX, HAIRLINE_DEPTH_PER_PX = (2.4, 3.9), (0.32, 0.2)
 BLACK_DEPTH, BLACK_WIDTH_PX, BLACK_BLUR_PX = (0.9, 0.75), (5, 8), (1.0, 1.3)
+# A narrow dip is seldom more than this much wider than it reads. Real profiles need half as much, but they show one
+# camera and no dusty cracks, so rendered photos set the bound.
+HAIRLINE_EXCESS_PX, HAIRLINE_GAP_PX = 1.0, (4, 6)
 
 
 class WidthFlag(IntFlag):
@@ -83,7 +89,9 @@ class EncodedDips:
         """Run the network's decoder. For each dip, `context` is the mean of `shared` over `pooled` neighbours."""
         outputs = network.decode(network.shipped_weights(), self.code, context, pooled.astype(np.float32))
         stretch = np.exp(network.log_stretch(outputs[:, :3], self.gap_px))
-        low_px, width_px, high_px = np.sort(self.gap_px[:, None] * stretch).T
+        least_px = _fade(self.depth, *OPEN_DEPTH) * OPEN_SHARE_OF_GAP * (self.gap_px - 2)
+        ranked_px = np.sort(self.gap_px[:, None] * stretch).T
+        low_px, width_px, high_px = ranked_px.clip(least_px, self.gap_px + GREATEST_EXCESS_PX)
         return NetworkWidths(width_px, low_px, high_px, np.exp(outputs[:, 3]), self.gap_px, self.depth)
 
     @property
@@ -151,13 +159,14 @@ class NetworkWidths:
         # Along a line the network is surer, and the calibration stays within what it allows.
         hairline_px = np.maximum(hairline_px + constants.offset_px, self.low_px)
         width_px = self.width_px + share * (hairline_px - self.width_px)
-        # Only the low end follows the real cracks. They show one kind of camera and no dusty cracks, and too narrow
-        # a reading is the unsafe error.
+        is_hairline = _fade(self.width_px, *HAIRLINE_PX) * _fade(self.gap_px, *HAIRLINE_GAP_PX)
+        is_hairline *= ~self.may_be_stain & (self.high_px < BAND_PX)
+        high_px = self.high_px - is_hairline * (self.high_px - width_px - HAIRLINE_EXCESS_PX).clip(0)
         low_px = np.minimum(self.low_px + share * ((1 - constants.shortfall) * width_px - self.low_px), width_px)
         low_px = np.where(self.may_be_stain, 0, low_px)
         # The network saw no shallower dip. The missing light, and so the width, falls to zero with the depth.
         present = np.minimum(self.depth / network.FAINTEST_DEPTH, 1)
-        return np.stack([width_px * present, low_px * present, np.maximum(self.high_px, width_px)])
+        return np.stack([width_px * present, low_px * present, np.maximum(high_px, width_px)])
 
 
 def _fade(values: NDArray, whole: float, gone: float) -> NDArray:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crackgauge.width.dips import BoxContrasts, DipSearch, opening_size, profile_length_px
-from crackgauge.width.estimator import EncodedDips
+from crackgauge.width.estimator import BAND_PX, EncodedDips
 from crackgauge.width.stations import (
     MAD_TO_DEVIATION,
     Stations,
@@ -31,8 +31,7 @@ CHUNK_SAMPLES = 32_000  # keeps the arrays of one step in the processor's cache
 PLAIN_CONTRAST = 0.15  # a line this dark shows the opening, whatever lies around it
 # A bright band is lime or sealant if it has this contrast, and this many times that of any dark line in it.
 BRIGHT_CONTRAST, BRIGHT_RATIO = 0.06, 1.5
-# A dark band at least this wide and at most this deep is sealant, dirt or damp. An open crack would be darker.
-PALE_BAND_PX, PALE_BAND_DEPTH = 8, 0.36
+PALE_BAND_DEPTH = 0.36  # a paler band is sealant, dirt or damp, since an open crack of its width would be darker
 WIDE_MASK_PX = 10  # a hairline's mask is never wider
 STAIN_CONTRAST, STAIN_SIZES = 0.2, 4  # a band around the opening is noted if this dark, and this many box sizes wider
 FILLED_SHARE = 1 / 3  # on less of a line than this, a band is a local widening
@@ -52,11 +51,13 @@ class Span:
 
 # A station is in a widening if it is this many times as wide as the crack stays over such a span. A pit or a pop-out
 # is about as long as it is wide. A stain or a spalled edge is longer, but far wider than the crack.
-PIT_SPAN, PIT_RATIO = Span(3, 40, 0.3), 1.35
+PIT_SPAN, PIT_RATIO = Span(4.5, 45, 0.4), 1.7
 STAIN_SPAN, STAIN_RATIO = Span(10, 100, 0.4), 1.9
-# An unsure station may stand out less. Its interval starts below this share of its width, or its edges are this rough.
-UNSURE_RATIO, UNSURE_LOW_SHARE, UNSURE_ROUGHNESS = 1.15, 0.65, 0.1
-FLANK_RATIO, FLANK_STATIONS = 1.08, 17  # a widening includes its flanks, down to this ratio and within this window
+# A pit may stand out less if it is abrupt: if the width rises faster than this slope, or scatters by this share.
+ABRUPT_RATIO, STEEPEST_SLOPE, ROUGHEST_SHARE = 1.1, 0.4, 0.15
+# A stain may stand out less if it is pale or soft: if its interval starts below this share of its width.
+UNSURE_RATIO, UNSURE_LOW_SHARE = 1.45, 0.65
+FLANK_RATIO, FLANK_STATIONS = 1.08, 25  # a widening includes its flanks, down to this ratio and within this window
 STEADY_STATIONS = 21  # dust or a stone that bridges fewer than half as many stations does not end a wide stretch
 LEVEL_RATIO = 1.07  # widths are compared in steps of this ratio
 NOISE_PX = 0.5  # a smaller excess over the sustained width is never a widening
@@ -102,7 +103,7 @@ def read_openings(image: NDArray[np.uint8], stations: Stations) -> Openings:
 
     # Where no open gap shows, the crack may be anything up to the band that hides it. With no band to be seen either,
     # a wide mask is all that is known of it.
-    is_pale = (high_px > PALE_BAND_PX) & (depth < PALE_BAND_DEPTH)
+    is_pale = (high_px > BAND_PX) & (depth < PALE_BAND_DEPTH)
     is_masked = (faint > 0.5) & (depth < PLAIN_CONTRAST) & (stations.rough_width_px > WIDE_MASK_PX) & ~is_pale
     is_filled = is_bright | is_pale | is_masked
     width_px = np.select([is_bright, is_masked], [np.maximum(band_px, width_px), stations.rough_width_px], width_px)
@@ -172,14 +173,25 @@ def find_widenings(openings: Openings, stations: Stations, near_border: NDArray[
     """
     width_px, line = openings.width_px, stations.line
     steady_px = running_median(width_px[None], *station_windows(line, STEADY_STATIONS))[0]
-    past_pits_px = _sustained_px(np.maximum(width_px, steady_px), stations, near_border, PIT_SPAN) + NOISE_PX
+    bridged_px = np.maximum(width_px, steady_px)
+    past_pits_px = _sustained_px(bridged_px, stations, near_border, PIT_SPAN) + NOISE_PX
     past_stains_px = _sustained_px(steady_px, stations, near_border, STAIN_SPAN) + NOISE_PX
-    pit_ratio = np.where(openings.roughness_px > UNSURE_ROUGHNESS * width_px, UNSURE_RATIO, PIT_RATIO)
+    is_abrupt = width_px > FLANK_RATIO * _slope_limited_px(bridged_px, stations) + NOISE_PX
+    is_abrupt |= openings.roughness_px > ROUGHEST_SHARE * width_px
+    pit_ratio = np.where(is_abrupt, ABRUPT_RATIO, PIT_RATIO)
     stain_ratio = np.where(openings.low_px < UNSURE_LOW_SHARE * width_px, UNSURE_RATIO, STAIN_RATIO)
     stands_out = (width_px > pit_ratio * past_pits_px) | (width_px > stain_ratio * past_stains_px)
     is_beside = running_mean(stands_out, *station_windows(line, FLANK_STATIONS)) > 0
     is_patch = openings.is_filled & (np.bincount(line, openings.is_filled) < FILLED_SHARE * np.bincount(line))[line]
     return stands_out | is_patch | (is_beside & (width_px > FLANK_RATIO * past_pits_px))
+
+
+def _slope_limited_px(width_px: NDArray, stations: Stations) -> NDArray:
+    """Return the greatest widths that neither exceed these, nor change by more than `STEEPEST_SLOPE` along a line."""
+    rise_px = STEEPEST_SLOPE * np.cumsum(stations.length_px) + stations.line * width_px.max()
+    from_behind_px = np.minimum.accumulate(width_px - rise_px) + rise_px
+    from_ahead_px = np.minimum.accumulate((width_px + rise_px)[::-1])[::-1] - rise_px
+    return np.minimum(from_behind_px, from_ahead_px)
 
 
 def _sustained_px(width_px: NDArray, stations: Stations, near_border: NDArray, span: Span) -> NDArray:

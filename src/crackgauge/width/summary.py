@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 from crackgauge.errors import DataError
 from crackgauge.geometry.polyline import runs
 from crackgauge.width.estimator import WidthFlag, flag_names
-from crackgauge.width.openings import FILLED_SHARE, PIT_RATIO, PIT_SPAN, STAIN_SPAN
+from crackgauge.width.openings import FILLED_SHARE, PIT_SPAN, STAIN_SPAN
 from crackgauge.width.series import WidthSeries
 
 Z_90 = 1.6449  # a 90% interval reaches this many standard deviations to each side
 BORROWED = int(WidthFlag.AT_BORDER | WidthFlag.NOT_MEASURABLE | WidthFlag.LOCAL_WIDENING)
 OPEN_SHARE = 0.25  # if this much of a filled crack shows its opening, that gives the width
-MOST_WIDENINGS = 20
+MOST_WIDENINGS, SHOWN_RATIO = 20, 1.3  # a widening is listed if it is this many times the greatest opening
 MAXIMUM_NAME = (
     "the largest running median of the opening over 15 px of crack, or over a quarter of its width where that is "
     "longer, away from junctions, pits, pop-outs and stains"
@@ -134,7 +134,7 @@ def _counted_branches(crack: WidthSeries, branch: NDArray, is_own: NDArray) -> N
 
 
 def _widenings(crack: WidthSeries, branch: NDArray, scale: NDArray, opening_px: float) -> tuple[Widening, ...]:
-    is_wider = crack.apparent_px > PIT_RATIO * opening_px + 1
+    is_wider = crack.apparent_px > SHOWN_RATIO * opening_px + 1
     if not is_wider.any():
         return ()
     is_wider[1:] &= (branch[1:] == branch[:-1]) | ~is_wider[:-1]
