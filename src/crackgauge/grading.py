@@ -202,8 +202,8 @@ def raising_candidates(photo: PhotoResult, scheme: Scheme) -> tuple[list[int], s
 def _why_candidates_matter(photo: PhotoResult, scheme: Scheme) -> str | None:
     ids, label = raising_candidates(photo, scheme)
     if len(ids) == 1:
-        return f"Candidate {ids[0]} could raise the grade to {label}. Accept or reject it in review."
-    return f"{len(ids)} candidates could raise the grade to {label}. Accept or reject each in review." if ids else None
+        return f"Candidate {ids[0]} could raise the grade to {label}. Accept or reject it."
+    return f"{len(ids)} candidates could raise the grade to {label}. Accept or reject each." if ids else None
 
 
 def _aashto(name: str, title: str, fair_from: str, poor_above: str) -> Scheme:

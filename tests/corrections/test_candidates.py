@@ -26,12 +26,12 @@ def analyse():
         cv2.polylines(rgb, [line], False, (50,) * 3, thickness)
     photo = Photo.of_array(cv2.GaussianBlur(rgb, None, 0.6))
 
-    def run(graded=(), doubted=()):
+    def run(graded=(), doubted=(), middling=()):
         found = np.zeros(SHAPE, np.uint8)
-        for lines, confidence in ((doubted, 90), (graded, 220)):
+        for lines, confidence in ((doubted, 90), (middling, 150), (graded, 220)):
             cv2.polylines(found, list(lines), False, confidence, 5)
         pixels = np.flatnonzero(found)
-        detection = Detection("given", 20, 1, pixels, found.ravel()[pixels], graded_from=128)
+        detection = Detection("given", 20, 1, pixels, found.ravel()[pixels], graded_from=128, sure_from=200)
         return PhotoAnalysis(photo, detection, Scale.uniform(0.1, SHAPE[::-1]))
 
     return run
@@ -63,9 +63,18 @@ def test_a_candidate_that_touches_a_crack_is_not_its_branch(analyse):
     assert [len(crack.branches) for crack in photo.all_cracks] == [1, 1] and ids(photo) == ([1], [2])
 
 
+def test_a_less_confident_crack_is_graded_only_if_it_is_not_the_widest(analyse):
+    photo = result_of(analyse([THIN], middling=[WIDE]))
+    assert ids(photo) == ([1], [2]) and (photo.verdict, photo.verdict_borderline) == ("CS1", True)
+    assert photo.candidates[0].confidence == 0.59 and not photo.mask[100:].any()
+    for kept in (analyse([WIDE], middling=[THIN]), analyse(middling=[THIN, WIDE])):
+        assert ids(result_of(kept)) == ([1, 2], [])
+    assert ids(result_of(analyse([THIN], middling=[WIDE]), reviewed=[analyse([THIN, WIDE])])) == ([1, 2], [])
+
+
 def test_a_stored_detection_without_tiers_has_no_candidates(analyse):
     analysis = analyse([THIN], [WIDE])
-    record = {key: value for key, value in analysis.detection.record().items() if key != "graded_from"}
+    record = {key: value for key, value in analysis.detection.record().items() if not key.endswith("_from")}
     assert ids(result_of(PhotoAnalysis(analysis.photo, Detection.from_record(record), analysis.scale))) == ([1, 2], [])
 
 

@@ -27,6 +27,7 @@ _LETTER_PX, _SUBPIXEL_BITS = 9, 4
 _LEGEND_HEIGHT_PX, _LEGEND_LEFT_PX, _SWATCH_PX = 44, 104, 40
 _CORNERS = ((1, -1), (-1, -1), (1, 1), (-1, 1))
 _MOST_HIDDEN_CELLS = 2
+_EDGE_CELLS = 2  # kept free at the sides, since labels are relatively larger in print
 _DASH_PX = 7
 Cell = tuple[int, int]  # of a grid as fine as a letter is wide
 
@@ -65,7 +66,7 @@ def _plates(text: str, at: Cell, extent: Cell) -> dict[Cell, set[Cell]]:
     return {
         (dx, dy): {(column + dx * x, row + dy * y) for x in range(1, plate_columns + 1) for y in (1, 2, 3)}
         for dx, dy in _CORNERS
-        if 0 <= column + dx * plate_columns <= columns and 0 <= row + dy * 3 <= rows
+        if 0 <= column + dx * (plate_columns + _EDGE_CELLS) <= columns and 0 <= row + dy * 3 <= rows
     }
 
 

@@ -24,7 +24,7 @@ from crackgauge.photos.quality import SHARPEST_PX, assess_quality, smallest_widt
 from crackgauge.results import CrackResult, PhotoResult, ReadingResult
 from crackgauge.scale import Scale
 from crackgauge.threads import one_blas_thread
-from crackgauge.width import measure_cracks
+from crackgauge.width import measure_cracks, summarise
 
 if TYPE_CHECKING:
     from crackgauge.corrections.applying import Corrector
@@ -46,6 +46,7 @@ class Detection:
         confidence: The confidence of each of those pixels, from 1 to 255.
         graded_from: The least confidence that is graded. Pixels below it belong to candidates.
         sensitivity: The sensitivity that it was detected with, if that is known.
+        sure_from: The least confidence at which a crack may be the widest that is graded.
     """
 
     model: str
@@ -55,6 +56,7 @@ class Detection:
     confidence: np.ndarray
     graded_from: int = 1
     sensitivity: float | None = None
+    sure_from: int = 1
 
     @classmethod
     def by(cls, bundle: Bundle, photo: Photo, sensitivity: float) -> "Detection":
@@ -69,7 +71,9 @@ class Detection:
             pixels = pixels[~photo.no_data.ravel()[pixels]]
         reduction = max(photo.rgb.shape) / spec.tiling.resize_px if spec.tiling.resize_px else 1
         confidence, min_length_px = found.confidence.ravel()[pixels], spec.deciding.min_length_px
-        return cls(bundle.name, min_length_px, reduction, pixels, confidence, found.graded_from, sensitivity)
+        return cls(
+            bundle.name, min_length_px, reduction, pixels, confidence, found.graded_from, sensitivity, found.sure_from
+        )
 
     def tier_map(self, shape: tuple[int, ...], candidates: bool) -> np.ndarray | None:
         """Return the confidence of the candidates, or of the graded cracks, as a picture. None if there are none."""
@@ -81,9 +85,12 @@ class Detection:
         return found
 
     def is_same_as(self, other: "Detection") -> bool:
-        """Return whether both have the same pixels in the same tiers."""
-        doubted, others_doubted = (each.confidence < each.graded_from for each in (self, other))
-        return np.array_equal(self.pixels, other.pixels) and np.array_equal(doubted, others_doubted)
+        """Return whether both give the same cracks in the same tiers."""
+        return (
+            (self.graded_from, self.sure_from) == (other.graded_from, other.sure_from)
+            and np.array_equal(self.pixels, other.pixels)
+            and np.array_equal(self.confidence, other.confidence)
+        )
 
     def record(self) -> dict[str, Any]:
         """Return the detection as it is stored in JSON, with its arrays compressed."""
@@ -148,23 +155,27 @@ class PhotoAnalysis:
     def __init__(self, photo: Photo, detection: Detection, scale: Scale | None) -> None:
         self.photo, self.detection, self.scale = photo, detection, scale
         self.quality = assess_quality(photo.rgb, photo.no_data)
-        self.cracks: list[MeasuredCrack] = []
-        for is_candidate in (False, True):  # traced apart, so that a candidate never becomes a graded crack's branch
-            self.cracks += self._measure_tier(is_candidate, first_number=len(self.cracks) + 1)
+        # The tiers are traced apart, so that a candidate never becomes a graded crack's branch.
+        graded, candidates = self._measure_tier(is_candidate=False), self._measure_tier(is_candidate=True)
+        if doubted := _too_wide_for_their_confidence(graded, detection.sure_from):
+            candidates = sorted([*doubted, *candidates], key=lambda crack: -crack.traced.length_px)
+            graded = [crack for crack in graded if crack not in doubted]
+        self.cracks = [
+            replace(crack, number=number, confidence=round(crack.confidence, 2), is_candidate=number > len(graded))
+            for number, crack in enumerate(graded + candidates, 1)
+        ]
         self._described: dict[MeasuredCrack, CrackResult] = {}
         self._described_at: Scale | None = None
         self._earlier: list[PhotoAnalysis] = []  # of other models' detections that were reviewed
 
-    def _measure_tier(self, is_candidate: bool, first_number: int) -> list[MeasuredCrack]:
+    def _measure_tier(self, is_candidate: bool) -> list[MeasuredCrack]:
         if (found := self.detection.tier_map(self.photo.rgb.shape, is_candidate)) is None:
             return []
         for polygon in self.scale.excluded_polygons if self.scale else ():
             cv2.fillPoly(found, [np.rint(polygon).astype(np.int32)], 0)
         traced = [crack for crack in trace_cracks(found) if crack.length_px >= self.detection.min_length_px]
-        return [
-            MeasuredCrack(number, crack, widths, _confidence(crack, found), is_candidate=is_candidate)
-            for number, (crack, widths) in enumerate(measure_cracks(self.photo.rgb, traced, self.quality), first_number)
-        ]
+        measured = measure_cracks(self.photo.rgb, traced, self.quality)
+        return [MeasuredCrack(0, crack, widths, _confidence(crack, found)) for crack, widths in measured]
 
     @cached_property
     def _corrector(self) -> "Corrector":
@@ -272,7 +283,20 @@ class PhotoAnalysis:
 def _confidence(crack: TracedCrack, found: np.ndarray) -> float:
     """Return the highest confidence among the crack's segments, from 0 to 1."""
     x, y = np.concatenate(crack.outlines).reshape(-1, 2).T
-    return round(float(found[y, x].max()) / 255, 2)
+    return float(found[y, x].max()) / 255
+
+
+def _too_wide_for_their_confidence(cracks: Sequence[MeasuredCrack], sure_from: int) -> list[MeasuredCrack]:
+    """Return the less confident cracks that are wider than every sure one. The most confident always counts as sure.
+
+    On real scenes the most confident crack is nearly always real, while a wider and less confident one is often a
+    joint or a stain. Such a crack would set the photo's grade, so a person should check it first.
+    """
+    least = min(sure_from / 255, max((crack.confidence for crack in cracks), default=0))
+    if not (unsure := [crack for crack in cracks if crack.confidence < least]):
+        return []
+    widest_px = max(summarise(crack.widths).maximum.value for crack in cracks if crack.confidence >= least)
+    return [crack for crack in unsure if summarise(crack.widths).maximum.value > widest_px]
 
 
 def _flagged(crack: CrackResult, flag: str) -> CrackResult:

@@ -22,7 +22,7 @@ from crackgauge.width.rows import mask_row
 
 # Stored results are reused only by the same version of the method. It must rise with any change to what a photo gives;
 # tests/pipeline/test_known_outputs.py checks that, and raises it when it is run as a script.
-METHOD_VERSION = 2
+METHOD_VERSION = 3
 
 
 @dataclass(frozen=True)
