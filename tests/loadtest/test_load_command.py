@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -63,6 +64,7 @@ def test_a_sound_specimen_without_a_scale_gives_an_empty_report(command, frames,
 def test_a_wrong_option_names_its_cause(command, frames, tmp_path, options, cause):
     status, printed = command("measure", folder_of(tmp_path / "a", frames[:3]), "--out", tmp_path, *options.split())
     assert status == 2 and cause in printed
+    assert "_TrackThread" not in {type(thread).__name__ for thread in threading.enumerate()}  # the bar has stopped
 
 
 def test_an_option_for_photos_is_refused_and_not_ignored(command, frames, tmp_path):

@@ -33,7 +33,7 @@ ALIKE_STATIONS = 9  # neighbours this near share their profiles, and count as on
 TIP_STEPS = 18  # a tip may seem to move by this much, plus the crack's width, between two photos
 
 LINKING_STATIONS = 6  # two cracks are the same one if they share this many stations
-LEFT_OVER_SHARE = 0.2  # a new or vanished crack may cross this much that was dark already
+LEFT_OVER_SHARE = 0.2  # this share of a new or vanished crack may be dark in both photos
 SMALLEST_COMPARED_SHARE = 1 / 3
 Ids = tuple[int, ...]
 _REASONS = Presence.TOO_FINE, Presence.OUT_OF_VIEW, Presence.SURFACE_DIFFERS
@@ -200,7 +200,7 @@ def compare_cracks(alignment: Alignment) -> list[CrackChange]:
     if (stations := place_on_both(alignment)) is None:
         return []
     cracks = [(visit, crack) for visit, each in enumerate(alignment.visits) for crack in each.cracks]
-    group_of = _groups(stations, len(cracks))
+    group_of = _groups(stations, [crack.candidate for _, crack in cracks])
     evidence = examine(alignment, stations)
     is_rejected = _on_rejections(alignment, evidence.stations)
     changes = []
@@ -215,12 +215,15 @@ def compare_cracks(alignment: Alignment) -> list[CrackChange]:
     return sorted(changes, key=lambda change: change.urgency)
 
 
-def _groups(stations: PairedStations, count: int) -> np.ndarray:
+def _groups(stations: PairedStations, is_candidate: list[bool]) -> np.ndarray:
     """Give each crack of either visit a group number, which the pieces of one real crack share."""
+    count = len(is_candidate)
     groups, sizes = DisjointSets(count), np.bincount(stations.crack, minlength=count)
     links, shared = np.unique(np.column_stack([stations.crack, stations.match]), axis=0, return_counts=True)
     for (crack, match), stations_shared in zip(links.tolist(), shared, strict=True):
-        if match != NO_MATCH and stations_shared >= min(LINKING_STATIONS, sizes[crack] / 2):
+        # A candidate may be a stain or a joint that the crack merely touches, so it must share half of one of them.
+        needed = np.inf if is_candidate[crack] or is_candidate[match] else LINKING_STATIONS
+        if match != NO_MATCH and stations_shared >= min(needed, sizes[crack] / 2):
             groups.join(crack, match)
     return np.array([groups.find(crack) for crack in range(count)])
 

@@ -15,6 +15,7 @@ from scipy import fft
 from crackgauge.change.alignment import AFTER, Alignment, as_grey
 from crackgauge.change.stations import NO_MATCH, PairedStations, mean_along, median_along, runs
 from crackgauge.geometry import Branch
+from crackgauge.photos.quality import FLAWLESS
 from crackgauge.synthetic.camera import to_linear
 from crackgauge.width import measure_lines
 from crackgauge.width.stations import MAD_TO_DEVIATION, SPACING_PX
@@ -44,8 +45,8 @@ SURFACE_LIGHT = 0.35  # where a strip's surface is put on the grey scale
 WIDEST_STEPS = 56
 HAIRLINE_DEPTH = 1 - 0.15**TONE_POWER  # assumed for a crack too thin to show its floor
 FLOOR_BLURS = 2, 4.5  # over these widths, in units of the blur, a dip's depth stops depending on its width
-# One standard deviation of a change, whatever the crack's length: in steps, per unit of the cameras' differences,
-# and as a share of the width. `benchmarks/revisits.py` checks them.
+# The parts of a change's standard deviation: a constant in steps, factors on the cameras' differences in blur and in
+# contrast, and a share of the width. `benchmarks/revisits.py` checks them.
 BASE_STEPS, PER_BLUR, PER_LOG_CONTRAST, PER_WIDTH = 0.16, 0.11, 0.35, 0.005
 HEAVY_BLUR_STEPS = 1.8  # a greater difference in blur wipes out the texture that it is estimated from
 DEEP_STEPS = 4  # a thinner crack has a shallow dip, which the tone curve distorts less
@@ -223,7 +224,7 @@ def matched_widths_px(stations: PairedStations, strips: Strips) -> np.ndarray:
         points = np.column_stack([np.full(len(y), HALF), y])
         lines.append(Branch(points, np.append(rough[run], rough[run][-1]), np.ones(len(y), bool)))
     photos = (as_grey(SURFACE_LIGHT * tone ** (1 / TONE_POWER)).repeat(SPACING_PX, axis=0) for tone in strips.tone)
-    widths = [np.concatenate([series.width_px for series in measure_lines(photo, lines)]) for photo in photos]
+    widths = [np.concatenate([series.width_px for series in measure_lines(photo, lines, FLAWLESS)]) for photo in photos]
     return np.column_stack(widths) * stations.step_px[:, None]
 
 
@@ -281,7 +282,9 @@ def examine(alignment: Alignment, stations: PairedStations) -> StationEvidence:
     blank = (np.full(shape, np.nan) for shape in ((count, 2), count, count))
     evidence = StationEvidence(stations, np.full(count, Presence.OUT_OF_VIEW), *blank)
     is_repeat = (stations.visit == AFTER) & (stations.match != NO_MATCH)
-    has_use = mean_along(~is_repeat, stations.line, 2 * POOLED_STATIONS + 1) > 0  # a repeat may still be a neighbour
+    has_use = (
+        mean_along(~is_repeat, stations.line, 2 * POOLED_STATIONS + 1) > 0
+    )  # running means need the neighbours too
     reach_px = stations.widths_px.max(axis=1) / 2 + BORDER_STEPS * stations.step_px
     across = stations.normals * reach_px[:, None]
     in_view = alignment.both_show(stations.points + np.stack([across, 0 * across, -across])).all(axis=0)

@@ -15,7 +15,6 @@ from crackgauge.loadtest.sources import PhotoSeries, Video
 from crackgauge.outputs.loadtest.report import PAGE, notices, write_outputs
 from crackgauge.outputs.wording import counted, width_text
 from crackgauge.photos.folders import list_photos, natural_key, passed_over, passed_over_warning
-from crackgauge.pipeline.measurer import Measurer  # MOVED
 from crackgauge.pipeline.settings import MeasureOptions
 from crackgauge.progress import console, track
 from crackgauge.scale import ScaleRequest
@@ -79,8 +78,6 @@ def measure_sequence(
 
     Exits with 1 if the video is cut off or a frame is unreadable. The rest is measured all the same.
     """
-    if isinstance(stated, Measurer):  # MOVED
-        stated = MeasureOptions(stated.bundle.folder, stated.sensitivity, at=stated.at)
     folder = SequenceFolder(out, *_source_and_files(inputs))
     typed = vars(options) | {"model": stated.model, "sensitivity": stated.sensitivity, "at": stated.at or None}
     remembered = RememberedOptions(folder.options_file, request, typed | {"sequence": None}, stated.forget)

@@ -23,8 +23,8 @@ _OPEN_DEVIATIONS = 3.5
 _INTERPOLATION_ERROR_PX, _COURSE_ERROR_RAD, _ZOOM_ERROR = 0.03, 0.02, 0.002
 _UNSEEN_PX = 0.5  # where no dark line shows, a crack may be this wide
 _UNMISTAKABLE_PX = 2
-# A dark line that widens by the first two has surely grown. The texture must then part by the third share of that.
-_SURE_GROWTH_PX, _SURE_GROWTH_SHARE, _PARTED_SHARE = 0.7, 0.2, 0.25
+_SURE_GROWTH_PX, _SURE_GROWTH_SHARE = 0.7, 0.2  # a dark line has surely widened beyond the sum of these
+_PARTED_SHARE = 0.25  # texture that follows a crack parts by at least this share of its widening
 _SURE_TEXTURE_PX = 0.2  # with a greater error, the texture's reading is blended with the dark line's
 _RAGGEDNESS = 0.04  # the share by which a ragged crack's own width differs from its opening
 

@@ -23,7 +23,7 @@ COURSE_PX = 64  # a crack's direction at a point is that of the straight line th
 GAUGE_REACH_PX = 32
 SIDES = np.array([-1, 1])
 _SPACING_PX, _MOST_STATIONS = 24, 160
-_CLEARANCE_PX = 5  # between a crack's lip and its patches
+_CLEARANCE_PX = 5  # between a crack's edge and its patches
 _PATH_ERROR = 0.15  # a path's error, as a share of the crack's width when it was first seen
 
 

@@ -27,6 +27,7 @@ from crackgauge.loadtest.paths import (
 )
 from crackgauge.loadtest.tracking import TrackedCracks
 from crackgauge.photos.pixels import reduced
+from crackgauge.photos.quality import PhotoQuality, assess_quality
 from crackgauge.registration.correlation import PatchTracker, softened
 from crackgauge.registration.transforms import apply, as_square, closest, shrinking
 from crackgauge.width import measure_lines
@@ -43,7 +44,7 @@ _ROWS = np.array([-6, -4, -3, -1, 0, 1, 3, 4, 6])  # path points around a statio
 _HAIRLINE = DipSearch(2, 5, 2)
 _PLAIN_DEPTH = 0.3  # a wide dip that is paler than this is a stain
 _DEPTH_OVER_GRAIN = 4.5
-_FLANK_PX = np.arange(6, 13)  # beyond the lips
+_FLANK_PX = np.arange(6, 13)  # the surface is sampled this far beyond the crack's edges
 _ALIKE, _LEAST_LIGHT = 1.2, 0.25
 
 # One station in one frame. `Openings` and `DarkLineWidths` describe the fields.
@@ -61,7 +62,7 @@ _BLANK = np.array(((np.nan, np.nan), *[np.nan] * 5, False), READING)
 class Openings:
     """How far the texture has parted at each station, in the first frame's pixels. NaN where a patch is lost."""
 
-    points: np.ndarray  # midway between the lips, in the present frame
+    points: np.ndarray  # midway between the crack's edges, in the present frame
     opening_px: np.ndarray  # square to the crack's course
     slip_px: np.ndarray  # along it; positive if the far side, seen from either one, has moved to the right
     error_px: np.ndarray  # one standard deviation of the opening
@@ -165,8 +166,8 @@ class DarkLineWidths:
 class DarkLineReader:
     """Finds a crack's dark line near its path in each frame, and measures its width as in a photo."""
 
-    def __init__(self, line: StationLine) -> None:
-        self._line = line
+    def __init__(self, line: StationLine, quality: PhotoQuality) -> None:
+        self._line, self._quality = line, quality
         self._widest_px = line.widest_px  # the network may have missed it at its widest
         self._offset_px = np.zeros(len(line.at))  # of the dark line from where the surface's motion puts the crack
         self._first_flanks: np.ndarray | None = None
@@ -222,7 +223,9 @@ class DarkLineReader:
             stretch = np.arange(max(at[shows][0] + _ROWS[0], 0), min(at[shows][-1] + _ROWS[-1] + 1, len(path)))
             rough_px = np.interp(stretch, at[shows], median_of_three(gap_px[shows]))
             self._widest_px = float(np.clip(rough_px.max(), self._widest_px, 2 * self._line.widest_px + 20))
-            (series,) = measure_lines(grey, [Branch(path[stretch], rough_px, np.interp(stretch, at, shows) >= 0.5)])
+            (series,) = measure_lines(
+                grey, [Branch(path[stretch], rough_px, np.interp(stretch, at, shows) >= 0.5)], self._quality
+            )
             station = closest(path[at[shows]], series.points)[1]
             width_px[shows] = series.width_px[station]
             uncertainty_px[shows] = (series.high_px - series.low_px)[station] / 2
@@ -242,7 +245,8 @@ class _Reader:
         self._lines, self._tracked = lines, tracked
         self._motion = SurfaceMotion(first_grey)
         self._extensometers = Extensometers(first_grey, lines, tracked.paths)
-        self._dark_lines = [DarkLineReader(line) for line in lines]
+        quality = assess_quality(first_grey)
+        self._dark_lines = [DarkLineReader(line, quality) for line in lines]
         self._first_light = _light(first_grey)
 
     def read(self, index: int, grey: np.ndarray, row: np.ndarray) -> None:

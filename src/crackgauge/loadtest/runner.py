@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import astuple
 from functools import cached_property
@@ -39,7 +39,7 @@ LOAD_TEST_VERSION = 1
 SEQUENCES = "sequences"
 _WORK, _STAMP, _LOCK = ".crackgauge-sequence", "source.json", "lock"
 Arrays = Mapping[str, Any]
-TrackFrames = Callable[[Iterable[Frame], str, int | None], Iterable[Frame]]
+TrackFrames = Callable[[Iterable[Frame], str, int | None], Generator[Frame, None, None]]
 
 
 class SequenceFolder:
@@ -151,7 +151,16 @@ class LoadTest:
         (plan,) = plan_scales(request, {footage.name: camera}).by_photo.values()
         self.scale = find_scale(plan, rgb, camera)
 
-    def follow(self, folder: SequenceFolder, track: TrackFrames = lambda frames, *_: frames) -> LoadTestHistory:
+    @contextmanager
+    def frames(
+        self, track: TrackFrames, description: str, total: int | None, wanted: Callable[[int], bool] = lambda _: True
+    ) -> Iterator[Iterable[Frame]]:
+        """Give the selected frames under a progress bar. The threads of both stop at once if the pass fails."""
+        frames = self.footage.frames(self.selection, wanted)
+        with closing(frames), closing(track(frames, description, total)) as tracked:
+            yield tracked
+
+    def follow(self, folder: SequenceFolder, track: TrackFrames) -> LoadTestHistory:
         """Run both passes, or take them from the claimed `folder`, and return the result. `track` shows progress."""
         footage, selection, measurer = self.footage, self.selection, self.measurer
         excluded = self.scale.excluded_polygons if self.scale else ()
@@ -161,12 +170,12 @@ class LoadTest:
 
         def tracking() -> Arrays:
             expected = footage.expected(selection)
-            frames = track(footage.frames(selection), "Finding cracks", expected or None)
-            return track_cracks(frames, expected, selection, measurer, self.at_frame, excluded).as_arrays()
+            with self.frames(track, "Finding cracks", expected or None) as frames:
+                return track_cracks(frames, expected, selection, measurer, self.at_frame, excluded).as_arrays()
 
         def reading() -> Arrays:
-            frames = track(footage.frames(selection), "Reading gauges", found.frame_count)
-            infos, readings = read_stations(frames, selection, lines, found)
+            with self.frames(track, "Reading gauges", found.frame_count) as frames:
+                infos, readings = read_stations(frames, selection, lines, found)
             return {"readings": readings, "infos": _packed([[astuple(info) for info in infos], footage.fault])}
 
         with one_blas_thread():

@@ -16,8 +16,8 @@ from crackgauge.errors import PhotoError, SettingsError
 from crackgauge.loadtest.containers import ends_early
 from crackgauge.loadtest.footage import MAX_FRAMES, Footage, FrameInfo, Undecoded
 from crackgauge.photos.exif import CameraInfo, read_capture
-from crackgauge.photos.photo import page_names, read_header
-from crackgauge.photos.pixels import open_photo, shared_bit_depth, upright_rgb
+from crackgauge.photos.photo import read_header
+from crackgauge.photos.pixels import open_photo, page_names, shared_bit_depth, upright_rgb
 
 MAX_FRAME_MEGAPIXELS, MAX_FRAME_SIDE_PX = 120, 30_000
 _SPARE_FRAMES, _SPARE_SHARE = 2, 0.02  # a video's stated length may be wrong by this much

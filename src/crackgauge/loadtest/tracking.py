@@ -103,7 +103,7 @@ class CrackPaths:
         for line in lines:
             if stretches := _new_stretches(line, known):
                 material = motion.carry_line(line[:, :2], float(line[:, 2].max()), now=True)
-                # Near a known crack, the parting may be that one's.
+                # Parting confirms a line only if it lies clear of known cracks, which could cause it too.
                 has_parted = len(line[stretches[0]]) == len(line) and motion.parting_px(material) > SURE_OPENING_PX
                 columns = np.broadcast_arrays(
                     *material.T, self._detection, line[:, 2], 1, line[:, 2], has_parted, line[:, 3]

@@ -115,7 +115,8 @@ class PatchTracker:
         effects = self._levelled((slopes * self._lattice).reshape(len(placings), 6, -1) / contrast)
         effects -= effects @ template.mT * template
         self._covariance = np.linalg.inv((effects @ effects.mT).astype(float) + _STIFFNESS * np.eye(6))
-        self._vagueness = np.linalg.eigvalsh(self._covariance[:, 2::3, 2::3])[:, 1]  # of its centre, the worse way
+        # The variance of each centre's position in its worst direction, for unit noise.
+        self._unit_variance = np.linalg.eigvalsh(self._covariance[:, 2::3, 2::3])[:, 1]
         # One product with a picture then gives the step to take, and the correlation.
         self._solver = np.concatenate([self._covariance.astype(np.float32) @ effects, template], axis=1)
 
@@ -167,7 +168,7 @@ class PatchTracker:
         self._noise[which] = 2 * np.maximum(1 - correlation, 0) / self._lattice.shape[1] * _PIXELS_PER_INDEPENDENT_NOISE
         longest, shortest = np.linalg.svd(maps[..., :2], compute_uv=False).T
         is_found = (correlation > _LEAST_CORRELATION) & (longest < (1 + _MOST_STRETCH) * shortest)
-        is_found &= self._noise[which] * self._vagueness[which] < self.most_error_px**2
+        is_found &= self._noise[which] * self._unit_variance[which] < self.most_error_px**2
         is_found &= self._is_inside(image, placings)
         self.maps[which[is_found]], self.is_held[which[is_found]] = maps[is_found], True
         return which[is_found]

@@ -127,13 +127,13 @@ def write_video(
             str(path.resolve()), cv2.CAP_FFMPEG, cv2.VideoWriter.fourcc(*"VP80"), rate, painter.size
         )
     try:
-        frames = track(test.footage.frames(test.selection, shown.__contains__), "Drawing the video", count)
-        for index, (_, rgb) in enumerate(frames):
-            if index in shown:
-                picture = painter.paint(index, rgb)
-                writer.write(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))
-                if index == poster_index:
-                    poster = picture
+        with test.frames(track, "Drawing the video", count, shown.__contains__) as frames:
+            for index, (_, rgb) in enumerate(frames):
+                if index in shown:
+                    picture = painter.paint(index, rgb)
+                    writer.write(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))
+                    if index == poster_index:
+                        poster = picture
     finally:
         writer.release()
     # The writer says nothing of a full disk.
