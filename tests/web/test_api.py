@@ -212,6 +212,7 @@ def test_a_bad_file_gets_a_sentence(client, folder, wall):
         ("correct", {}, {"kind": "typed_scale", "mm_per_px": 100}, "not plausible"),
         ("correct", {}, {"kind": "typed_scale", "mm_per_px": 20}, "unusually coarse"),
         ("correct", {}, {"kind": "exclusion", "polygon": [[1, 1]]}, "The outline needs at least 3 points."),
+        ("reject", {"crack": 1}, [5, 295], "have changed since they were shown"),
         ("reject", {"crack": 999}, None, "no crack 999"),
         ("reject", {"crack": 1, "branch": 999}, None, "branch"),
         ("open", {"name": "../results"}, None, "no photo named"),

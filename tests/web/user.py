@@ -30,6 +30,12 @@ _IDLE = """async () => {
   while (isBusy() && performance.now() < deadline);
   if (isBusy()) throw new Error("The page is still busy.");
 }"""
+_MIDDLE = """(selector) => {
+  const element = document.querySelector(selector);
+  element.scrollIntoView({ block: "nearest" });
+  const { x, y, width, height } = element.getBoundingClientRect();
+  return [x + width / 2, y + height / 2];
+}"""
 _DOUBLE_S, _PAUSE_MS = 0.2, 550
 
 
@@ -52,10 +58,8 @@ class User:
         """Return the place of a point of the photo, or of the middle of the element that a selector names."""
         if isinstance(target, str):
             self.wait()
-            element = self.page.locator(target).first
-            element.scroll_into_view_if_needed()
-            box = element.bounding_box()
-            x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+            self.page.wait_for_selector(target)
+            x, y = self.page.evaluate(_MIDDLE, target)
         else:
             ((x, y),) = self.page.evaluate(ON_SCREEN, [target])
         return x + off_px[0], y + off_px[1]

@@ -19,6 +19,7 @@ from crackgauge.outputs.colours import BAND_EDGES, LINE_COLOURS, LINE_WEIGHTS
 from crackgauge.outputs.pictures import PLAIN, stored_picture
 from crackgauge.photos.folders import FORMATS_READ, PHOTO_SUFFIXES, RAW_SUFFIXES, natural_key
 from crackgauge.pipeline.results_folder import OWN_FOLDERS, STAMP
+from crackgauge.review.open_photo import OpenPhoto
 from crackgauge.scale import RECTANGLE_SIZES_MM
 from crackgauge.scale.units import parse_length_mm
 from crackgauge.web import guard, tiles
@@ -46,6 +47,7 @@ async def _download(kind: str) -> Download:
 
 WorkspaceArg = Annotated[Workspace, Depends(_workspace)]
 DownloadArg = Annotated[Download, Depends(_download)]
+SeenAt = Annotated[Point | None, Body()]  # a point on the crack as the page shows it
 Index = Annotated[int, Query(ge=0)]
 Level = Annotated[int, Query(ge=0, le=12)]
 
@@ -235,15 +237,24 @@ def correct(
 
 
 @router.post("/accept")
-def accept(workspace: WorkspaceArg, name: str, crack: int) -> Response:
+def accept(workspace: WorkspaceArg, name: str, crack: int, seen_at: SeenAt = None) -> Response:
     """Accept a candidate."""
-    return _json(workspace.edit(name, lambda opened: opened.accept(crack)))
+    return _json(workspace.edit(name, lambda opened: opened.accept(_same_crack(opened, crack, seen_at))))
 
 
 @router.post("/reject")
-def reject(workspace: WorkspaceArg, name: str, crack: int, branch: int | None = None) -> Response:
+def reject(
+    workspace: WorkspaceArg, name: str, crack: int, branch: int | None = None, seen_at: SeenAt = None
+) -> Response:
     """Reject a crack or candidate, or one of its branches."""
-    return _json(workspace.edit(name, lambda opened: opened.reject(crack, branch)))
+    return _json(workspace.edit(name, lambda opened: opened.reject(_same_crack(opened, crack, seen_at), branch)))
+
+
+def _same_crack(opened: OpenPhoto, crack_id: int, seen_at: Point | None) -> int:
+    """Check that a number still means the crack that the user saw. Another tab, or an upgrade, can renumber cracks."""
+    if seen_at and opened.probe(*seen_at, crack_id).result.crack_id is None:
+        raise DataError("This photo's cracks have changed since they were shown, so nothing was done. Look again.")
+    return crack_id
 
 
 @router.post("/remove")

@@ -58,11 +58,11 @@ function edit(path, query, body) {
 export const correct = (correction, confirmed = false) => edit("correct", { confirmed }, correction);
 
 /** Makes an edit unless the very same one is still on its way. Resolves to nothing if it was not made. */
-async function editOnce(path, query) {
+async function editOnce(path, query, body) {
   const request = JSON.stringify([state.name, path, query]);
   if (!isEditable() || pending.has(request)) return;
   pending.add(request);
-  const answer = await edit(path, query).catch(showError);
+  const answer = await edit(path, query, body).catch(showError);
   pending.delete(request);
   return answer;
 }
@@ -70,7 +70,7 @@ async function editOnce(path, query) {
 /** Accepts or rejects. If the crack is the chosen candidate, the next candidate is then shown. */
 async function decide(path, crack, query) {
   const index = crack.id === state.chosenId ? state.photo.candidates.findIndex(({ id }) => id === crack.id) : -1;
-  const [, after] = (await editOnce(path, { crack: crack.id, ...query })) ?? [];
+  const [, after] = (await editOnce(path, { crack: crack.id, ...query }, crack.width_max_at)) ?? [];
   const hasMovedOn = after !== state.photo || ![crack.id, null].includes(state.chosenId);
   if (index < 0 || hasMovedOn || !after.candidates.length) return;
   showCrack(after.candidates[index % after.candidates.length]);

@@ -43,6 +43,8 @@ export function receive(photo) {
 async function receiveUnlessEdited(request) {
   const before = state.photo;
   const photo = await request;
+  // Rebuilding the panel while one of its buttons is held down would lose that click.
+  while (byId("details").matches(":active")) await new Promise(requestAnimationFrame);
   if (!state.photo || (state.photo === before && !state.saving)) receive(photo);
   return photo;
 }
