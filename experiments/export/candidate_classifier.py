@@ -81,23 +81,20 @@ def _cracked_scene(rng: np.random.Generator, scenes: Sequence[Sample]) -> Photo:
     return to_bytes(to_srgb(light)), label
 
 
-def _training_photos(train: Sequence[Sample], seed: int) -> Iterator[tuple[str, Photo]]:
+def _training_photos(train: Sequence[Sample], seed: int) -> Iterator[Photo]:
     rng = np.random.default_rng(seed)
     patches = [patch for name, count in _REAL_PATCHES.items() for patch in subset(of_sets(train, name), count, seed)]
     for patch in track([*patches, *cracked_walls(train)], "Candidates in patches"):
-        yield patch.name.split("/")[0], _zoomed(*patch.read(), 1 if rng.random() < 0.75 else rng.uniform(1.3, 2.2))
+        yield _zoomed(*patch.read(), 1 if rng.random() < 0.75 else rng.uniform(1.3, 2.2))
     scenes = of_sets(train, *SCENE_SETS)
     for scene in track(scenes, "Candidates in scenes"):
-        yield "scenes", _zoomed(*scene.read(), log_uniform(rng, 0.9, 2.2))
+        yield _zoomed(*scene.read(), log_uniform(rng, 0.9, 2.2))
     sound_scenes = [scene for scene in scenes if scene.label is None]
     yield from (
-        ("laid", _cracked_scene(rng, sound_scenes))
-        for _ in track(range(_CRACKED_SCENES), "Candidates in cracked scenes")
+        _cracked_scene(rng, sound_scenes) for _ in track(range(_CRACKED_SCENES), "Candidates in cracked scenes")
     )
     sound = of_sets(train, "sdnet-walls", "ccic")
-    yield from (
-        ("walls", _rendered_wall(rng, sound)) for _ in track(range(_RENDERED_WALLS), "Candidates in rendered walls")
-    )
+    yield from (_rendered_wall(rng, sound) for _ in track(range(_RENDERED_WALLS), "Candidates in rendered walls"))
 
 
 def _examples(bundle: Bundle, photos: Iterable[Photo]) -> Iterator[Example]:
@@ -127,9 +124,7 @@ def fit_classifier(bundle: Bundle, splits: Splits, false_alarms: float, seed: in
     """
     from sklearn.neural_network import MLPClassifier  # slow to import
 
-    described, truths = zip(
-        *_examples(bundle, (photo for _, photo in _training_photos(splits.train, seed))), strict=True
-    )
+    described, truths = zip(*_examples(bundle, _training_photos(splits.train, seed)), strict=True)
     columns = {name: np.concatenate([features[name] for features in described]) for name in described[0]}
     inputs, is_crack = np.stack(list(columns.values()), axis=1), np.concatenate(truths)
     weights = np.sqrt(np.minimum(np.exp(columns["length"]), _FULL_WEIGHT_PX))

@@ -185,7 +185,7 @@ def grading_counts(
         x, y = np.rint(graded_at).astype(int)
         top, left = max(y - GRADING_TOLERANCE_PX, 0), max(x - GRADING_TOLERANCE_PX, 0)
         rows, columns = np.nonzero(truth[top : y + GRADING_TOLERANCE_PX + 1, left : x + GRADING_TOLERANCE_PX + 1])
-        is_on_crack = (np.hypot(rows + top - y, columns + left - x) <= GRADING_TOLERANCE_PX).any()
+        is_on_crack = bool((np.hypot(rows + top - y, columns + left - x) <= GRADING_TOLERANCE_PX).any())
 
     count, parts, boxes, _ = cv2.connectedComponentsWithStats(near(truth, _PIECE_TOLERANCE_PX).view(np.uint8))
     long = [part for part in range(1, count) if boxes[part, 2:4].max() >= _LONG_CRACK_PX]

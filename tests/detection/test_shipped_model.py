@@ -44,7 +44,7 @@ def test_map_cracking_is_found_however_far_it_spreads():
 def test_the_shipped_bundle_is_small_and_credits_only_what_may_be_shipped():
     assert sum(path.stat().st_size for path in SHIPPED.iterdir()) < 10e6
     names = {credit.name for credit in Bundle().spec.training_data}
-    assert names == {"sdnet-decks", "crack-seg", "sdnet-walls", "ccic", "rendered"}
+    assert names == {"sdnet-decks", "crack-seg", "sdnet-walls", "ccic", "streets", "spalls", "rendered"}
 
 
 def test_the_shipped_int8_network_agrees_with_fp32(wall):

@@ -129,14 +129,11 @@ class Candidates:
             "colour": np.hypot(self.mean(red - green), self.mean(blue - green)) / (np.abs(depth) + 0.1),
         }
 
-    def _context(self, surface: np.ndarray) -> Features:
-        """A crack has the same surface on both sides and around it, unlike the edge of an object, a spall or a leaf."""
+    def _sides(self, surface: np.ndarray) -> Features:
+        """A crack has the same surface on both sides, unlike the edge of an object, a spall or a leaf."""
         tone = np.log(surface + _FLARE)
         slope = np.hypot(*(cv2.Sobel(tone, -1, *order) / 8 for order in ((1, 0), (0, 1)))).max(axis=2)
-        return {
-            "sides": np.log(self.mean(self._at(slope, _SURROUND_PX)) + 0.01),
-            "clutter": np.log(self.mean(self._at(cv2.blur(slope, (_FAR_CELLS,) * 2), _SURROUND_PX)) + 0.01),
-        }
+        return {"sides": np.log(self.mean(self._at(slope, _SURROUND_PX)) + 0.01)}
 
     def features(self, rgb: np.ndarray, logits: np.ndarray, reduced: Mapping[int, np.ndarray]) -> Features:
         """Describe each candidate for a classifier.
@@ -149,7 +146,7 @@ class Candidates:
         cells = (self.labels > 0).view(np.uint8)
         size = [-(-side // _SURROUND_PX) for side in rgb.shape[1::-1]]
         surface = cv2.medianBlur(cv2.resize(rgb[::4, ::4], size, interpolation=cv2.INTER_AREA), 5)
-        features = self._shape(cells) | self._support(cells, logits) | self._context(surface)
+        features = self._shape(cells) | self._support(cells, logits) | self._sides(surface)
         # From farther off a crack is still a crack, but a joint shows as straight and a letter as smooth.
         for factor, smaller in reduced.items():
             name = {2: "half", 4: "quarter"}[factor]

@@ -69,7 +69,7 @@ def _multi_scale(network: Network, pixels: np.ndarray, settings: InferenceSettin
         blend_mirrored(logits, network, pixels, settings, run_each)
     _raise(logits, half, 2, steps.half_weight, level)
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (steps.wide_px // 4,) * 2)
-    _raise(logits, cv2.morphologyEx(quarter, cv2.MORPH_OPEN, disc), 4, 1.0, level)
+    _raise(logits, cv2.morphologyEx(quarter, cv2.MORPH_OPEN, disc), 4, steps.quarter_weight, level)
     return Prediction(logits, {2: half, 4: quarter})
 
 

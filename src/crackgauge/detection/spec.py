@@ -66,12 +66,13 @@ class Postprocessing(Strict):
 
     Attributes:
         reduced_passes: Whether to use multi-scale inference, which also runs the photo at half and quarter size. The
-            next five settings apply only then.
+            next six settings apply only then.
         doubt_margin: Logits within this distance of the threshold are uncertain. A full-size tile is skipped if all of
             it lies lower than that at half size.
         fine_tile_px: The side of the full-size tiles in a large photo.
         tta_share: The greatest share of a large photo that gets test-time augmentation. Zero turns it off.
         half_weight: The weight of the half-size logits, wherever they are the higher ones.
+        quarter_weight: The same for the quarter-size logits.
         wide_px: The quarter-size logits add only cracks that are at least this wide.
         linking: How the pieces of a crack are joined, or None to leave them apart.
         min_length_px: Shorter cracks are dropped.
@@ -85,6 +86,7 @@ class Postprocessing(Strict):
     fine_tile_px: SidePx = 256
     tta_share: float = Field(default=0.35, ge=0, le=1)
     half_weight: float = Field(default=0.5, ge=0, le=1)
+    quarter_weight: float = Field(default=1, ge=0, le=1)
     wide_px: int = Field(default=28, ge=4)
     linking: Linking | None = None
     min_length_px: int = Field(default=20, ge=0)

@@ -64,7 +64,7 @@ def screened_cracks() -> dict[str, list[tuple[int, int]]]:
 
     The list is model-labelled: a vision model looked at the two strongest detections in every photo.
     """
-    points = defaultdict(list)
+    points = defaultdict[str, list[tuple[int, int]]](list)
     for row in csv.DictReader(_SCREENING.read_text(encoding="utf-8").splitlines()):
         points[row["photo"]] += [(int(row["x"]), int(row["y"]))] if row["model_label"] == "crack" else []
     return dict(points)
