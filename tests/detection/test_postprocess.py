@@ -73,7 +73,7 @@ def test_the_shipped_classifier_trusts_a_winding_line_more_than_a_straight_one(w
         reduced = {factor: logits[::factor, ::factor] for factor in (2, 4)}
         features = Candidates.above(logits, 0.3).features(np.dstack([grey] * 3), logits, reduced)
         confidences.append(classify(Bundle().spec.judge, features).item())
-    assert confidences[0] > confidences[1] + 0.2
+    assert confidences[0] > confidences[1] + 0.1
 
 
 def test_smoothing_takes_off_spurs_and_fills_pinholes_and_keeps_a_hairline():

@@ -287,15 +287,15 @@ def _confidence(crack: TracedCrack, found: np.ndarray) -> float:
 
 
 def _too_wide_for_their_confidence(cracks: Sequence[MeasuredCrack], sure_from: int) -> list[MeasuredCrack]:
-    """Return the less confident cracks that are wider than every sure one. The most confident always counts as sure.
+    """Return the less confident cracks that are clearly wider than every sure one: wider than its whole interval.
 
-    On real scenes the most confident crack is nearly always real, while a wider and less confident one is often a
-    joint or a stain. Such a crack would set the photo's grade, so a person should check it first.
+    The most confident crack always counts as sure. On real scenes it is nearly always real, while a wider and less
+    confident one is often a joint or a stain. That would set the photo's grade, so a person should check it first.
     """
     least = min(sure_from / 255, max((crack.confidence for crack in cracks), default=0))
     if not (unsure := [crack for crack in cracks if crack.confidence < least]):
         return []
-    widest_px = max(summarise(crack.widths).maximum.value for crack in cracks if crack.confidence >= least)
+    widest_px = max(summarise(crack.widths).maximum.high for crack in cracks if crack.confidence >= least)
     return [crack for crack in unsure if summarise(crack.widths).maximum.value > widest_px]
 
 
