@@ -162,8 +162,12 @@ class NetworkWidths:
         is_hairline = _fade(self.width_px, *HAIRLINE_PX) * _fade(self.gap_px, *HAIRLINE_GAP_PX)
         is_hairline *= ~self.may_be_stain & (self.high_px < BAND_PX)
         high_px = self.high_px - is_hairline * (self.high_px - width_px - HAIRLINE_EXCESS_PX).clip(0)
+        # Torn between a band and a hairline that the band hides, the network's median is neither. The hairline is the
+        # likelier, and the interval still holds the band.
+        is_torn = (self.width_px < 0.5 * self.gap_px) & (self.high_px > np.maximum(0.8 * self.gap_px, BAND_PX))
+        width_px = np.where(is_torn, np.minimum(width_px, np.maximum(self.low_px, 1)), width_px)
         low_px = np.minimum(self.low_px + share * ((1 - constants.shortfall) * width_px - self.low_px), width_px)
-        low_px = np.where(self.may_be_stain, 0, low_px)
+        low_px = np.where(self.may_be_stain | is_torn, 0, low_px)
         # The network saw no shallower dip. The missing light, and so the width, falls to zero with the depth.
         present = np.minimum(self.depth / network.FAINTEST_DEPTH, 1)
         return np.stack([width_px * present, low_px * present, np.maximum(high_px, width_px)])
