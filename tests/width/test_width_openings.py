@@ -87,6 +87,11 @@ def test_an_open_crack_between_lime_deposits_is_measured():
     assert found.value == close_to(2) and found.flags == ()
 
 
+def test_a_veil_of_lime_around_a_faint_hairline_only_bounds_its_width():
+    found = along_line(cover(Y, 0.1), 1 + 0.5 * cover(Y, 15), mask_px=2).maximum
+    assert found.value < 1 and found.high > 15 and "filled" in found.flags
+
+
 def test_a_half_filled_crack_gives_its_open_width_and_allows_for_the_band():
     found = along_line(cover(Y, 2) * (X < 200), 1 + 0.6 * cover(Y, 14) * (X >= 200), mask_px=14).maximum
     assert found.value == close_to(2)

@@ -32,6 +32,7 @@ PLAIN_CONTRAST = 0.15  # a line this dark shows the opening, whatever lies aroun
 # A bright band is lime or sealant if it has this contrast, and this many times that of any dark line in it.
 BRIGHT_CONTRAST, BRIGHT_RATIO = 0.06, 1.5
 PALE_BAND_DEPTH = 0.36  # a paler band is sealant, dirt or damp, since an open crack of its width would be darker
+VEIL_RATIO = 3
 WIDE_MASK_PX = 10  # a hairline's mask is never wider
 STAIN_CONTRAST, STAIN_SIZES = 0.2, 4  # a band around the opening is noted if this dark, and this many box sizes wider
 FILLED_SHARE = 1 / 3  # on less of a line than this, a band is a local widening
@@ -106,11 +107,13 @@ def read_openings(image: NDArray[np.uint8], stations: Stations) -> Openings:
     is_pale = (high_px > BAND_PX) & (depth < PALE_BAND_DEPTH)
     is_masked = (faint > 0.5) & (depth < PLAIN_CONTRAST) & (stations.rough_width_px > WIDE_MASK_PX) & ~is_pale
     is_filled = is_bright | is_pale | is_masked
-    width_px = np.select([is_bright, is_masked], [np.maximum(band_px, width_px), stations.rough_width_px], width_px)
+    hiding_px = np.select([is_bright, is_masked], [np.maximum(band_px, width_px), stations.rough_width_px], width_px)
+    # A band far wider than the mask is a veil of lime around a faint hairline, and only bounds its width.
+    width_px = np.where(hiding_px < VEIL_RATIO * (stations.rough_width_px + 1), hiding_px, width_px)
     return Openings(
         width_px,
         np.where(is_filled, 0, low_px),
-        np.where(is_filled, np.maximum(high_px, 1.1 * width_px + 1), high_px),
+        np.where(is_filled, np.maximum(high_px, 1.1 * hiding_px + 1), high_px),
         np.maximum(band_px, width_px),
         roughness_px,
         blur_px,
