@@ -2,7 +2,7 @@
 
 python benchmarks/measure_speed.py
 
-Photos are rendered; the real ones in CRACKGAUGE_DATA/photos are timed too where they are. Linux and macOS only.
+It times rendered photos, and the real scenes under CRACKGAUGE_DATA if they are there. Linux and macOS only.
 """
 
 import json
@@ -82,8 +82,8 @@ def unet_megapixels_per_s(scratch):
 def main():
     with tempfile.TemporaryDirectory() as scratch:
         cases = {f"rendered, {folder.name}": folder for folder in write_cases(Path(scratch))}
-        if (data_root() / "photos").exists():
-            cases["real, `photos`"] = data_root() / "photos"
+        real = {f"real, `{name}`": data_root() / name / "images" for name in ("cracksight", "bridges")}
+        cases = {name: folder for name, folder in real.items() if folder.exists()} | cases
         eager, int8 = unet_megapixels_per_s(Path(scratch))
         print(f"{os.cpu_count()} cores. smp's U-Net ResNet-34: {eager:.2f} MP/s eager, {int8:.2f} in int8\n")
         print("| Photos | Cracks found | Seconds | MP/s | Times the U-Net | Times it in int8 | Peak memory (GB) |")

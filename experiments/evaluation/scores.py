@@ -20,7 +20,7 @@ from crackgauge.photos.photo import Photo
 from crackgauge.pipeline.analysis import Detection, PhotoAnalysis
 from crackgauge.pipeline.measurer import Measurer
 from crackgauge.progress import track
-from crackgauge.results import PhotoResult
+from crackgauge.results import CrackResult, PhotoResult
 
 PIXELS, REPORTED = "pixels", "reported"  # the thresholded logits, and the cracks that `measure` grades
 ALL = "all"
@@ -116,6 +116,17 @@ def chosen_split(samples: Sequence[Sample], split: str | None) -> tuple[str, lis
     return split, [sample for sample in samples if split in (ALL, sample.split)]
 
 
+def _widest(result: PhotoResult) -> CrackResult | None:
+    return max(result.cracks, key=lambda crack: crack.width_max_px, default=None)
+
+
+def reported_counts(result: PhotoResult, label: np.ndarray) -> dict[str, int]:
+    """Return `scoring.grading_counts` for a measured photo, and the number of its candidates."""
+    centrelines, widest = [np.concatenate(crack.branches) for crack in result.cracks], _widest(result)
+    counts = scoring.grading_counts(centrelines, widest.width_max_at if widest else None, label)
+    return counts | {"candidates": len(result.candidates)}
+
+
 def evaluate(
     model: ScorableModel,
     samples: Sequence[Sample],
@@ -140,12 +151,10 @@ def evaluate(
         mask = logits > logit(model.threshold)
         counts = {PIXELS: scoring.photo_counts(mask, label)}
         if result:
-            mask, widest = np.asarray(result.mask), max(result.cracks, key=lambda c: c.width_max_px, default=None)
-            centrelines = [np.concatenate(crack.branches) for crack in result.cracks]
-            grading = scoring.grading_counts(centrelines, widest.width_max_at if widest else None, label)
-            counts[REPORTED] = scoring.photo_counts(mask, label) | grading | {"candidates": len(result.candidates)}
-            if (widest or grading["cracked_photos"]) and len(tiles) < _MOST_GRADING_TILES:
-                tiles.append(grading_tile(rgb, sample.name, widest, bool(grading["graded_on_crack"])))
+            mask, widest = np.asarray(result.mask), _widest(result)
+            reported = counts[REPORTED] = scoring.photo_counts(mask, label) | reported_counts(result, label)
+            if (widest or reported["cracked_photos"]) and len(tiles) < _MOST_GRADING_TILES:
+                tiles.append(grading_tile(rgb, sample.name, widest, bool(reported["graded_on_crack"])))
         photos.append(photo := ScoredPhoto(sample.name, counts, scoring.threshold_counts(logits, label)))
         if worst_count and photo.wrong_px > (worst[0][0] if len(worst) == worst_count else 0):
             push = heapq.heapreplace if len(worst) == worst_count else heapq.heappush
