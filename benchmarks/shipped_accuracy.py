@@ -145,7 +145,7 @@ def print_ablation(folder):
         bundle, counts, seconds = Bundle(folder), {name: [] for name in photos}, 0
         bundle.spec = spec.model_copy(update=change)
         measurer = Measurer(bundle, find_scheme(None, None))
-        for name, (rgb, label) in ((name, photo) for name in photos for photo in photos[name]):
+        for name, (rgb, label) in ((kind, photo) for kind in photos for photo in photos[kind]):
             start = time.process_time()
             result = measurer.measure(rgb, None)
             seconds += (time.process_time() - start) * (name in ("cracksight", "bridges"))
