@@ -101,7 +101,7 @@ def frame_rows(
     needed = np.zeros(rgb.shape[:2], bool)
     for point in frame.points:
         columns = np.rint(row_columns(point.x, ROW_PX, stretch)).astype(int)
-        needed[round(point.y), columns.clip(0, needed.shape[1] - 1)] = True
+        needed[round(point.y), columns.clip(0, rgb.shape[1] - 1)] = True
     mask = segment(rgb, needed)
     return [mask_row(mask, point.x, point.y, ROW_PX, stretch) for point in frame.points]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from crackgauge.experiments.evaluation.error_pictures import error_masks, overlay, shrunk
+from crackgauge.experiments.evaluation.pictures import error_masks, overlay, shrunk
 from crackgauge.experiments.tracking.runs import TrackedRun
 from crackgauge.labels.decoding import CRACK
 from crackgauge.labels.sample import Sample
