@@ -36,10 +36,13 @@ lint: .venv/all-installed  ## ruff, mypy and import-linter
 test: lint  ## The linters and the quick tests [WORKERS=N]
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" --numprocesses $(WORKERS) --dist loadfile
 
-test-slow: .venv/all-installed  ## Every export, DDP, the reproduction, the browser and installs
-	@command -v chromium >/dev/null || (apt-get update -qq && apt-get install -y -qq chromium >/dev/null) \
+test-slow: .venv/all-installed  ## Every export, DDP, the reproduction, the browsers and installs
+	@command -v chromium >/dev/null || (apt-get update -qq && apt-get install -y -qq chromium firefox-esr >/dev/null) \
 		|| (echo "These tests need chromium on PATH." && false)
-	$(BIN)/pytest -m slow
+	@command -v geckodriver >/dev/null || test -d .venv/gecko \
+		|| micromamba create -qy -p "$(CURDIR)/.venv/gecko" -c conda-forge geckodriver \
+		|| echo "Without geckodriver on PATH, the Firefox test is skipped."
+	PATH="$$PATH:$(CURDIR)/.venv/gecko/bin" $(BIN)/pytest -m slow
 
 bench: .venv/all-installed  ## Every benchmark; some need CRACKGAUGE_DATA
 	@status=0; for script in $$(grep -l __main__ benchmarks/*.py); do \
