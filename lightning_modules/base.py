@@ -1,6 +1,7 @@
 """What the segmentation and classification modules share: optimisers, logging, checkpoints and exact DDP scores."""
 
 import math
+import multiprocessing
 from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, Self
@@ -25,6 +26,7 @@ OptimizerCallable = Callable[[Iterable], Optimizer]
 LRSchedulerCallable = Callable[[Optimizer], LRScheduler]
 _DEFAULT_OPTIMISATION = {"name": "adamw", "learning_rate": 1e-3}
 _ON_PROGRESS_BAR = ("loss", "f1")
+_HANDED_BACK = "checkpoint"
 
 
 def resolve_network(model: str | nn.Module | None, build: Callable[[str], nn.Module]) -> nn.Module:
@@ -175,6 +177,20 @@ class BaseModule(LightningModule):
         checkpoint["val_scores"] = self.val_scores
         # Only plain values load with `weights_only`; a Path, for one, does not.
         checkpoint["hyper_parameters"] = to_jsonable_python(dict(self.hparams), fallback=str)
+
+    @override
+    def state_dict(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        state = super().state_dict(*args, **kwargs)
+        # Under ddp_spawn, only the final state dict returns to the main process, so the rest rides in its metadata.
+        if multiprocessing.parent_process() and self._trainer and self._trainer.state.finished and not (args or kwargs):
+            self.on_save_checkpoint(state._metadata[""].setdefault(_HANDED_BACK, {"state_dict": {}}))  # type: ignore[attr-defined]
+        return state
+
+    @override
+    def load_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
+        if rest := getattr(state_dict, "_metadata", {}).get("", {}).get(_HANDED_BACK):
+            self.on_load_checkpoint(rest)
+        return super().load_state_dict(state_dict, *args, **kwargs)
 
     @override
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:

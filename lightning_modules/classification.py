@@ -82,7 +82,7 @@ class ClassificationModule(BaseModule):
     def validation_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> None:
         if dataloader_idx not in self._metrics:
             counter = BinaryStatScores(ignore_index=_PADDING)
-            self._metrics[dataloader_idx] = MeanMetric(nan_strategy="disable").to(self.device), counter.to(self.device)
+            self._metrics[dataloader_idx] = MeanMetric().to(self.device), counter.to(self.device)
         mean_loss, counter = self._metrics[dataloader_idx]
         losses, logits, labels = self.losses(batch)
         counts = torch.arange(len(logits), device=self.device) < self.count_unpadded(len(logits), dataloader_idx)

@@ -35,11 +35,6 @@ _DEFAULT_THRESHOLD = 0.5
 _NO_RANGE = (math.inf, -math.inf)
 
 
-def _shared(*values: float) -> Tensor:
-    """Return a tensor that processes started by `ddp_spawn` can write to; they hand back nothing but the weights."""
-    return torch.tensor(values, dtype=torch.float64, device="cpu").share_memory_()
-
-
 class SegmentationModule(BaseModule):
     """Trains, scores and exports a crack segmenter under any Lightning `Trainer`.
 
@@ -107,23 +102,24 @@ class SegmentationModule(BaseModule):
         self.provenance = Provenance.from_stored(provenance or {})
         self.scores: dict[int, CrackScores] = {}  # by loader; each photo's counts stay here after a test
         self._source = source_fingerprint(model, required=False) if isinstance(model, str) and ":" in model else None
-        self._fixed_threshold, self._best_threshold = threshold, _shared(_DEFAULT_THRESHOLD)
+        self._fixed_threshold = threshold
         self._normalisation = normalisation and validated(Normalisation, normalisation, "normalisation")
         if self._normalisation and min(len(self._normalisation.mean), len(self._normalisation.std)) < channels:
             raise SettingsError(f"normalisation needs a mean and a std for each of the {channels} channels.")
-        self._input_range = _shared(*(provenance or {}).get("input_range") or _NO_RANGE)  # of a user's training images
+        self._input_range = _NO_RANGE  # the least and greatest value in the training images of a user's own loader
         self._has_lost_loss = False
         self.inference_settings()  # refuses a threshold that is no probability
 
     @property
     def threshold(self) -> float:
         """The probability above which a pixel is crack in tests and bundles."""
-        return self._best_threshold.item() if self._fixed_threshold is None else self._fixed_threshold
+        best = self.val_scores.get("best_threshold", _DEFAULT_THRESHOLD)
+        return best if self._fixed_threshold is None else self._fixed_threshold
 
     @property
     def normalisation(self) -> Normalisation:
         """How a photo's bytes are scaled for the network, so that a bundle gives it what it trained on."""
-        lowest, highest = self._input_range.tolist()
+        lowest, highest = self._input_range
         if self._normalisation or not 0 <= lowest <= highest:
             return self._normalisation or Normalisation()
         return Normalisation(mean=(0.0,) * 4, std=(1.0 if highest < 4 else 1 / 255,) * 4)
@@ -177,10 +173,6 @@ class SegmentationModule(BaseModule):
         from crackgauge.lightning_modules.bundle_export import replacing_bundle, write_bundle  # ONNX is slow to import
 
         if getattr(rank_zero_only, "rank", 0) == 0:
-            # Under ddp_spawn, other processes met the DataModule, and only their checkpoint tells of it.
-            saved = getattr(self._trainer and self._trainer.checkpoint_callback, "best_model_path", "")
-            if not self.provenance.training_photos and Path(saved).is_file():
-                self.provenance = Provenance.from_checkpoint(torch.load(saved, "cpu", weights_only=True))
             with replacing_bundle(Path(folder)) as scratch:
                 write_bundle(scratch, self, calibration)
         return Path(folder)
@@ -211,9 +203,8 @@ class SegmentationModule(BaseModule):
     def training_step(self, batch: Any, batch_idx: int = 0) -> Tensor:
         images, labels = self._images_and_labels(batch)
         if not isinstance(batch, CropBatch):
-            lowest, highest = self._input_range.tolist() if self.global_step or batch_idx else _NO_RANGE
-            self._input_range[0] = min(lowest, images.min().item())
-            self._input_range[1] = max(highest, images.max().item())
+            lowest, highest = self._input_range if self.global_step or batch_idx else _NO_RANGE
+            self._input_range = min(lowest, images.min().item()), max(highest, images.max().item())
         logits, sides = checked_outputs(self(images), images)
         return self.log_training(self.loss(logits, sides, labels, across_devices=self.trainer.world_size > 1))
 
@@ -248,7 +239,6 @@ class SegmentationModule(BaseModule):
     @override
     def on_validation_epoch_end(self) -> None:
         self.log_validation(by_loader(scores.compute()["val"] for scores in self.scores.values()))
-        self._best_threshold[0] = self.val_scores.get("best_threshold", _DEFAULT_THRESHOLD)
 
     @override
     def test_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> dict[str, Tensor]:
@@ -271,7 +261,7 @@ class SegmentationModule(BaseModule):
         checkpoint["hyper_parameters"]["provenance"] = self.provenance.to_stored() | {
             "threshold": self._fixed_threshold,
             "source": self._source,
-            "input_range": self._input_range.tolist() if self._input_range.isfinite().all() else None,
+            "input_range": None if self._input_range == _NO_RANGE else self._input_range,
         }
         checkpoint["classifier_files"] = {
             name: torch.frombuffer(bytearray(content), dtype=torch.uint8)
@@ -283,8 +273,7 @@ class SegmentationModule(BaseModule):
         super().on_load_checkpoint(checkpoint)
         stored: Mapping[str, Any] = checkpoint.get("hyper_parameters", {})
         self.provenance = Provenance.from_checkpoint(checkpoint)
-        self._input_range[0], self._input_range[1] = (stored.get("provenance") or {}).get("input_range") or _NO_RANGE
-        self._best_threshold[0] = self.val_scores.get("best_threshold", _DEFAULT_THRESHOLD)
+        self._input_range = (stored.get("provenance") or {}).get("input_range") or _NO_RANGE
         self._has_lost_loss = "loss" not in stored and "loss" in self.hparams
         if not self.loss.state_dict():
             for name in [name for name in checkpoint["state_dict"] if name.startswith("loss.")]:
