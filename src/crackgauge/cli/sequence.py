@@ -61,7 +61,7 @@ def _clocks(options: SequenceOptions, footage: Footage) -> ClockAlignment | None
 def _headline(history: LoadTestHistory) -> str:
     frames = counted(len(history.frames), "frame")
     if not history.cracks:
-        return f"no cracks found in {frames}"
+        return f"no {'sure ' * bool(history.candidates)}cracks found in {frames}"
     widest = max(crack.greatest(f"width_max_{history.unit}") for crack in history.cracks)
     began = "already cracked in the first"
     if all(crack.first for crack in history.cracks):

@@ -55,7 +55,8 @@ def headline(comparison: Comparison) -> str:
     counts = ", ".join(f"{count} {_change_words(change)}" for change in CHANGES if (count := comparison.count(change)))
     doubtful = sum(candidate.is_to_check for candidate in comparison.candidates)
     to_check = f" To check: {counted(doubtful, 'candidate')} that may be new or grown." * bool(doubtful)
-    return f"{counted(len(comparison.pairs), 'pair')} of photos: {counts or 'no cracks at either visit'}.{to_check}"
+    counts = counts or f"no {'graded ' * bool(comparison.candidates)}cracks at either visit"
+    return f"{counted(len(comparison.pairs), 'pair')} of photos: {counts}.{to_check}"
 
 
 class _ChangesLedger(Ledger):
