@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import astuple
 from functools import cached_property
@@ -39,7 +39,7 @@ LOAD_TEST_VERSION = 1
 SEQUENCES = "sequences"
 _WORK, _STAMP, _LOCK = ".crackgauge-sequence", "source.json", "lock"
 Arrays = Mapping[str, Any]
-TrackFrames = Callable[[Iterable[Frame], str, int | None], Generator[Frame, None, None]]
+TrackFrames = Callable[[Iterable[Frame], str, int | None], Any]  # gives a generator, as `progress.track` does
 
 
 class SequenceFolder:
