@@ -184,8 +184,16 @@ def test_small_gaps_are_bridged_but_not_measured(degrees, width_px):
     ids=["side by side", "overlapping", "stepped", "far ahead", "at right angles"],
 )
 @pytest.mark.parametrize("degrees", [0, 33])
-def test_neighbours_stay_apart(second, degrees):
-    assert len(trace_cracks(paint([turned([(-100, 0), (0, 0)], degrees), turned(second, degrees)], 2))) == 2
+def test_neighbours_are_not_bridged_into_one_branch(second, degrees):
+    cracks = trace_cracks(paint([turned([(-100, 0), (0, 0)], degrees), turned(second, degrees)], 2))
+    assert len(polylines(*cracks)) == 2
+
+
+@given(angles)
+def test_pieces_that_nearly_touch_are_one_crack_and_others_are_two(degrees):
+    for gap_px, count in (7, 1), (26, 2):
+        lines = turned([(-100, 0), (100, 0)], degrees), turned([(0, gap_px), (0, 100)], degrees)
+        assert len(trace_cracks(paint(lines, 2))) == count
 
 
 def test_cracks_come_longest_first_each_with_its_own_pixels():
@@ -223,7 +231,7 @@ def test_turning_by_any_angle_keeps_the_length_and_turns_the_orientation(seed, d
 def test_flips_and_quarter_turns_change_nothing(seed, move):
     mask = random_photo(seed, (200, 260)).mask
     before, after = trace_cracks(mask), trace_cracks(move(mask))
-    assert len(after) == len(before)
+    assert len(polylines(*after)) == len(polylines(*before))
     assert sum(lengths(*after)) == pytest.approx(sum(lengths(*before)), rel=0.005)
 
 

@@ -92,6 +92,11 @@ def test_a_veil_of_lime_around_a_faint_hairline_only_bounds_its_width():
     assert found.value < 1 and found.high > 15 and "filled" in found.flags
 
 
+def test_a_short_bright_scrap_is_not_as_wide_as_its_band():
+    found = summarise([measure_along(photo(0 * Y, shade=1 + 0.6 * cover(Y, 16)), [(10, 80), (50, 80)], 16)]).maximum
+    assert found.value < 2 and found.high > 16
+
+
 def test_a_half_filled_crack_gives_its_open_width_and_allows_for_the_band():
     found = along_line(cover(Y, 2) * (X < 200), 1 + 0.6 * cover(Y, 14) * (X >= 200), mask_px=14).maximum
     assert found.value == close_to(2)

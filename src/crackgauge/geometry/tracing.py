@@ -14,6 +14,7 @@ from crackgauge.geometry.routes import find_routes
 from crackgauge.geometry.skeleton import MaskRegions
 
 SHORTEST_CRACK_PX = 3.0  # anything shorter is a speck with no direction
+TOUCH_CELL_PX = 8  # pieces within this distance always belong to one crack, and those three times as far never do
 GAP_PX = 14.0  # the longest gap between hairlines
 GAP_WIDTHS = 2.0  # and how much longer it may be between wider pieces
 AIM = np.tan(np.radians(35))  # how far to the side of an end's heading the other end may lie
@@ -89,10 +90,26 @@ def trace_cracks(mask: np.ndarray) -> list[TracedCrack]:
     for end, other in enumerate(partner):
         if other > end:
             groups.join(region_of[end // 2], region_of[other // 2])
+    for one, other in _nearly_touching(regions, sorted(set(region_of))):
+        groups.join(one, other)
     outlines: dict[int, list[np.ndarray]] = defaultdict(list)
     for region in sorted(set(region_of)):
         outlines[groups.find(region)] += regions.outlines[region]
     return _gather(lines, [groups.find(region_of[chain[0] // 2]) for chain in bridged], outlines)
+
+
+def _nearly_touching(regions: MaskRegions, numbers: list[int]) -> list[tuple[int, int]]:
+    """Return pairs that join up all regions whose edges lie in neighbouring cells of a coarse grid."""
+    edges = [np.concatenate(regions.outlines[number]).reshape(-1, 2) // TOUCH_CELL_PX for number in numbers]
+    cells = np.zeros((regions.height // TOUCH_CELL_PX + 1, regions.width // TOUCH_CELL_PX + 1), np.uint8)
+    x, y = np.concatenate(edges).T
+    cells[y, x] = 1
+    groups, first = cv2.connectedComponents(cells)[1], dict[int, int]()
+    return [
+        (first.setdefault(group, number), number)
+        for number, edge in zip(numbers, edges, strict=True)
+        for group in np.unique(groups[edge[:, 1], edge[:, 0]]).tolist()
+    ]
 
 
 def _across_gaps(lines: Centrelines, bridged: list[list[int]], partner: list[int]) -> Centrelines:

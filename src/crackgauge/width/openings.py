@@ -109,7 +109,10 @@ def read_openings(image: NDArray[np.uint8], stations: Stations) -> Openings:
     is_filled = is_bright | is_pale | is_masked
     hiding_px = np.select([is_bright, is_masked], [np.maximum(band_px, width_px), stations.rough_width_px], width_px)
     # A band far wider than the mask is a veil of lime around a faint hairline, and only bounds its width.
-    width_px = np.where(hiding_px < VEIL_RATIO * (stations.rough_width_px + 1), hiding_px, width_px)
+    # So does a band on a line too short to sustain it.
+    line_px = np.bincount(stations.line, stations.length_px)[stations.line]
+    is_crack = (hiding_px < VEIL_RATIO * (stations.rough_width_px + 1)) & (line_px >= STAIN_SPAN.least_px)
+    width_px = np.where(is_crack, hiding_px, width_px)
     return Openings(
         width_px,
         np.where(is_filled, 0, low_px),
