@@ -8,7 +8,7 @@ from skimage.morphology import skeletonize
 
 from crackgauge.photos.pixels import reduced
 
-_WORKING_WIDTH_PX = 6  # a photo is shrunk until its label is no wider than this; the next three are at that scale
+_WORKING_WIDTH_PX = 6  # a photo is shrunk until its label is no wider than this; the sizes below are at that scale
 _WINDOW_PX, _BACKGROUND_PX, _SHORTEST_PX = 640, 25, 40
 _CLEAR_CONTRAST = 3  # in standard deviations of the surface's texture
 _CLEAR_LENGTH = 0.4  # as a share of the window's shorter side
@@ -24,7 +24,7 @@ class Alignment:
             that lies anywhere by chance scores 0.5.
         misses_clear_line: Whether the photo shows a long, clear dark line, most of which the label does not cover.
         label_width_px: The label's mean width.
-        crack_width_px: The mean width, at half depth, of what is dark inside the label.
+        crack_width_px: The mean width, at half depth, of the dark line inside the label.
     """
 
     score: float
@@ -91,7 +91,7 @@ def _mean_percentile(values: np.ndarray, points: np.ndarray) -> float:
 
 
 def _clear_lines(darkness: np.ndarray) -> np.ndarray:
-    """Mark the long connected stretches that are much darker than the surface's texture."""
+    """Return a mask of the long connected lines that are much darker than the surface's texture."""
     spread = 1.48 * np.median(np.abs(darkness[::4, ::4])) + 0.3
     _, pieces, boxes, _ = cv2.connectedComponentsWithStats((darkness > _CLEAR_CONTRAST * spread).view(np.uint8))
     is_long = np.hypot(boxes[:, cv2.CC_STAT_WIDTH], boxes[:, cv2.CC_STAT_HEIGHT]) > _CLEAR_LENGTH * min(darkness.shape)

@@ -1,4 +1,4 @@
-"""Reads a beam test: frames of loaded beams, their masks, and widths measured at known points.
+"""Reads a beam test: photos (frames) of concrete beams under load, their masks, and measured crack widths.
 
 FOLDER/frames/BEAM/*.png     FOLDER/masks/BEAM/*.png     FOLDER/widths.csv (or .xlsx)
 FOLDER/patches/images/*      FOLDER/patches/masks/*      optional: more patches to train on
@@ -61,7 +61,7 @@ class Beams:
         return list(dict.fromkeys(frame.beam for frame in self.frames))
 
     def fingerprint(self) -> str:
-        """Hash the frames, their masks, their splits and their measurements."""
+        """Return one hash of the frames, their masks, their splits and their measurements."""
         return fingerprint(
             [(frame.sample.split, frame.px_per_mm, frame.length_mm, frame.points) for frame in self.frames],
             content_fingerprint(frame.sample for frame in self.frames),
@@ -75,7 +75,7 @@ def _frame_key(name: str) -> str:
 
 
 def _split(rows: list[TableRow], place: int) -> str:
-    """Return the split that the frame's rows state. If they state none, every fifth frame is tested."""
+    """Return the split that a frame's table rows state, or else "test" for every fifth frame and "train" for others."""
     split = None
     for row in (row for row in rows if "split" in row.cells):
         said = SPLIT_WORDS.get(row.text("split").casefold())
@@ -113,12 +113,12 @@ def _widths_table(folder: Path) -> Path:
 
 
 def is_beam_test(data: str) -> bool:
-    """Tell whether `--data` names a folder with a table of widths."""
+    """Tell whether the value of `--data` names a beam test: a folder with a table of measured crack widths."""
     return data not in PUBLIC_SETS and _widths_table(Path(data)).exists()
 
 
 def read_beams(folder: Path, samples: Sequence[Sample] | None = None) -> Beams:
-    """Read a beam test's table of widths, and join it to the frames.
+    """Read a beam test: photos (frames) of beams under load, each joined to its rows in the table of crack widths.
 
     Args:
         folder: The beam test. Its table has a row for each measured point in each frame.

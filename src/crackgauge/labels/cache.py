@@ -24,7 +24,7 @@ def tag_as_cache(folder: Path) -> None:
 
 
 def cached(cache: Path | None, key: Any, work: Callable[[], Any]) -> Any:
-    """Return the JSON value that is stored under `key`, or else compute it with `work` and store it."""
+    """Return the JSON value stored under `key` in the folder `cache`, or else compute it with `work` and store it."""
     if cache is None:
         return work()
     path = cache / "checked" / f"{fingerprint(_VERSION, key)}.json"

@@ -30,8 +30,8 @@ class CheckedSet:
 
     Attributes:
         name: The folder's or the public set's name.
-        samples: The usable samples, each with its facts and with any split that the user gave it.
-        groups: The split table's group for each sample's name.
+        samples: The usable samples, each with its `SampleFacts` and with any split that the user gave it.
+        groups: Maps each sample's name to its group in the user's split table, such as splits.csv.
         skipped: The names that the split table says to leave out.
         cache: The folder for stored results, if there is one.
     """
@@ -64,7 +64,10 @@ def _inspect(sample: Sample, photo_digest: str) -> SampleFacts:
 
 
 def inspect_samples(samples: Sequence[Sample], cache: Path | None, findings: Findings) -> list[Sample]:
-    """Return the readable samples with their facts, and report the others. With a cache, a repeat only hashes files."""
+    """Decode and measure each sample, and return the readable ones with their `facts` filled in.
+
+    Each unreadable sample adds an error to `findings`. With a cache folder, a repeat only hashes the files.
+    """
 
     def check(sample: Sample) -> Sample | str:
         try:
@@ -84,7 +87,7 @@ def inspect_samples(samples: Sequence[Sample], cache: Path | None, findings: Fin
 
 
 def check_labels(samples: Sequence[Sample], settings: LabelSettings, findings: Findings) -> None:
-    """Report labels that are rotated, inverted, far too thick, or that do not fit their photos."""
+    """Add messages to `findings` about labels that are rotated, inverted, far too thick, or off their cracks."""
     if turned := [sample.name for sample in samples if sample.checked.was_turned]:
         findings.notes.append(
             f"{len(turned)} label(s) were drawn on a photo before its EXIF turn, and are turned with it: "
@@ -109,7 +112,11 @@ def check_labels(samples: Sequence[Sample], settings: LabelSettings, findings: F
 
 
 def _check_fit(measured: Mapping[str, Alignment], findings: Findings) -> None:
-    """A label on plain surface may mark a very faint crack, so it is an error only if there is more evidence."""
+    """Report labels that lie on no visible crack.
+
+    Such a label may mark a very faint crack, so it is an error only with more evidence: most other labels fit, the
+    photo shows a clear crack elsewhere, or the whole set fits badly. Otherwise it gets a note.
+    """
     unfit = {name: found for name, found in measured.items() if found.score < _MIN_FIT_SCORE}
     most_fit = len(unfit) <= len(measured) / 2
     is_whole_set = not most_fit and (

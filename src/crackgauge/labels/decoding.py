@@ -26,7 +26,7 @@ def mask_image(content: bytes, rgb: np.ndarray) -> np.ndarray:
 
 
 def white_lines(content: bytes, rgb: np.ndarray) -> np.ndarray:
-    """Decode a uav75 mask, in which 255 is a crack and 204 is formwork."""
+    """Decode a mask of the public set `uav75`, in which 255 is a crack and 204 is a formwork line."""
     return (decode_rgb(content, "A mask")[..., 0] == 255).astype(np.uint8)
 
 
@@ -48,7 +48,7 @@ def crackforest_mat(content: bytes, rgb: np.ndarray) -> np.ndarray:
 
 
 def yolo_rows(content: bytes) -> Iterator[tuple[str, np.ndarray]]:
-    """Yield each line of a YOLO label as its class and its (x, y) points, in shares of the photo's sides."""
+    """Yield each line of a YOLO label as its class and its (x, y) points, as fractions of the photo's size."""
     for line in decode_text(content, "A YOLO label").splitlines():
         if words := line.split():
             kind, *values = map(float, words)
@@ -58,7 +58,7 @@ def yolo_rows(content: bytes) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def yolo_polygons(content: bytes, rgb: np.ndarray) -> np.ndarray:
-    """Decode a one-class YOLO label as Ultralytics does, with every pixel that an outline touches."""
+    """Decode a one-class YOLO label as Ultralytics does: every pixel that a polygon touches is a crack."""
     label = np.zeros(rgb.shape[:2], np.uint8)
     for _, shares in yolo_rows(content):
         corners = shares * label.shape[::-1] - 0.5
@@ -103,8 +103,8 @@ def draw_upright(
 ) -> tuple[np.ndarray, bool]:
     """Align a label with a photo that EXIF rotates. Some tools label the upright photo, others its stored pixels.
 
-    The label's size decides where only one reading fits. Where both fit, as after half a turn, the label is rotated
-    only if that puts it on clearly darker pixels.
+    If the label's size matches only one of those two orientations, that one is used. If it matches both, as after a
+    180° rotation, the label is rotated only if it then lies on clearly darker pixels.
 
     Args:
         draw_on: Decodes the label for a given RGB photo.

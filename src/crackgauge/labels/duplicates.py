@@ -1,7 +1,7 @@
-"""Finds photos that show the same surface, so that none is scored after a model has trained on another.
+"""Finds photos that show the same surface, so that a model is not scored on a copy of a photo that it trained on.
 
 Two methods work together. A perceptual hash recognises the same view after it is resized, saved again, turned by
-quarters, mirrored or shifted by a few per cent. It is small enough for a bundle to store for every training photo.
+quarters, mirrored or shifted by a few per cent. It is so small that a model bundle stores one per training photo.
 Keypoint matching needs both photos, and also recognises overlapping views and copies that are cropped, sheared or
 turned by any angle.
 """
@@ -29,7 +29,7 @@ _WAVES = 16  # cosines along each side; a hash holds the signs of their 256 ampl
 _WINDOW = 0.8  # the share of each side that is hashed, which leaves room to shift it
 _SHIFTS, _ZOOMS = (0, -0.02, 0.02, -0.04, 0.04), (1, 0.95, 1.05, 0.9, 1.1)
 _SYMMETRIES = 8
-_SAME_HASH_CORRELATION = 0.62  # that of unrelated photos scatters by 1/16 around 0
+_SAME_HASH_CORRELATION = 0.62  # the correlation of unrelated photos' hashes scatters by 1/16 around 0
 _NO_AMPLITUDE = 0.01
 _COARSE = np.indices((_WAVES, _WAVES)).max(axis=0).ravel() < 7  # the waves that a shift changes least
 _NEAREST_HASHES, _BLOCK = 200, 64
@@ -56,7 +56,7 @@ def perceptual_hashes(samples: Sequence[Sample]) -> list[str]:
 
 
 def already_seen(samples: Sequence[Sample], hashes: Sequence[str]) -> list[bool]:
-    """Tell for each sample whether its photo, or a near-duplicate, is among those that `perceptual_hashes` gave."""
+    """Tell for each sample whether its photo, or a near-duplicate, is among `hashes`, from `perceptual_hashes`."""
     if not hashes or not samples:
         return [False] * len(samples)
     digests, thumbnails = zip(*map(_identify, samples), strict=True)
@@ -79,7 +79,7 @@ def duplicate_pairs(samples: Sequence[Sample]) -> list[Pair]:
 
 
 def without_duplicates(samples: Sequence[Sample]) -> list[Sample]:
-    """Keep only the first of each set of near-duplicates."""
+    """Return the samples in order, without any whose photo is a near-duplicate of an earlier one."""
     repeats = {later for _, later in duplicate_pairs(samples)}
     return [sample for index, sample in enumerate(samples) if index not in repeats]
 
@@ -152,7 +152,10 @@ def _identify(sample: Sample) -> tuple[str, np.ndarray]:
 
 
 def _texture(grey: np.ndarray, detail_px: float = _DETAIL_PX) -> np.ndarray:
-    """Normalise the local contrast. Otherwise two plain walls with one bug hole each would look the same."""
+    """Return a grey picture's fine detail, with its local contrast normalised.
+
+    Without the normalisation, two plain walls with one bug hole (air pocket) each would look the same.
+    """
     grey = grey.astype(np.float32)
     detail = grey - cv2.GaussianBlur(grey, (0, 0), detail_px)
     return detail / np.sqrt(cv2.GaussianBlur(detail**2, (0, 0), detail_px) + _NOISE_LEVELS**2)
@@ -160,7 +163,10 @@ def _texture(grey: np.ndarray, detail_px: float = _DETAIL_PX) -> np.ndarray:
 
 @cache
 def _waves() -> np.ndarray:
-    """Return cosines as (zoom, shift, wave, pixel), tapered so that the window's edges do not count as detail."""
+    """Return the perceptual hash's cosine basis, as an array of (zoom, shift, frequency, pixel).
+
+    The cosines are tapered, so that the edges of the hashed window do not count as detail.
+    """
     middles = (np.arange(_THUMBNAIL_PX) + 0.5) / _THUMBNAIL_PX - 0.5
     place = np.array([(middles - shift) / (_WINDOW * zoom) + 0.5 for zoom, shift in product(_ZOOMS, _SHIFTS)])[:, None]
     taper = np.clip(np.minimum(place, 1 - place) / 0.1, 0, 1)
@@ -174,7 +180,10 @@ def _hash(small: np.ndarray) -> np.ndarray:
 
 
 def _hash_variants(small: np.ndarray) -> np.ndarray:
-    """Hash a thumbnail under each symmetry, then each zoom and shift. Bits are -1 or 1, or 0 where it is plain."""
+    """Return a thumbnail's perceptual hashes: a row for each rotation and mirroring, then for each zoom and shift.
+
+    Each bit is -1 or 1, or 0 where the thumbnail is too plain to give it a sign.
+    """
     small, waves = _texture(small), _waves()
     turned = np.array([np.rot90(side, turns) for side in (small, small.T) for turns in range(4)])
     moved = (waves @ small)[:, :, None] @ waves.swapaxes(2, 3)[:, None]
@@ -183,7 +192,10 @@ def _hash_variants(small: np.ndarray) -> np.ndarray:
 
 
 def _matching_hashes(thumbnails: Sequence[np.ndarray], hashes: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield the indices of the hashes that each thumbnail matches. Shifts are tried only on the likeliest."""
+    """Yield, for each thumbnail, the indices of the perceptual hashes that it matches.
+
+    Zooms and shifts are tried only against the hashes that are nearest in their low frequencies.
+    """
     signs, least = hashes.astype(np.float32) * 2 - 1, _SAME_HASH_CORRELATION * _WAVES**2
     coarse = signs[:, _COARSE]
     for start in range(0, len(thumbnails), _BLOCK):
@@ -246,7 +258,10 @@ def _overlaps(photos: Sequence[_Keypoints], others: Sequence[_Keypoints]) -> Ite
 
 
 def _do_overlap(photo: _Keypoints, descriptors: np.ndarray, other: _Keypoints) -> bool:
-    """Fit a homography, then compare the textures, since a watermark alone also gives matching keypoints."""
+    """Tell whether two photos overlap, by fitting a homography to their keypoints and comparing the aligned textures.
+
+    The textures must agree too, since a shared watermark alone gives matching keypoints.
+    """
     nearest = cv2.BFMatcher().knnMatch(descriptors, other.descriptors.astype(np.float32), 2)
     matches = [two[0] for two in nearest if len(two) == 2 and two[0].distance < _RATIO * two[1].distance]
     if len(matches) < _MIN_MATCHES:

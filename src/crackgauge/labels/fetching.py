@@ -85,7 +85,7 @@ def files_in(path: Path) -> Iterator[File]:
 
 
 def _verified(files: Iterable[File], known: Mapping[str, str], origin: str) -> Iterator[File]:
-    """Yield each known file once, under its path in the set, and raise at the end if any is missing."""
+    """Yield each file whose checksum is in `known` once, under its path in the set. Raise if any is missing."""
     missing = dict(known)
     for name, content in files:
         try:
@@ -102,7 +102,7 @@ def _verified(files: Iterable[File], known: Mapping[str, str], origin: str) -> I
 
 
 def verify(path: Path, known: Mapping[str, str]) -> None:
-    """Raise a DataError unless a folder or ZIP file holds every known file."""
+    """Raise a DataError unless a folder or ZIP file holds a file for every checksum in `known`."""
     for _ in _verified(files_in(path), known, str(path)):
         pass
 
@@ -118,7 +118,7 @@ def _files_at(origin: str, scratch: Path) -> Iterator[Iterator[File]]:
 
 
 def fetch(origin: str, target: Path, known: Mapping[str, str]) -> None:
-    """Copy a set's known files into a new folder or ZIP file, which appears only once it is complete.
+    """Copy a public set's files that pass their checksums into a new folder or ZIP file, created atomically.
 
     Args:
         origin: An http(s) address, a ZIP file or a folder.
@@ -157,7 +157,7 @@ class Upstream:
 
     @property
     def terms(self) -> tuple[str, str]:
-        """The set's licence, and the credit to its makers."""
+        """The set's licence and the credit to its makers, as two strings."""
         if self.name == PROFILES:
             return "GPL-3.0 repository", "Benz and Rodehorst, MVA 2021"
         return PUBLIC_SETS[self.name].licence, PUBLIC_SETS[self.name].credit

@@ -35,7 +35,7 @@ _CROP_SUFFIX = re.compile(r"(?<=.)(-\d{1,3})?(_(jpe?g|png|bmp|tiff?|webp))?\.rf\
 
 
 def folded(text: str) -> str:
-    """Normalise text for comparisons that ignore letter case and Unicode composition."""
+    """Return text case-folded and in Unicode NFC, for comparisons that ignore case and composition."""
     return unicodedata.normalize("NFC", text).casefold()
 
 
@@ -65,21 +65,24 @@ def has_mask_suffix(name: str) -> bool:
 
 
 def count_mask_words(name: str, has_photo_folders: bool) -> int:
-    """Count a path's words that suggest a mask: two in `masks/a_gt.png`. `lab` counts only beside photo folders."""
+    """Count the words in a path that suggest a mask: `masks/a_gt.png` has two.
+
+    The word `lab`, as in `train_lab`, counts only if the set has photo folders and this file lies outside them.
+    """
     counts_lab = has_photo_folders and not is_in_photo_folder(name)
     signs = _LABEL_WORDS | {_SHORT_LABEL_WORD} if counts_lab else _LABEL_WORDS
     return sum(word in signs for word in _words(folder_of(name))) + has_mask_suffix(name)
 
 
 def named_split(part: str) -> str | None:
-    """Return the split that a name such as `val_img` or `instances_test2017` states. `load-test` states none."""
+    """Return the split that a name such as `val_img` or `instances_test2017` states, or None, as for `load-test`."""
     words = [re.sub(r"(?<=[a-z])20\d\d$", "", word) for word in _words(part)]
     rest = [word for word in words if word not in _ROLE_WORDS | _FILLER_WORDS]
     return SPLIT_WORDS.get(rest[0]) if len(rest) == 1 else None
 
 
 def split_of(name: str) -> str | None:
-    """Return the split of the outermost folder in the path that names one."""
+    """Return "train", "val" or "test" from the outermost folder in a path that names a split, or else None."""
     return next(filter(None, map(named_split, name.split("/")[:-1])), None)
 
 
@@ -95,7 +98,7 @@ def _photo_stem(name: str) -> str:
 
 
 def pairing_key(name: str) -> tuple[str, ...]:
-    """Reduce a path to what a photo and its label share, by dropping words such as `images` and `masks`."""
+    """Return the key that a photo's path and its label's path share, without words such as `images` and `masks`."""
     words = _words(folder_of(name))
     return *(SPLIT_WORDS.get(word, word) for word in words if word not in _ROLE_WORDS | {""}), _photo_stem(name)
 
@@ -118,12 +121,18 @@ def roboflow_source(name: str) -> str | None:
 
 
 def canonical_name(name: str) -> str:
-    """Name a photo independently of the layout, so that a set is split alike in every label format."""
+    """Return a photo's path without its extension and without folders such as `images/` and `train/`.
+
+    The result is the same in every label format, so a set is split alike in all of them.
+    """
     return "/".join([*subfolders(name), _photo_stem(name)])
 
 
 def parents(names: Sequence[str]) -> list[str]:
-    """Guess from each name which photo it was cropped from. A set numbered `photo-1` to `photo-600` holds no crops."""
+    """Guess from each file name which larger photo (parent) it was cropped from: `wall-1` and `wall-2` give `wall`.
+
+    If over two thirds of the names share a parent, as `photo-1` to `photo-600` do, each counts as its own parent.
+    """
     guessed = [_CROP_SUFFIX.sub("", canonical_name(name)) for name in names]
     numbered = {parent for parent, count in Counter(guessed).items() if count > max(2 * len(names) / 3, 1)}
     return [canonical_name(name) if parent in numbered else parent for name, parent in zip(names, guessed, strict=True)]
@@ -182,8 +191,8 @@ def _walk(folder: Path) -> tuple[list[str], list[str]]:
 def _masks_among(pictures: Sequence[str]) -> set[str]:
     """Find the pictures whose paths suggest a mask.
 
-    A folder of photos may suggest one by chance, as `Ann Arbor` does. It is recognised because each photo in it has a
-    counterpart whose path has one more such word.
+    A folder of photos may suggest one by chance, as `Ann Arbor` does. Such a folder is recognised because its
+    photos have counterparts whose paths hold more of the words that suggest a mask.
     """
     has_photo_folders = any(is_in_photo_folder(name) and not count_mask_words(name, False) for name in pictures)
     signs = {name: count_mask_words(name, has_photo_folders) for name in pictures}
@@ -197,7 +206,10 @@ def _masks_among(pictures: Sequence[str]) -> set[str]:
 
 
 def list_folder(folder: Path) -> Listing:
-    """List a labelled folder. Its photos lie under folders such as `images/`, or anywhere if there is none."""
+    """List a labelled folder's files, sorted into photos, masks and others.
+
+    The photos are the pictures under folders such as `images/`. Without such a folder they may lie anywhere.
+    """
     names, our_folders = _walk(folder)
     pictures = [name for name in names if PurePosixPath(name).suffix.lower() in PHOTO_SUFFIXES]
     masks = _masks_among(pictures)

@@ -1,4 +1,4 @@
-"""Pairs each label with its photo, by its own path or by the name that it states."""
+"""Pairs each label with its photo, by the label file's path or by the photo name that the file states."""
 
 import re
 from collections import defaultdict
@@ -79,7 +79,7 @@ class PhotoIndex:
             self._by_letters[_letters(file)].append(photo)
 
     def _same_name(self, file: str) -> tuple[int, list[str]]:
-        """Return how exactly the name matches (0 is best), and the photos that match so."""
+        """Return how exactly a file name matches (0 is exact, lower is looser), and the photos that match so."""
         is_upload = _UPLOAD_PREFIX.match(file)
         tried = (
             self._by_file.get(file),
@@ -94,7 +94,8 @@ class PhotoIndex:
 
         Args:
             stated: The path or address, as it was written.
-            source: The file that states it. Among photos of one name, the stated folders decide, then nearness to this.
+            source: The file that states the path. Among photos of one name, the one whose folders best match the stated
+                path wins, and then the one nearest to this file.
             split: The split that the file gives the photo, if any.
 
         Returns:
@@ -140,7 +141,7 @@ def _claim(entry: Entry, index: PhotoIndex) -> tuple[str, MatchRank] | None:
 def _best_claims(
     listing: Listing, entries: Sequence[Entry], findings: Findings
 ) -> tuple[dict[str, Entry], list[Entry]]:
-    """Return each photo's entry, and the entries without a photo. Of two entries for a photo, the closer match wins."""
+    """Return each photo's label entry, and the entries without a photo. Of two for one photo, the closer match wins."""
     index = PhotoIndex(listing.photos, listing.maybe_photos)
     paired: dict[str, Entry] = {}
     fits: dict[str, MatchRank] = {}
@@ -164,7 +165,7 @@ def _best_claims(
 
 
 def _more_photos(listing: Listing, paired: dict[str, Entry]) -> set[str]:
-    """Find the pictures outside the photo folders that are photos too, because labels name pictures in their folder.
+    """Return the pictures outside the photo folders that count as photos, because their folder has a labelled picture.
 
     A folder whose other pictures are named like the photos holds overlays or masks, and does not count.
     """
@@ -176,7 +177,7 @@ def _more_photos(listing: Listing, paired: dict[str, Entry]) -> set[str]:
 
 
 def pair_entries(listing: Listing, entries: Sequence[Entry], findings: Findings) -> dict[str, Entry | None]:
-    """Map every photo, in natural order, to its entry or to None. Labels without a photo are reported in `findings`."""
+    """Map every photo, in natural order, to its label entry or None. Labels without a photo go to `findings`."""
     paired, stray = _best_claims(listing, entries, findings)
     photos = {*listing.photos, *_more_photos(listing, paired)}
     label_files = {entry.source for entry in entries}

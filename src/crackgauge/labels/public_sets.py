@@ -1,4 +1,4 @@
-"""The public data sets that can be named, with their licences and the people who made them."""
+"""The public data sets that `--data` accepts by name, with their licences and the people who made them."""
 
 import csv
 import os
@@ -51,7 +51,7 @@ def _read_uav75(folder: Path) -> list[Sample]:
 
 
 def read_patches(subfolder: str, folder: Path) -> list[Sample]:
-    """Read one class of a set that is labelled by patch. The samples have no pixel labels."""
+    """Read one class's subfolder of a set whose labels are one class per patch. The samples have no pixel labels."""
     return [
         Sample(f"{subfolder}/{path.name}", path.stem.split("-")[0], path, None)
         for path in list_photos(folder / subfolder)
@@ -60,7 +60,7 @@ def read_patches(subfolder: str, folder: Path) -> list[Sample]:
 
 @cache
 def screened_cracks() -> dict[str, list[tuple[int, int]]]:
-    """Return the photos of `streets` and `spalls` that may show a crack, each with (x, y) points on its sure ones.
+    """Map each photo of the sets `streets` and `spalls` that may show a crack to (x, y) points on its sure cracks.
 
     The list is model-labelled: a vision model looked at the two strongest detections in every photo.
     """
@@ -71,7 +71,7 @@ def screened_cracks() -> dict[str, list[tuple[int, int]]]:
 
 
 def read_scenes(name: str, folder: Path) -> list[Sample]:
-    """Read every photo of `streets` or `spalls`, cracked or not, without pixel labels."""
+    """Read every photo of the public set `streets` or `spalls`, cracked or not, without pixel labels."""
     photos = list_photos(folder / "images" if name == "spalls" else folder)
     run = _STREETS_IN_A_RUN if name == "streets" else 1
     return [Sample(path.name, str(index // run), path, None) for index, path in enumerate(photos)]
@@ -143,5 +143,5 @@ PUBLIC_SETS = {
         PublicSet("crackseg9k", read_folder, "that of each of its ten sources", "Kulkarni et al., 2022"),
     )
 }
-# These read as their crack-free patches alone, which renders use as backgrounds.
+# Reading one of these sets gives only its crack-free patches, which synthetic photos use as backgrounds.
 CRACK_FREE_SETS = ("sdnet-walls", "ccic")

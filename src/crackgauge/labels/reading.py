@@ -36,7 +36,7 @@ def _report_unlabelled(photos: list[str], settings: LabelSettings, findings: Fin
 def _labelled_photos(
     listing: Listing, settings: LabelSettings, cache: Path | None, findings: Findings
 ) -> tuple[dict[str, Entry], Decoder]:
-    """Return the entry of each photo that has one, and the decoder for those labels."""
+    """Return the label entry of each photo that has a label, and the decoder for those labels."""
     if ours := listing.our_folders:
         findings.notes.append(f"{len(ours)} folder(s) of earlier results are passed over: {findings.listed(ours)}.")
     label_format, document = read_labels(listing, settings.format, findings)
@@ -61,7 +61,7 @@ def _labelled_photos(
 def _read_users_folder(
     folder: Path, settings: LabelSettings, rule: SplitSettings, cache: Path | None, findings: Findings
 ) -> tuple[list[Sample], dict[str, str]]:
-    """Return the samples, before any photo is decoded, and the split table's groups."""
+    """Return a folder's samples, before any photo is decoded, and each sample's group in the split table."""
     listing = list_folder(folder)
     entries, decode = _labelled_photos(listing, settings, cache, findings)
     named = splits_from_names(entries, findings)
@@ -88,9 +88,9 @@ def check_set(
     Args:
         data: A public set's name or a folder. The name wins over a folder of that name; `./name` means the folder.
         settings: How to read the labels.
-        rule: Names the split table and its group column.
+        rule: The split settings, which name the split table and its group column.
         cache: A folder in which to keep results, so that a repeat is quick.
-        findings: Receives the errors, warnings and notes. Call its `settle` before using the result.
+        findings: Receives the errors, warnings and notes. Call `findings.settle()` before using the result.
     """
     if data not in PUBLIC_SETS and not Path(data).is_dir():
         raise DataError(f"{data} is neither a folder nor one of {', '.join(PUBLIC_SETS)}.")

@@ -62,7 +62,7 @@ _CAPTION_LETTERS = 52
 
 
 def _chosen(samples: Sequence[Sample]) -> list[Sample]:
-    """Choose the labels that are likeliest to be wrong, then others spread evenly through the set."""
+    """Choose the samples for the contact sheet: those likeliest to be mislabelled, then an even spread of others."""
     by_share = sorted(samples, key=lambda sample: sample.checked.crack_share)
     turned = [sample for sample in samples if sample.checked.was_turned]
     scores = {sample.name: found.score for sample in samples if (found := sample.checked.alignment)}
@@ -86,7 +86,7 @@ def _overview(rgb: np.ndarray, label: np.ndarray) -> np.ndarray:
 
 
 def _close_up(rgb: np.ndarray, label: np.ndarray) -> np.ndarray:
-    """Enlarge a part of the crack twice, with the label only outlined so that the crack shows inside it."""
+    """Return a part of the crack at 2x zoom, with the label only outlined so that the crack shows inside it."""
     cracked = np.flatnonzero(label == CRACK)
     middle = np.unravel_index(cracked[len(cracked) // 2], label.shape) if len(cracked) else np.array(label.shape) // 2
     top, left = np.clip(np.array(middle) - _CLOSE_UP_PX // 2, 0, np.maximum(np.array(label.shape) - _CLOSE_UP_PX, 0))
@@ -100,7 +100,7 @@ def _close_up(rgb: np.ndarray, label: np.ndarray) -> np.ndarray:
 
 
 def _pictures(sample: Sample) -> str:
-    """Draw one cell without its caption, as a PNG in base64."""
+    """Draw a sample's contact-sheet cell (overview and close-up) without its caption, as a PNG in base64."""
     rgb, label = sample.read()
     cell = np.full((_SIDE_PX + _CAPTION_PX + _GAP_PX, 2 * _SIDE_PX + 2 + _GAP_PX, 3), 255, np.uint8)
     for right, picture in ((_SIDE_PX, _overview(rgb, label)), (2 * _SIDE_PX + 2, _close_up(rgb, label))):

@@ -109,7 +109,7 @@ class Sample:
 
     @property
     def checked(self) -> SampleFacts:
-        """The facts of a sample that has been through the data check."""
+        """The sample's `SampleFacts`. Raises ValueError if it has not been through the data check."""
         if self.facts is None:
             raise ValueError(f"{self.name} has not been checked")
         return self.facts
@@ -128,7 +128,7 @@ class Sample:
             return upright_rgb(image, self.name), orientation
 
     def read_whole(self) -> tuple[np.ndarray, np.ndarray, bool]:
-        """Return the upright photo and its label, ignoring `box`, and whether the label had to be rotated."""
+        """Return the whole upright photo, its label, and whether the label had to be rotated. `box` is not applied."""
         pixels, orientation = self._pixels_and_orientation()
         if self.label is None:
             return pixels, np.zeros(pixels.shape[:2], np.uint8), False
@@ -157,7 +157,7 @@ def subset(samples: Sequence[Sample], limit: int | None, seed: int) -> tuple[Sam
 
 
 def read_all(samples: Iterable[Sample]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield `read()` of each sample, decoding a photo only once for consecutive squares of it."""
+    """Yield each sample's pixels and label, decoding a photo only once for consecutive samples cropped from it."""
     for _, group in groupby(samples, lambda sample: (sample.photo, sample.label)):
         squares = list(group)
         pixels, label = replace(squares[0], box=None).read()

@@ -1,4 +1,4 @@
-"""Makes loose labels agree on what a crack is: its dark core, at least 3 px wide, in a rim that is ignored."""
+"""Narrows thickly drawn labels to one convention: a crack is its dark core, at least 3 px wide, in an ignored rim."""
 
 import cv2
 import numpy as np
@@ -19,7 +19,11 @@ def _grow(mask: np.ndarray, kernel: np.ndarray) -> np.ndarray:
 
 
 def core_label(core: np.ndarray, doubtful: np.ndarray | None = None) -> np.ndarray:
-    """Turn a mask into a label. Hairlines are thickened to survive a zoom; the rim and `doubtful` are ignored."""
+    """Turn a boolean mask of cracks into a label of SOUND, CRACK and IGNORED.
+
+    Hairlines are thickened to 3 px, so that they survive zoom augmentation. A 1 px rim around each crack is ignored, as
+    are the pixels of the mask `doubtful` that are not crack.
+    """
     wide = cv2.morphologyEx(core.astype(np.uint8), cv2.MORPH_OPEN, _square(3))
     crack = core | _grow(core & ~_grow(wide, _square(3)), _CROSS)
     label = _grow(crack, _square(3)).astype(np.uint8) * IGNORED
@@ -30,19 +34,22 @@ def core_label(core: np.ndarray, doubtful: np.ndarray | None = None) -> np.ndarr
 
 
 def _darkness(rgb: np.ndarray, reach_px: int) -> np.ndarray:
-    """Return how many grey levels each pixel lies below its surroundings."""
+    """Return how many grey levels darker each pixel is than its surroundings."""
     grey = cv2.GaussianBlur(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), (0, 0), 0.8)
     return cv2.subtract(cv2.medianBlur(grey, reach_px), grey)
 
 
 def narrowed_instances(content: bytes, rgb: np.ndarray) -> np.ndarray:
-    """Decode masks that follow a hairline well but are drawn a little wide, and narrow them."""
+    """Decode a NumPy stack of crack masks that are drawn a little too wide, and return a narrowed label."""
     drawn = instance_stack(content, rgb)
     return core_label(cv2.erode(drawn, _square(5)).view(bool) | skeletonize(drawn), drawn > 0)
 
 
 def polygon_cores(content: bytes, rgb: np.ndarray) -> np.ndarray:
-    """Decode polygons that are too thick, and keep their dark core. What is as dark outside them is ignored."""
+    """Decode YOLO polygons that are drawn too thick, and label only their dark core as crack.
+
+    The rest of each polygon is ignored, and so are pixels outside it that are about half as dark as the core or more.
+    """
     inside, darkness = _grow(yolo_polygons(content, rgb), _square(3)), _darkness(rgb, 41)
     core = inside & (darkness > 0.55 * cv2.dilate(darkness * inside, _square(11))) & (darkness > 5)
     typical = np.median(darkness[core]) if core.any() else 0
@@ -50,7 +57,11 @@ def polygon_cores(content: bytes, rgb: np.ndarray) -> np.ndarray:
 
 
 def agreed_core(passes: list[np.ndarray]) -> np.ndarray:
-    """Label a cracked patch from a model's probabilities for several views. What only some suspect is ignored."""
+    """Return a pseudo-label for a cracked patch, from a model's probability maps of several views (`passes`).
+
+    Confident regions of the mean map become cracks. Other pixels near anything that one view suspects are ignored. If
+    no region is confident, the whole patch is ignored.
+    """
     mean = np.mean(passes, axis=0)
     _, pieces = cv2.connectedComponents(_grow(mean > 0.25, _square(5)).view(np.uint8))
     is_sure = np.bincount(pieces.ravel(), mean.ravel() > 0.7) >= 40
@@ -63,7 +74,10 @@ def agreed_core(passes: list[np.ndarray]) -> np.ndarray:
 
 
 def screened_core(probability: np.ndarray, points: list[tuple[int, int]]) -> np.ndarray:
-    """Label a scene from a model's probabilities: pieces at the (x, y) points are cracks, and others are ignored."""
+    """Return a pseudo-label for a photo, from a model's probability map and (x, y) points on confirmed cracks.
+
+    Predicted regions that hold one of the points become cracks. All other predicted regions are ignored.
+    """
     _, pieces = cv2.connectedComponents(_grow(probability > 0.2, _square(15)).view(np.uint8))
     confirmed = [pieces[y, x] for x, y in points if pieces[y, x]]
     label = _grow(probability > 0.02, _square(15)).astype(np.uint8) * IGNORED
@@ -72,7 +86,10 @@ def screened_core(probability: np.ndarray, points: list[tuple[int, int]]) -> np.
 
 
 def long_dark_core(content: bytes, rgb: np.ndarray) -> np.ndarray:
-    """Label a patch that is known to hold a wide crack by a threshold on its grey. `content` is the patch itself."""
+    """Label a patch that is known to hold a wide crack, by thresholding its grey values and keeping long regions.
+
+    `content` is the patch's own image file. A patch that is too faint or too stained is ignored entirely.
+    """
     grey = cv2.GaussianBlur(cv2.cvtColor(decode_rgb(content, "A patch"), cv2.COLOR_RGB2GRAY), (0, 0), 1.2)
     floor, surface = np.percentile(grey, (0.7, 60))
     depth = (surface - grey) / max(surface - floor, 1)

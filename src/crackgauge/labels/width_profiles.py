@@ -13,7 +13,10 @@ LAYOUT = "column names with width_m and mean_res, their values, the word 'intens
 
 @dataclass(frozen=True, eq=False)
 class WidthProfile:
-    """One profile and its true width. Profiles of one `run` may show the same point, so they share a split."""
+    """The grey values along a line across a crack, with the crack's true width.
+
+    Consecutive profiles of equal width have the same `run` number. They may show one point, so they share a split.
+    """
 
     name: str
     subset: str  # the name of its folder: "BridgeS" or "Indoors"
@@ -46,7 +49,7 @@ def read_width_profiles(folder: Path) -> list[WidthProfile]:
 
 
 def _runs(widths_mm: list[float]) -> list[int]:
-    """Number the stretches of equal width.
+    """Return a run number for each width, where a run is a stretch of consecutive equal widths.
 
     Each point was photographed about six times in a row, so a new width marks a new point. Neighbouring points of
     equal width share a run, which is the safe side. One odd label between two equal ones is a slip, not a new point.

@@ -32,7 +32,7 @@ def _listed(classes: Collection[str]) -> str:
 
 
 def resolve_classes(wanted: Collection[str], numbers: Mapping[str, str]) -> set[str]:
-    """Find the classes that the user named. `numbers` maps every class to its number, or to an empty string."""
+    """Return the classes that `wanted` gives by name or number. `numbers` maps every class to its number, or to ""."""
     found = set()
     for name in wanted:
         plain = folded(name).strip().removeprefix("#")
@@ -52,7 +52,7 @@ def ambiguous_class_error(classes: Collection[str]) -> DataError:
 
 
 def report_roles(crack: set[str], ignore: set[str], used: Collection[str], findings: Findings) -> ClassRoles:
-    """Note each class's role in `findings`, and return the roles."""
+    """Note in `findings` which classes are cracks, ignored or neither, and return them as `ClassRoles`."""
     if both := crack & ignore:
         raise DataError(f"The class {_listed(both)} cannot be both a crack and ignored.")
     said = {"Crack": crack, "Ignored": ignore, "Not a crack": set(used) - crack - ignore}
@@ -64,7 +64,7 @@ def report_roles(crack: set[str], ignore: set[str], used: Collection[str], findi
 def choose_roles(
     used: set[str], declared: Mapping[str, str], settings: LabelSettings, findings: Findings
 ) -> ClassRoles:
-    """Assign roles to named classes. By default the crack is the only class, or the one called crack.
+    """Decide which classes are cracks and which are ignored. The default crack is the only class, or `crack`.
 
     Args:
         used: The classes that occur in the labels.

@@ -59,9 +59,9 @@ class Entry:
     """One photo's label, before it is paired with the photo.
 
     Attributes:
-        source: The name of the file that holds it.
+        source: The name of the file that holds the label.
         label: The bytes that the format's decoder turns into pixels.
-        classes: The classes that it uses.
+        classes: The classes that the label uses.
         photo_names: What the file calls the photo, the likeliest name first.
         paired_photo: The photo itself, for formats that pair files by their paths.
         embedded_photo: A copy of the photo inside the label file.
@@ -78,7 +78,7 @@ class Entry:
 
     @classmethod
     def of(cls, source: str, drawing: Drawing, photo_names: Sequence[str] = (), **more: Any) -> "Entry":
-        """Build the entry for a drawing. `more` sets further attributes."""
+        """Build an entry from the shapes drawn on one photo. `more` sets further attributes of the entry."""
         held = InMemoryFile(drawing.model_dump_json(exclude_defaults=True).encode())
         classes = frozenset(shape.class_name for shape in drawing.shapes)
         return cls(source, held, classes, tuple(map(str, photo_names)), **more)
@@ -86,7 +86,7 @@ class Entry:
 
 @dataclass
 class Document:
-    """The entries of one label file, or of all the files of one format."""
+    """The labels that were read from one file, or from all the files of one format, as an `Entry` for each photo."""
 
     entries: list[Entry] = field(default_factory=list)
     class_numbers: dict[str, str] = field(default_factory=dict)  # every class that is declared, used or not
@@ -107,7 +107,7 @@ class Format:
     title: str  # for messages
     suffix: str  # only such files are given to `read`
     read: Callable[[LabelFile], Document | None]  # returns None for a file of another format
-    lists_every_photo: bool = False  # even unfinished ones, which then look crack-free
+    lists_every_photo: bool = False  # whether files list unannotated photos too, which then look crack-free
 
 
 @contextmanager

@@ -156,7 +156,7 @@ def _photo_names(data: dict[str, Any]) -> list[str]:
 
 
 def _curve(start: dict[str, Any], end: dict[str, Any]) -> list[Any]:
-    """Return the points between two vertices of a vector: a cubic curve, or a straight line if they have no handles."""
+    """Return points between two vertices of a Label Studio vector: a Bézier curve, or a line without handles."""
     handles = [
         (vertex.get("isBezier") and vertex.get(handle)) or vertex
         for vertex, handle in ((start, "controlPoint2"), (end, "controlPoint1"))
@@ -167,7 +167,7 @@ def _curve(start: dict[str, Any], end: dict[str, Any]) -> list[Any]:
 
 
 def _vector(region: dict[str, Any], name: str) -> Iterator[Shape]:
-    """Convert a Label Studio vector. Each vertex names the one before it, so an open vector may branch."""
+    """Yield a Label Studio vector as a polygon or as lines. Each vertex names its predecessor, so lines may branch."""
     vertices = region.get("vertices") or region["shape"]
     if region.get("closed"):
         points = [point for ends in zip(vertices, [*vertices[1:], vertices[0]], strict=True) for point in _curve(*ends)]
@@ -198,7 +198,10 @@ def _label_studio_shapes(region: dict[str, Any]) -> Iterator[Shape]:
 
 
 def _regions(annotation: dict[str, Any]) -> list[dict[str, Any]]:
-    """Merge the results that share an id, since a separate Labels tag stores a shape and its class apart."""
+    """Return a Label Studio annotation's regions, each merged from the results that share an id.
+
+    A separate Labels tag stores a shape and its class as two results.
+    """
     regions: dict[Any, dict[str, Any]] = defaultdict(dict)
     for place, result in enumerate(annotation["result"]):
         value = result.get("value", {})

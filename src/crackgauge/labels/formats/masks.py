@@ -54,7 +54,10 @@ def _colour_name(packed: int) -> str:
 
 
 def _paletted(indices: np.ndarray, palette: list[int], clear_index: object) -> MaskClasses:
-    """Name classes by colour, since programs reorder a palette, or by index if two classes share a colour."""
+    """Return a paletted mask's classes, named by colour, or by palette index if two classes share a colour.
+
+    Colour is preferred because programs reorder a palette.
+    """
     colours = _packed(np.pad(palette, (0, 768 - len(palette))).reshape(-1, 3))
     if isinstance(clear_index, int):
         colours[clear_index] = 0
@@ -68,7 +71,7 @@ def _paletted(indices: np.ndarray, palette: list[int], clear_index: object) -> M
 
 
 def _without_alpha(values: np.ndarray) -> np.ndarray:
-    """Treat transparent pixels as background, and black strokes on a transparent layer as white."""
+    """Return a mask without alpha: transparent pixels become black, and black strokes on a clear layer white."""
     colours, alpha = values[..., :-1], values[..., -1]
     if (is_drawn := alpha > alpha.max() // 2).all() or not alpha.any():
         return colours
@@ -145,7 +148,7 @@ def read_masks(listing: Listing, faults: list[str]) -> Document | None:
 
 
 def _nnunet_classes(listing: Listing, faults: list[str]) -> dict[str, str]:
-    """Map class names to mask values as nnU-Net's dataset.json does. Its first version has them the other way round."""
+    """Map class names to mask values, from nnU-Net's dataset.json. Version 1 of that file maps values to names."""
     classes: dict[str, str] = {}
     if any(nnunet_channel(name) == 0 for name in listing.photos):
         for name in listing.ending_in("dataset.json"):
@@ -163,7 +166,10 @@ def _classes_in(content: bytes) -> dict[str, str]:
 
 
 def _choose_roles(masks: Sequence[dict[str, str]], settings: LabelSettings, findings: Findings) -> ClassRoles:
-    """Assign roles for the whole set at once: 255 may be the crack, or what is ignored beside cracks of 1."""
+    """Decide which mask values are cracks and which are ignored, from all the masks of the set at once.
+
+    One mask is not enough: 255 may be the crack, or the ignored value in a set whose cracks are 1.
+    """
     numbers = {name: index for mask in masks for name, index in mask.items()}
     crack, ignore = resolve_classes(settings.crack, numbers), resolve_classes(settings.ignore, numbers)
     ignore |= {_IGNORE} & numbers.keys()
@@ -189,7 +195,7 @@ def _choose_roles(masks: Sequence[dict[str, str]], settings: LabelSettings, find
 
 @dataclass(frozen=True)
 class MaskDecoder:
-    """Decodes a mask into a label, given the roles of its classes."""
+    """Decodes a mask file into a label, given which of its classes are cracks and which are ignored."""
 
     roles: ClassRoles
 
@@ -219,7 +225,7 @@ def mask_decoder(
         declared: Maps class names to mask values, where the folder names its classes.
         settings: The classes that the user named.
         cache: A folder in which to keep each mask's classes.
-        findings: Receives a note of the chosen roles.
+        findings: Receives a note of which classes count as cracks and which are ignored.
     """
     if entries[0].source.lower().endswith(".mat"):
         return crackforest_mat

@@ -58,6 +58,6 @@ def read_labels(listing: Listing, wanted: str | None, findings: Findings) -> tup
             f"{listing.folder} holds labels as {' and as '.join(found)}. "
             f"Choose with --format {name}, or for training --set labels.format={name}."
         )
-    # A damaged file may have held labels, unless these are of another kind altogether.
+    # A damaged file may have held labels, so it is an error, unless the labels are masks or YOLO text files.
     (findings.warnings if name in (MASKS, YOLO) else findings.errors).extend(faults)
     return name, found[name]

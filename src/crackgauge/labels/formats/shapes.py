@@ -65,7 +65,7 @@ def _require(covered_px: int, width_px: int, height_px: int) -> None:
 
 
 def from_lengths(lengths: list[int], width_px: int, height_px: int, by_columns: bool) -> np.ndarray:
-    """Decode run lengths that alternate between off and on. COCO's run down the columns, CVAT's along the rows."""
+    """Decode alternating off and on run lengths into a boolean mask. COCO's go by columns, CVAT's by rows."""
     _require(sum(lengths) if min(lengths, default=0) >= 0 else -1, width_px, height_px)
     flat = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths)
     return flat.reshape((height_px, width_px), order="F" if by_columns else "C")
@@ -198,7 +198,10 @@ class Painter:
         return _polygon(points, size_px)
 
     def _layers(self, drawing: Drawing) -> list[tuple[Shape, int]]:
-        """Order the shapes for painting. Background cuts holes in what lies below it, and ignored shapes lie on top."""
+        """Return the shapes in painting order, each with its label value.
+
+        A background shape erases the shapes below it, and ignored shapes are painted last.
+        """
         values = dict.fromkeys(BACKGROUND_NAMES, SOUND) | dict.fromkeys(self.roles.crack, CRACK)
         values |= dict.fromkeys(self.roles.ignore, IGNORED)
         drawn = [shape for shape in drawing.shapes if shape.class_name in values and (shape.points or shape.code)]

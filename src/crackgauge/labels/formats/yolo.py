@@ -40,7 +40,10 @@ def _is_name_list(name: str) -> bool:
 
 
 def _nearest_names(label: str, lists: Mapping[str, ClassNames]) -> ClassNames:
-    """Choose the list nearest to a label, since exports in neighbouring folders may number classes differently."""
+    """Return the class names from the list that lies nearest to a label file in the folder tree.
+
+    Exports in neighbouring folders may number their classes differently.
+    """
     nearness = {name: common_prefix_length([name.split("/")[:-1], label.split("/")[:-1]]) for name in lists}
     nearest = [name for name in lists if nearness[name] == max(nearness.values())]
     for other in nearest[1:]:

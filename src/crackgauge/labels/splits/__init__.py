@@ -1,7 +1,8 @@
 """Divides labelled photos into training, validation and test splits.
 
 `split_samples` is for a set that never changes, such as a public one, and gives exact shares. `split_checked` is for a
-user's folder, which may grow: added photos move no old ones, and copies across splits are left out.
+user's folder, which may grow: old photos keep their splits when photos are added, and copies across splits are left
+out.
 """
 
 from crackgauge.labels.splits.drawing import SplitStore

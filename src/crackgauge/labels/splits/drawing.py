@@ -1,6 +1,7 @@
 """Assigns groups of photos to splits or folds at random, and remembers the result.
 
-A group's part follows from a hash of its name, so adding other groups seldom moves it. The store covers the rest.
+A "part" here is one split or one fold. A group's part follows from a hash of its name, so adding other groups seldom
+moves it. `SplitStore` records earlier assignments, to hold groups in place in the remaining cases.
 """
 
 from collections import Counter
@@ -19,16 +20,16 @@ _SMALL_GROUP_SHARE = 0.07  # if no group is larger, the hash alone is even enoug
 
 @dataclass(frozen=True)
 class PhotoGroup:
-    """Photos that must go to the same part."""
+    """A group of photos that must all go to the same split or fold (`part`). `photos` is their count."""
 
     name: str
     photos: int
     has_crack: bool = True
-    part: str | None = None  # where an earlier run put it
+    part: str | None = None  # the split or fold in which an earlier run put the group
 
 
 def fold_shares(folds: int) -> dict[str, float]:
-    """Give each of `folds` parts, named from 0, an equal share."""
+    """Map each cross-validation fold's name ("0", "1", ...) to an equal share of the photos."""
     return {str(fold): 1 / folds for fold in range(folds)}
 
 
@@ -45,7 +46,10 @@ def _minimum_sizes(shares: Mapping[str, float], photos: int) -> dict[str, float]
 
 
 def _rebalance(groups: Sequence[PhotoGroup], parts: dict[str, str], least: Mapping[str, float]) -> None:
-    """Move one new group at a time for as long as that brings the parts nearer to their minimum sizes."""
+    """Bring splits or folds nearer to their minimum sizes (`least`), by moving groups that no earlier run placed.
+
+    `parts` maps each group's name to its split or fold, and is changed in place.
+    """
     sizes = Counter[str]()
     for group in groups:
         sizes[parts[group.name]] += group.photos
@@ -55,7 +59,7 @@ def _rebalance(groups: Sequence[PhotoGroup], parts: dict[str, str], least: Mappi
         return max(lack, 0) - max(lack - change, 0)
 
     def gain(move: tuple[PhotoGroup, str]) -> tuple[float, int]:
-        """Rank a move by the shortfall that it removes. Among equal moves, the smallest group wins."""
+        """Rank a move by how far it cuts the shortfall below the minimum sizes. On ties, the smallest group wins."""
         group, part = move
         return round(relief(part, group.photos) + relief(parts[group.name], -group.photos), 6), -group.photos
 
@@ -71,7 +75,10 @@ def _rebalance(groups: Sequence[PhotoGroup], parts: dict[str, str], least: Mappi
 
 
 def _fill_empty_parts(groups: Sequence[PhotoGroup], parts: dict[str, str], wanted: Sequence[str]) -> None:
-    """Give each part that has none of `groups` the smallest that another can spare, preferring a new group."""
+    """Move one of `groups` into each split or fold in `wanted` that has none of them, changing `parts` in place.
+
+    The smallest group that another split can spare is moved, preferring one that no earlier run placed.
+    """
     for part in wanted:
         counts = Counter(parts[group.name] for group in groups)
         if not counts[part] and (spare := [group for group in groups if counts[parts[group.name]] > 1]):
@@ -79,7 +86,7 @@ def _fill_empty_parts(groups: Sequence[PhotoGroup], parts: dict[str, str], wante
 
 
 def assign_parts(groups: Sequence[PhotoGroup], shares: Mapping[str, float], salt: object) -> dict[str, str]:
-    """Assign each group to a part by a hash of its name, then repair parts that are empty or too small.
+    """Assign each group of photos to a split or fold (its part) by a hash of its name, then top up small parts.
 
     Args:
         groups: The groups. Those that already have a part keep it.
@@ -116,19 +123,22 @@ def _aliases(sample: Sample) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class SplitStore:
-    """Remembers where earlier runs put each photo, by its content and by its name, so that either may change."""
+    """Stores the split or fold that earlier runs gave each photo.
+
+    A photo is recognised by its content or by its name, so it may be either renamed or edited.
+    """
 
     folder: Path
     is_kept: bool = True  # if False, the store is only read
 
     def recall(self, key: str, samples: Sequence[Sample]) -> dict[str, str]:
-        """Return the stored part of each sample that the draw called `key` has seen."""
+        """Map each sample's name to its split or fold in the assignment stored as `key`, omitting new samples."""
         known = self._read(key)
         found = {sample.name: next(filter(None, map(known.get, _aliases(sample))), None) for sample in samples}
         return {name: part for name, part in found.items() if part}
 
     def note(self, key: str, samples: Sequence[Sample], parts: Mapping[str, str]) -> None:
-        """Add the samples' parts to the stored draw called `key`."""
+        """Add each sample's split or fold, from `parts`, to the assignment stored as `key`."""
         known = self._read(key)
         new = {name: parts[sample.name] for sample in samples for name in _aliases(sample)}
         if self.is_kept and known | new != known:

@@ -33,7 +33,7 @@ def last_part(place: str) -> str:
 
 
 def splits_named_alike(places: Iterable[str]) -> dict[str, str]:
-    """Find the places whose names differ only in the split, such as `crack_train` and `crack_test`."""
+    """Map paths to splits where their names differ only in the split, as `crack_train` and `crack_test` do."""
     families: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for place in sorted(places):
         name = folded(last_part(place))
@@ -44,7 +44,7 @@ def splits_named_alike(places: Iterable[str]) -> dict[str, str]:
 
 
 def splits_side_by_side(places: Iterable[str]) -> dict[str, str]:
-    """Find places such as `test_hard` that lie beside a training folder. On its own, `load-test` is not a split."""
+    """Map paths such as `test_hard` to splits, if they lie beside a training folder. A lone `load-test` is no split."""
     siblings: dict[str, dict[str, str]] = defaultdict(dict)
     for place in places:
         words = re.findall(r"[^\W\d_]+", folded(last_part(place)))
@@ -76,7 +76,7 @@ def _common(lists: Iterable[Sequence[Hashable]]) -> set[Hashable]:
 def splits_from_names(entries: Mapping[str, Entry], findings: Findings) -> dict[str, list[str]]:
     """List for each photo the splits that its folders and its label file name, starting with the outermost.
 
-    A name that all photos share, such as `test data/`, counts only for photos that have no other.
+    A name that all photos share, such as `test data/`, counts only for photos whose split nothing else names.
     """
     places = {photo: _places(photo, entry) for photo, entry in entries.items()}
     every = {place for own in places.values() for place in own}
@@ -102,7 +102,10 @@ def splits_from_names(entries: Mapping[str, Entry], findings: Findings) -> dict[
 
 
 def innermost_split(named: Sequence[str]) -> str | None:
-    """Resolve nested split names: `training data/test/` is a test split, but `test/train/` gives None."""
+    """Return the last of a path's split names, given outermost first, or None if they conflict or there are none.
+
+    They must run in the order train, val, test: `training data/test/` is a test split, but `test/train/` gives None.
+    """
     return named[-1] if named and list(named) == sorted(named, key=SPLITS.index) else None
 
 
@@ -147,7 +150,7 @@ def _lines(listing: Listing | None, settings: SplitSettings) -> Iterator[_Assign
 def apply_split_table(
     samples: Sequence[Sample], listing: Listing | None, settings: SplitSettings, findings: Findings
 ) -> tuple[list[Sample], dict[str, str]]:
-    """Apply a split table, or lists such as train.txt. Their splits override those of the folders.
+    """Set the samples' splits from a table such as splits.csv or lists such as train.txt, overriding folder names.
 
     Returns:
         The samples, whose split may now be SKIP, and the table's group for each sample's name.

@@ -13,14 +13,17 @@ from crackgauge.photos.folders import natural_key
 
 @dataclass(frozen=True)
 class Grouping:
-    """One way to divide a set into groups."""
+    """One way to divide a set into groups of photos that must stay in the same split."""
 
     kind: str  # what messages call a group
     names: Mapping[str, str]  # each sample's group
 
 
 def _joined(names: Mapping[str, str], links: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """Merge linked groups under the shortest of their names, which is seldom that of a copy added later."""
+    """Map each sample to its group, after merging the groups of every two samples in `links`.
+
+    A merged group takes the shortest of the names, which is seldom that of a copy added later.
+    """
     heads: dict[str, str] = {}
 
     def head(name: str) -> str:
@@ -37,7 +40,10 @@ def _joined(names: Mapping[str, str], links: Iterable[tuple[str, str]]) -> dict[
 
 
 def _without_split_folders(names: Sequence[str]) -> dict[str, str]:
-    """Drop folders such as `crack_train` from the paths, unless there are several, such as `wall_train` too."""
+    """Map each path to itself without folders that name a split, such as `crack_train`.
+
+    If the training folders have several names, such as `crack_train` and `wall_train`, the paths stay as they are.
+    """
     folders = {folder for name in names for folder in folders_above(name)}
     splits = splits_side_by_side(folders) | splits_named_alike(folders)
     if len({last_part(folder) for folder, split in splits.items() if split == "train"}) > 1:
@@ -57,7 +63,7 @@ def _by_subfolder(samples: Sequence[Sample]) -> dict[str, str]:
 
 
 def find_structures(samples: Sequence[Sample], table: Mapping[str, str], group_by: str) -> Grouping | None:
-    """Group photos by the structure that they show: by the table's groups, or else by subfolder.
+    """Group photos by the structure (such as a bridge) that they show: by the split table, or else by subfolder.
 
     Args:
         samples: Checked samples.
@@ -89,7 +95,9 @@ def groupings(
     group_by: str,
     overlaps: Sequence[tuple[str, str]] = (),
 ) -> list[Grouping]:
-    """List the ways to group a set, from coarse to fine. A finer one is used if a coarser one gives too few groups.
+    """List the ways to group a set's photos for splitting, from coarse (by structure) to fine (by photo).
+
+    A finer grouping is used if a coarser one gives too few groups.
 
     Args:
         samples: Checked samples.

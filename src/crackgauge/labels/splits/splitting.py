@@ -1,4 +1,4 @@
-"""Splits a fixed set to exact shares, and a user's growing set by whole groups without leaks."""
+"""Splits a fixed set to exact shares, and a user's growing set by whole groups, with no copies across splits."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -30,7 +30,7 @@ class Splits:
 
     @classmethod
     def of(cls, samples: Sequence[Sample], settings: SplitSettings) -> "Splits":
-        """Group samples by the split already assigned to them, within the settings' limits on its size."""
+        """Group samples by the split already assigned to them, keeping at most `max_val` and `max_test` samples."""
         train, val, test = ([sample for sample in samples if sample.split == split] for split in SPLITS)
         return cls(
             tuple(train), subset(val, settings.max_val, settings.seed), subset(test, settings.max_test, settings.seed)
@@ -49,7 +49,10 @@ class Splits:
 
 
 def _take_parents(families: dict[str, list[Sample]], count: int) -> list[Sample]:
-    """Remove and return the crops of whole parents, up to `count` samples, but at least one parent's."""
+    """Remove and return up to `count` samples from `families`, which maps each parent photo to its crops.
+
+    A parent's crops are taken all together. If none fits in `count`, the parent with the fewest crops is taken.
+    """
     taken: list[Sample] = []
     for parent in list(families):
         if len(taken) + len(families[parent]) <= count:
@@ -60,7 +63,7 @@ def _take_parents(families: dict[str, list[Sample]], count: int) -> list[Sample]
 
 
 def _with_fold(samples: Sequence[Sample], settings: SplitSettings, folds: int) -> list[Sample]:
-    """Hold out one fold: for testing, or for validation if the set has its own test split."""
+    """Return the samples with one fold marked "test", or marked "val" if the set has its own test split."""
     tested = {sample.parent for sample in samples if sample.split == "test"}
     sizes = Counter(sample.parent for sample in samples if sample.parent not in tested)
     if len(sizes) < folds:
@@ -73,8 +76,8 @@ def _with_fold(samples: Sequence[Sample], settings: SplitSettings, folds: int) -
 def split_samples(samples: Sequence[Sample], settings: SplitSettings) -> Splits:
     """Split a set that never changes to exact shares, keeping the crops of each parent photo together.
 
-    The set's own validation and test splits stand, and those that it lacks are drawn from the rest. If its own splits
-    share a parent, only the crops in the held-out split are used.
+    The set's own validation and test splits are kept, and any that it lacks is drawn from the other samples. If its own
+    splits share a parent photo, only the crops in the held-out split are used.
 
     Raises:
         DataError: If there are too few parent photos.
@@ -108,7 +111,10 @@ def split_samples(samples: Sequence[Sample], settings: SplitSettings) -> Splits:
 def _groups(
     samples: Sequence[Sample], levels: Sequence[Grouping], earlier: Mapping[str, str]
 ) -> Iterator[tuple[PhotoGroup, list[Sample]]]:
-    """Yield each group with its samples. One that earlier runs divided between parts is broken into finer groups."""
+    """Yield each group of photos with its samples, by the first (coarsest) grouping in `levels`.
+
+    A group that earlier runs divided between splits or folds is broken up by the next finer grouping.
+    """
     found = members(samples, levels[0]) if levels else {sample.name: [sample] for sample in samples}
     for name, own in found.items():
         if len(parts := {earlier[sample.name] for sample in own if sample.name in earlier}) > 1:
@@ -167,7 +173,7 @@ class _SplitDrawer:
 
 
 def _with_their_groups(samples: Sequence[Sample], levels: Sequence[Grouping], findings: Findings) -> list[Sample]:
-    """Put each photo without a split into that of its group, if the user put the rest of the group in one split."""
+    """Give each sample that has no split its group's split, if the user put the rest of the group in one split."""
     placed = {sample.name: sample.split for sample in samples}
     if "train" not in placed.values():  # they named only what is held out, and mean the rest for training
         return list(samples)
@@ -193,7 +199,11 @@ def _named(pairs: Iterable[tuple[int, int]], firsts: Sequence[Sample], seconds: 
 def _overlaps_across_splits(
     samples: Sequence[Sample], searched: Sequence[Sample], found: Sequence[_Link], cache: Path | None
 ) -> Iterator[_Link]:
-    """Search each held-out split for the other photos. Among `searched`, only those in `found` need a second look."""
+    """Yield pairs of names of photos that overlap and lie in different splits.
+
+    The photos in `searched` have already been compared with one another, which gave the pairs in `found`. A photo that
+    had no overlap there is not compared with them again.
+    """
     names = {sample.name for sample in searched}
     alone = names - {name for link in found for name in link}
     for lower_splits, split in ((("train",), "val"), (("train", "val"), "test")):
@@ -204,7 +214,10 @@ def _overlaps_across_splits(
 
 
 def _without_leaks(samples: Sequence[Sample], links: Sequence[_Link], findings: Findings) -> list[Sample]:
-    """Of two photos in different splits that show the same surface, keep only the one that is held out further."""
+    """Return the samples without leaks: of two linked photos in different splits, one is dropped, with a warning.
+
+    `links` names photos that show the same surface. Test is kept over validation, and validation over training.
+    """
     splits = {sample.name: str(sample.split) for sample in samples}
     leaks = {}
     for link in links:
@@ -230,7 +243,7 @@ def _check_splits(samples: Sequence[Sample], findings: Findings) -> None:
 
 
 def split_checked(checked: CheckedSet, settings: SplitSettings, memory: SplitStore, findings: Findings) -> list[Sample]:
-    """Split a user's set: as they split it, then as earlier runs did, and otherwise at random by whole groups.
+    """Assign each sample of a user's set to a split: the user's own, else an earlier run's, else one drawn by group.
 
     Args:
         checked: The set, from `check_set`.
@@ -239,7 +252,8 @@ def split_checked(checked: CheckedSet, settings: SplitSettings, memory: SplitSto
         findings: Receives notes on how the splits were drawn, and any leaks and errors.
 
     Returns:
-        Every sample that is used, with its split. Photos that would leak a held-out one are left out.
+        Every sample that is used, with its split. Copies and overlapping views of a held-out photo are left out
+        of the other splits.
     """
     samples = list(subset(checked.samples, settings.max_photos, settings.seed))
     if not any(sample.checked.crack_share for sample in samples):
