@@ -18,7 +18,7 @@ THRESHOLDS = np.arange(1, 100) / 100
 
 
 def near(mask: np.ndarray, radius_px: int) -> np.ndarray:
-    """Return the pixels that lie within this distance of the mask."""
+    """Return a boolean mask of the pixels that lie within `radius_px` of a true pixel of `mask`."""
     y, x = np.ogrid[-radius_px : radius_px + 1, -radius_px : radius_px + 1]
     return cv2.dilate(mask.astype(np.uint8), (x * x + y * y <= radius_px**2).astype(np.uint8)).view(bool)
 
@@ -39,7 +39,7 @@ def pixel_counts(predicted: np.ndarray, label: np.ndarray) -> dict[str, int]:
 
 
 def centreline_counts(predicted: np.ndarray, label: np.ndarray) -> dict[str, int]:
-    """Count the pixels of centreline that were found, invented and missed, within 4 px of the other mask's."""
+    """Count true positive, false positive and false negative pixels of the skeletons, with a tolerance of 4 px."""
     from skimage.morphology import skeletonize
 
     found, truth = skeletonize(predicted), skeletonize(label == CRACK)
@@ -77,7 +77,7 @@ def pool(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
 
 
 def _share(part: float, whole: float, errors: float) -> float:
-    """Divide. With nothing to divide by, the score is one if there were no errors, and zero otherwise."""
+    """Return `part / whole`. If `whole` is zero, return 1 if there were no errors, and 0 otherwise."""
     return part / whole if whole else float(not errors)
 
 
@@ -86,7 +86,10 @@ def _f1(precision: float, recall: float) -> float:
 
 
 def _two_class_scores(tp: float, fp: float, fn: float, tn: float) -> dict[str, float]:
-    """Return Long, Shelhamer and Darrell's four scores over crack and background, and the crack's IoU."""
+    """Return the crack's IoU, and Long, Shelhamer and Darrell's four scores over crack and background.
+
+    Those are pixel accuracy, mean pixel accuracy, mean IoU and frequency-weighted IoU.
+    """
     errors, total = fp + fn, tp + fp + fn + tn
     crack_iou, sound_iou = _share(tp, tp + errors, 0), _share(tn, tn + errors, 0)
     return {
@@ -99,7 +102,10 @@ def _two_class_scores(tp: float, fp: float, fn: float, tn: float) -> dict[str, f
 
 
 def pixel_scores(counts: Mapping[str, float]) -> dict[str, float]:
-    """Return strict scores, and `_tolerant` ones in which a pixel counts if the other mask has one within 2 px."""
+    """Return precision, recall, F1, IoU and the two-class accuracies and IoUs, from `pixel_counts`.
+
+    Each also has a `_tolerant` version, in which a pixel is correct if the other mask has a pixel within 2 px.
+    """
     tp, fp, fn, tn, far_fp, far_fn = (counts[name] for name in PIXEL_COUNTS)
 
     def detection(false: float, missed: float) -> dict[str, float]:
@@ -116,7 +122,7 @@ def pixel_scores(counts: Mapping[str, float]) -> dict[str, float]:
 
 
 def centreline_iou(counts: Mapping[str, float]) -> float:
-    """Return the centreline that was found, as a share of all that was found, invented or missed."""
+    """Return the IoU of the predicted and labelled skeletons, TP / (TP + FP + FN), from `centreline_counts`."""
     return _share(counts["line_tp"], sum(counts[name] for name in CENTRELINE_COUNTS), 0)
 
 
@@ -135,7 +141,7 @@ def f1_by_threshold(counts: np.ndarray) -> np.ndarray:
 
 
 def _best_index(f1: np.ndarray) -> int:
-    """Return the index of the best threshold. Among equals it is the one nearest a half."""
+    """Return the index of the threshold with the highest F1. On a tie, the threshold nearest 0.5 wins."""
     return int(np.lexsort((np.abs(THRESHOLDS - 0.5), -f1))[0])
 
 
@@ -147,8 +153,8 @@ def best_threshold_index(stack: np.ndarray) -> int:
 def threshold_for_scenes(stack: np.ndarray, scenes: np.ndarray) -> float:
     """Return the threshold with the best mean F1 over scenes, given each photo's `threshold_counts` and scene.
 
-    With pooled counts, the scene with the most crops would choose alone. A crack-free scene has no F1, so its false
-    pixels are shared among the others.
+    A scene is a group of related photos, such as the crops of one photo. With pooled counts, the largest scene would
+    decide alone. A crack-free scene has no F1, so its false positives are shared among the other scenes.
     """
     by_scene = np.stack([stack[scenes == scene].sum(axis=0) for scene in np.unique(scenes)])
     is_cracked = by_scene[:, 0, [0, 2]].any(axis=1)
@@ -158,7 +164,10 @@ def threshold_for_scenes(stack: np.ndarray, scenes: np.ndarray) -> float:
 
 
 def tuned_scores(stack: np.ndarray) -> dict[str, float]:
-    """Return ODS and OIS: F1 at the threshold that suits all these photos best, and with the best for each photo."""
+    """Return ODS and OIS from a stack of `threshold_counts`, one for each photo.
+
+    ODS is the pooled F1 at the best single threshold. OIS is the mean F1 with each photo at its own best threshold.
+    """
     return {
         "ods_test_tuned": float(f1_by_threshold(stack.sum(axis=0)).max()),
         "ois_test_tuned": float(f1_by_threshold(stack).max(axis=1).mean()),
@@ -168,16 +177,19 @@ def tuned_scores(stack: np.ndarray) -> dict[str, float]:
 def grading_counts(
     centrelines: Sequence[np.ndarray], graded_at: tuple[float, float] | None, label: np.ndarray
 ) -> dict[str, int]:
-    """Count what a reader of the report sees of one photo: where it is graded, and in how many pieces.
+    """Compare one photo's reported cracks with its label, and return counts of how well they agree.
+
+    The counts say whether the greatest width, which sets the photo's grade, was measured within 10 px of a labelled
+    crack, how many long labelled cracks were found, and into how many reported cracks (pieces) those were broken.
 
     Args:
         centrelines: For each graded crack, the (x, y) points along all its branches.
-        graded_at: The point at which the widest of them has its greatest width, or None if there is no crack.
+        graded_at: The point at which the widest crack has its greatest width, or None if there is no crack.
         label: The photo's label.
 
     Returns:
-        Counts that add up over photos, for `grading_scores`. A long crack is a part of the label, grown by 6 px, that
-        spans 300 px. The main crack is the largest of them.
+        Counts that add up over photos, for `grading_scores`. A long crack is a connected part of the label, dilated by
+        6 px, that spans at least 300 px. The main crack is the long crack with the largest area.
     """
     truth = label == CRACK
     is_on_crack = False
@@ -206,6 +218,10 @@ def grading_counts(
 
 
 def grading_scores(counts: Mapping[str, int]) -> dict[str, float]:
-    """Return "graded on a crack" and "pieces" from pooled `grading_counts`, each only where it is defined."""
+    """Return two ratios from `grading_counts` summed over photos, omitting one whose denominator is zero.
+
+    `graded_on_crack` is the share of cracked photos whose greatest width was measured on a labelled crack. `pieces` is
+    the mean number of reported cracks into which a long labelled crack was broken.
+    """
     ratios = {"graded_on_crack": counts["cracked_photos"], "pieces": counts["cracks_with_pieces"]}
     return {name: counts[name] / whole for name, whole in ratios.items() if whole}

@@ -25,7 +25,7 @@ def _scratch_beside(path: Path) -> Path:
 
 
 def move_over(scratch: Path, path: Path) -> None:
-    """Move a finished file to its place. Retry briefly, since Windows refuses while a virus scanner reads the file."""
+    """Move the finished file `scratch` to `path`. Retry briefly, as Windows refuses while a virus scanner reads it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     for pause_s in _PAUSES_S:
         try:
@@ -38,7 +38,7 @@ def move_over(scratch: Path, path: Path) -> None:
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
-    """Yield a file that replaces `path` in one step if the block ends well. Its folder is made if needed."""
+    """Yield a file that replaces `path` in one step unless the `with` block raises. Missing folders are created."""
     scratch = _scratch_beside(path)
     try:
         with scratch.open("wb") as file:
@@ -58,7 +58,7 @@ def write_bytes(path: Path, content: bytes, durable: bool = False) -> None:
 
 
 def write_together(contents: Mapping[Path, bytes]) -> None:
-    """Replace these files in order, but only once all are written, so that a full disk leaves the old ones."""
+    """Write several files, replacing the old ones in order only once all are written, in case the disk fills up."""
     with ExitStack() as written:
         for path in reversed(list(contents)):
             file = written.enter_context(atomic_file(path))
@@ -67,7 +67,10 @@ def write_together(contents: Mapping[Path, bytes]) -> None:
 
 
 def set_aside(path: Path, folder: Path) -> str:
-    """Rename a file below `folder` that the user has edited, to keep it. Return a sentence that tells them so."""
+    """Rename a file that the user has edited to `NAME (edited)`, so that it is not overwritten.
+
+    Returns a message for the user, which gives the file's path relative to `folder`.
+    """
     labels = chain(["edited"], (f"edited {number}" for number in count(2)))
     names = (path.with_stem(f"{path.stem} ({label})") for label in labels)
     kept = path.rename(next(name for name in names if not name.exists()))
@@ -91,7 +94,7 @@ def read_json(path: Path) -> Any:
 
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
-    """Yield a scratch folder that becomes `path`, which must not exist, only if the block ends well."""
+    """Yield a scratch folder that is renamed to `path`, which must not exist, unless the `with` block raises."""
     scratch = _scratch_beside(path)
     scratch.mkdir()
     try:

@@ -133,8 +133,8 @@ def read_table(
 ) -> list[TableRow]:
     """Read the wanted columns of a CSV file or an Excel workbook.
 
-    The header is the row that names most of those columns, so titles may stand above it. The same rule chooses a CSV
-    file's separator and a workbook's sheet.
+    The header is the row that names the most wanted columns, so titles may stand above it. A CSV file's separator and
+    a workbook's sheet are likewise those that give the most wanted columns.
 
     Args:
         path: The table.
@@ -143,7 +143,7 @@ def read_table(
         aliases: Maps further accepted headings to those columns.
 
     Returns:
-        The rows under the header, without empty rows, comments, repeats of the header and closing totals.
+        The rows under the header, without empty rows, comments, repeats of the header and totals at the end.
 
     Raises:
         DataError: If the file cannot be read, or its columns are missing or ambiguous.
@@ -244,7 +244,7 @@ def _csv_rows(path: Path, text: str, separator: str) -> _Rows:
 
 
 def _workbook_grids(path: Path, content: bytes) -> list[_Grid]:
-    """Read the visible sheets. A formula gives the value that the spreadsheet last stored for it."""
+    """Return the rows of each visible sheet. A formula gives the value that the spreadsheet last stored for it."""
     import openpyxl
 
     grids = []

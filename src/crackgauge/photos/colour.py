@@ -30,7 +30,10 @@ def as_rgb(pixels: np.ndarray) -> np.ndarray:
 
 
 def bits_in_use(samples: np.ndarray, no_data_value: int | None = None) -> int:
-    """Return the least usual bit depth that holds the values, ignoring a few hot pixels and the no-data value."""
+    """Return the smallest of 8, 10, 12, 14 and 16 bits that holds the pixel values.
+
+    A few hot pixels and the no-data value are ignored.
+    """
     if samples.dtype.itemsize == 1:
         return 8
     step = max(int((samples.size / 1e6) ** 0.5), 1)
@@ -43,7 +46,7 @@ def to_srgb(samples: np.ndarray, bits: int = 8, profile: bytes | None = None, is
     """Convert stored values to an 8-bit sRGB array of shape (rows, columns, 3).
 
     Args:
-        samples: Integers of shape (rows, columns, 1) for grey, (rows, columns, 3) for RGB, or four bands for CMYK.
+        samples: Integers of shape (rows, columns, 1) for grey, (rows, columns, 3) for RGB, or 4 channels for CMYK.
         bits: The bit depth whose greatest value stands for white.
         profile: The file's ICC profile. Without one that can be applied, the values are taken to be sRGB already.
         is_inverted: Whether zero stands for white.
@@ -82,7 +85,10 @@ def gamma_profile(gamma: float) -> bytes:
 
 @lru_cache(maxsize=16)
 def _space_to_convert(profile: bytes, bands: int) -> str | None:
-    """Return a profile's colour space, or None if it is unusable or as good as sRGB on concrete, as Display P3 is."""
+    """Return an ICC profile's colour space, or None if the pixels should be used without conversion.
+
+    That is so for an unusable profile, and for one that barely differs from sRGB on grey concrete, such as Display P3.
+    """
     space = _SPACES.get(profile[16:20])
     if (space, bands) not in (("gray", 1), ("rgb", 1), ("rgb", 3), ("cmyk", 4)):
         return None

@@ -58,7 +58,7 @@ class CameraInfo:
 
     @property
     def has_data(self) -> bool:
-        """Whether the file names a camera or a lens."""
+        """Whether the metadata name a camera or give a focal length."""
         return any((self.make, self.model, self.focal_length_mm, self.focal_length_35mm))
 
     @property
@@ -74,7 +74,10 @@ class CameraInfo:
         return ", ".join(str(part) for part in parts if part)
 
     def can_share_scale(self, other: "CameraInfo") -> bool:
-        """Return whether one scale could hold for both photos, if they were taken from the same distance."""
+        """Return whether both photos have the same camera setup, so that one distance gives both the same mm per pixel.
+
+        If either photo has no camera metadata, only their sizes are compared.
+        """
         if self.has_data and other.has_data:
             return self.setup == other.setup
         return sorted(self.size_px) == sorted(other.size_px)
@@ -144,7 +147,7 @@ def _read_xmp(image: Image.Image) -> dict[str, str]:
 
 
 def _time(tags: dict[int, Any]) -> datetime | None:
-    """Read DateTimeOriginal. The plain DateTime tag only says when the file was last edited."""
+    """Return the capture time from DateTimeOriginal, or None. The DateTime tag only gives the file's last edit."""
     try:
         year, month, day, hour, minute, second = re.findall(r"\d+", tags[_Tag.DateTimeOriginal])[:6]
         fraction = re.match(r"\d+", str(tags.get(_Tag.SubsecTimeOriginal, "")).strip())

@@ -70,7 +70,7 @@ def passed_over(folder: Path, skip: Callable[[Path], bool] = lambda _: False) ->
 
 
 def passed_over_warning(names: Sequence[str]) -> str:
-    """Return a warning that names every file from `passed_over`."""
+    """Return a warning that these files, found by `passed_over`, were not measured because of their format."""
     subject = "This file was" if len(names) == 1 else f"These {len(names)} files were"
     return f"{subject} not measured: {', '.join(names)}. Only files named as {FORMATS_READ}"
 
@@ -82,7 +82,7 @@ def _files(folder: Path, skip: Callable[[Path], bool]) -> Iterable[Path]:
 
 
 def _refuse_locked(error: OSError) -> None:
-    """Stop at a folder that cannot be read, since its photos would otherwise be silently missing from the report."""
+    """Raise a `PhotoError` for a folder without read permission, whose photos would otherwise be skipped silently."""
     if isinstance(error, PermissionError):
         raise PhotoError(f"The folder {error.filename} cannot be read. Get access to it, or name the other folders.")
 

@@ -103,7 +103,10 @@ def _crs(keys: dict[str, Any]) -> pyproj.CRS | None:
 
 
 def _is_true_to_scale(keys: dict[str, Any]) -> bool:
-    """Return whether a system that the file defines itself keeps distances. An unknown code may be any projection."""
+    """Return whether the file defines its own coordinate system, and one whose distances are true on the ground.
+
+    A system given by an unrecognised code does not count, since it may be any projection.
+    """
     projection = keys.get("ProjectionGeoKey", _USER_DEFINED)
     names_mercator = any("mercator" in text.casefold() for text in keys.values() if isinstance(text, str))
     return (
@@ -121,7 +124,10 @@ def _unit_m(keys: dict[str, Any]) -> float | None:
 def _on_the_globe(
     crs: pyproj.CRS, transform: np.ndarray, size_px: tuple[int, int], name: str
 ) -> tuple[Position, np.ndarray]:
-    """Return the centre and the pixel steps as measured on the ellipsoid, which undoes any projection's stretch."""
+    """Return the position of the photo's centre, and the ground vectors in mm of a one-pixel step in x and in y.
+
+    The steps are measured on the WGS84 ellipsoid, which removes any stretch by the map projection.
+    """
     pixels = (np.array(size_px) - 1) / 2 + _STEP_PX * np.array([[0, 0], [1, 0], [0, 1]])
     to_degrees = pyproj.Transformer.from_crs(crs, 4326, always_xy=True)
     longitude, latitude = to_degrees.transform(*(pixels @ transform[:, :2].T + transform[:, 2]).T)

@@ -1,4 +1,4 @@
-"""Reading a whole photo: its pixels, its metadata and, for an orthophoto, the parts that show nothing."""
+"""Reads a whole photo: its pixels, its metadata and, for an orthophoto, its no-data regions."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -29,7 +29,7 @@ class Photo:
 
     Attributes:
         rgb: The upright 8-bit sRGB pixels, of shape (rows, columns, 3).
-        ground: An orthophoto's place and scale.
+        ground: An orthophoto's map position and scale.
         no_data: True where an orthophoto shows nothing. Those pixels are painted over in `rgb`.
     """
 
@@ -68,7 +68,7 @@ def paint_over(rgb: np.ndarray, blank: np.ndarray, fringe_px: int = _FRINGE_PX) 
 
     Args:
         rgb: The photo, which is changed in place.
-        blank: Bytes that are not zero in the regions.
+        blank: A uint8 mask that is nonzero in the regions to paint over.
         fringe_px: How far beyond the regions to paint.
 
     Returns:
@@ -101,7 +101,10 @@ def _as_orthophoto(photo: Photo, stored: StoredPixels, image: "TiffImage", name:
 
 
 def _blank_by_colour(rgb: np.ndarray, stored: StoredPixels) -> np.ndarray | None:
-    """Mark the pixels that have the no-data value. If none is declared, a black or white corner gives it."""
+    """Return a mask of an orthophoto's no-data pixels, found by their colour, or None if no such colour is known.
+
+    The colour is the declared no-data value, or else pure black or white if a corner of the photo has it.
+    """
     if stored.no_data_value is not None:
         blank = (stored.colours == stored.no_data_value).all(axis=2).view(np.uint8) * np.uint8(255)
     elif levels := [level for level in (0, 255) if (rgb[[0, 0, -1, -1], [0, -1, 0, -1]] == level).all(axis=1).any()]:

@@ -121,7 +121,7 @@ def upright_rgb(image: Image.Image, name: str, bits: int | None = None) -> np.nd
 
 
 def read_stored(image: Image.Image, name: str) -> StoredPixels:
-    """Decode an opened photo without converting its values. Raises `PhotoError` if it is cut off."""
+    """Decode an opened photo to its stored values, without colour conversion. Raises `PhotoError` if it is cut off."""
     profile = image.info.get("icc_profile")
     with _decoding(name):
         if is_tiff(image):
@@ -133,7 +133,7 @@ def read_stored(image: Image.Image, name: str) -> StoredPixels:
         return StoredPixels(np.asarray(image).astype(np.uint16)[..., None], profile, 16)
     mode = "L" if image.mode in ("1", "L", "LA") else "CMYK" if image.mode == "CMYK" and profile else "RGB"
     colours = np.empty((image.height, image.width, len(mode)), np.uint8)
-    step = max(_STRIP_PX // image.width, 1)  # taken whole, Pillow would make two more copies
+    step = max(_STRIP_PX // image.width, 1)  # in strips, since Pillow would copy a whole photo twice more
     for top in range(0, image.height, step):
         strip = image.crop((0, top, image.width, min(top + step, image.height)))
         strip.info.pop("transparency", None)
@@ -144,7 +144,7 @@ def read_stored(image: Image.Image, name: str) -> StoredPixels:
 def shared_bit_depth(paths: Sequence[Path]) -> int | None:
     """Return one bit depth for a sequence of 16-bit frames, so that a dim frame is not brightened more than the rest.
 
-    It is the greatest depth among a few evenly spaced files and pages, or None if the frames have 8 bits.
+    The result is the greatest depth among a few evenly spaced files and pages, or None if the frames have 8 bits.
     """
     depths = []
     for path in _evenly_spaced(paths):
@@ -156,7 +156,7 @@ def shared_bit_depth(paths: Sequence[Path]) -> int | None:
 
 
 def decode_rgb(content: bytes, name: str) -> np.ndarray:
-    """Decode a photo file's bytes as `upright_rgb` does."""
+    """Decode a photo file's bytes to an upright 8-bit sRGB array of shape (rows, columns, 3)."""
     with open_photo(content, name) as image:
         return upright_rgb(image, name)
 
@@ -174,7 +174,7 @@ def decode_channels(content: bytes, name: str) -> np.ndarray:
 
 
 def reduced(pixels: np.ndarray, reduction: float) -> np.ndarray:
-    """Return a copy whose sides are `reduction` times shorter. A whole number is much the fastest."""
+    """Return a copy of an image with sides `reduction` times shorter. An integer factor is much the fastest."""
     reduction = min(reduction, *pixels.shape[:2])
     return cv2.resize(pixels, None, fx=1 / reduction, fy=1 / reduction, interpolation=cv2.INTER_AREA)
 

@@ -68,7 +68,7 @@ class TiffImage(ImageFile.ImageFile):
         return (page for index, page in enumerate(pages) if not (index and (page.is_reduced or page.is_mask)))
 
     def count_pages(self) -> int:
-        """Return the number of pages. A cut-off file counts one more, so that reading it reports the loss."""
+        """Return the number of pages. A truncated file gets one extra, so that reading that page reports the damage."""
         count, file = 0, self._file
         try:
             for _ in self._pages():

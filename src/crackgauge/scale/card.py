@@ -1,8 +1,8 @@
 """The layout of the printed marker, and the true-size PDF that users print.
 
 Positions are counted in squares from the card's centre, with y downwards. An ArUco tag in the middle is large enough
-to find in a reduced photo, and tells the card's size. The chessboard around it proves that the tag is ours. Its corners
-give the geometry, because blur and exposure do not shift them.
+to find in a reduced photo, and tells the card's size. The chessboard around the tag confirms that it is a crackgauge
+marker. The chessboard's corners give the geometry, because blur and exposure do not shift them.
 """
 
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ _DIGIT_WIDTH = 0.556
 
 @dataclass(frozen=True)
 class MarkerCard:
-    """One size of the marker: its ArUco tag's id, the side of its squares and the length of its ruler."""
+    """One size of the printed scale marker: its ArUco tag's id, its squares' side and its ruler's length."""
 
     name: str
     tag: int
@@ -42,19 +42,19 @@ def rectangle(left: float, top: float, right: float, bottom: float) -> np.ndarra
 
 
 def board_corners() -> np.ndarray:
-    """Return the points where four squares of the chessboard meet."""
+    """Return the (x, y) points where four squares of the marker's chessboard meet, in squares from its centre."""
     steps = np.arange(1 - BOARD_REACH, BOARD_REACH, dtype=np.float64)
     grid = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
     return grid[np.abs(grid).max(axis=1) > QUIET_REACH]
 
 
 def is_dark_on_board(points: np.ndarray) -> np.ndarray:
-    """Return whether each point would lie on a black square of the chessboard."""
+    """Return whether each (x, y) point, in squares from the marker's centre, is on a black chessboard square."""
     return np.floor(points).sum(axis=-1) % 2 == 0
 
 
 def dark_squares(card: MarkerCard) -> np.ndarray:
-    """Return the top left corner of every black square, including those of the tag."""
+    """Return the top left corner of every black square of the marker and its tag, in squares from the centre."""
     steps = np.arange(-BOARD_REACH, BOARD_REACH)
     grid = np.stack(np.meshgrid(steps, steps), axis=-1)
     dark = is_dark_on_board(grid) & (np.abs(grid + 0.5).max(axis=-1) > QUIET_REACH)
@@ -64,7 +64,7 @@ def dark_squares(card: MarkerCard) -> np.ndarray:
 
 
 def card_pdf(card: MarkerCard, paper: str) -> bytes:
-    """Return a vector PDF of the card at its true size, centred on `paper`, which is a key of `PAPERS_MM`."""
+    """Return a vector PDF of the scale marker at true size, centred on `paper`, which is a key of `PAPERS_MM`."""
     width_mm, height_mm = PAPERS_MM[paper]
     left, top, right, bottom = (edge * card.square_mm for edge in OUTLINE)
     origin = (width_mm / 2 * POINTS_PER_MM, (height_mm + top + bottom) / 2 * POINTS_PER_MM)

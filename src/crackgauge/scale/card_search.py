@@ -1,4 +1,4 @@
-"""Finding printed markers in a photo. Their tags are found in a reduced copy, and their corners at full size."""
+"""Finds printed scale markers in a photo: their ArUco tags in a reduced copy, then their chessboard corners."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,7 +23,10 @@ _UNTIL_SETTLED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 0.005)
 
 @dataclass(frozen=True)
 class DetectedCard:
-    """A marker in a photo: its visible corners, in the card's squares and in pixels, and its outline in pixels."""
+    """A printed scale marker that was found in a photo.
+
+    Its visible chessboard corners are given both in squares from the card's centre and in the photo's pixels.
+    """
 
     card: MarkerCard
     corners_squares: np.ndarray
@@ -32,7 +35,7 @@ class DetectedCard:
 
 
 def find_cards(rgb: np.ndarray) -> list[DetectedCard]:
-    """Return every marker in an RGB photo, starting with the one that covers the most pixels."""
+    """Return every printed scale marker in an RGB photo, starting with the one that covers the most pixels."""
     cards: list[DetectedCard] = []
     for card, tag_px in _find_tags(rgb):
         centre = tag_px.mean(axis=0).tolist()
@@ -43,7 +46,10 @@ def find_cards(rgb: np.ndarray) -> list[DetectedCard]:
 
 
 def _find_tags(rgb: np.ndarray) -> Iterator[tuple[MarkerCard, np.ndarray]]:
-    """Search at two resolutions: a fine one for distant cards, and a coarse one for blurred or shaded ones."""
+    """Yield the card type and the four corners, in pixels, of each marker's ArUco tag in a photo.
+
+    The search runs at two resolutions: a fine one for distant cards, and a coarse one for blurred or shaded ones.
+    """
     height, width = rgb.shape[:2]
     factor = min(1.0, (SEARCH_PIXELS / (height * width)) ** 0.5)
     if min(height, width) * factor < 2 * layout.BOARD_REACH * MIN_SQUARE_PX:
@@ -71,7 +77,7 @@ def _detect(grey: np.ndarray, factor: float, threshold: float) -> Iterator[tuple
 
 
 def _read_board(rgb: np.ndarray, card: MarkerCard, tag_px: np.ndarray) -> DetectedCard | None:
-    """Locate the chessboard around a tag, or return None if the tag has none."""
+    """Return the marker with its chessboard corners located around an ArUco tag, or None if no board is found."""
     square_px = np.linalg.norm(tag_px - np.roll(tag_px, 1, axis=0), axis=1).min() / (2 * layout.TAG_REACH)
     reach_px = 1.5 * np.ptp(tag_px, axis=0).max()
     left, top = np.maximum(tag_px.mean(axis=0) - reach_px, 0).astype(int)
@@ -107,7 +113,7 @@ def _read_board(rgb: np.ndarray, card: MarkerCard, tag_px: np.ndarray) -> Detect
 
 
 def _find_corners(grey: np.ndarray, to_crop: np.ndarray, square_px: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return the corners that really lie between two dark and two light squares, in squares and in pixels."""
+    """Return the chessboard corners that show two dark and two light squares, in card squares and in pixels."""
     squares = layout.board_corners()
     expected = _apply(to_crop, squares)
     inside = ((expected > 0.6 * square_px) & (expected < np.array(grey.shape[::-1]) - 1 - 0.6 * square_px)).all(axis=1)

@@ -1,7 +1,7 @@
 """The scale from printed markers: a fit of perspective and lens distortion to their corners, and the fit's error.
 
 Corners are found to a small part of a pixel, so most of the error comes from a card that is slightly curled or lifted.
-Those shapes enter the fit as correlated noise, and the fit's covariance carries them over the whole photo.
+Curl and lift enter the fit as correlated noise, and the fit's covariance propagates that error over the whole photo.
 """
 
 import math
@@ -35,11 +35,11 @@ MAX_DISAGREEMENT = 3.5  # standard deviations
 
 
 def marker_scale(rgb: np.ndarray, camera: CameraInfo, ruler_mm: float | None = None) -> Scale | None:
-    """Return the scale that the markers in a photo give, or None if there is no marker.
+    """Return the scale that the printed markers in a photo give, or None if the photo shows no marker.
 
     Args:
         rgb: The upright photo.
-        camera: What its metadata say. The focal length only affects the error estimate.
+        camera: The photo's size and metadata. The focal length only affects the error estimate.
         ruler_mm: The real length of the printed ruler, if the print is not true to size.
 
     Raises:
@@ -74,7 +74,7 @@ def marker_scale(rgb: np.ndarray, camera: CameraInfo, ruler_mm: float | None = N
 
 
 class _FlatCard:
-    """One card's corners, the homography that they give alone, and the covariance of their errors."""
+    """One printed marker's corners, the homography fitted to those corners alone, and their error covariance."""
 
     def __init__(self, detected: DetectedCard, ruler_mm: float | None, camera: CameraInfo) -> None:
         card = detected.card
@@ -98,7 +98,10 @@ class _FlatCard:
         return x, y, SUPPORTED_BOARD_WIDTHS * 2 * self.half_width_mm
 
     def misfit(self, projection: Projection, is_origin: bool) -> np.ndarray:
-        """Return the corners' whitened residuals. Every card but the first may lie anywhere and at any angle."""
+        """Return the whitened residuals between the marker's projected corners and its printed ones.
+
+        The first marker (`is_origin`) fixes the coordinates. Any other is first aligned by a shift and a rotation.
+        """
         seen, printed = projection.to_mm(self.corners_px) @ [1, 1j], self.corners_mm @ [1, 1j]
         if not is_origin:
             seen = seen - seen.mean()
@@ -131,7 +134,7 @@ class _FlatCard:
         return (self.corners_mm - eye[:2]) / abs(eye[2])
 
     def _scatter_mm(self, camera: CameraInfo, u: np.ndarray, v: np.ndarray) -> float:
-        """Estimate the corners' noise, after removing the smooth shapes that a curl or a lens can cause."""
+        """Return the corners' noise as a standard deviation in mm, without the smooth effects of curl and the lens."""
         alone = Projection(camera.size_px, tuple(self.homography.ravel()))
         residuals = alone.to_mm(self.corners_px) - self.corners_mm
         smooth = np.column_stack([u**i * v**j for i in range(3) for j in range(3 - i)])
@@ -172,7 +175,7 @@ class _Fit:
 
 
 def _disagreement(together: _Fit, cards: list[_FlatCard], camera: CameraInfo) -> float:
-    """Return how much worse the cards fit one shared plane than a plane each, in standard deviations."""
+    """Return how much worse the markers fit one shared plane than separate planes, in standard deviations."""
     if len(cards) == 1:
         return 0.0
     rise = together.chi_squared - sum(_Fit([card], camera).chi_squared for card in cards)

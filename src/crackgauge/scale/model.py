@@ -63,7 +63,10 @@ class Projection:
         return np.column_stack(on_surface / _before_horizon(nearness))
 
     def nearness(self, points: ArrayLike) -> np.ndarray:
-        """Return the camera's distance to where the scale was taken, divided by its distance to each point."""
+        """Return each point's relative inverse depth, which is 1 where the scale was measured and 0 at the horizon.
+
+        It is the camera's distance to where the scale was measured, divided by its distance to the point.
+        """
         return self._projected(points)[1]
 
     def jacobians(self, points: ArrayLike) -> np.ndarray:
@@ -107,7 +110,7 @@ class Scale:
             extrapolated.
         excluded_polygons: The outlines of markers in pixels, inside which no crack is reported.
         assumption: A sentence that says what the scale takes for granted, because one photo cannot prove it.
-        warnings: Sentences that say why the scale is in doubt. If there is any, no grade is firm.
+        warnings: Sentences that say why the scale is in doubt. With any warning, the photo gets no firm grade.
         options: The command-line options that gave the scale.
     """
 
@@ -129,7 +132,7 @@ class Scale:
 
     @classmethod
     def uniform(cls, mm_per_px: float, size_px: tuple[int, int], error: float = TYPED_ERROR) -> "Scale":
-        """Return a typed scale, which is the same all over the photo and has a relative standard deviation `error`."""
+        """Return a user-typed scale of `mm_per_px` all over the photo, with relative standard deviation `error`."""
         description = f"typed {mm_per_px:g} mm per pixel"
         return cls("typed", description, mm_per_px, Projection.uniform(mm_per_px, size_px), error)
 
@@ -139,7 +142,7 @@ class Scale:
         return self.projection == Projection.uniform(self.mm_per_px, self.projection.size_px)
 
     def covers(self, points: ArrayLike) -> np.ndarray:
-        """Return whether each point is far enough from the surface's horizon to be measured."""
+        """Return whether the scale applies at each point: at most five times as far away as where it was measured."""
         return self.projection.nearness(points) >= MIN_NEARNESS
 
     def to_mm(self, points: ArrayLike) -> np.ndarray:
@@ -172,7 +175,10 @@ class Scale:
         return np.sqrt(variance.max(axis=0))
 
     def is_extrapolated(self, points: ArrayLike) -> np.ndarray:
-        """Return whether each point is far from every marker or rectangle. Other sources are never extrapolated."""
+        """Return whether each point is far from every printed marker or known rectangle that the scale comes from.
+
+        A scale from any other source is never extrapolated.
+        """
         if not self.supported_mm:
             return np.zeros(len(as_points(points)), dtype=bool)
         circles = np.array(self.supported_mm)
@@ -186,7 +192,7 @@ class Scale:
 
     @cached_property
     def coarsest_mm_per_px(self) -> float:
-        """The greatest mm per pixel in any direction, anywhere in the covered part of the photo."""
+        """The greatest mm per pixel in any direction, anywhere in the photo that the scale applies to."""
         if self.is_uniform:
             return self.mm_per_px
         coarsest = self.mm_per_px_range(self.covered_grid())[:, 1].max(initial=self.mm_per_px)
@@ -194,7 +200,7 @@ class Scale:
 
     @cached_property
     def covered_area_mm2(self) -> float:
-        """The area of surface that the covered part of the photo shows."""
+        """The area of surface, in mm², in the part of the photo that the scale applies to."""
         width_px, height_px = self.projection.size_px
         if self.is_uniform:
             return width_px * height_px * self.mm_per_px**2
@@ -203,7 +209,7 @@ class Scale:
         return float(np.nansum(np.abs(a * d - b * c)) * width_px * height_px / len(cells))
 
     def covered_grid(self) -> np.ndarray:
-        """Return a grid of points over the covered part of the photo, including its edges."""
+        """Return a grid of (x, y) pixels over the whole photo, without those where the scale does not apply."""
         grid = _grid(np.linspace(0, 1, _GRID_STEPS), self.projection.size_px)
         return grid[self.covers(grid)]
 
@@ -240,7 +246,7 @@ def half_diagonal_px(size_px: tuple[int, int]) -> float:
 
 
 def centred(points: ArrayLike, size_px: tuple[int, int]) -> np.ndarray:
-    """Return points in the normalised coordinates of `Projection`."""
+    """Return pixel coordinates normalised so that the photo's centre is 0 and its corners have a radius of 1."""
     # NumPy is several times as fast along two long rows as along many short ones.
     return (np.asfortranarray(as_points(points)) - centre_px(size_px)) / half_diagonal_px(size_px)
 

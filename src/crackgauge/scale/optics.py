@@ -39,7 +39,7 @@ def focal_length(camera: CameraInfo, sensor_width_mm: float | None = None) -> Fo
         sensor_width_mm: The long side of the whole sensor, if the user gave it.
 
     Raises:
-        ScaleError: If the photo may have been cropped, or its metadata leave the focal length open.
+        ScaleError: If the photo may have been cropped, or its metadata do not determine the focal length.
     """
     _require_whole_frame(camera)
     if sensor_width_mm is not None:
@@ -65,7 +65,7 @@ def focal_length(camera: CameraInfo, sensor_width_mm: float | None = None) -> Fo
 
 
 def likely_focal_length_px(camera: CameraInfo) -> float:
-    """Return the focal length in pixels, or that of a usual wide lens if it is unknown. Use it only for errors."""
+    """Return the focal length in pixels, or a typical wide lens's if it is unknown. Use it only to estimate errors."""
     try:
         return focal_length(camera).px
     except ScaleError:
@@ -99,7 +99,10 @@ def _is_original_size(camera: CameraInfo) -> bool:
 
 
 def _from_calibration(camera: CameraInfo, focal_px: float) -> FocalLength:
-    """Use the maker's calibration. It is in sensor pixels, so it also holds for modes that cut the sensor."""
+    """Return the maker's calibrated focal length, or raise a `ScaleError` if the photo's size does not fit it.
+
+    The calibration is in sensor pixels, so it also holds for camera modes that use only part of the sensor.
+    """
     if camera.calibrated_centre_px:  # every mode keeps the sensor's full width or its full height
         sides = zip(sorted(camera.size_px), sorted(camera.calibrated_centre_px), strict=True)
         fits = abs(max(side_px / (2 * centre_px) for side_px, centre_px in sides) - 1) < 0.03
@@ -127,7 +130,10 @@ def _sensor_aspects(camera: CameraInfo) -> tuple[float, ...]:
 
 
 def _from_35mm(camera: CameraInfo, equivalent_mm: float) -> FocalLength:
-    """Use the 35 mm equivalent, which describes the whole sensor even in a mode that cuts off its sides or top."""
+    """Return the focal length in pixels from its 35 mm equivalent.
+
+    The equivalent describes the whole sensor, even in a camera mode that crops the sensor's sides or top.
+    """
     long_px, short_px = max(camera.size_px), min(camera.size_px)
     diagonals_px = [max(long_px / aspect, short_px) * math.hypot(aspect, 1) for aspect in _sensor_aspects(camera)]
     least_px, most_px = min(diagonals_px), max(diagonals_px)
@@ -161,7 +167,7 @@ def _from_typed_sensor(camera: CameraInfo, width_mm: float) -> FocalLength:
 
 
 def _recorded_sensor_width_mm(camera: CameraInfo) -> float | None:
-    """Return the width that EXIF's pixel pitch gives, if that makes a sensor of a size that exists."""
+    """Return the sensor's width from EXIF's pixel pitch, or None unless that gives a standard sensor size."""
     if not camera.pixel_pitch_mm or not camera.recorded_size_px:
         return None
     long_px, short_px = camera.recorded_size_px

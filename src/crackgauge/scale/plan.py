@@ -35,18 +35,18 @@ _PREFERENCE = ("georeference", "marker", "rectangle", "typed", "points", "distan
 
 @dataclass(frozen=True)
 class ScaleRequest:
-    """The sources of scale that the user gives for a photo or a batch. By default, only a marker is looked for.
+    """The sources of scale that the user gives for a photo or a batch. The default only looks for a printed marker.
 
     Attributes:
         mm_per_px: The size of a pixel on the surface.
         points: Two points (x1, y1, x2, y2) in pixels, which lie `known_distance_mm` apart.
         distance_mm: The distance from the lens to the surface.
-        sensor_width_mm: The sensor's long side, for a distance where EXIF does not give it.
+        sensor_width_mm: The sensor's long side, for use with `distance_mm` if EXIF does not give the sensor's size.
         table: A table that gives each photo its own scale.
         same_for_all: Whether one scale holds even for photos of different sizes or cameras.
         search_marker: Whether to look for a printed marker.
         marker_ruler_mm: The real length of the marker's ruler, if the print is not true to size.
-        relative_error: A standard deviation to replace the part of the error that is the same all over the photo.
+        relative_error: A relative standard deviation that replaces the uniform part of the scale's error.
         corners: Four (x, y) points in order around a rectangle on the surface.
         rectangle_mm: The lengths of that rectangle's sides, starting with the side between the first two corners.
     """
@@ -78,7 +78,7 @@ class ScaleRequest:
         self.statements()
 
     def statements(self) -> tuple[StatedScale, ...]:
-        """Return the scales that the request states for every photo alike."""
+        """Return the sources of scale in this request that apply to every photo, such as a pixel size or a distance."""
         stated: list[StatedScale] = []
         if self.mm_per_px is not None:
             stated.append(PixelSize(float(self.mm_per_px)))
@@ -93,7 +93,7 @@ class ScaleRequest:
 
 @dataclass(frozen=True)
 class ScalePlan:
-    """Everything that decides one photo's scale, apart from the photo itself. See `ScaleRequest` for the fields."""
+    """The user's sources of scale (`statements`) and marker options for one photo. See `ScaleRequest` for details."""
 
     statements: tuple[StatedScale, ...] = ()
     search_marker: bool = True
@@ -103,7 +103,10 @@ class ScalePlan:
 
 @dataclass(frozen=True)
 class ScalePlans:
-    """The plan for each photo of a batch, warnings about the table, and the structural elements that it names."""
+    """The `ScalePlan` of each photo in a batch, with any warnings about the scale table.
+
+    `elements` maps a photo's name to the structural element (such as a pier or deck) that the table gives it.
+    """
 
     by_photo: dict[str, ScalePlan]
     warnings: tuple[str, ...] = ()
@@ -111,7 +114,7 @@ class ScalePlans:
 
 
 class _Alternative(NamedTuple):
-    """One of a photo's scales, with the user's statement that gave it, if any."""
+    """One candidate scale for a photo, with the user's input that gave it, or None if the photo itself did."""
 
     scale: Scale
     stated: StatedScale | None = None
@@ -122,7 +125,7 @@ class _Alternative(NamedTuple):
 
 
 def plan_scales(request: ScaleRequest, cameras: Mapping[str, CameraInfo]) -> ScalePlans:
-    """Check a request against a batch before any photo is decoded, and return each photo's plan.
+    """Check the user's sources of scale against a batch's metadata, and return the sources for each photo.
 
     Args:
         request: The sources of scale that the user gave.
@@ -141,7 +144,7 @@ def plan_scales(request: ScaleRequest, cameras: Mapping[str, CameraInfo]) -> Sca
 
 
 def photo_scale(plan: ScalePlan, photo: "Photo") -> Scale | None:
-    """Return what `find_scale` gives for a photo, including an orthophoto's own scale among the sources."""
+    """Return a photo's best scale from `plan`, a printed marker or its georeference, or None if it has none."""
     return find_scale(plan, photo.rgb, photo.camera, georeference_scale(photo))
 
 
@@ -151,7 +154,7 @@ def find_scale(plan: ScalePlan, rgb: np.ndarray, camera: CameraInfo, own: Scale 
     Args:
         plan: The photo's plan from `plan_scales`.
         rgb: The upright photo.
-        camera: What its metadata say.
+        camera: The photo's size and metadata.
         own: The scale that the file itself carries, as an orthophoto does.
 
     Raises:
@@ -197,7 +200,10 @@ def _require_agreement(better: _Alternative, other: _Alternative) -> None:
 
 
 def _require_one_setup(stated: StatedScale, cameras: Mapping[str, CameraInfo]) -> None:
-    """Refuse photos of different sizes, cameras or lenses. An unreadable photo has no size, and is left out."""
+    """Raise a `ScaleError` if one scale is given for photos of different sizes, cameras or lenses.
+
+    Unreadable photos have no size, and are not compared.
+    """
     examples = {camera.setup: name for name, camera in reversed(list(cameras.items())) if camera.width_px}
     for first, second in combinations(sorted(examples.values()), 2):
         if not cameras[first].can_share_scale(cameras[second]):

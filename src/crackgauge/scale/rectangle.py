@@ -34,7 +34,7 @@ class Rectangle(StatedScale):
     Attributes:
         corners: Four (x, y) points in pixels, in order around the rectangle in either direction.
         width_mm: The length of the side between the first two corners. If the photo shows clearly that this side is
-            the other one, the two lengths are exchanged.
+            `height_mm` long instead, the two lengths are exchanged.
         height_mm: The length of the other side.
     """
 
@@ -63,7 +63,7 @@ class Rectangle(StatedScale):
         return np.roll(corners, -1) - corners
 
     def scale(self, camera: CameraInfo) -> Scale:
-        """Return the homography that maps the corners onto the rectangle, with the error that they leave."""
+        """Return the scale whose homography maps the four corners onto the rectangle, with its error estimate."""
         corners, size_px = as_points(self.corners), camera.size_px
         require_inside(corners, camera)
         error_px = math.hypot(CLICK_ERROR_PX, CORNER_ERROR * math.dist(corners[0], corners[2]))
@@ -83,7 +83,7 @@ class Rectangle(StatedScale):
         )
 
     def as_measured_by(self, other: Scale) -> tuple[float, float]:
-        """Return the value at the rectangle's centre, averaged over directions."""
+        """Return `other`'s mm per pixel at the rectangle's centre, averaged over directions, and its relative error."""
         centre = as_points(self.corners).mean(axis=0)
         return _mm_per_px_at(other.projection, centre), float(other.relative_error(centre)[0])
 
@@ -110,7 +110,7 @@ class Rectangle(StatedScale):
         return given, ()
 
     def _corners_mm(self, first_side_mm: float, second_side_mm: float) -> np.ndarray:
-        """Return the corners about the origin, turned and ordered so that drawings look like the photo."""
+        """Return the corners in mm around the origin, rotated and ordered to match the photo's orientation."""
         first, second, third, _ = self._sides_px
         handedness = np.sign(np.angle(second / first))
         corners = np.array([-1, 1, 1, -1]) * first_side_mm + 1j * handedness * np.array([-1, -1, 1, 1]) * second_side_mm
@@ -137,7 +137,10 @@ def _through_corners(
 def _least_slant_deg(
     corners_px: np.ndarray, camera: CameraInfo, error_px: float, corners_mm: np.ndarray, allow_crop: bool = False
 ) -> float:
-    """Return the least slant at which a camera could see the rectangle so, or infinity if no usable view fits."""
+    """Return the least camera slant, in degrees, at which the rectangle would appear at `corners_px`.
+
+    The result is infinity if no view within `MAX_SLANT_DEG` fits.
+    """
     import cv2
 
     reach_px, axes = half_diagonal_px(camera.size_px), [(0.0, 0.0)]

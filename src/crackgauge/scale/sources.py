@@ -29,7 +29,7 @@ MIN_POINTS_APART_PX = 10
 
 
 class StatedScale(ABC):
-    """A fact that the user gives, from which a photo's scale follows.
+    """A source of scale that the user states as a fact, such as a pixel's size, two points or a distance.
 
     Attributes:
         origin: The table and line that the fact comes from, or empty if it was given directly.
@@ -60,11 +60,14 @@ class PixelSize(StatedScale):
         plausibility_warning(self.mm_per_px)
 
     def scale(self, camera: CameraInfo) -> Scale:
-        """Return a uniform scale."""
+        """Return a scale of `mm_per_px` all over the photo."""
         return Scale.uniform(self.mm_per_px, camera.size_px)
 
     def as_measured_by(self, other: Scale) -> tuple[float, float]:
-        """Return the closest value anywhere in the photo, since a typed figure does not say where it holds."""
+        """Return the mm per pixel of `other` that is closest to this one, and `other`'s least relative error.
+
+        The whole photo is searched, since a typed figure does not say where in the photo it holds.
+        """
         grid = other.covered_grid()
         ranges = other.mm_per_px_range(grid)
         closest = np.clip(self.mm_per_px, ranges[:, 0].min(), ranges[:, 1].max())
@@ -108,7 +111,7 @@ class TwoPoints(StatedScale):
         return Scale("points", description, mm_per_px, Projection.uniform(mm_per_px, camera.size_px), error, deviations)
 
     def as_measured_by(self, other: Scale) -> tuple[float, float]:
-        """Return the mean value along the line between the two points."""
+        """Return `other`'s mean mm per pixel along the line between the two points, and its relative error."""
         apart_mm = math.dist(*other.to_mm(self._ends))
         return apart_mm / self._apart_px, float(other.relative_error(self._ends).mean())
 
@@ -146,17 +149,20 @@ class CameraDistance(StatedScale):
         )
 
     def as_measured_by(self, other: Scale) -> tuple[float, float]:
-        """Return the value at the photo's centre, in the one direction that a tilt does not foreshorten."""
+        """Return `other`'s mm per pixel at the photo's centre, and its relative error.
+
+        The value is taken in the one direction that a tilt of the camera does not foreshorten.
+        """
         centre = centre_px(other.projection.size_px)
         return float(other.mm_per_px_range(centre)[0, 0]), float(other.relative_error(centre)[0])
 
 
 def copied_scale(mm_per_px: float, relative_error: float, camera: CameraInfo, description: str) -> Scale:
-    """Return the scale of a photo that was taken in the same way as another.
+    """Return a scale copied from another photo taken from the same distance, with 2% more error in quadrature.
 
     Args:
         mm_per_px: The other photo's scale.
-        relative_error: Its relative standard deviation.
+        relative_error: That scale's relative standard deviation.
         camera: This photo's camera.
         description: Words for the report that name the other photo.
     """
@@ -190,7 +196,11 @@ def georeference_scale(photo: "Photo") -> Scale | None:
 
 
 def tilt_and_lens_deviations(mm_per_px: float, camera: CameraInfo, focal_px: float) -> tuple[Projection, ...]:
-    """Return a square-on view changed by one standard deviation of tilt about each axis, and of lens distortion."""
+    """Return three projections for estimating the error of a scale that assumes a square-on view.
+
+    Each departs from that view by one standard deviation: of tilt about one axis, of tilt about the other, and of lens
+    distortion.
+    """
     step_mm = mm_per_px * half_diagonal_px(camera.size_px)
     slope = math.tan(TILT_RAD) * half_diagonal_px(camera.size_px) / focal_px
     return tuple(

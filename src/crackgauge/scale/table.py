@@ -1,4 +1,4 @@
-"""Reading a table that gives each photo's scale, its structural element, or both."""
+"""Reads a table that gives each photo's scale, its structural element (such as a pier or deck), or both."""
 
 import unicodedata
 from collections import defaultdict
@@ -32,7 +32,10 @@ _NAMED_ROWS = 10
 
 @dataclass(frozen=True)
 class PhotoTable:
-    """The scales and elements in a table by photo name, and warnings about rows or photos that match nothing."""
+    """A scale table's sources of scale and structural elements (such as a pier), by photo name.
+
+    `warnings` name the rows that match no photo, and the photos that have no row.
+    """
 
     statements: dict[str, tuple[StatedScale, ...]] = field(default_factory=dict)
     elements: dict[str, str] = field(default_factory=dict)
@@ -40,7 +43,7 @@ class PhotoTable:
 
 
 def read_photo_table(path: Path, cameras: Mapping[str, CameraInfo], sensor_width_mm: float | None = None) -> PhotoTable:
-    """Read a table and match its rows to photos.
+    """Read a table of per-photo scales and structural elements (such as a pier), and match its rows to photos.
 
     Args:
         path: The table, with a `file` column and the columns that `docs/scale.md` describes.

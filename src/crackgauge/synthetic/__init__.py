@@ -1,4 +1,4 @@
-"""The renderer: a scene in millimetres and time, seen through a camera, with exact truth.
+"""Renders synthetic photos of cracked concrete with exact ground truth, from a scene in mm and a camera.
 
 scene = Scene(concrete(rng, (600, 800)), mm_per_texel=0.1, cracks=(wandering_crack(rng, (5, 30), 0.0, 70, 0.4),))
 view = render(scene, Camera.facing((600, 800), mm_per_px=0.1))

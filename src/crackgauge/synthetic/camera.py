@@ -1,4 +1,4 @@
-"""Where a camera stands, and what its lens, sensor and encoder do to the light."""
+"""A simulated camera: its view of the surface, and the blur, noise and compression that it adds."""
 
 from dataclasses import dataclass, field
 
@@ -47,7 +47,7 @@ class Optics:
 
     @classmethod
     def random(cls, rng: np.random.Generator) -> "Optics":
-        """Draw a camera from the range that inspectors use."""
+        """Return random optics, from the range of cameras that inspectors use."""
         return cls(
             blur_px=log_uniform(rng, 0.45, 1.4),
             exposure=log_uniform(rng, 0.6, 1.3),
@@ -77,7 +77,7 @@ class Optics:
 
 @dataclass(frozen=True)
 class Camera:
-    """A view of the flat surface, with its size in pixels and its optics."""
+    """A simulated camera: its photo's size, the homography from the flat surface to the photo, and its optics."""
 
     shape: tuple[int, int]  # rows, columns
     homography: np.ndarray  # millimetres on the surface to pixels
@@ -85,7 +85,7 @@ class Camera:
 
     @classmethod
     def facing(cls, shape: tuple[int, int], mm_per_px: float, optics: Optics | None = None) -> "Camera":
-        """Return a camera square to the surface, with the origin on pixel (0, 0)."""
+        """Return a camera that faces the surface squarely, with the surface's origin at pixel (0, 0)."""
         return cls(shape, np.diag([1 / mm_per_px, 1 / mm_per_px, 1.0]), optics or Optics())
 
     def to_px(self, points_mm: np.ndarray) -> np.ndarray:
@@ -93,6 +93,6 @@ class Camera:
         return cv2.perspectiveTransform(np.asarray(points_mm, float)[None], self.homography)[0]
 
     def px_per_mm(self, point_mm: np.ndarray) -> float:
-        """Return the mean scale around one point of the surface."""
+        """Return the pixels per millimetre around one point of the surface, as a geometric mean over x and y."""
         origin, *neighbours = self.to_px(point_mm + np.array([[0, 0], [1, 0], [0, 1]]))
         return float(np.sqrt(abs(np.linalg.det(np.array(neighbours) - origin))))

@@ -1,6 +1,7 @@
-"""Things on concrete that are not cracks.
+"""Generates synthetic clutter: things on concrete that are not cracks.
 
-Each kind is a function of a random generator, the view's size and the size of its pixels, and returns marks to draw.
+Each kind is a function of a random generator, the view's size (`size_mm`) and the size of a pixel (`grain_mm`). It
+returns the shapes to draw (marks), each a `Stroke` or a `Patch`.
 """
 
 from collections.abc import Callable
@@ -37,12 +38,12 @@ def band(
 
 
 def patchy(rng: Rng, count: int, spread: float) -> np.ndarray:
-    """Return strengths from 0 to 1 for a stroke that fades in places, the more so the larger `spread` is."""
+    """Return `count` opacities from 0 to 1 for a stroke that fades in places. A larger `spread` fades it more."""
     return np.clip(1 - spread * np.abs(smooth_curve(rng, count, log_uniform(rng, 3, 30))), 0, 1)
 
 
 def random_colour(rng: Rng) -> np.ndarray:
-    """Draw a linear RGB colour, which is often black or white."""
+    """Return a random linear RGB colour, which is often near black or white."""
     if rng.random() < 0.35:
         return np.full(3, rng.choice([log_uniform(rng, 0.005, 0.08), rng.uniform(0.5, 0.9)], p=[0.7, 0.3]))
     return rng.random(3) ** 2.2 * 0.7
@@ -55,7 +56,7 @@ def _one_side(points: np.ndarray, size_mm: np.ndarray) -> np.ndarray:
 
 
 def joint(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """Draw a straight joint with a lit lip."""
+    """Return the shapes of a straight joint in concrete, with one brightly lit edge."""
     points = line_across(rng, size_mm, grain_mm)
     width_mm = grain_mm * log_uniform(rng, 1, 30)
     edge_mm = width_mm + grain_mm * min(width_mm / grain_mm / 4, rng.uniform(0, 1)) * smooth_curve(rng, len(points), 2)
@@ -66,7 +67,7 @@ def joint(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def formwork(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """Draw parallel seams between boards, each board with its own tone."""
+    """Return the shapes of parallel seams between formwork boards, each board with its own tone."""
     first, pitch_mm = line_across(rng, size_mm, grain_mm, bend=0.01), grain_mm * log_uniform(rng, 15, 150)
     marks: list[Mark] = []
     for board in range(-int(rng.integers(3)), int(rng.integers(1, 4))):
@@ -79,7 +80,7 @@ def formwork(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def holes(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """Draw bug holes and tie holes, lit from one side."""
+    """Return the shapes of bug holes (air pockets) and form-tie holes, lit from one side."""
     marks: list[Mark] = []
     radius_mm, light = grain_mm * log_uniform(rng, 1.5, 28), rng.normal(0, 0.25, 2)
     for _ in range(rng.integers(1, 3 + int(40 * grain_mm / radius_mm))):
@@ -91,7 +92,7 @@ def holes(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def stains(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """Draw damp, rust, lime and flaking paint, with hard or soft edges."""
+    """Return patches of damp, rust, lime or flaking paint, with hard or soft edges."""
     marks: list[Mark] = []
     for _ in range(rng.integers(1, 4)):
         outline = ragged_outline(
@@ -104,7 +105,7 @@ def stains(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def runs(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """Draw soft streaks left by water, and sprayed lines."""
+    """Return the shape of one soft streak, as running water or spray paint leaves."""
     points = line_across(rng, size_mm, grain_mm, bend=log_uniform(rng, 0.03, 0.8), period_px=120)
     width_mm = grain_mm * log_uniform(rng, 4, 40)
     ink = Ink.shade(log_uniform(rng, 0.35, 1.3)) if rng.random() < 0.6 else Ink.paint(random_colour(rng), 0.85)
@@ -113,7 +114,7 @@ def runs(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def pen_marks(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """Draw pen, pencil, chalk and scratches: smooth, and of one width."""
+    """Return smooth strokes of constant width, as a pen, a pencil, chalk or a scratch leaves."""
     ink, width_mm = Ink.paint(random_colour(rng), rng.uniform(0.35, 0.95)), grain_mm * log_uniform(rng, 0.8, 10)
     marks: list[Mark] = []
     for _ in range(rng.integers(1, 5)):
@@ -125,7 +126,7 @@ def pen_marks(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def writing(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """Draw loops and corners, as of figures written beside a crack or of sprayed letters."""
+    """Return strokes with loops and corners, like digits written beside a crack or sprayed letters."""
     height_mm, is_sprayed = grain_mm * log_uniform(rng, 20, 220), rng.random() < 0.35
     width_mm = max(height_mm * (rng.uniform(0.08, 0.2) if is_sprayed else log_uniform(rng, 0.015, 0.1)), grain_mm)
     ink = Ink.paint(random_colour(rng) * rng.choice([0.1, 1]), rng.uniform(0.45, 1))
@@ -143,7 +144,7 @@ def writing(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def cable(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """Draw a wire, cable or pipe with its shadow and highlight."""
+    """Return the shapes of a wire, cable or pipe, with its shadow and highlight."""
     points = line_across(rng, size_mm, grain_mm, bend=rng.uniform(0, 0.3))
     width_mm, colour = grain_mm * log_uniform(rng, 1.5, 70), random_colour(rng) * rng.choice([0.1, 1])
     return [
@@ -154,7 +155,7 @@ def cable(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def grid(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """Draw a fence, a mesh or the rulings of a gauge card."""
+    """Return evenly spaced lines, like a fence, a mesh or the lines on a crack-width gauge card."""
     centre, direction = rng.random(2) * size_mm, np.exp(1j * rng.uniform(0, np.pi))
     pitch_mm, count = grain_mm * log_uniform(rng, 7, 60), int(rng.integers(3, 8))
     ink, width_mm = Ink.paint(random_colour(rng)), pitch_mm * rng.uniform(0.05, 0.3)
@@ -167,7 +168,7 @@ def grid(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def shadow(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """Draw the edge of a shadow or of the member itself, now and then with a dark line along it."""
+    """Return the shapes of a shadow's edge or a structure's edge, sometimes with a dark line along it."""
     points = line_across(rng, size_mm, grain_mm, bend=rng.choice([0, 0, 0.15]))
     ink = Ink.shade(log_uniform(rng, 0.03, 0.7)) if rng.random() < 0.7 else Ink.paint(random_colour(rng))
     marks: list[Mark] = [Patch(_one_side(points, size_mm), ink, grain_mm * rng.choice([0, log_uniform(rng, 1, 15)]))]
@@ -191,7 +192,7 @@ _SHARES: dict[Callable[[Rng, np.ndarray, float], list[Mark]], float] = {
 
 
 def random_clutter(rng: Rng, size_mm: np.ndarray, grain_mm: float, kinds: int) -> tuple[Mark, ...]:
-    """Draw this many kinds of clutter, each chosen at random."""
+    """Return the shapes of `kinds` random items of clutter, such as joints, stains and cables."""
     makers = list(_SHARES)
     chosen = rng.choice(len(makers), kinds, p=list(_SHARES.values()))
     return tuple(mark for index in chosen for mark in makers[index](rng, size_mm, grain_mm))

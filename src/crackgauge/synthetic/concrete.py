@@ -8,7 +8,7 @@ from crackgauge.synthetic.noise import log_uniform, smooth_field
 
 
 def concrete(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
-    """Return a linear RGB albedo of cloudy, sandy cement, which by chance has streaks, aggregate and pores."""
+    """Return random concrete as a linear RGB albedo: mottled, sandy, and sometimes with streaks, stones and pores."""
     grain, clouds = log_uniform(rng, 0.015, 0.11), log_uniform(rng, 0.015, 0.07)
     shade = grain * smooth_field(rng, shape, rng.uniform(1.0, 2.2))
     shade += 0.6 * grain * smooth_field(rng, shape, 4.0)
@@ -29,5 +29,5 @@ def concrete(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
 
 
 def photo_albedo(rgb: np.ndarray) -> np.ndarray:
-    """Turn a crack-free RGB photo into an albedo."""
+    """Convert a crack-free 8-bit sRGB photo to a linear RGB albedo, on which cracks can be rendered."""
     return to_linear(np.ascontiguousarray(rgb))

@@ -1,4 +1,4 @@
-"""Draws marks by the share of each pixel's area that they cover, so that a crack of 0.3 px takes 0.3 px of light."""
+"""Draws shapes anti-aliased by pixel coverage, so that a crack 0.3 px wide blocks 30% of a pixel's light."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ _SUBPIXEL_BITS = 4
 
 @dataclass(frozen=True)
 class Coverage:
-    """The pixels that a mark touches, with the share of each that it covers and its strength there."""
+    """The pixels that a drawn shape touches, with the fraction of each that it covers and its opacity there."""
 
     rows: np.ndarray
     columns: np.ndarray
@@ -25,7 +25,7 @@ class Coverage:
 
 
 def stroke_coverage(stroke: Stroke, camera: Camera) -> Coverage:
-    """Work out which pixels a stroke covers in this camera's view."""
+    """Return the pixels that a stroke touches in this camera's view, and the fraction of each that it covers."""
     points = camera.to_px(stroke.points_mm)
     outward_mm, outward_px = normals(stroke.points_mm), normals(points)
     px_per_mm = ((camera.to_px(stroke.points_mm + outward_mm) - points) * outward_px).sum(axis=1)
@@ -63,7 +63,7 @@ def _tint(light: np.ndarray, ink: Ink, share: np.ndarray) -> np.ndarray:
 
 
 def draw_coverage(light: np.ndarray, coverage: Coverage, ink: Ink) -> None:
-    """Put ink on those pixels of a linear RGB image, in place."""
+    """Apply `ink` to the pixels of a linear RGB image that `coverage` lists, in proportion to it and in place."""
     where = (..., coverage.rows, coverage.columns, slice(None))
     light[where] = _tint(light[where], ink, coverage.share * coverage.strength)
 
@@ -85,7 +85,7 @@ def _draw_patch(light: np.ndarray, patch: Patch, camera: Camera) -> None:
 
 
 def draw(light: np.ndarray, mark: Mark, camera: Camera) -> None:
-    """Draw a mark on a linear RGB image, or on a stack of them, in place."""
+    """Draw a stroke or a patch (`mark`) on a linear RGB image, or on a stack of such images, in place."""
     if isinstance(mark, Patch):
         _draw_patch(light, mark, camera)
     else:

@@ -26,14 +26,14 @@ def wandering_crack(
     """Return a clean, unbranched crack that wanders at three scales.
 
     Args:
-        rng: The source of its shape.
+        rng: The random generator that decides the crack's shape.
         start_mm: Where it starts on the surface, as (x, y).
         heading_rad: Its mean direction. Zero is along x.
         length_mm: Its length along all its bends.
         width_mm: Its typical width.
         grain_mm: Its finest detail, usually one pixel.
         taper: The share of its length over which each of its two ends closes.
-        floor: The light inside it, as a share of the surface's.
+        floor: The brightness inside the crack, as a fraction of the surface's brightness.
         wander: How much it bends. Zero is straight.
         unevenness: The relative spread of its width.
     """
@@ -58,7 +58,7 @@ def wandering_crack(
 
 
 def weathered(rng: np.random.Generator, crack: Crack, grain_mm: float) -> Crack:
-    """Give a crack uneven darkness and, by chance, chipped edges, a bright lip or a faint halo. Its gap stays."""
+    """Return a crack with uneven darkness and, at random, chips, a bright edge or a halo. Its width is unchanged."""
     gap, width_mm = crack.gap, float(np.median(crack.width_mm))
     count = len(gap.points_mm)
     trimmings: list[Mark] = []
@@ -88,7 +88,7 @@ def weathered(rng: np.random.Generator, crack: Crack, grain_mm: float) -> Crack:
 
 
 def side_branch(rng: np.random.Generator, trunk: Crack, length_mm: float, grain_mm: float) -> Crack:
-    """Return a thinner crack that leaves the trunk at an angle and closes to nothing."""
+    """Return a thinner crack that branches from the crack `trunk` at an angle and tapers to zero width."""
     points = trunk.gap.points_mm
     index = int(rng.uniform(0.2, 0.8) * len(points))
     dx, dy = points[-1] - points[0]

@@ -1,4 +1,4 @@
-"""The clutter, cracks and surfaces that fool a detector most. Only the shipped model's training draws them."""
+"""Synthetic clutter, cracks and surfaces that fool a detector most. Only the shipped model's training uses them."""
 
 import cv2
 import numpy as np
@@ -15,11 +15,11 @@ def _rough(rng: Rng, count: int) -> np.ndarray:
 
 
 def groove(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """Draw a joint whose edges have crumbled: as rough as a crack close up, but it never leaves its line."""
+    """Return the shapes of joints with crumbled edges, which are as rough as a crack but run straight."""
     points, marks = line_across(rng, size_mm, grain_mm), list[Mark]()
     for _ in range(rng.integers(1, 4)):
         half_px, light = log_uniform(rng, 0.5, 14), log_uniform(rng, 0.02, 0.7)
-        is_open = half_px > 1.7 and light < 0.25  # with ragged edges too, that would be a split
+        is_open = half_px > 1.7 and light < 0.25  # with ragged edges too, it would be a wide crack
         roughness_px = (0.1 * half_px if is_open else min(half_px, 2.2)) * rng.uniform(0.3, 0.9)
         left, right = (grain_mm * np.abs(half_px + roughness_px * _rough(rng, len(points))) for _ in range(2))
         beside_mm = grain_mm * log_uniform(rng, 3, 40)
@@ -30,7 +30,7 @@ def groove(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def split(rng: Rng, size_mm: np.ndarray, width_mm: float) -> Crack:
-    """Draw a wide crack that runs nearly straight across the view. Only its broken edges tell it from a joint."""
+    """Return a wide crack that runs nearly straight across the view. Only its ragged edges tell it from a joint."""
     points = line_across(rng, size_mm, 0.5, bend=log_uniform(rng, 0.02, 0.25), period_px=12 * width_mm)
     count, raggedness = len(points), rng.uniform(0.18, 0.45)
 
@@ -44,7 +44,7 @@ def split(rng: Rng, size_mm: np.ndarray, width_mm: float) -> Crack:
 
 
 def flakes(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """Draw paint or render that has come off, with the shadow of its edge on one side."""
+    """Return patches where paint or plaster has flaked off, each with a shadow along one side."""
     marks: list[Mark] = []
     shadow_mm = grain_mm * rng.normal(0, 1.3, 2)
     for _ in range(rng.integers(1, 4)):
@@ -55,7 +55,7 @@ def flakes(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def graffiti(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """Draw black strokes of a can or a marker, which swell and fade as the hand moves."""
+    """Return dark strokes of spray paint or marker pen, which swell and fade along their length."""
     marks: list[Mark] = []
     width_mm = grain_mm * log_uniform(rng, 3, 45)
     ink = Ink.paint(random_colour(rng) * rng.choice([0.03, 0.1, 0.5]), rng.uniform(0.8, 1))
@@ -72,7 +72,7 @@ def graffiti(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def _rounded_box(rng: Rng, centre_mm: np.ndarray, half_mm: np.ndarray, heading: complex) -> np.ndarray:
-    """Return anything from an ellipse to a rectangle with sharp corners."""
+    """Return the outline of a random shape between an ellipse and a rectangle with sharp corners."""
     turn, power = np.exp(2j * np.pi * np.arange(48) / 48), log_uniform(rng, 0.05, 1)
     along, across = (np.sign(part) * np.abs(part) ** power for part in (turn.real, turn.imag))
     outline = heading * (half_mm[0] * along + 1j * half_mm[1] * across)
@@ -80,7 +80,7 @@ def _rounded_box(rng: Rng, centre_mm: np.ndarray, half_mm: np.ndarray, heading: 
 
 
 def fitting(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """Draw a clamp, bracket or sticker: a few regular parts, dark or bright, each with a hard shadow."""
+    """Return the shapes of a clamp, bracket or sticker: a few regular parts, each with a hard shadow."""
     marks: list[Mark] = []
     centre_mm, heading = rng.uniform(0.1, 0.9, 2) * size_mm, np.exp(1j * rng.uniform(0, np.pi))
     extent_mm, shadow_mm = grain_mm * log_uniform(rng, 8, 70), grain_mm * log_uniform(rng, 0.7, 6) * rng.normal(size=2)
@@ -94,7 +94,7 @@ def fitting(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def foliage(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """Draw leaves, litter or stones in a heap, whose shadows show between them as a net of dark lines."""
+    """Return the shapes of a heap of leaves, litter or stones, whose shadows form a net of dark lines."""
     centre_mm, reach_mm = rng.random(2) * size_mm, grain_mm * log_uniform(rng, 25, 120)
     leaf_mm = reach_mm * log_uniform(rng, 0.1, 0.35)
     colour = np.array([0.1, 0.17, 0.04]) if rng.random() < 0.5 else np.array([0.25, 0.2, 0.15])
@@ -106,7 +106,7 @@ def foliage(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
 
 
 def chalk(rng: Rng, size_mm: np.ndarray, grain_mm: float) -> list[Mark]:
-    """Draw an inspector's chalk line or a scuff. It is as bright as a lime-filled crack, but smooth and even."""
+    """Return the shape of a chalk line or a scuff. It is as bright as a lime-filled crack, but smooth and even."""
     points = line_across(rng, size_mm, grain_mm, bend=log_uniform(rng, 0.05, 0.7), period_px=log_uniform(rng, 60, 200))
     width_mm = grain_mm * log_uniform(rng, 1.5, 14) * np.exp(0.08 * smooth_curve(rng, len(points), 10))
     ink = Ink.paint(np.array([1, 1, rng.uniform(0.6, 1)]) * rng.uniform(0.6, 0.95), log_uniform(rng, 0.15, 0.9))
@@ -117,7 +117,7 @@ _SHARES = {groove: 0.33, flakes: 0.16, graffiti: 0.19, fitting: 0.14, foliage: 0
 
 
 def field_clutter(rng: Rng, size_mm: np.ndarray, grain_mm: float, kinds: int) -> tuple[Mark, ...]:
-    """Draw this many kinds of clutter, about half of them look-alikes of cracks."""
+    """Return the shapes of `kinds` random items of clutter, about half of which look like cracks."""
     alike = rng.binomial(kinds, _LOOKALIKE_SHARE)
     makers = [list(_SHARES)[index] for index in rng.choice(len(_SHARES), alike, p=list(_SHARES.values()))]
     marks = [mark for make in makers for mark in make(rng, size_mm, grain_mm)]
@@ -125,7 +125,7 @@ def field_clutter(rng: Rng, size_mm: np.ndarray, grain_mm: float, kinds: int) ->
 
 
 def lichen(rng: Rng, side_px: int) -> np.ndarray:
-    """Return dark specks that crowd together in places, as a share of the light."""
+    """Return a square map of brightness multipliers that adds clustered dark specks, like lichen."""
     shape = (side_px, side_px)
     specks = smooth_field(rng, shape, log_uniform(rng, 1.8, 5)) + 0.6 * smooth_field(rng, shape, 9)
     cover = np.clip(specks + 0.7 * smooth_field(rng, shape, 70) + rng.uniform(-0.8, 0.5), 0, 1.5)
@@ -133,7 +133,7 @@ def lichen(rng: Rng, side_px: int) -> np.ndarray:
 
 
 def grain(rng: Rng, side_px: int) -> np.ndarray:
-    """Return the grain of wood, or its print in the concrete, at any angle, as a share of the light."""
+    """Return a square map of brightness multipliers that adds wood grain, or its imprint in concrete, at any angle."""
     shape = (3 * side_px // 2,) * 2
     period_px = log_uniform(rng, 2, 9)
     fibres = smooth_field(rng, shape, period_px, rng.uniform(8, 30)) + 0.3 * smooth_field(rng, shape, 2.5)

@@ -10,7 +10,7 @@ def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
 
 
 def smooth_curve(rng: np.random.Generator, count: int, period: float) -> np.ndarray:
-    """Return `count` random values with a spread of about one, which change over `period` samples."""
+    """Return `count` values of smooth noise with a standard deviation near 1, varying over `period` samples."""
     position = np.arange(count) / period + rng.random()
     knots = rng.standard_normal(int(position[-1]) + 2)
     index = position.astype(int)
@@ -20,14 +20,17 @@ def smooth_curve(rng: np.random.Generator, count: int, period: float) -> np.ndar
 
 
 def smooth_field(rng: np.random.Generator, shape: tuple[int, int], period: float, stretch: float = 1.0) -> np.ndarray:
-    """Return noise with a spread of about one. It changes over `period` px across, and `stretch` times that down."""
+    """Return smooth 2-D noise with a standard deviation near 1.
+
+    It varies over `period` pixels horizontally, and over `stretch` times as many vertically.
+    """
     height, width = shape
     knots = rng.standard_normal((int(height / period / stretch) + 2, int(width / period) + 2), dtype=np.float32)
     return cv2.resize(knots, (width, height), interpolation=cv2.INTER_CUBIC)
 
 
 def normals(points: np.ndarray) -> np.ndarray:
-    """Return a line's unit normals, which point to the side that a stroke calls right."""
+    """Return a polyline's unit normal at each point. They point to the side of a `Stroke`'s `right_mm`."""
     dx, dy = np.gradient(points, axis=0).T
     return np.stack([-dy, dx], axis=1) / np.maximum(np.hypot(dx, dy), 1e-12)[:, None]
 

@@ -1,4 +1,4 @@
-"""Whole scenes drawn at random: the data for a user who has none."""
+"""Generates whole random scenes of cracked concrete, as training data for a user who has no labelled photos."""
 
 from dataclasses import replace
 
@@ -48,7 +48,7 @@ def random_crack(
 def plain_crack(
     rng: np.random.Generator, size_mm: np.ndarray, width_mm: float, length_mm: float, wander: float
 ) -> Crack:
-    """Return an even, clean crack with blunt ends through the middle of a view at one pixel a millimetre."""
+    """Return an even, clean crack with blunt ends through the middle of a view whose scale is 1 mm per pixel."""
     floor, unevenness = log_uniform(rng, 0.01, 0.3), rng.uniform(0.04, 0.25)
     gap = wandering_crack(
         rng,
@@ -76,7 +76,7 @@ def random_photo(
         seed: The same seed gives the same photo.
         shape: The photo's rows and columns.
         background: A crack-free RGB photo to draw on. The default is procedural concrete.
-        widths: Rows of a share of the cracks, and the narrowest and widest of them in pixels.
+        widths: The mix of crack widths, as rows of (share of the cracks, least width, greatest width) in pixels.
     """
     rng = np.random.default_rng(seed)
     size_mm = np.array(shape[::-1]) * MM_PER_PX

@@ -1,4 +1,4 @@
-"""Photographs a scene, and says exactly where its cracks are."""
+"""Renders a scene as a photo, with the exact mask, centrelines and widths of its cracks."""
 
 from dataclasses import dataclass
 
@@ -24,7 +24,7 @@ class TrueCrack:
 
 @dataclass(frozen=True)
 class View:
-    """A rendered photo with its exact truth."""
+    """A rendered photo with its exact ground truth: the crack mask, and each crack's centreline and widths."""
 
     rgb: np.ndarray
     mask: np.ndarray  # pixels at least half covered, and a line of one pixel along thinner cracks
@@ -32,7 +32,7 @@ class View:
 
 
 def draw_crack(light: np.ndarray, mask: np.ndarray, crack: Crack, camera: Camera) -> TrueCrack:
-    """Add one crack to a linear image and to its mask, and return its truth."""
+    """Draw one crack on a linear RGB image and on its mask, in place, and return its true centreline and widths."""
     for mark in crack.trimmings:
         draw(light, mark, camera)
     coverage = stroke_coverage(crack.gap, camera)
@@ -60,7 +60,7 @@ def _surface(scene: Scene, camera: Camera) -> np.ndarray:
 
 
 def render(scene: Scene, camera: Camera, time: float = 1.0, seed: int = 0) -> View:
-    """Photograph a scene. `time` runs from 0 to 1 as its cracks open, and `seed` sets only the sensor's noise."""
+    """Render a scene as a photo with ground truth. `time` runs from 0 to 1 as cracks open; `seed` sets sensor noise."""
     light = _surface(scene, camera)
     mask = np.zeros(camera.shape, bool)
     for mark in scene.clutter:

@@ -1,4 +1,4 @@
-"""What a scene is made of. Positions are (x, y) in millimetres on the surface; light is linear."""
+"""The parts of a synthetic scene. Positions are (x, y) in millimetres on the surface, and light is linear RGB."""
 
 from dataclasses import dataclass, replace
 
@@ -9,7 +9,10 @@ Colour = tuple[float, float, float]
 
 @dataclass(frozen=True)
 class Ink:
-    """What a mark does to the light under it: `light * tint + glow`. A stain only tints; opaque paint only glows."""
+    """How a drawn shape changes the linear RGB light under it, which becomes `light * tint + glow`.
+
+    A stain has only a tint. Opaque paint has a tint of zero, and its colour as the glow.
+    """
 
     tint: Colour
     glow: Colour = (0.0, 0.0, 0.0)
@@ -21,14 +24,14 @@ class Ink:
 
     @classmethod
     def paint(cls, colour: np.ndarray, opacity: float = 1.0) -> "Ink":
-        """Return paint of this linear RGB colour."""
+        """Return an ink that covers the surface with this linear RGB colour, at an opacity from 0 to 1."""
         red, green, blue = colour * opacity
         return cls((1 - opacity,) * 3, (red, green, blue))
 
 
 @dataclass(frozen=True)
 class Stroke:
-    """A ribbon that reaches `left_mm` and `right_mm` from each point of a line."""
+    """A ribbon to draw along a polyline, which extends `left_mm` and `right_mm` to the two sides of each point."""
 
     points_mm: np.ndarray
     left_mm: np.ndarray
@@ -40,7 +43,7 @@ class Stroke:
 
 @dataclass(frozen=True)
 class Patch:
-    """An area within an outline, whose edge is blurred over `softness_mm`."""
+    """A filled polygon to draw, whose edge is blurred over `softness_mm`."""
 
     outline_mm: np.ndarray
     ink: Ink
@@ -52,7 +55,10 @@ Mark = Stroke | Patch
 
 @dataclass(frozen=True)
 class Crack:
-    """One unbranched gap. Its chips, lips and damp halo are drawn, but are no part of its width."""
+    """One unbranched synthetic crack. `gap` is the opening itself, which defines the true width.
+
+    `trimmings` are chips, bright edges and damp halos. They are drawn, but are not part of the width.
+    """
 
     gap: Stroke
     trimmings: tuple[Mark, ...] = ()
@@ -64,13 +70,13 @@ class Crack:
         return self.gap.left_mm + self.gap.right_mm
 
     def opening(self, time: float) -> np.ndarray:
-        """Return the share of its final width that each point has at `time`."""
+        """Return each point's width at `time` (0 to 1), as a fraction of its final width."""
         if self.opens_at is None:
             return np.ones(len(self.gap.points_mm))
         return np.clip((time - self.opens_at) / (1 - self.opens_at), 0, 1)
 
     def at(self, time: float) -> "Crack | None":
-        """Return the crack as it stands at `time`, or None before it starts."""
+        """Return the crack as far as it has opened at `time` (0 to 1), or None before it starts."""
         if self.opens_at is None:
             return self
         opening = self.opening(time)
@@ -89,7 +95,10 @@ class Crack:
 
 @dataclass(frozen=True)
 class Scene:
-    """A flat surface. Texel (0, 0) of the albedo lies at the origin, and the albedo mirrors beyond its edges."""
+    """A flat surface with its cracks and clutter, ready to render.
+
+    Texel (0, 0) of the albedo lies at the origin, and the albedo is mirrored beyond its edges.
+    """
 
     albedo: np.ndarray
     mm_per_texel: float

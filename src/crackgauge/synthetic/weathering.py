@@ -1,4 +1,4 @@
-"""What water, frost and repairs do to a crack. None of it changes the gap, which stays the truth for widths.
+"""Adds the marks of water, frost and repairs to a synthetic crack, without changing its true width.
 
 Each function takes a random generator, the crack, and `grain_mm`, the finest detail to draw (usually one pixel).
 """
@@ -16,7 +16,7 @@ def _with_marks(crack: Crack, *marks: Mark) -> Crack:
 
 
 def _band(rng: np.random.Generator, crack: Crack, reach_mm: float, ink: Ink, softness_mm: float) -> Stroke:
-    """Return an uneven band that reaches about `reach_mm` beyond each edge of the gap."""
+    """Return an uneven stroke along a crack, which extends about `reach_mm` beyond each of the crack's edges."""
     gap, count = crack.gap, len(crack.gap.points_mm)
     step_mm = float(np.hypot(*(gap.points_mm[1] - gap.points_mm[0])))
     period = max(4 * reach_mm / step_mm, 20)
@@ -28,21 +28,21 @@ def _band(rng: np.random.Generator, crack: Crack, reach_mm: float, ink: Ink, sof
 
 
 def damp(rng: np.random.Generator, crack: Crack, grain_mm: float) -> Crack:
-    """Darken the concrete on both sides, in a band that is far wider than a thin crack."""
+    """Return the crack with damp, darker concrete on both sides, in a strip far wider than a thin crack."""
     reach_mm = grain_mm * log_uniform(rng, 3, 22)
     ink = Ink.shade(rng.uniform(0.3, 0.75))
     return _with_marks(crack, _band(rng, crack, reach_mm, ink, reach_mm * log_uniform(rng, 0.15, 1)))
 
 
 def rust_stained(rng: np.random.Generator, crack: Crack, grain_mm: float) -> Crack:
-    """Stain the concrete on both sides orange or brown."""
+    """Return the crack with the concrete on both sides stained orange or brown."""
     reach_mm = grain_mm * log_uniform(rng, 3, 30)
     red, green, blue = np.exp(-np.array([0.3, 1.1, 2.2]) * rng.uniform(0.4, 1.5))
     return _with_marks(crack, _band(rng, crack, reach_mm, Ink((red, green, blue)), reach_mm * rng.uniform(0.5, 1.5)))
 
 
 def lime_filled(rng: np.random.Generator, crack: Crack, grain_mm: float) -> Crack:
-    """Fill the gap with lime, which is brighter than the concrete and may leave a thin veil beside it."""
+    """Return the crack filled with lime, which is brighter than the concrete, sometimes with a pale film beside it."""
     gain, warmth = rng.uniform(1.15, 1.6), rng.uniform(0, 0.25)
     red, green, blue = rng.uniform(0.3, 0.5) * np.array([1, 1 - warmth / 4, 1 - warmth])
     lime = Ink((gain / 2, gain / 2, gain / 2), (red, green, blue))
@@ -55,7 +55,7 @@ def lime_filled(rng: np.random.Generator, crack: Crack, grain_mm: float) -> Crac
 
 
 def sealed(rng: np.random.Generator, crack: Crack, grain_mm: float) -> Crack:
-    """Fill the gap with a smooth grey or tan sealant, of which a little is smeared over the edges."""
+    """Return the crack filled with a smooth grey or tan sealant, a little of which is smeared over its edges."""
     brightness = rng.uniform(0.07, 0.14) if rng.random() < 0.6 else rng.uniform(0.55, 0.75)
     colour = brightness * np.exp(rng.uniform(-0.05, 0.3) * np.array([1, 0.3, -1]))
     reach_mm = grain_mm * log_uniform(rng, 1, 6)
@@ -64,7 +64,7 @@ def sealed(rng: np.random.Generator, crack: Crack, grain_mm: float) -> Crack:
 
 
 def with_pop_outs(rng: np.random.Generator, crack: Crack, grain_mm: float) -> Crack:
-    """Break one to three dark pits out of the crack's edges, each several times as wide as a thin crack."""
+    """Return the crack with one to three dark pits at its edges, each several times as wide as a thin crack."""
     points, marks = crack.gap.points_mm, list[Mark]()
     for index in rng.integers(len(points) // 5, 4 * len(points) // 5, rng.integers(1, 4)):
         radius_mm = 0.6 * crack.width_mm[index] + grain_mm * log_uniform(rng, 4, 18)
