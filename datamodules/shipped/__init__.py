@@ -1,1 +1,1 @@
-"""The data that the shipped model learns from: its sets, the rendered layers, and how they are mixed."""
+"""The shipped model's training data: public data sets, rendered layers to lay over them, and how they are mixed."""

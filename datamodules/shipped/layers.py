@@ -1,7 +1,7 @@
 """Rendered cracks, clutter and textures to lay over real photos.
 
-A layer holds what black and what white become under it, from which all other light follows linearly. It depends only
-on a seed, an index and its size.
+A crack or clutter layer is a pair of images: the same drawing over black and over white. Its look over any other
+background follows linearly from these. Every layer depends only on a seed, an index and its size.
 """
 
 from dataclasses import replace
@@ -28,7 +28,7 @@ _BROKEN_SHARE, _SOFT_SHARE, _SPRAY_SHARE = 0.35, 0.2, 0.1
 
 
 def _broken(rng: np.random.Generator, crack: Crack) -> Crack:
-    """Let dust and paint close a hairline for a few pixels at a time. It is still one crack."""
+    """Return the crack faded for a few pixels at a time, as where dust closes a hairline. It is still one crack."""
     count = len(crack.gap.points_mm)
     strength = np.clip(rng.uniform(0.5, 1) + 0.7 * smooth_curve(rng, count, log_uniform(rng, 6, 40)), 0.05, 1)
     return replace(crack, gap=replace(crack.gap, strength=strength))
@@ -64,7 +64,10 @@ def _varied_cracks(rng: np.random.Generator, side_px: int) -> list[Crack]:
 
 
 def under(layer: np.ndarray, light: np.ndarray, glow: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
-    """Return the linear light under a layer, and the share of it that the layer passes. `glow` scales its paint."""
+    """Lay a rendered `layer` over an image in linear light. Return the result, and the layer's transmittance.
+
+    `layer` is one drawing over black and over white. `glow` scales the brightness of the layer's own paint.
+    """
     black, white = layer.astype(np.float32)
     return light * (white - black) + glow * black, white[..., 1] - black[..., 1]
 
@@ -79,7 +82,7 @@ def _blurred(canvases: np.ndarray, blur_px: float) -> np.ndarray:
 
 
 def crack_layer(seed: int, index: int, side_px: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return a layer with one crack, and its label."""
+    """Render one random crack, and return its layer (the drawing over black and over white) and its label mask."""
     rng, (canvases, camera) = np.random.default_rng((seed, index, 2)), _black_and_white(side_px)
     mask = np.zeros((side_px, side_px), bool)
     for crack in _varied_cracks(rng, side_px):
@@ -89,7 +92,7 @@ def crack_layer(seed: int, index: int, side_px: int) -> tuple[np.ndarray, np.nda
 
 
 def _spray(rng: np.random.Generator, canvases: np.ndarray, camera: Camera) -> None:
-    """Spray wide strokes whose edges break up into droplets, as they do in a photo taken from close by."""
+    """Draw wide spray-paint strokes on `canvases`, with edges that break up into droplets as in a close-up photo."""
     for mark in graffiti(rng, np.array(camera.shape), log_uniform(rng, 1.5, 3)):
         draw(canvases, mark, camera)
     cover = 1 - (canvases[1] - canvases[0])[..., 1]
@@ -100,7 +103,7 @@ def _spray(rng: np.random.Generator, canvases: np.ndarray, camera: Camera) -> No
 
 
 def clutter_layer(seed: int, index: int, side_px: int) -> np.ndarray:
-    """Return a layer with a few things that are no cracks."""
+    """Render a few things that are not cracks, and return their layer (the drawing over black and over white)."""
     rng, (canvases, camera) = np.random.default_rng((seed, index, 3)), _black_and_white(side_px)
     if rng.random() < _SPRAY_SHARE:
         _spray(rng, canvases, camera)
@@ -111,7 +114,7 @@ def clutter_layer(seed: int, index: int, side_px: int) -> np.ndarray:
 
 
 def texture_layer(seed: int, index: int, side_px: int) -> np.ndarray:
-    """Return rougher concrete than the real patches hold, as a factor on the light."""
+    """Return a rough concrete texture to multiply an image's linear light by. It is rougher than the real patches."""
     rng = np.random.default_rng((seed, index, 4))
     if rng.random() < 0.5:
         albedo = concrete(rng, (side_px, side_px)) ** rng.uniform(1, 2.5)

@@ -1,4 +1,4 @@
-"""The shipped model's training crops: real cracks, and real crack-free places with cracks and clutter laid on."""
+"""The shipped model's training crops: real cracks, and real crack-free surfaces with cracks and clutter added."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -40,14 +40,14 @@ _HIDDEN_BELOW = 0.3  # a crack under clutter that passes less light than this is
 
 
 def _painted(light: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Add a coat of paint, which evens out the surface and its cracks alike."""
+    """Return the image with a coat of paint, which lowers the contrast of the surface and its cracks alike."""
     colour = np.mean(cv2.mean(light)[:3]) * np.exp(rng.normal(0, 0.3) * np.array([1, 0.3, -1]) + rng.normal(0, 0.08, 3))
     showing = log_uniform(rng, 0.25, 0.7)
     return cv2.transform(light, np.column_stack([np.eye(3) * showing, (1 - showing) * colour]))
 
 
 def _stain(rng: np.random.Generator, label: np.ndarray) -> np.ndarray:
-    """Return the patchy rust, dirt or lime that water leaves along a crack, as a factor on the light."""
+    """Return a factor on the image's linear light that adds patchy rust, dirt or lime along the labelled cracks."""
     near = cv2.GaussianBlur((label == CRACK).astype(np.float32), (0, 0), log_uniform(rng, 2, 12))
     shape = label.shape[0], label.shape[1]
     patchy = np.clip(0.8 + 0.4 * smooth_field(rng, shape, 50) + 0.25 * smooth_field(rng, shape, 6), 0, 1.5)
@@ -57,14 +57,17 @@ def _stain(rng: np.random.Generator, label: np.ndarray) -> np.ndarray:
 
 
 def _is_hard(image: np.ndarray, label: np.ndarray) -> bool:
-    """Say whether the teacher invents a crack here, or misses a wide one. A hairline may really not show."""
+    """Return whether the teacher (the model now shipped) finds a false crack in this crop, or misses a wide one.
+
+    A missed hairline does not count, since it may really be invisible.
+    """
     found = teacher().segmenter(image[None])[0, 0] > logit(teacher().spec.threshold)
     is_wide = cv2.erode((label[0] == CRACK).view(np.uint8), np.ones((5, 5), np.uint8)).view(bool)
     return int(np.where(found, label[0] == SOUND, is_wide).sum()) > _ENOUGH_WRONG_PX
 
 
 def _transplanted(light: np.ndarray, donor: Crop) -> Crop:
-    """Darken the light as a real crack darkens the surface around it."""
+    """Copy the real crack in `donor` onto the image `light` by its relative darkness. Return the image and label."""
     grey, label = to_linear(donor[0])[..., 1] + 1e-3, donor[1]
     near = cv2.dilate((label == CRACK).view(np.uint8), np.ones((5, 5), np.uint8))
     is_surface = (cv2.dilate(near, np.ones((5, 5), np.uint8)) == 0).astype(np.float32)
@@ -74,10 +77,10 @@ def _transplanted(light: np.ndarray, donor: Crop) -> Crop:
 
 
 def _with_crack(surface: Crop, cracked: Crop, on_walls_only: bool) -> Crop:
-    """Take the crack from `cracked`, and label only as much of it as shows against the surface's texture.
+    """Return the `cracked` crop, with its crack labelled only where it shows against the texture of `surface`.
 
-    Asking for a crack that the texture drowns would teach the model to guess. With `on_walls_only`, the crack also
-    passes behind busy things, such as foliage and grilles.
+    `surface` is the same crop before the crack was added. Labelling a crack that the texture hides would teach the
+    model to guess. With `on_walls_only`, the crack also passes behind busy areas, such as foliage and grilles.
     """
     (before, old_label), (after, label) = surface, cracked
     green = before[..., 1] + 5e-3
@@ -94,7 +97,10 @@ def _with_crack(surface: Crop, cracked: Crop, on_walls_only: bool) -> Crop:
 
 
 def with_rendered_crack(surface: Crop, layer: Crop, on_walls_only: bool) -> Crop:
-    """Lay the result of `crack_layer` on linear light and its label. `on_walls_only` hides it behind busy things."""
+    """Lay a crack from `crack_layer` on `surface` (an image in linear light, and its label), and return the new pair.
+
+    With `on_walls_only`, the crack is hidden behind busy areas, such as foliage.
+    """
     # Lime and sealant are drawn for concrete of middling brightness, and must be lit like this surface.
     light = under(layer[0], surface[0], float(surface[0][::4, ::4].mean()) / 0.35)[0]
     return _with_crack(surface, (light, layer[1]), on_walls_only)
@@ -106,7 +112,7 @@ def _drawn_once(make_layer: Callable[[int, int, int], Any], seed: int, index: in
 
 
 class ShippedCrops(Crops):
-    """Each draw picks a source by its share, and builds a crop on it."""
+    """The shipped model's training crops. Each is cut from a random data set, and may get rendered additions."""
 
     def __init__(self, samples: Sequence[Sample], cropping: Cropping, seed: int) -> None:
         super().__init__(samples, cropping, seed)
@@ -115,7 +121,7 @@ class ShippedCrops(Crops):
         self.flips = Augmentation("flips")
 
     def preload(self) -> None:
-        """Decode every photo, and mine the scenes."""
+        """Decode every photo, and search the whole-scene photos for their cracks and for hard negatives."""
         for source in self.patches.values():
             source.preload()
         self.scenes.mine()
@@ -124,7 +130,11 @@ class ShippedCrops(Crops):
         return str(np.random.default_rng((self.seed, draw, 5)).choice(list(_SHARES), p=list(_SHARES.values())))
 
     def __getitem__(self, draw: int) -> Crop:
-        """Prefer hard crops of crack-free patches, since most teach nothing. A hard real crack is often mislabelled."""
+        """Return the image and label of crop number `draw`.
+
+        From crack-free patches it prefers crops that the shipped model gets wrong, since most others teach nothing.
+        Real cracks are not chosen that way, because a hard one is often mislabelled.
+        """
         rng, source = np.random.default_rng((self.seed, draw)), self._source(draw)
         for _ in range(_TRIES_FOR_AN_ERROR - 1 if source in _CRACK_FREE and source in self.patches else 0):
             if _is_hard(*(crop := self.drawn(draw, rng))):
@@ -139,13 +149,13 @@ class ShippedCrops(Crops):
         return self.scenes.cracked_crop(rng) if is_cracked else self.scenes.cluttered_crop(rng)
 
     def pick(self, draw: int, rng: np.random.Generator) -> Crop:
-        """Return one crop's pixels and label, before the camera's effects."""
+        """Return one crop's pixels and label, before simulated camera effects are added."""
         source = self._source(draw)
         rgb, label = self.flips.place(*self._real_crop(source, rng), rng)
         light, is_scene = to_linear(rgb), source not in self.patches
 
         def pooled(make_layer: Callable[[int, int, int], Any]) -> Any:
-            """Drawing is slow, so layers come from a pool. It is slowly renewed, and a long run sees ever new ones."""
+            """Return a random layer from a cached pool, since rendering is slow. The pool is renewed as draws go on."""
             index = draw // _DRAWS_A_NEW_LAYER + int(rng.integers(_POOL_SIZE))
             return _drawn_once(make_layer, self.seed, index, len(rgb))
 
@@ -170,7 +180,7 @@ class ShippedCrops(Crops):
 
 
 class ShippedMixDataModule(SegmentationDataModule):
-    """The DataModule of `--data ship`."""
+    """The DataModule that the shipped model is trained on, which `--data ship` selects."""
 
     def crops(self) -> Crops:
         """Return the training crops, with the model-labelled wall patches among their sources."""

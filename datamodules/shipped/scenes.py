@@ -1,4 +1,4 @@
-"""Crops of whole scenes, taken mostly where the teacher sees a crack that is not there."""
+"""Crops of whole-scene photos, taken mostly where the teacher (the model now shipped) finds a false crack."""
 
 from collections.abc import Sequence
 
@@ -19,14 +19,17 @@ _MINED_SHARE, _TURNED_SHARE = 0.75, 0.5
 
 
 class Scenes:
-    """Cuts square crops out of labelled scenes. A spot is a row of the photo's index, x, y and a zoom."""
+    """Cuts square training crops out of labelled whole-scene photos.
+
+    The places to crop (spots) are kept as rows of photo index, x, y and zoom.
+    """
 
     def __init__(self, samples: Sequence[Sample], side_px: int) -> None:
         self.photos, self.side_px = Photos(samples, room_bytes=4 << 30), side_px
         self.false_spots, self.crack_spots, self.false_shares = np.empty((0, 4)), np.empty((0, 4)), np.empty(0)
 
     def mine(self) -> None:
-        """Find each scene's cracks, and the teacher's worst false alarms in it at every zoom."""
+        """Find the places to crop: each scene's labelled cracks, and the shipped model's worst false alarms by zoom."""
         false_spots, crack_spots, errors_px = [], [], []
         for index in track(range(len(self.photos)), "Mining scenes"):
             rgb, label = self.photos[index]

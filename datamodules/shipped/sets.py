@@ -1,4 +1,4 @@
-"""The public sets whose licences let us ship a model that learnt from them, with their labels made consistent."""
+"""The public data sets whose licences let us ship a model trained on them, with their labels made consistent."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,12 +16,12 @@ SCENE_SETS = ("streets", "spalls")
 SHIP_SETS = ("sdnet-decks", "crack-seg", "sdnet-walls", "ccic", *SCENE_SETS)
 _PATCH_ZOOMS, _SCENE_ZOOMS = (1, 0.5, 1, 0.75, 1.25, 0.625), (1, 1.4)
 
-# The bundle that is shipped when a round of training starts. It labels what has no masks, and finds hard crops.
+# The teacher is the model that is shipped when training starts. It labels photos without masks, and finds hard crops.
 teacher = cache(Bundle)
 
 
 def teacher_logits(rgb: np.ndarray, zoom: float, quarter_turns: int = 0) -> np.ndarray:
-    """Return the teacher's logits for a zoomed and turned view of the photo, brought back to the photo's own grid."""
+    """Return the shipped model's logits for a zoomed and rotated view of a photo, mapped back to the photo's grid."""
     view = np.rot90(resize(rgb, (int(zoom * rgb.shape[0]), int(zoom * rgb.shape[1]))), quarter_turns)
     spec = teacher().spec
     logits = segment(teacher().segmenter, np.ascontiguousarray(view), spec.tiling, spec.normalisation)
@@ -41,7 +41,7 @@ def _scene_label(points: list[tuple[int, int]], content: bytes, rgb: np.ndarray)
 
 
 def _scenes(name: str) -> list[Sample]:
-    """Return every photo of the set. Those that may show a crack get a model-made label, and the others none."""
+    """Return every photo of the named scene set. Those that may show a crack get a model-made label, the rest none."""
     return [
         scene if points is None else replace(scene, label=scene.photo, decode_label=partial(_scene_label, points))
         for scene in read_scenes(name, PUBLIC_SETS[name].path)
@@ -62,7 +62,7 @@ def read_ship_sets() -> dict[str, list[Sample]]:
 
 
 def cracked_walls(samples: Sequence[Sample]) -> list[Sample]:
-    """Return the cracked patches of `sdnet-walls` that share a parent photo with `samples`, model-labelled."""
+    """Return the cracked `sdnet-walls` patches cut from the same photos as `samples`, labelled by the model."""
     walls, parents = PUBLIC_SETS["sdnet-walls"], {sample.parent for sample in samples}
     return [
         replace(patch, name=f"{walls.name}/{patch.name}", label=patch.photo, decode_label=_wall_label)
@@ -72,5 +72,5 @@ def cracked_walls(samples: Sequence[Sample]) -> list[Sample]:
 
 
 def of_sets(samples: Sequence[Sample], *names: str) -> list[Sample]:
-    """Return the samples that come from the named sets, or from such folders of them as `sdnet-walls/UW`."""
+    """Return the samples that come from the named data sets, or from named subfolders such as `sdnet-walls/UW`."""
     return [sample for sample in samples if sample.name.startswith(tuple(f"{name}/" for name in names))]

@@ -1,1 +1,1 @@
-"""`crackgauge evaluate`: a finished model on labelled photos. Only `checkpoint_model` needs torch."""
+"""`crackgauge evaluate`: scores a trained model on labelled photos. Only `checkpoint_model` needs torch."""

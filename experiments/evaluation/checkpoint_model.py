@@ -1,4 +1,4 @@
-"""A checkpoint as a model to score, whether or not its network can be exported."""
+"""Loads a training checkpoint for scoring, whether or not its network can be exported to ONNX."""
 
 import pickle
 from pathlib import Path
@@ -17,7 +17,10 @@ from crackgauge.storage import fingerprint_file
 
 
 def checkpoint_model(path: Path) -> ScorableModel:
-    """Load a `SegmentationModule`'s checkpoint. It has no candidate classifier, so only its pixels are scored."""
+    """Load a `SegmentationModule`'s checkpoint for scoring.
+
+    A checkpoint has no classifier to filter out false cracks, so only its thresholded pixels are scored.
+    """
     try:
         arguments = torch.load(path, "cpu", weights_only=True, mmap=True)["hyper_parameters"]
         source, network = arguments["provenance"]["source"], arguments["model"]

@@ -52,7 +52,7 @@ def _write_photos_csv(path: Path, evaluation: Evaluation) -> None:
 
 
 def write_evaluation(folder: Path, evaluation: Evaluation, data: str, split: str) -> Path:
-    """Write the page, evaluation.json and photos.csv into the folder, and return the page's path."""
+    """Write evaluation.html, evaluation.json and photos.csv into the folder, and return the HTML page's path."""
     model, page = evaluation.model, folder / "evaluation.html"
     facts = {"model": model.name, "threshold": model.threshold, "data": data, "split": split}
     facts |= {"left_out": evaluation.left_out, "knows_training_photos": bool(model.seen_hashes)}

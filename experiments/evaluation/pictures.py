@@ -1,4 +1,4 @@
-"""Pictures for judging a model by eye: its errors over the photo, and the point at which it grades each photo."""
+"""Pictures for judging a model by eye: its errors drawn over a photo, and a close-up of each photo's widest crack."""
 
 from pathlib import PurePosixPath
 
@@ -18,14 +18,17 @@ ErrorView = tuple[str, np.ndarray, np.ndarray]  # a caption, a part of the photo
 
 
 def error_masks(mask: np.ndarray, label: np.ndarray) -> dict[str, np.ndarray]:
-    """Return the found, missed and invented pixels. As in centreline IoU, a crack a little off its label is found."""
+    """Return masks of the "found", "missed" and "invented" crack pixels of a predicted `mask`, against `label`.
+
+    As in centreline IoU, a predicted crack that lies a few pixels off its label counts as found.
+    """
     truth, scored = label == CRACK, mask & (label != IGNORED)
     near_truth, near_mask = (scoring.near(pixels, scoring.CENTRELINE_TOLERANCE_PX) for pixels in (truth, mask))
     return {"found": scored & near_truth, "missed": truth & ~near_mask, "invented": scored & ~near_truth}
 
 
 def shrunk(pixels: np.ndarray, longest_side_px: int) -> np.ndarray:
-    """Return the picture no larger than this."""
+    """Return the picture, shrunk if its longest side exceeds `longest_side_px`."""
     factor = min(longest_side_px / max(pixels.shape[:2]), 1)
     return resize(pixels, tuple(max(round(side * factor), 1) for side in pixels.shape[:2]))
 
@@ -49,7 +52,10 @@ def worst_spot(errors: dict[str, np.ndarray], shape: tuple[int, int]) -> tuple[s
 
 
 def error_views(rgb: np.ndarray, mask: np.ndarray, label: np.ndarray) -> list[ErrorView]:
-    """Return a view of the whole photo and, for a large one, an unshrunk view of its worst spot."""
+    """Return (caption, photo, photo with errors drawn) for the whole photo and, if it is large, for its worst spot.
+
+    The worst spot is the window with the most wrong pixels, shown at full size.
+    """
     errors = error_masks(mask, label)
     boxes = {"The whole photo": np.s_[:, :]}
     if max(label.shape) > 1.5 * _LONGEST_SIDE_PX:

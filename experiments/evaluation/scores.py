@@ -29,7 +29,7 @@ _MOST_GRADING_TILES = 240
 
 @dataclass(frozen=True)
 class ScorableModel:
-    """A bundle or a checkpoint, as far as scoring needs to know it.
+    """A model bundle or a training checkpoint, reduced to what scoring needs.
 
     Attributes:
         name: How the page names it.
@@ -45,7 +45,7 @@ class ScorableModel:
 
 
 def bundle_model(bundle: Bundle) -> ScorableModel:
-    """Return a bundle as a model to score. Its network runs once a photo, for both the logits and the result."""
+    """Wrap a model bundle for scoring. Its network runs once a photo, for both the logits and the measured result."""
     measurer = Measurer(bundle, find_scheme(None, None))
 
     def run(rgb: np.ndarray) -> tuple[np.ndarray, PhotoResult]:
@@ -58,7 +58,11 @@ def bundle_model(bundle: Bundle) -> ScorableModel:
 
 @dataclass(frozen=True)
 class ScoredPhoto:
-    """One photo's counts under `PIXELS` and, for a bundle, `REPORTED`, and its pixel counts at every threshold."""
+    """One photo's counts of true and false positives and false negatives.
+
+    `counts` holds them for the thresholded logits (`PIXELS`) and, for a model bundle, for the cracks that `measure`
+    grades (`REPORTED`). `by_threshold` holds the pixel counts at every threshold.
+    """
 
     name: str
     counts: dict[str, dict[str, int]]
@@ -66,12 +70,12 @@ class ScoredPhoto:
 
     @property
     def final_counts(self) -> dict[str, int]:
-        """The counts of what a user would get."""
+        """The error counts for the cracks that `measure` grades, or for a checkpoint's thresholded pixels."""
         return self.counts.get(REPORTED, self.counts[PIXELS])
 
     @property
     def wrong_px(self) -> int:
-        """The length of centreline that was missed or invented, which is what this photo costs the pooled score."""
+        """The length of crack centreline that the model missed or invented in this photo, in pixels."""
         return self.final_counts["line_fp"] + self.final_counts["line_fn"]
 
 
@@ -82,9 +86,9 @@ class Evaluation:
     Attributes:
         model: What was scored.
         photos: Every photo that was scored.
-        left_out: How many were not, because the model had seen them.
+        left_out: The number of photos that were not scored, because the model had seen them in training.
         worst: The worst photos, each with pictures of its errors.
-        grading_tiles: A close-up of the point at which each photo is graded, for the contact sheet.
+        grading_tiles: A close-up of each photo's widest crack, which sets its grade, for the contact sheet.
     """
 
     model: ScorableModel
@@ -94,11 +98,11 @@ class Evaluation:
     grading_tiles: list[np.ndarray]
 
     def pooled_counts(self, view: str) -> dict[str, int]:
-        """Return the sums of the photos' counts under `PIXELS` or `REPORTED`."""
+        """Return the photos' error counts summed, for `PIXELS` (thresholded logits) or `REPORTED` (graded cracks)."""
         return scoring.pool(photo.counts[view] for photo in self.photos)
 
     def scores(self) -> dict[str, dict[str, float]]:
-        """Return the scores by name, under `PIXELS` and, for a bundle, `REPORTED`."""
+        """Return the scores by name, for `PIXELS` (thresholded logits) and a bundle's `REPORTED` (graded cracks)."""
         views = {view: scoring.scores([photo.counts[view] for photo in self.photos]) for view in self.photos[0].counts}
         views[PIXELS] |= scoring.tuned_scores(np.stack([photo.by_threshold for photo in self.photos]))
         if REPORTED in views:
@@ -108,7 +112,7 @@ class Evaluation:
 
 
 def chosen_split(samples: Sequence[Sample], split: str | None) -> tuple[str, list[Sample]]:
-    """Return a split's name and samples. Without a choice it is the set's own test split, or else every photo."""
+    """Return the name and samples of the split to score. The default is the set's test split, or else every photo."""
     present = [name for name in SPLITS if any(sample.split == name for sample in samples)]
     split = split.lower() if split else "test" if "test" in present else ALL
     if split not in (*present, ALL):
@@ -121,7 +125,7 @@ def _widest(result: PhotoResult) -> CrackResult | None:
 
 
 def reported_counts(result: PhotoResult, label: np.ndarray) -> dict[str, int]:
-    """Return `scoring.grading_counts` for a measured photo, and the number of its candidates."""
+    """Return a measured photo's `scoring.grading_counts`, and its number of candidates (doubtful cracks)."""
     centrelines, widest = [np.concatenate(crack.branches) for crack in result.cracks], _widest(result)
     counts = scoring.grading_counts(centrelines, widest.width_max_at if widest else None, label)
     return counts | {"candidates": len(result.candidates)}
@@ -140,7 +144,7 @@ def evaluate(
         model: What to score.
         samples: The labelled photos.
         worst_count: For how many of the worst photos to draw the errors.
-        whole_set: All photos of their set, so that those which overlap a seen one can be left out.
+        whole_set: All photos of the samples' data set, so that samples which overlap a seen photo are left out.
         cache: A folder in which to keep the search for such overlaps.
     """
     unseen, photos, tiles = without_seen(samples, model.seen_hashes, whole_set, cache), [], list[np.ndarray]()

@@ -19,12 +19,13 @@ from crackgauge.width.summary import intervals_at
 EXTRAPOLATED, BEYOND_SCALE = "scale_extrapolated", "beyond_scale"
 ACCEPTED, KEPT_FROM_REVIEW = "accepted", "kept_from_review"
 PROBE_REACH_PX = 10
-_STORED_STEP = 3  # a result keeps every third centreline point (1 px apart) and every third station (3 px apart)
+# Centreline points lie 1 px apart, and the points where widths are measured (stations) 3 px apart.
+_STORED_STEP = 3  # a result keeps every third of each
 
 
 @dataclass(frozen=True, eq=False)
 class MeasuredCrack:
-    """A crack or a candidate in memory, at full resolution and with no scale applied."""
+    """A traced crack or candidate (doubtful crack) with its widths, at full resolution and in pixels."""
 
     number: int
     traced: TracedCrack
@@ -35,7 +36,7 @@ class MeasuredCrack:
 
     @cached_property
     def accepted(self) -> "MeasuredCrack":
-        """This candidate as a graded crack."""
+        """A copy of this candidate (doubtful crack) that is graded, and flagged as accepted by a person."""
         return replace(self, is_candidate=False, changes=(*self.changes, ACCEPTED))
 
     @property
@@ -50,7 +51,7 @@ class MeasuredCrack:
 
     @cached_property
     def widest_mask_px(self) -> float:
-        """The greatest width of the model's mask, which is rougher than the measured width."""
+        """The crack's greatest width in the model's mask, a rougher figure than the width measured from the photo."""
         return max(float(branch.mask_width_px.max()) for branch in self.traced.branches)
 
     @cached_property
@@ -65,7 +66,7 @@ class MeasuredCrack:
 
     @cached_property
     def arcs_px(self) -> list[np.ndarray]:
-        """For each branch, the distance along it to each of its points."""
+        """For each branch, the distance along the centreline from its first point to each of its points."""
         return list(map(arc_lengths, self.lines_px))
 
     @cached_property
@@ -98,7 +99,7 @@ def _split(rows: np.ndarray, counts: Iterable[int]) -> Iterator[np.ndarray]:
 
 
 def _stored(count: int) -> np.ndarray:
-    """Return the indices of the points that a result keeps, which include the last."""
+    """Return the indices of the points that a result keeps, out of `count`: every third, and the last."""
     return np.minimum(np.arange(0, count + _STORED_STEP - 1, _STORED_STEP), count - 1)
 
 
@@ -135,7 +136,11 @@ def describe_cracks(cracks: Sequence[MeasuredCrack], scale: Scale | None) -> lis
 
 
 def _in_millimetres(crack: MeasuredCrack, lines_mm: list[np.ndarray] | None, stations: np.ndarray) -> CrackResult:
-    """Apply a scale, given for each station as mm per pixel, its relative error, and whether it is extrapolated."""
+    """Return the crack's figures with millimetres added, or flagged `BEYOND_SCALE` if the scale does not cover it.
+
+    `stations` has a row for each measuring point: mm per pixel, the scale's relative error, and whether the scale is
+    extrapolated there.
+    """
     result = crack.in_pixels
     if lines_mm is None or np.isnan(stations).any():
         return replace(result, flags=(*result.flags, BEYOND_SCALE))
@@ -169,7 +174,10 @@ def _in_millimetres(crack: MeasuredCrack, lines_mm: list[np.ndarray] | None, sta
 
 @dataclass(frozen=True)
 class Section:
-    """A probe with the brightness profile that its width comes from. The lists are empty where there is no crack."""
+    """The crack width at a requested point, with the brightness profile across the crack there.
+
+    The lists are empty if no crack is near the point.
+    """
 
     result: ProbeResult
     offsets_px: list[float] = field(default_factory=list)  # from `result.measured_at`, along the normal
@@ -180,7 +188,10 @@ class Section:
 def _nearest_station(
     x: float, y: float, cracks: Sequence[MeasuredCrack], reach_px: float
 ) -> tuple[int, WidthSeries, int] | None:
-    """Find the nearest crack whose edge is within reach, and return its number, its branch's widths and a station."""
+    """Return the crack's number, the branch's widths and the index of the measuring point (station) nearest (x, y).
+
+    Return None if the nearest crack's edge is more than `reach_px` away.
+    """
     box = (x - reach_px, y - reach_px), (x + reach_px, y + reach_px)
     branches = [
         (crack.number, line, series)
@@ -207,7 +218,7 @@ def probe(
 def section(
     rgb: np.ndarray, x: float, y: float, cracks: Sequence[MeasuredCrack], scale: Scale | None, reach_px: float
 ) -> Section:
-    """Probe as `probe` does, and also sample the photo's grey values across the crack there."""
+    """Return the crack width nearest to (x, y), as `probe` does, with the photo's grey values across the crack."""
     if not (nearest := _nearest_station(x, y, cracks, reach_px)):
         return Section(ProbeResult(x=x, y=y))
     _, series, station = nearest

@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 class Position(TypedDict):
-    """Where the camera stood, or an orthophoto's centre, in WGS 84."""
+    """The WGS 84 position of the camera that took a photo, or of an orthophoto's centre."""
 
     latitude: float
     longitude: float
@@ -28,7 +28,11 @@ class Position(TypedDict):
 
 
 class Georeference(TypedDict):
-    """Maps pixel (x, y) to (a x + b y + c, d x + e y + f): easting or longitude first, in the units of `crs`."""
+    """An orthophoto's place on the map.
+
+    `transform` maps pixel (x, y) to (a x + b y + c, d x + e y + f): easting or longitude first, in the units of the
+    coordinate reference system `crs`.
+    """
 
     crs: str
     transform: list[float]  # a, b, c, d, e, f
@@ -36,7 +40,11 @@ class Georeference(TypedDict):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Along:
-    """The widths along one branch. Each array has one value for each station; stations are about 9 px apart."""
+    """The widths along one branch of a crack.
+
+    Each array has one value for each measuring point (station), and these are about 9 px apart. `low_` and `high_` are
+    the ends of the width's 90% interval.
+    """
 
     x: np.ndarray
     y: np.ndarray
@@ -64,7 +72,10 @@ class WideningResult:
 
 @dataclass(frozen=True, kw_only=True)
 class CrackResult:
-    """One measured crack, or one candidate. A candidate's grade is the one that it would get if it were accepted."""
+    """The figures and grade of one crack, or of one candidate: a doubtful crack that a person should check.
+
+    A candidate's grade is the one that it would get if it were accepted.
+    """
 
     id: int
     candidate: bool = False
@@ -93,7 +104,7 @@ class CrackResult:
 
     @property
     def unit(self) -> Unit:
-        """The unit to show it in: pixels if the photo has no scale, or if the crack lies beyond the scale's reach."""
+        """The unit of the crack's figures: "mm", or "px" if the photo has no scale that covers the crack."""
         return "px" if self.width_max_mm is None else "mm"
 
     @property
@@ -108,7 +119,10 @@ class CrackResult:
 
 @dataclass(frozen=True, kw_only=True)
 class ProbeResult:
-    """The width of the crack or candidate nearest to the point (x, y). The figures are None if none is near."""
+    """The crack width at a requested point (x, y), measured on the nearest crack or candidate (doubtful crack).
+
+    The figures are None if no crack is near the point.
+    """
 
     x: float
     y: float
@@ -120,7 +134,7 @@ class ProbeResult:
     width_mm: float | None = None
     uncertainty_mm: float | None = None
     interval_mm: Interval | None = None
-    regressor_width_mm: float | None = None  # by paper 1's row regressor, where the bundle has one
+    regressor_width_mm: float | None = None  # by the model bundle's `RowRegressor`, if it has one
     flags: tuple[str, ...] = ()
 
 
@@ -139,7 +153,10 @@ class ReadingResult:
 
 @dataclass(frozen=True, kw_only=True)
 class PhotoResult:
-    """One photo's result. `cracks` and `mask` hold what is graded, and `candidates` what a person should check."""
+    """The result of measuring one photo.
+
+    `cracks` and `mask` hold the graded cracks, and `candidates` the doubtful cracks that a person should check.
+    """
 
     file: str = ""  # empty for a photo that was given as an array
     error: str | None = None
@@ -165,7 +182,7 @@ class PhotoResult:
     too_blurred: bool = False
     smallest_width_px: float | None = None
     smallest_width_mm: float | None = None
-    excluded_share: float = 0.0  # of the photo, by a reviewer
+    excluded_share: float = 0.0  # the share of the photo that a reviewer excluded
     spacing_px: float | None = None
     spacing_mm: float | None = None
     length_per_area_per_px: float | None = None
@@ -180,12 +197,12 @@ class PhotoResult:
     readings: tuple[ReadingResult, ...] = ()
     # A result in a results folder also has these. The paths are relative to that folder.
     mask_file: str | None = field(default=None, repr=False)
-    pictures: Mapping[str, str] = field(default_factory=dict, repr=False)  # by suffix
+    pictures: Mapping[str, str] = field(default_factory=dict, repr=False)  # by file suffix, as "overlay.jpg"
     content: str | None = field(default=None, repr=False)  # the hash of the photo's file
 
     @property
     def all_cracks(self) -> tuple[CrackResult, ...]:
-        """The graded cracks, followed by the candidates."""
+        """The graded cracks, followed by the candidates (doubtful cracks)."""
         return self.cracks + self.candidates
 
     @property
@@ -195,7 +212,7 @@ class PhotoResult:
 
     @property
     def limits_mm(self) -> list[float]:
-        """The width limits of the scheme that graded it, if one did."""
+        """The width limits of the scheme that graded the photo, or an empty list if no scheme did."""
         return [limit["width_mm"] for limit in self.grading["limits"]] if self.grading else []
 
     @property
@@ -210,7 +227,7 @@ class PhotoResult:
 
     @property
     def hand_scale(self) -> dict[str, Any] | None:
-        """The correction that sets the scale, if one does. That is the last of them."""
+        """The reviewer's latest usable correction of the scale, or None if there is none."""
         scales = [made for made in self.corrections if made["kind"].endswith("scale") and made["matched"]]
         return scales[-1] if scales else None
 
@@ -258,7 +275,10 @@ def _read(kind: type[T], record: Mapping[str, Any], sequence: Any = tuple, /, **
 
 
 def as_record(value: Any, decimals: int = 2) -> Any:
-    """Convert a dataclass, tuple, array or number for JSON. Numbers keep six digits, and arrays keep `decimals`."""
+    """Convert a dataclass, tuple, array or number for JSON.
+
+    Floats are rounded to six significant digits, and arrays to `decimals` places.
+    """
     if isinstance(value, float):
         return float(f"{value:.{_SIGNIFICANT_DIGITS}g}")
     if isinstance(value, np.ndarray):

@@ -1,4 +1,4 @@
-"""What a person changes in a photo's result. Corrections are geometry, so they hold for any model's cracks."""
+"""A reviewer's corrections to a photo's result. They are stored as coordinates, so they apply to any model's cracks."""
 
 from crackgauge.corrections.kinds import (
     Acceptance,

@@ -1,4 +1,4 @@
-"""Applies corrections to a photo's cracks and candidates, oldest first. Untouched branches keep their widths."""
+"""Applies a reviewer's corrections to a photo's cracks, oldest first. Untouched branches keep their widths."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -34,17 +34,17 @@ from crackgauge.width import WidthSeries, measure_lines
 
 DRAWN, EXTENDED, NOT_SNAPPED, TRIMMED = "drawn", "extended", "not_snapped", "trimmed"
 SHORTEST_STROKE_PX, LONGEST_STROKE_PX = 10, 50_000
-# What a cut leaves of a branch, or of a crack, below these lengths is only two tracings' disagreement.
+# After a cut, a shorter remnant of a branch, or of a crack, is dropped: two tracings of one crack differ by that much.
 _SHORTEST_PIECE_PX, _SHORTEST_REST_PX = 12, 20
 _JOINING_PX = 6
 _SAME_CRACK_PX = 4.0  # two models' tracings of one crack lie this close, or within half its width
-_LOST_SHARE = 0.2  # of a reviewed crack; less than this is two models' disagreement about its tips
+_LOST_SHARE = 0.2  # of a reviewed crack's length; two models may differ by less than this at its tips
 Cracks = tuple[MeasuredCrack, ...]
 Reshaping = Rejection | Acceptance | Exclusion | Drawn
 
 
 def _cut(branch: Branch, is_gone: np.ndarray) -> tuple[list[Branch], list[Branch]]:
-    """Split a branch into the pieces that stay and those that go."""
+    """Split a branch at the points that `is_gone` marks, and return the pieces kept and the pieces removed."""
     if not is_gone.any():
         return [branch], []
     is_gone = is_gone.copy()
@@ -64,7 +64,7 @@ def _named(numbers: Sequence[int]) -> str:
 
 
 def graded(cracks: Sequence[MeasuredCrack]) -> Cracks:
-    """Return the cracks that are not candidates."""
+    """Return the cracks that are graded, leaving out the candidates (doubtful cracks)."""
     return tuple(crack for crack in cracks if not crack.is_candidate)
 
 
@@ -79,13 +79,13 @@ def _is_traced_by(crack: MeasuredCrack, lines: Lines) -> bool:
 
 
 def _accepted_along(cracks: Cracks, lines: Lines) -> tuple[Cracks, list[int]]:
-    """Accept the candidates that these lines trace. Return all the cracks, and the numbers of those accepted."""
+    """Accept the candidates (doubtful cracks) that follow `lines`. Return all cracks, and the accepted numbers."""
     numbers = [crack.number for crack in cracks if crack.is_candidate and _is_traced_by(crack, lines)]
     return tuple(crack.accepted if crack.number in numbers else crack for crack in cracks), numbers
 
 
 def _is_apart(crack: MeasuredCrack, points: np.ndarray, others: Lines | None) -> np.ndarray:
-    """Mark those points of a crack that lie away from the other lines."""
+    """Return a mask of the crack's `points` that lie too far from the `others` lines to be the same crack."""
     if others is None:
         return np.ones(len(points), bool)
     return np.isinf(others.nearest(points, max(_SAME_CRACK_PX, crack.widest_mask_px / 2))[0])
@@ -98,7 +98,7 @@ def missing_from(others: Sequence[MeasuredCrack], cracks: Sequence[MeasuredCrack
 
 
 def _hand_scale(stated: HandScale, photo: Photo, own: Scale | None) -> Scale:
-    """Return the scale that a correction sets. `own` is the one that the photo has without it."""
+    """Return the scale that a reviewer's correction sets. `own` is the photo's scale before any correction."""
     camera = photo.camera
     if isinstance(stated, CopiedScale):
         if sorted(stated.size_px) != sorted(camera.size_px):
@@ -122,11 +122,11 @@ def _hand_scale(stated: HandScale, photo: Photo, own: Scale | None) -> Scale:
 
 
 class Corrector:
-    """Applies corrections to one photo. It caches each step, so that one more correction costs only what it touches.
+    """Applies a reviewer's corrections to one photo. Steps are cached, so a new one recomputes only what it touches.
 
     Args:
         photo: The photo, in which new and cut branches are measured.
-        quality: Its assessment, which widens their intervals.
+        quality: The photo's blur and exposure, which widen the intervals of those branches' widths.
         cracks: The cracks and candidates that the model found, numbered from 1.
         scale: The photo's scale before any correction.
     """
@@ -147,7 +147,7 @@ class Corrector:
 
         Args:
             corrections: All of them, oldest first.
-            reviewed: Cracks of an earlier model that a reviewer left standing. They stay graded.
+            reviewed: An earlier model's cracks that a reviewer saw and did not reject. They stay graded.
 
         Returns:
             The cracks and candidates that remain, the scale, and each correction's effect by its id.
@@ -164,7 +164,7 @@ class Corrector:
         return cracks, scale, effects | scale_effects
 
     def _scaled(self, scales: Sequence[HandScale]) -> tuple[Scale | None, dict[str, Effect]]:
-        """Return the last usable scale that was set by hand, or else the photo's own, and the effects."""
+        """Return the last usable scale set by hand, or else the photo's own, and each correction's effect by id."""
         effects = {stated.id: Effect(True, "A later scale replaces it.") for stated in scales}
         for stated in reversed(scales):
             try:
@@ -177,7 +177,7 @@ class Corrector:
         return self._scale, effects
 
     def _reshaped(self, corrections: Sequence[Reshaping]) -> tuple[Cracks, int, dict[str, Effect]]:
-        """Return the cracks that these corrections leave, the highest number given out, and the effects."""
+        """Return the cracks after these corrections, the highest crack number used, and each one's effect by id."""
         cracks, last_number, effects = self._found, len(self._found), {}
         for index, correction in enumerate(corrections):
             if index == len(self._steps) or self._steps[index][0] != correction:
@@ -191,7 +191,10 @@ class Corrector:
     def _step(
         self, cracks: Cracks, correction: Reshaping, number: int, exclusions: Sequence[Exclusion] = ()
     ) -> tuple[Cracks, Effect]:
-        """Apply one correction. A crack that it adds gets `number`, and loses what the earlier `exclusions` cover."""
+        """Apply one correction, and return the cracks and its effect.
+
+        A crack that the correction adds gets `number`, and loses any part inside the earlier `exclusions`.
+        """
         if isinstance(correction, Rejection):
             lines = Lines(list(map(np.array, correction.branches)))
             return self._without(cracks, hash(correction), lines.box, lines.followed_by, None)
@@ -230,7 +233,7 @@ class Corrector:
         return cracks, Effect(False, "No crack is found here.")
 
     def _with_reviewed(self, cracks: Cracks, reviewed: Cracks, last_number: int) -> Cracks:
-        """Keep the reviewed cracks graded, whether this model doubts them or misses them."""
+        """Return `cracks` with every `reviewed` crack graded, even one that the current model doubts or misses."""
         seen = [Lines(crack.lines_px) for crack in reviewed]
         all_seen = _lines_of(reviewed)
 
@@ -294,7 +297,7 @@ class Corrector:
         confidence: float,
         changes: tuple[str, ...],
     ) -> MeasuredCrack:
-        """Make a crack of these branches, measuring only those that none of the sources has measured."""
+        """Build a crack from `branches`, reusing the widths of the `sources` cracks and measuring only new branches."""
         widths: dict[Branch, WidthSeries] = {}
         for source in sources:
             widths |= zip(source.traced.branches, source.widths, strict=True)
@@ -346,7 +349,10 @@ class Corrector:
     def _join(
         self, snapped: Snapped, stray_px: float, near: Cracks, number: int
     ) -> tuple[Cracks, MeasuredCrack | None]:
-        """Return the cracks that a stroke follows or ends on, and their union with it if it adds anything."""
+        """Return the cracks that a drawn line follows or ends on, and one crack that merges them with the line.
+
+        The merged crack is None if the line adds nothing to them.
+        """
         branch, lines = snapped.branch, {crack: Lines(crack.lines_px) for crack in near}
         follows = {crack: line.followed_by(branch) for crack, line in lines.items()}
         pieces, _ = _cut(branch, np.any([np.zeros(len(branch.points), bool), *follows.values()], axis=0))

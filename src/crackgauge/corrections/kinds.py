@@ -19,28 +19,28 @@ class _Made(BaseModel):
 
 
 class Rejection(_Made):
-    """What runs along these lines is not a crack."""
+    """A reviewer's correction that removes any crack along these lines as false."""
 
     kind: Literal["rejection"] = "rejection"
     branches: tuple[Annotated[tuple[Point, ...], Field(min_length=2)], ...] = Field(min_length=1)
 
 
 class Acceptance(_Made):
-    """What runs along these lines is a crack, and is graded even if the model doubts it."""
+    """A reviewer's correction that confirms the crack along these lines, so that even a doubtful one is graded."""
 
     kind: Literal["acceptance"] = "acceptance"
     branches: tuple[Annotated[tuple[Point, ...], Field(min_length=2)], ...] = Field(min_length=1)
 
 
 class Exclusion(_Made):
-    """Nothing inside this outline is measured."""
+    """A reviewer's correction that excludes the inside of this polygon from measurement."""
 
     kind: Literal["exclusion"] = "exclusion"
     polygon: tuple[Point, ...] = Field(min_length=3, max_length=MAX_POINTS)
 
 
 class Drawn(_Made):
-    """A crack runs within `reach_px` of this line."""
+    """A line that a reviewer drew along a crack. The crack is looked for within `reach_px` of the line."""
 
     kind: Literal["drawn"] = "drawn"
     points: tuple[Point, ...] = Field(min_length=2, max_length=MAX_POINTS)
@@ -73,7 +73,7 @@ class CopiedScale(_Made):
 
 
 class RectangleScale(_Made):
-    """A scale from the four corners of a rectangle of known size, in order around it. It undoes slant."""
+    """A scale from the four corners of a rectangle of known size, in order around it. It corrects for perspective."""
 
     kind: Literal["rectangle_scale"] = "rectangle_scale"
     corners: tuple[Point, Point, Point, Point]
@@ -82,7 +82,7 @@ class RectangleScale(_Made):
 
 
 class Reading(_Made):
-    """A width read from a hand gauge at (x, y). It also accepts a candidate there."""
+    """A crack width read from a hand gauge at (x, y). A candidate (doubtful crack) at that point is accepted too."""
 
     kind: Literal["reading"] = "reading"
     x: float

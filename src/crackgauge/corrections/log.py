@@ -1,4 +1,4 @@
-"""A photo's corrections as the steps that a person took. Undoing is forgetting the last step."""
+"""The log of a reviewer's steps on one photo. Undo removes the last step."""
 
 import json
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ CORRECTIONS_FORMAT = 2  # a reader of format 1 would take the newer kinds of cor
 
 
 class Effect(NamedTuple):
-    """Whether a correction found something to act on, and what it did, as a sentence."""
+    """The outcome of a correction: whether it found something to act on, and a sentence that says what it did."""
 
     matched: bool
     effect: str
@@ -31,9 +31,9 @@ class Step:
     """One thing that a reviewer did.
 
     Attributes:
-        action: "add", "remove", "review", or "outdated" for a correction made on other pixels.
+        action: "add", "remove", "review", or "outdated" for a correction made before the photo's pixels changed.
         subject: The correction. For "remove" it is the correction's id. For "review" it is the record of the
-            detection that the reviewer saw, or None to take the mark back.
+            detection that the reviewer saw, or None to mark the photo as not reviewed.
     """
 
     action: str
@@ -45,7 +45,7 @@ class Step:
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Step":
-        """Read what `record` returned."""
+        """Rebuild a step from its stored JSON."""
         ((action, subject),) = record.items()
         return cls(action, subject if action in ("remove", "review") else _reader().validate_python(subject))
 
@@ -77,7 +77,7 @@ class Corrections:
 
     @cached_property
     def standing(self) -> dict[str, Step]:
-        """The steps whose corrections were not removed, by id and oldest first."""
+        """The steps whose corrections were not removed later, by correction id and oldest first."""
         standing: dict[str, Step] = {}
         for step in self.steps:
             if step.action == "remove":
@@ -93,12 +93,12 @@ class Corrections:
 
     @property
     def reviewed(self) -> dict[str, Any] | None:
-        """The record of the detection that the reviewer saw, if the photo is marked as reviewed."""
+        """The stored `Detection` (the model's cracks) that the reviewer saw, or None if the photo is not reviewed."""
         return next((step.subject for step in reversed(self.steps) if step.action == "review"), None)
 
     @cached_property
     def reviews(self) -> list[dict[str, Any]]:
-        """The records of all the detections that were reviewed, oldest first. Taking a mark back drops the last."""
+        """The stored `Detection` of every review, oldest first. Marking the photo as not reviewed drops the latest."""
         seen: list[dict[str, Any]] = []
         for step in self.steps:
             if step.action == "review":
@@ -129,7 +129,10 @@ class Corrections:
 
     @classmethod
     def read(cls, path: Path) -> "Corrections":
-        """Read a stored log. A damaged one is an error, since it would be overwritten if it were taken as empty."""
+        """Read a stored log, or return an empty one if there is no file.
+
+        A damaged file raises `DataError`, since it would be overwritten if it were taken as empty.
+        """
         if not path.exists():
             return cls()
         shown = f"{path.parent.name}/{path.name}"

@@ -12,14 +12,14 @@ from crackgauge.geometry.polyline import runs
 # Two tracings of one crack lie this close: in pixels, or as a share of its width where that is more.
 _SAME_LINE_PX, _SAME_LINE_WIDTHS = 3.0, 0.4
 _LAPSE_PX = 8  # two tracings may part for this long around a grain
-# How long a branch must stay close to count as the same line, in multiples of that distance. Lines that cross stay
-# close for 12 only if they meet at under 10 degrees.
+# How long a branch must stay close to count as the same line, in multiples of the same-line distance above. Lines
+# that cross stay close for 12 such distances only if they meet at under 10 degrees.
 _FOLLOWING, _FOLLOWING_TO_AN_END, _CROSSING = 12, 4, 3
 _MOST = 0.8
 
 
 class Lines:
-    """Polylines, indexed so that branches can be compared with them."""
+    """A set of polylines with a spatial index, for finding where a crack's branches run along them."""
 
     def __init__(self, lines: Sequence[np.ndarray]) -> None:
         even = [resample(line, 1) for line in lines]
@@ -34,7 +34,10 @@ class Lines:
         self._tree = KDTree(self.points, balanced_tree=False)
 
     def nearest(self, points: np.ndarray, within_px: float) -> tuple[np.ndarray, np.ndarray]:
-        """Return each point's distance, which is infinite beyond `within_px`, and its index into `self.points`."""
+        """Return each point's distance to the lines, and the index of the nearest of `self.points`.
+
+        The distance is infinite beyond `within_px`.
+        """
         return self._tree.query(points, distance_upper_bound=within_px)
 
     def comes_near(self, points: np.ndarray, within_px: float) -> bool:
@@ -47,7 +50,7 @@ class Lines:
         return bool(np.isfinite(distance_px).all() and np.median(self._from_an_end_px[index]) > _SAME_LINE_PX)
 
     def followed_by(self, branch: Branch) -> np.ndarray:
-        """Mark the points at which the branch traces these lines, rather than crossing or running beside them."""
+        """Return a mask of the branch's points where it follows these lines, rather than crossing or passing them."""
         close_px = np.maximum(_SAME_LINE_PX, _SAME_LINE_WIDTHS * branch.mask_width_px)
         is_close = self.nearest(branch.points, close_px.max() + 1)[0] <= close_px
         if not is_close.any():
@@ -63,7 +66,7 @@ class Lines:
         return follows
 
     def followed_px(self, branches: Sequence[Branch]) -> int:
-        """Return the length over which these branches trace the lines."""
+        """Return the length in pixels over which the branches follow these lines."""
         return sum(int(self.followed_by(branch).sum()) for branch in branches)
 
 
@@ -79,7 +82,7 @@ class Region:
         cv2.fillPoly(self._inside[1:-1, 1:-1], [self.corners], 1, offset=(-low).tolist())
 
     def holds(self, branch: Branch) -> np.ndarray:
-        """Mark the branch's points that lie inside."""
+        """Return a mask of the branch's points that lie inside the polygon."""
         pixels = np.clip(np.rint(branch.points), 0, self._last) - self.box[0] + 1
         x, y = np.clip(pixels, 0, np.subtract(self._inside.shape[::-1], 1)).astype(int).T
         return self._inside[y, x] > 0

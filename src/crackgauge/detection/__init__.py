@@ -1,1 +1,1 @@
-"""Finds cracks in a photo by running a bundle: tiling, multi-scale inference, linking and post-processing."""
+"""Finds cracks in a photo by running a model bundle: tiling, multi-scale inference, linking and post-processing."""

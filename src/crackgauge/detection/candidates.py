@@ -1,4 +1,4 @@
-"""Groups the pixels above the threshold into candidates, and gives each a confidence from its features as a whole."""
+"""Groups crack pixels into connected components (candidates), and gives each a confidence from its features."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,13 +16,13 @@ CELL_PX = 4  # pixels in neighbouring cells belong to one candidate
 _CHAIN_CELLS = 11  # candidates this near one another may be one crack
 _SURE_LOGIT, _TOP_LOGIT = logit(0.97), 8.0
 _SURROUND_PX = 16
-_FILLS_SURROUND_PX, _FAR_CELLS = 10, 13  # a wider candidate needs its surface from farther off
+_FILLS_SURROUND_PX, _FAR_CELLS = 10, 13  # for a wider candidate, the surface colour is taken farther off
 _FLARE = np.float32(8)  # grey levels; keeps ratios of near-black values finite
 Features = dict[str, np.ndarray]
 
 
 def _axes_px(group: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the length and breadth of the rectangle that spreads as each group does, however the photo is turned."""
+    """Return each pixel group's length and breadth: the sides of the rectangle with the same second moments."""
     area = np.bincount(group)
     y, x = (values - (np.bincount(group, values) / area)[group] for values in (rows, columns))
     xx, yy, xy = (np.bincount(group, product) / area for product in (x * x, y * y, x * y))
@@ -32,13 +32,13 @@ def _axes_px(group: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> tuple[
 
 @dataclass(frozen=True)
 class Candidates:
-    """The connected groups of pixels that the network takes for crack.
+    """The connected groups of pixels that the network predicts as crack. Each group is one candidate crack.
 
     Attributes:
         rows: The row of each such pixel.
         columns: Its column.
         owner: The index of the candidate that it belongs to.
-        labels: For each cell of `CELL_PX` pixels a side, that index plus one, or zero.
+        labels: A grid of cells `CELL_PX` pixels a side, each holding its candidate's index plus one, or zero.
     """
 
     rows: np.ndarray
@@ -69,15 +69,19 @@ class Candidates:
         return len(self.area_px)
 
     def mean(self, values: np.ndarray) -> np.ndarray:
-        """Average one value a pixel over each candidate."""
+        """Return the mean of `values`, which has one entry for each crack pixel, over each candidate."""
         return np.bincount(self.owner, values) / self.area_px
 
     def _at(self, grid: np.ndarray, cell_px: int) -> np.ndarray:
-        """Return the value of a coarser grid at each pixel."""
+        """Return the value at each crack pixel of a coarser `grid`, whose cells are `cell_px` pixels a side."""
         return grid[self.rows // cell_px, self.columns // cell_px]
 
     def _shape(self, cells: np.ndarray) -> Features:
-        """Joints are straight, pen strokes are smooth, and stains and sprayed lines are too wide for their length."""
+        """Return each candidate's shape features.
+
+        They help because joints are straight, pen strokes are smooth, and stains and sprayed lines are too wide for
+        their length.
+        """
         length_px, breadth_px = self.axes_px
         is_edge = cells > cv2.erode(cells, np.ones((3, 3), np.uint8))
         outline_px = CELL_PX * np.bincount(self.labels[is_edge], minlength=len(self) + 1)[1:] + 1
@@ -90,7 +94,10 @@ class Candidates:
         }
 
     def _support(self, cells: np.ndarray, logits: np.ndarray) -> Features:
-        """Say how sure the network is, and whether a short candidate may go on in a chain or beyond the border."""
+        """Return features for the network's confidence in each candidate, and for whether it may be part of more.
+
+        A short candidate may continue in a chain of nearby candidates, or beyond the photo's border.
+        """
         rows, columns, (height, width) = self.rows, self.columns, logits.shape
         strength = np.minimum(logits[rows, columns], _TOP_LOGIT)
         chains = cv2.connectedComponents(cv2.dilate(cells, np.ones((_CHAIN_CELLS,) * 2, np.uint8)))[1]
@@ -107,7 +114,10 @@ class Candidates:
         }
 
     def _appearance(self, rgb: np.ndarray, surface: np.ndarray, width_px: np.ndarray) -> Features:
-        """A crack darkens the surface unevenly and keeps its colour, unlike ink, and has sharp edges, unlike spray."""
+        """Return each candidate's features of darkness, colour and edge sharpness.
+
+        A crack darkens the surface unevenly and keeps its colour, unlike ink, and has sharp edges, unlike spray paint.
+        """
         farther = cv2.morphologyEx(surface, cv2.MORPH_CLOSE, np.ones((_FAR_CELLS,) * 2, np.uint8))
         is_wide = (width_px > _FILLS_SURROUND_PX)[self.owner, None]
         surround = np.where(is_wide, self._at(farther, _SURROUND_PX), self._at(surface, _SURROUND_PX))
@@ -130,18 +140,21 @@ class Candidates:
         }
 
     def _sides(self, surface: np.ndarray) -> Features:
-        """A crack has the same surface on both sides, unlike the edge of an object, a spall or a leaf."""
+        """Return a feature for how much the surface's tone differs between the two sides of each candidate.
+
+        A crack has the same surface on both sides, unlike the edge of an object, a spall or a leaf.
+        """
         tone = np.log(surface + _FLARE)
         slope = np.hypot(*(cv2.Sobel(tone, -1, *order) / 8 for order in ((1, 0), (0, 1)))).max(axis=2)
         return {"sides": np.log(self.mean(self._at(slope, _SURROUND_PX)) + 0.01)}
 
     def features(self, rgb: np.ndarray, logits: np.ndarray, reduced: Mapping[int, np.ndarray]) -> Features:
-        """Describe each candidate for a classifier.
+        """Return the candidate classifier's inputs by name, each with one value for each candidate crack.
 
         Args:
             rgb: The photo.
             logits: The network's logits, one for each of the photo's pixels.
-            reduced: Its logits for the photo at half and at quarter size, under 2 and 4, if it was run on those.
+            reduced: Its logits for the photo at half and at quarter size, under the keys 2 and 4, if it ran on those.
         """
         cells = (self.labels > 0).view(np.uint8)
         size = [-(-side // _SURROUND_PX) for side in rgb.shape[1::-1]]
@@ -155,7 +168,7 @@ class Candidates:
 
 
 def classify(classifier: CandidateClassifier, features: Features) -> np.ndarray:
-    """Return each candidate's confidence, from 0 to 1."""
+    """Return the classifier's confidence, from 0 to 1, that each candidate is a real crack."""
     weights = classifier.hidden_weights
     inputs = np.stack([np.clip(features[name], *classifier.ranges[name]) for name in weights], axis=1)
     hidden = np.tanh(inputs @ np.array(list(weights.values())) + classifier.hidden_bias)

@@ -21,7 +21,7 @@ _SMALL_PHOTO_PX = 1e6  # has too few tiles to gain from smaller ones
 
 @dataclass(frozen=True)
 class Prediction:
-    """A network's answer for one photo.
+    """A segmentation network's crack logits for one photo.
 
     Attributes:
         logits: One for each pixel. They are minus infinity in tiles that were skipped as blank.
@@ -41,7 +41,10 @@ def _halved(pixels: np.ndarray) -> np.ndarray:
 
 
 def _raise(logits: np.ndarray, reduced: np.ndarray, factor: int, weight: float, level: float) -> None:
-    """Blend in the logits of a smaller scale wherever they are higher. They never veto: hairlines do not show there."""
+    """Raise `logits` in place towards the `reduced` logits, predicted at 1/`factor` size, wherever those are higher.
+
+    Logits are never lowered, because hairline cracks do not show at the smaller size.
+    """
     for top in range(0, len(reduced), _STRIP_ROWS):
         above = min(top, 1)
         strip = reduced[top - above : top + _STRIP_ROWS + 1]
@@ -79,7 +82,7 @@ def predict(network: Network, pixels: np.ndarray, settings: InferenceSettings, r
     Args:
         network: Takes a normalised batch of tiles, and returns their logits.
         pixels: The photo, as bytes of shape (rows, columns, channels).
-        settings: The tiling, the scales and the linking, as a bundle stores them.
+        settings: The tiling, the scales and the linking, as a model bundle stores them.
         run_each: `map`, or a function like it that runs the tiles in threads.
     """
     if settings.deciding.reduced_passes:

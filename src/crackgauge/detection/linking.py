@@ -1,8 +1,8 @@
 """Joins the pieces of one crack across faint stretches and small occlusions.
 
 Two pieces are joined when the tip of one points at the other, and the network's logits along the best path between
-them fall short of the threshold by little in all. So a long gap must nearly show a crack, while a short one, such as
-where a cable crosses, may show nothing.
+them, summed over the path, fall only a little short of the threshold. So a long gap must nearly show a crack, while a
+short one, such as where a cable crosses, may show nothing.
 """
 
 from dataclasses import dataclass
@@ -17,12 +17,12 @@ from crackgauge.detection.tiles import logit
 _TIP_PX = 28  # a piece's direction is that of its last stretch of this length
 _STEP_PX = 2  # along a path
 _TURN_COSTS = np.array([0.5, 0, 0.5])  # of a step to the left, straight on and to the right
-_GREATEST_SHORTFALL = 7.0  # logits; whatever hides a crack hides it entirely
+_GREATEST_SHORTFALL = 7.0  # in logits; capped, since an object in front of a crack hides it entirely
 
 
 @dataclass(frozen=True)
 class _End:
-    """The place where a piece comes nearest to another."""
+    """The point where one piece of a crack comes nearest to another piece, with its direction and width there."""
 
     point: complex
     heading: complex  # outward; its length is one at a tip, and near zero on the piece's side
@@ -49,7 +49,10 @@ class _End:
 
 
 def _nearest_cells(pieces: np.ndarray, reach_px: float) -> np.ndarray:
-    """Return the two nearest cells of each pair of neighbouring pieces, as (pair, piece, row and column)."""
+    """Return the two nearest grid cells of each pair of neighbouring crack pieces.
+
+    The array has shape (pairs, 2, 2), and its last axis holds a cell's row and column.
+    """
     distance, nearest = cv2.distanceTransformWithLabels(
         (pieces == 0).view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
     )
@@ -64,7 +67,10 @@ def _nearest_cells(pieces: np.ndarray, reach_px: float) -> np.ndarray:
 
 
 def _best_path(logits: np.ndarray, level: float, start: complex, stop: complex) -> tuple[np.ndarray, float]:
-    """Return the path's points, and the sum over its length of how far its logits lie below `level`."""
+    """Return the most crack-like path from `start` to `stop`, and its logits' summed shortfall below `level`.
+
+    Points are complex numbers, x + iy.
+    """
     steps = max(round(abs(stop - start) / _STEP_PX), 1)
     side, step = steps // 3 + 1, (stop - start) / steps
     grid = start + step * (np.arange(steps + 1)[:, None] + 1j * np.arange(-side, side + 1))
@@ -97,7 +103,7 @@ def _draw(logits: np.ndarray, path: np.ndarray, value: float) -> None:
 
 
 def link_pieces(logits: np.ndarray, threshold: float, linking: Linking) -> None:
-    """Raise `logits` above the threshold along a thin line across each gap that belongs to a crack."""
+    """Join each crack's pieces in place, by raising `logits` above the threshold on a thin line across each gap."""
     found, level = Candidates.above(logits, threshold), logit(threshold)
     if len(found) < 2:
         return

@@ -1,4 +1,4 @@
-"""From logits to the cracks that are graded and the candidates that a person should check."""
+"""Turns a photo's logits into graded cracks, and candidates: doubtful cracks that a person should check."""
 
 import math
 from dataclasses import dataclass
@@ -17,13 +17,13 @@ _KEPT_LEVEL = 0.47 * 255  # just under half, so that a line of two pixels surviv
 
 @dataclass(frozen=True, eq=False)
 class CrackMap:
-    """What a bundle finds in one photo.
+    """A model's confidence in the cracks of one photo, with the thresholds that decide which cracks are graded.
 
     Attributes:
         confidence: One byte for each pixel. It is zero on sound concrete, and 1 to 255 on a crack or a candidate.
-        graded_from: The least of those values at which a crack is graded. Anything lower is a candidate.
+        graded_from: The least of those values at which a crack is graded. A lower one is a candidate (doubtful crack).
         sure_from: The least at which a crack is sure. A graded crack that is less confident, and turns out to be
-            wider than every sure one, becomes a candidate too, so that it cannot head the report.
+            wider than every sure one, becomes a candidate too, so that it cannot set the photo's grade.
     """
 
     confidence: np.ndarray
@@ -37,12 +37,15 @@ class CrackMap:
 
     @property
     def candidates(self) -> np.ndarray:
-        """The confidence on candidates, and zero elsewhere."""
+        """The confidence on candidates (doubtful cracks, which are not graded), and zero elsewhere."""
         return self.confidence * (self.confidence < self.graded_from)
 
 
 def _smoothed(found: np.ndarray, sigma_px: float) -> np.ndarray:
-    """Smooth the outlines, band by band and over only the columns that hold a crack, since most of a photo has none."""
+    """Return the confidence map `found` with its cracks' outlines smoothed.
+
+    For speed it works in strips of rows, and only on the columns that hold a crack.
+    """
     smooth, margin = np.zeros(found.shape, np.uint8), int(3 * sigma_px) + 1
     for top in range(0, len(found), _BAND_ROWS):
         above = min(top, margin)
@@ -59,12 +62,12 @@ def _smoothed(found: np.ndarray, sigma_px: float) -> np.ndarray:
 def postprocess(
     rgb: np.ndarray, prediction: Prediction, spec: BundleSpec, sensitivity: float = DEFAULT_SENSITIVITY
 ) -> CrackMap:
-    """Sort what the network found into graded cracks, candidates, and what is dropped.
+    """Return a confidence map of the graded cracks and the candidates (doubtful cracks). Weaker finds are dropped.
 
     Args:
         rgb: The photo.
         prediction: The network's logits for it.
-        spec: The bundle's settings.
+        spec: The model bundle's settings.
         sensitivity: From 0 to 1. Above 0.5 it lowers the candidate classifier's thresholds. A bundle without
             a classifier has no candidates, and there it lowers the threshold for pixels.
     """

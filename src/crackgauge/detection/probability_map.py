@@ -1,4 +1,7 @@
-"""Paper 2's fourth channel: the probability of a crack around each pixel, from classifiers over sliding windows."""
+"""Computes a four-channel model's extra input: each pixel's crack probability, from sliding-window classifiers.
+
+This is the method of paper 2 in `docs/reproducing.md`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +17,7 @@ from crackgauge.detection.tiles import Network, RunEach, normalise, resize, sigm
 
 @dataclass(frozen=True)
 class Member:
-    """One classifier of the ensemble. It sees windows of `window_px` a side, resized to `input_px`."""
+    """One crack classifier of a sliding-window ensemble. It sees windows `window_px` a side, resized to `input_px`."""
 
     network: Network
     window_px: int
@@ -36,7 +39,7 @@ def _batch(windows: Sequence[np.ndarray], input_px: int, normalisation: Normalis
 
 
 def _averaging_matrix(size: int, window_px: int) -> np.ndarray:
-    """Return the matrix that gives each pixel the mean of the windows that cover it."""
+    """Return the (pixels, windows) matrix that averages, along one axis, the windows that cover each pixel."""
     offsets = np.arange(size)[:, None] - np.array(window_starts(size, window_px))
     covers = ((offsets >= 0) & (offsets < window_px)).astype(np.float32)
     return covers / covers.sum(axis=1, keepdims=True)
@@ -55,6 +58,6 @@ def member_map(rgb: np.ndarray, member: Member, normalisation: Normalisation) ->
 
 
 def with_probability_map(rgb: np.ndarray, members: Sequence[Member], normalisation: Normalisation) -> np.ndarray:
-    """Return the photo as RGBA, with the mean of the classifiers' maps as its alpha channel."""
+    """Return the photo with a fourth channel: the classifiers' mean crack probability, scaled to 0 to 255."""
     total = sum(member_map(rgb, member, normalisation) for member in members)
     return np.dstack([rgb, cv2.convertScaleAbs(total, alpha=255 / len(members))])

@@ -1,4 +1,4 @@
-"""What `bundle.json` holds. Training settings reuse these parts, so a bundle runs as it was tested."""
+"""The schema of a model bundle's `bundle.json`. Training reuses these classes, so a model runs as it was tested."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -20,7 +20,10 @@ class Strict(BaseModel):
 
 
 class Normalisation(Strict):
-    """Each channel's mean and standard deviation, from 0 to 1: ImageNet's for RGB, then the probability map's."""
+    """The mean and standard deviation of each input channel, on a scale of 0 to 1.
+
+    The defaults are ImageNet's for RGB, and then those of a four-channel model's crack probability map.
+    """
 
     mean: tuple[float, ...] = (0.485, 0.456, 0.406, 0.5)
     std: tuple[float, ...] = (0.229, 0.224, 0.225, 0.25)
@@ -47,11 +50,11 @@ class Tiling(Strict):
 
 
 class Linking(Strict):
-    """Which gaps between the pieces of a crack are closed.
+    """The limits on the gaps that are closed to join the pieces of a crack.
 
     Attributes:
-        max_gap_px: No longer gap is closed.
-        max_gap_share: Nor is one that is longer than this share of the two pieces' lengths together.
+        max_gap_px: The longest gap that is closed.
+        max_gap_share: The longest gap that is closed, as a share of the two pieces' lengths together.
         max_shortfall: How far the logits may lie below the threshold, summed over the gap's length in pixels, between
             two tips that point straight at each other. Less is allowed where they do not.
     """
@@ -62,7 +65,7 @@ class Linking(Strict):
 
 
 class Postprocessing(Strict):
-    """The steps between the network and the cracks that are reported.
+    """The settings of the steps that turn a network's logits into the reported cracks.
 
     Attributes:
         reduced_passes: Whether to use multi-scale inference, which also runs the photo at half and quarter size. The
@@ -72,13 +75,13 @@ class Postprocessing(Strict):
         fine_tile_px: The side of the full-size tiles in a large photo.
         tta_share: The greatest share of a large photo that gets test-time augmentation. Zero turns it off.
         half_weight: The weight of the half-size logits, wherever they are the higher ones.
-        quarter_weight: The same for the quarter-size logits.
+        quarter_weight: The weight of the quarter-size logits, wherever they are the higher ones.
         wide_px: The quarter-size logits add only cracks that are at least this wide.
         linking: How the pieces of a crack are joined, or None to leave them apart.
         min_length_px: Shorter cracks are dropped.
         smoothing_px: The blur that takes spurs and pinholes out of the outlines.
-        false_alarms: If set, training fits a candidate classifier that grades a crack in this share of the crack-free
-            validation patches.
+        false_alarms: If set, training fits a `CandidateClassifier`, with a threshold at which this share of the
+            crack-free validation patches show a graded crack.
     """
 
     reduced_passes: bool = False
@@ -95,18 +98,18 @@ class Postprocessing(Strict):
 
 
 class CandidateClassifier(Strict):
-    """A perceptron with one tanh layer, from a candidate's features to its confidence.
+    """A perceptron with one tanh layer, which gives the confidence that a group of predicted pixels is a real crack.
 
     Attributes:
-        ranges: For each feature, the values that it learnt from. Features are clipped to these.
+        ranges: For each feature, the range of values seen in training. Features are clipped to it.
         hidden_weights: For each feature, its weight in each hidden unit.
         hidden_bias: The bias of each hidden unit.
         output_weights: The weight of each hidden unit in the logit of the confidence.
         output_bias: That logit's bias.
         threshold: From this confidence on, a crack is graded.
-        listed_from: From this confidence on, it is listed as a candidate. None lists no candidates.
-        sure_from: Below this confidence, a crack may not be the widest that is graded, unless it is the photo's most
-            confident one. None lets any graded crack be.
+        listed_from: From this confidence on, an ungraded crack is listed as a candidate to check. None lists none.
+        sure_from: From this confidence on a crack is sure, as the photo's most confident one always is. Any other
+            crack becomes a candidate if it is clearly wider than every sure one. None turns this rule off.
     """
 
     ranges: dict[str, tuple[float, float]]
@@ -120,7 +123,10 @@ class CandidateClassifier(Strict):
 
 
 class WindowClassifier(Strict):
-    """One classifier of the fourth channel. It sees windows of `window_px`, resized to `input_px`."""
+    """One of the sliding-window classifiers whose crack probability is a four-channel model's fourth input channel.
+
+    It sees windows `window_px` a side, resized to `input_px`.
+    """
 
     file: FileName
     window_px: int = Field(ge=2, multiple_of=2)
@@ -128,7 +134,10 @@ class WindowClassifier(Strict):
 
 
 class RowRegressor(Strict):
-    """Paper 1's width regressor, which knows rows of one length at one scale."""
+    """A model that predicts a crack's width from one row of pixels across it (paper 1 in `docs/reproducing.md`).
+
+    It is valid only for rows `row_px` long, at a scale of `px_per_mm`.
+    """
 
     file: FileName
     name: str
@@ -145,7 +154,10 @@ class DataCredit(Strict):
 
 
 class InferenceSettings(Strict):
-    """All that decides a photo's logits, apart from the network itself. `threshold` is a crack pixel's probability."""
+    """The settings that decide a photo's logits, apart from the network itself.
+
+    `threshold` is the probability above which a pixel is crack.
+    """
 
     normalisation: Normalisation = Normalisation()
     tiling: Tiling
@@ -154,7 +166,7 @@ class InferenceSettings(Strict):
 
 
 class BundleSpec(InferenceSettings):
-    """The whole of `bundle.json`, which `docs/formats.md` describes. Format 1 differs only in having fewer keys."""
+    """The contents of a model bundle's `bundle.json`, as `docs/formats.md` describes. Format 1 only has fewer keys."""
 
     format: Literal[1, 2] = 2
     network: str

@@ -44,9 +44,9 @@ def tile_logits(network: Network, tile: np.ndarray, normalisation: Normalisation
 
 
 def _spans(size: int, tiling: Tiling) -> list[Span]:
-    """Return the tiles along one axis, with weights that add up to one everywhere."""
+    """Return each tile's slice along one axis, with blending weights that add up to one at every pixel."""
     overlap = tiling.overlap_px
-    # A tile's outermost pixels have seen padding, so they get no say at all.
+    # A tile's outermost pixels have seen padding, so their weight is zero.
     rise = np.clip(2 * (np.arange(overlap, dtype=np.float32) + 0.5) / max(overlap, 1) - 0.5, 0, 1)
     spans = []
     for start in tile_starts(size, tiling):

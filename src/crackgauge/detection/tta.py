@@ -1,7 +1,7 @@
 """Test-time augmentation: the uncertain parts of a photo are predicted again, mirrored and across the tiles' seams.
 
-The network errs differently in a mirror, so the mean of both predictions has fewer gaps and false pieces. And a wide
-crack that runs along a seam was seen whole by neither of the first tiles.
+The network makes different errors on a mirrored image, so the mean of both predictions has fewer gaps and false pieces.
+The second tiles straddle the first tiles' seams, so a wide crack that runs along a seam is seen whole.
 """
 
 from itertools import pairwise, product
@@ -12,14 +12,14 @@ import numpy as np
 from crackgauge.detection.spec import InferenceSettings, Tiling
 from crackgauge.detection.tiles import Network, RunEach, logit, tile_logits, tile_starts
 
-_LEAST_CELLS = 12  # so many cost little, whatever share of a small photo they are
+_LEAST_CELLS = 12  # this many tiles cost little, so they are allowed even where they exceed `tta_share`
 _TRUSTED_FROM_PX = 40  # from a seam
 _BLANK_LOGIT = -10.0  # stands in for a skipped tile
 Cell = tuple[slice, slice]
 
 
 def _trust(size_px: int, seams: np.ndarray) -> np.ndarray:
-    """Return a weight along one axis that is almost zero on a seam, and one away from all seams."""
+    """Return a blending weight for each pixel along one axis: almost zero on a tile seam, and one elsewhere."""
     trust, places = np.ones(size_px, np.float32), np.arange(size_px)
     for seam in seams:
         near = slice(max(seam - _TRUSTED_FROM_PX, 0), seam + _TRUSTED_FROM_PX)
@@ -28,7 +28,10 @@ def _trust(size_px: int, seams: np.ndarray) -> np.ndarray:
 
 
 def _axis(size_px: int, tiling: Tiling) -> tuple[list[slice], np.ndarray]:
-    """Return spans that each straddle one seam of the first tiles, and their weight against those tiles."""
+    """Return the second prediction's tile spans along one axis, and each pixel's weight against the first prediction.
+
+    Each span straddles one seam between the first prediction's tiles.
+    """
     first_seams = np.array(tile_starts(size_px, tiling)[1:]) + tiling.overlap_px // 2
     second_seams = (first_seams[1:] + first_seams[:-1]) // 2
     spans = [slice(*ends) for ends in pairwise([0, *second_seams.tolist(), size_px])]
@@ -50,7 +53,10 @@ def _mirrored(picture: np.ndarray) -> np.ndarray:
 def blend_mirrored(
     logits: np.ndarray, network: Network, pixels: np.ndarray, settings: InferenceSettings, run_each: RunEach = map
 ) -> None:
-    """Blend a mirrored prediction into the most uncertain parts of `logits`, which were tiled by these settings."""
+    """Predict the most uncertain tiles again, mirrored, and blend the result into `logits` in place.
+
+    `logits` must have been predicted with the tiling in `settings`.
+    """
     (row_spans, row_weights), (column_spans, column_weights) = (_axis(side, settings.tiling) for side in logits.shape)
 
     def blend(cell: Cell) -> None:

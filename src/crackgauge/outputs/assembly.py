@@ -59,7 +59,7 @@ def _export_names(typed: Iterable[str]) -> set[str]:
 
 
 def ask_for(results: ResultsFolder, exports: Iterable[str] = (), title: str | None = None) -> None:
-    """Make the folder remember a title and more exports, which `assemble` writes from then on.
+    """Record in a results folder the report's title and further exports, which `assemble` writes from then on.
 
     Args:
         results: The folder.
@@ -91,10 +91,10 @@ def ask_for(results: ResultsFolder, exports: Iterable[str] = (), title: str | No
 
 
 def _sources(results: ResultsFolder, ledger: Ledger) -> str:
-    """Return a hash of all that the outputs are made from. Pictures and masks count by their times alone."""
+    """Return a hash of every input to the outputs. Pictures and masks count only by name and modification time."""
     stored = []
     for path in sorted(path for name in OWN_FOLDERS for path in (results.folder / name).rglob("*")):
-        with suppress(OSError):  # the page may be replacing it
+        with suppress(OSError):  # the review page may be replacing it
             stored.append((path.name, path.stat().st_mtime_ns, path.suffix == ".json" and fingerprint_file(path)))
     program = (version("crackgauge"), METHOD_VERSION, wants_decimal_comma())
     return fingerprint(stored, ledger.exports, ledger.title, results.passed_over(), program)
@@ -112,7 +112,7 @@ def write_outputs(results: ResultsFolder, outputs: Iterable[Output], folder: Pat
 
 
 def assemble(results: ResultsFolder) -> list[str]:
-    """Bring every output that was ever asked for up to date. Return notes for the user.
+    """Update a results folder's report, tables and requested exports. Return notes for the user.
 
     No output is replaced until all are written. If another program holds one open, the others are still replaced.
     """
@@ -129,6 +129,6 @@ def assemble(results: ResultsFolder) -> list[str]:
             troubles = publish(staging, folder, ledger)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
-        if not troubles and _sources(results, ledger) == sources:  # the page may have saved a photo meanwhile
+        if not troubles and _sources(results, ledger) == sources:  # the review page may have saved a photo meanwhile
             replace(Ledger.read(folder), made_from=sources, notes=notes).save(folder)
         return notes + troubles

@@ -1,4 +1,4 @@
-"""Colours by width. The bands are fixed, so that a colour means the same in every photo and every output."""
+"""Colours cracks by width. The width ranges (bands) are fixed, so a colour means the same in every photo and output."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ LINE_WEIGHTS = (1.0, 1.1, 1.2, 1.4, 1.6, 1.9, 2.2, 1.0)  # so that wider also re
 
 
 def width_band(widths: ArrayLike, unit: str) -> np.ndarray:
-    """Return each width's index into `LINE_COLOURS`. NaN stands for a width that the scale does not cover."""
+    """Return the index into `LINE_COLOURS` of each width's colour. NaN stands for a width that has no scale."""
     values = np.asarray(widths, float)
     return np.where(np.isnan(values), len(WIDTH_COLOURS), np.digitize(values, BAND_EDGES[unit]))
 
@@ -26,7 +26,10 @@ def as_rgb(colour: str) -> tuple[int, ...]:
 
 
 def banded_stations(cracks: Sequence[CrackResult], unit: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the points and bands of all the cracks' stations, and the indices that bound each branch among them."""
+    """Return the measuring points (stations) of all the cracks, each one's colour index, and the branches' bounds.
+
+    Branch i has the points from `bounds[i]` up to `bounds[i + 1]`.
+    """
     branches = [branch for crack in cracks for branch in crack.along]
     points = np.column_stack([np.concatenate([getattr(branch, axis) for branch in branches]) for axis in "xy"])
     known = [branch.width_mm if unit == "mm" else branch.width_px for branch in branches]
@@ -37,7 +40,10 @@ def banded_stations(cracks: Sequence[CrackResult], unit: str) -> tuple[np.ndarra
 
 
 def lines_by_band(cracks: Sequence[CrackResult], unit: str) -> dict[int, list[np.ndarray]]:
-    """Cut the centrelines into stretches of one band each, thinnest band first. Neighbours share a point."""
+    """Return the centrelines cut into stretches of one width colour each, by colour index and thinnest first.
+
+    Neighbouring stretches share a point.
+    """
     if not cracks:
         return {}
     points, bands, branch_starts = banded_stations(cracks, unit)

@@ -57,9 +57,9 @@ def _literal(text: str) -> str:
 
 
 def _flattening(scale: Scale) -> tuple[Callable[[np.ndarray], np.ndarray], np.ndarray]:
-    """Return the map from pixels to the drawing, and the outline there of what the scale covers.
+    """Return a function from photo pixels to DXF millimetres, and the outline in the DXF of the area that has a scale.
 
-    The drawing lies as the photo does, however a marker was turned in it: y is up, and the origin at the lower left.
+    The drawing is oriented like the photo, however the scale marker was turned: y is up, and the origin at lower left.
     """
     covered = scale.covered_grid()
     (a, b), (c, d) = scale.projection.jacobians(covered.mean(axis=0))[0]
@@ -123,7 +123,7 @@ def _drawing(photo: PhotoResult, scale: Scale, cracks: Sequence[CrackResult]) ->
 
 @contextmanager
 def dxf_folder(folder: Path, job: OutputJob) -> Iterator[AddPhoto]:
-    """Write a drawing for each photo: its centrelines on the surface in millimetres, with a layer for each grade."""
+    """Write a DXF drawing for each photo: its crack centrelines in millimetres, with a layer for each grade."""
     unscaled: list[int] = []
 
     def add(photo: PhotoResult) -> None:
@@ -175,7 +175,10 @@ def _place(photo: PhotoResult, crack: CrackResult) -> tuple[str | None, dict[str
 
 @contextmanager
 def geojson_file(path: Path, job: OutputJob) -> Iterator[AddPhoto]:
-    """Write a feature for each crack and candidate, in longitude and latitude. None is placed by a guess."""
+    """Write a GeoJSON feature for each crack and candidate (doubtful crack), in longitude and latitude.
+
+    A feature has no geometry if its photo has neither a georeference nor a GPS position.
+    """
     placed: Counter[str | None] = Counter()
     with json_list(path, {"type": "FeatureCollection"}, "features") as add_feature:
 
@@ -204,7 +207,8 @@ def geojson_file(path: Path, job: OutputJob) -> Iterator[AddPhoto]:
 def _pixels_by_crack(mask: np.ndarray, cracks: Sequence[CrackResult]) -> list[np.ndarray]:
     """Split a mask into each crack's pixels, as ascending indices counted down the columns.
 
-    A patch goes to the crack whose centreline runs through it; one with several or none is shared by nearness.
+    A connected patch goes to the crack whose centreline runs through it. If several or none do, each of its pixels goes
+    to the nearest centreline.
     """
     from scipy.spatial import KDTree
 
@@ -226,7 +230,7 @@ def _pixels_by_crack(mask: np.ndarray, cracks: Sequence[CrackResult]) -> list[np
 
 
 def _shape(pixels: np.ndarray, height: int, width: int) -> dict[str, Any]:
-    """Encode pixels as run lengths, since polygons would fill in whatever a crack encloses."""
+    """Return a crack's COCO segmentation, area and box. It uses run lengths, as a polygon would fill enclosed areas."""
     from pycocotools import mask as rle
 
     last = np.flatnonzero(np.diff(pixels) > 1)
@@ -242,7 +246,10 @@ def _shape(pixels: np.ndarray, height: int, width: int) -> dict[str, Any]:
 
 
 def _pixels_along(crack: CrackResult, size_px: tuple[int, int]) -> np.ndarray:
-    """Return the pixels under a centreline drawn at its mean width, since candidates are in no stored mask."""
+    """Return the column-major indices of the pixels under a crack's centreline, drawn at its mean width.
+
+    This stands in for the mask of a candidate (doubtful crack), which is not stored.
+    """
     lines, thickness = [np.rint(line).astype(np.int32) for line in crack.branches], max(round(crack.width_mean_px), 1)
     low, high = np.clip([np.vstack(lines).min(0) - thickness, np.vstack(lines).max(0) + thickness + 1], 0, size_px)
     canvas = np.zeros((high - low)[::-1], np.uint8)
@@ -253,7 +260,7 @@ def _pixels_along(crack: CrackResult, size_px: tuple[int, int]) -> np.ndarray:
 
 @contextmanager
 def coco_file(path: Path, job: OutputJob) -> Iterator[AddPhoto]:
-    """Write COCO instance segmentation, with an annotation for each crack. Candidates have their own category."""
+    """Write COCO instance segmentation, with an annotation for each crack. Doubtful cracks are category `candidate`."""
     images: list[dict[str, Any]] = []
     categories, numbers = [_COCO_CRACK], count(1)
     with json_list(path, _COCO_HEAD, "annotations", {"images": images, "categories": categories}) as add_annotation:

@@ -14,7 +14,7 @@ _LEDGER = ".crackgauge-outputs.json"
 
 @dataclass(frozen=True)
 class Ledger:
-    """What an output folder remembers about its outputs.
+    """The stored record of which outputs a folder should have, and of the files that were written there.
 
     Attributes:
         exports: The optional outputs that were asked for.
@@ -65,7 +65,7 @@ def _remove(path: Path, folder: Path) -> None:
 
 
 def publish(staging: Path, folder: Path, ledger: Ledger) -> list[str]:
-    """Move staged files into the folder, remove the outputs that have no successor, and return notes for the user."""
+    """Move the new outputs from `staging` into `folder`, remove those no longer made, and return notes for the user."""
     fresh = {
         path.relative_to(staging).as_posix(): fingerprint_file(path) for path in staging.rglob("*") if path.is_file()
     }
@@ -73,7 +73,7 @@ def publish(staging: Path, folder: Path, ledger: Ledger) -> list[str]:
     names = sorted(earlier | set(fresh))
     ours = {name: [*ledger.written.get(name, ()), *filter(None, [fresh.get(name)])] for name in names}
     ledger = replace(ledger, made_from=None)
-    replace(ledger, written=ours).save(folder)  # whenever we are stopped, both versions are known as ours
+    replace(ledger, written=ours).save(folder)  # if interrupted, neither version looks like a user's edit
     written, notes = {name: [content] for name, content in fresh.items()}, []
     for name in names:
         path = folder / name

@@ -1,4 +1,4 @@
-"""Draws a photo's cracks, candidates, numbers, scale bar and legend into its pixels."""
+"""Draws the overlay picture: a photo with its cracks, their numbers, a scale bar and a legend."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -36,7 +36,8 @@ Cell = tuple[int, int]  # of a grid as fine as a letter is wide
 class Tag:
     """A labelled point on an overlay.
 
-    `corner` holds the signs of the step from the point to its label, or None where the label would hide a worse one.
+    `corner` holds the signs of the (x, y) step from the point to its label. It is None if the label is left out,
+    because it would hide other labels or their points.
     """
 
     text: str
@@ -53,7 +54,7 @@ def _crack_tag(crack: CrackResult) -> Tag:
 
 
 def _point_tags(photo: PhotoResult) -> list[Tag]:
-    """Return tags for the probes (P) and hand-gauge readings (R) that lie in the photo."""
+    """Return labels for the `--at` points (P1, P2...) and hand-gauge readings (R1, R2...) that lie in the photo."""
     width_px, height_px = photo.size_px
     tags = [Tag(f"P{number}", probe.x, probe.y) for number, probe in enumerate(photo.probes, 1)]
     tags += [Tag(f"R{number}", each.x, each.y, manual=True) for number, each in enumerate(photo.readings, 1)]
@@ -61,7 +62,7 @@ def _point_tags(photo: PhotoResult) -> list[Tag]:
 
 
 def _plates(text: str, at: Cell, extent: Cell) -> dict[Cell, set[Cell]]:
-    """Return the cells that a label would cover at each corner of a point, where it stays inside the photo."""
+    """Return the grid cells that a label would cover, for each corner of the point `at` where it fits in the photo."""
     (column, row), (columns, rows), plate_columns = at, extent, len(text) + 2
     return {
         (dx, dy): {(column + dx * x, row + dy * y) for x in range(1, plate_columns + 1) for y in (1, 2, 3)}
@@ -71,12 +72,12 @@ def _plates(text: str, at: Cell, extent: Cell) -> dict[Cell, set[Cell]]:
 
 
 def tags_of(photo: PhotoResult, cracks: Sequence[CrackResult], count: int, letter_px: float) -> list[Tag]:
-    """Place labels so that they hide as little of each other as they can.
+    """Return the labels of a photo's overlay, placed so that they hide as little of each other as they can.
 
     Args:
-        photo: Its probes, readings and widest candidates are labelled too.
+        photo: The result. Its `--at` points, hand-gauge readings and widest candidates are labelled too.
         cracks: Its cracks, worst first.
-        count: How many of those to label, apart from the manual ones, which always are.
+        count: How many of the cracks to label. Those that a reviewer changed are always labelled.
         letter_px: The width of one letter, in the photo's pixels.
     """
 
@@ -104,7 +105,7 @@ def _placed(points: ArrayLike, photo: PhotoResult, picture: np.ndarray) -> np.nd
 
 
 def draw_cracks(picture: np.ndarray, photo: PhotoResult) -> np.ndarray:
-    """Return a copy of a picture of the whole photo, with cracks coloured by width and candidates dashed."""
+    """Return a copy of a picture of the whole photo, with cracks coloured by width and doubtful ones dashed."""
     drawn, side_px = picture.copy(), max(picture.shape)
     thinnest_px = max(side_px / 750, min(side_px / 270, 1.5), 1)  # on a small picture, bolder than in proportion
     for line in (line for candidate in photo.candidates for line in candidate.branches):
@@ -129,7 +130,7 @@ def _write(picture: np.ndarray, text: str, x: int, y: int) -> None:
 
 
 def draw_label(picture: np.ndarray, text: str, left: int, bottom: int) -> None:
-    """Draw text on a white plate, moved inside the picture where it would stick out."""
+    """Draw text on a white box, moved inside the picture where it would stick out."""
     width, height = _text_size(text)
     left = max(min(left, picture.shape[1] - width - 8), 0)
     bottom = max(min(bottom, picture.shape[0]), height + 8)

@@ -1,4 +1,4 @@
-"""What every HTML page shares: the templates, and pictures that travel inside the file."""
+"""Helpers for every HTML page: the Jinja templates, and pictures embedded in the file."""
 
 import base64
 import io

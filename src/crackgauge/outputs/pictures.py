@@ -13,7 +13,7 @@ from crackgauge.results import CrackResult, PhotoResult, as_record
 
 OVERLAY, PLAIN, CLOSE_UPS, CANDIDATE_CLOSE_UPS = "overlay.jpg", "plain.jpg", "close-ups.jpg", "candidates.jpg"
 LONGEST_SIDE_PX = 1800
-MAX_CLOSE_UPS = 100  # of one photo's cracks, the worst
+MAX_CLOSE_UPS = 100  # for one photo; its widest cracks get them
 JPEG_QUALITY = 78
 TILE_WIDTH_PX, TILE_HEIGHT_PX = 208, 144  # whole JPEG blocks, so that cutting a tile out again loses next to nothing
 _WIDTHS_IN_VIEW = 4
@@ -22,7 +22,7 @@ _BEYOND_PHOTO = (226, 229, 233)
 
 @dataclass(frozen=True)
 class CloseUpWindow:
-    """The part of a photo that a close-up shows. It has `reduction` pixels of the photo to each of its own."""
+    """The part of a photo that a crack's close-up shows: its top left corner, and photo pixels per close-up pixel."""
 
     left: int
     top: int
@@ -30,7 +30,7 @@ class CloseUpWindow:
 
 
 def close_up_window(crack: CrackResult, size_px: tuple[int, int]) -> CloseUpWindow:
-    """Return a window around the crack's widest point, moved inside a photo of this size where it fits."""
+    """Return the close-up's window around a crack's widest point, shifted to stay inside a photo of `size_px`."""
     reduction = 1 + int(as_record(crack.width_max_px) * _WIDTHS_IN_VIEW / TILE_HEIGHT_PX)
     left, top = (
         max(min(round(as_record(centre)) - side * reduction // 2, extent - side * reduction), 0)
@@ -48,7 +48,7 @@ def _close_up(rgb: np.ndarray, crack: CrackResult) -> np.ndarray:
 
 
 def draw_pictures(rgb: np.ndarray, photo: PhotoResult) -> dict[str, bytes]:
-    """Return JPEG files without metadata, by suffix: the overlay, the reduced photo, and columns of close-ups."""
+    """Return a result's JPEG files by suffix, without metadata: the overlay, the shrunk photo and stacked close-ups."""
     plain = reduced(rgb, -(-max(rgb.shape[:2]) // LONGEST_SIDE_PX))
     pictures = {OVERLAY: annotate(plain, photo), PLAIN: plain}
     for suffix in (CLOSE_UPS, CANDIDATE_CLOSE_UPS):
@@ -58,7 +58,7 @@ def draw_pictures(rgb: np.ndarray, photo: PhotoResult) -> dict[str, bytes]:
 
 
 def with_close_ups(photo: PhotoResult, suffix: str) -> list[CrackResult]:
-    """Return the cracks that the column of close-ups with this suffix shows, from the top down."""
+    """Return the cracks that have a close-up in the stored picture with this file suffix, from its top down."""
     return worst_first(photo)[:MAX_CLOSE_UPS] if suffix == CLOSE_UPS else to_check(photo)[:NUMBERED_CANDIDATES]
 
 

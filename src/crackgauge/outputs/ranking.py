@@ -11,7 +11,7 @@ _UNGRADED, _NO_CRACKS, _FAILED = -1, -2, -3
 
 
 class GradedWidth(NamedTuple):
-    """The width that grades a crack, with the limits that decide how many digits it needs."""
+    """The width that decides a crack's grade, with the grading limits, which decide how many digits are shown."""
 
     value: float
     interval: Interval | None  # a hand gauge's reading has none
@@ -25,7 +25,7 @@ class GradedWidth(NamedTuple):
 
 
 def limits_of(photo: PhotoResult, unit: str) -> list[float]:
-    """Return the limits of the photo's scheme for widths in this unit. Widths in pixels have none."""
+    """Return the width limits of the photo's grading scheme if `unit` is "mm", and an empty list for pixels."""
     return photo.limits_mm if unit == "mm" else []
 
 
@@ -52,22 +52,22 @@ def worst_first(photo: PhotoResult) -> list[CrackResult]:
 
 
 def to_check(photo: PhotoResult) -> list[CrackResult]:
-    """Return the photo's candidates, widest first."""
+    """Return the photo's candidates (doubtful cracks that a person should check), widest first."""
     return _widest_first(photo.candidates)
 
 
 def worst_crack(photo: PhotoResult) -> CrackResult | None:
-    """Return the crack that grades the photo, if it has one."""
+    """Return the photo's widest graded crack, which sets its grade, or None if it has no graded crack."""
     return next(iter(worst_first(photo)), None)
 
 
 def _severity(photo: PhotoResult, rank: int) -> float:
-    """Return the share of its scheme's limits that a grade reaches, which can be compared between schemes."""
+    """Return a grade's rank as a share of its scheme's number of limits, so that schemes can be compared."""
     return rank / len(photo.limits_mm)
 
 
 def tone(photo: PhotoResult, rank: int | None) -> str:
-    """Return the colour of a grade of this rank: "good", "fair" or "poor", or "" for no grade."""
+    """Return the colour class for a grade that reaches `rank` limits: "good", "fair", "poor", or "" for no grade."""
     return "" if rank is None else {0.0: "good", 1.0: "poor"}.get(_severity(photo, rank), "fair")
 
 
@@ -81,7 +81,10 @@ def retake_label(photo: PhotoResult) -> str | None:
 
 
 def verdict_of(photo: PhotoResult) -> tuple[str, str]:
-    """Return the photo's label and its `tone`. A photo that could not have shown a crack is never "good"."""
+    """Return the photo's verdict label and its colour class (see `tone`).
+
+    A photo that is too poor to show a crack never gets the class "good".
+    """
     if photo.error:
         return "failed", ""
     if photo.verdict_status == "no_scale":
@@ -94,7 +97,7 @@ def verdict_of(photo: PhotoResult) -> tuple[str, str]:
 
 
 def urgency(photo: PhotoResult) -> tuple[float, float]:
-    """Return a sort key that is greater for a worse photo: by its worst crack's grade, and then by that width."""
+    """Return a sort key that is greater for a worse photo: by its worst crack's grade, and then that crack's width."""
     if photo.error:
         return _FAILED, 0
     if not (worst := worst_crack(photo)):

@@ -32,7 +32,7 @@ def round_length(longest: float, unit: str) -> tuple[float, str]:
 
 
 def scale_bar(photo: PhotoResult) -> ScaleBar:
-    """Return the photo's bar, at the bottom left or as near to it as the scale reaches."""
+    """Return the photo's scale bar, placed at the bottom left or at the nearest point that the scale covers."""
     return _scale_bar(*photo.size_px, Scale.from_record(photo.scale) if photo.scale else None)
 
 

@@ -45,7 +45,7 @@ def photo_facts(photo: PhotoResult) -> dict[str, Any]:
 
 
 def crack_facts(crack: CrackResult) -> dict[str, Any]:
-    """Return the columns that describe a crack. A candidate has `grade_if_accepted` in place of a grade."""
+    """Return a crack's table columns. A candidate (doubtful crack) has `grade_if_accepted` in place of a grade."""
     names = ("id", "candidate", "borderline", "manual", "confidence", "orientation_deg", "reading_mm")
     facts = {name: getattr(crack, name) for name in (*names, "length_mm", "length_px")}
     for kind, unit in product(("width_mean", "width_max"), ("mm", "px")):
@@ -98,7 +98,7 @@ _TABLES: dict[str, tuple[list[str], Callable[[PhotoResult], Iterable[dict[str, A
 
 @contextmanager
 def table_file(path: Path, job: OutputJob, decimal_comma: bool = False) -> Iterator[AddPhoto]:
-    """Write the table of cracks, of candidates or of photos, whichever the path's name says."""
+    """Write `cracks.csv`, `candidates.csv` or `photo-summary.csv`, whichever `path` names."""
     columns, rows_of = _TABLES[path.name]
     with csv_rows(path, columns, decimal_comma) as add_row:
 
@@ -111,7 +111,7 @@ def table_file(path: Path, job: OutputJob, decimal_comma: bool = False) -> Itera
 
 @contextmanager
 def decimal_comma_folder(folder: Path, job: OutputJob) -> Iterator[AddPhoto]:
-    """Write copies of the tables with decimal commas. The tables themselves are the same on every computer."""
+    """Write copies of the CSV tables with decimal commas. The main tables use decimal points on every computer."""
     with ExitStack() as writing:
         adders = [writing.enter_context(table_file(folder / name, job, decimal_comma=True)) for name in _TABLES]
 
@@ -126,7 +126,7 @@ def decimal_comma_folder(folder: Path, job: OutputJob) -> Iterator[AddPhoto]:
 
 @contextmanager
 def results_json(path: Path, job: OutputJob) -> Iterator[AddPhoto]:
-    """Write every photo's whole result, one to a line."""
+    """Write `results.json`, with each photo's whole result on a line of its own."""
     head = {"format": RESULTS_FORMAT, "width_max_is": MAXIMUM_NAME, "passed_over": job.results.passed_over()}
     with json_list(path, head, "photos") as add_record:
         yield lambda photo: add_record(photo.record())

@@ -54,7 +54,7 @@ def flag_words(flags: Sequence[str]) -> str:
 
 
 def width_text(width: float, limits: Sequence[float] = ()) -> str:
-    """Format a width, with more digits where rounding would put it on a limit or on the other side of one."""
+    """Format a width, with more digits where rounding would put it on a grading limit or on the other side of one."""
 
     def sides(value: float) -> list[int]:
         return [(value > limit) - (value < limit) for limit in limits]

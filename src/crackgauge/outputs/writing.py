@@ -1,4 +1,4 @@
-"""What the writers of outputs share. All are fed in one pass over the results, which keeps memory bounded."""
+"""Helpers for the writers of outputs. All writers are fed in one pass over the results, which keeps memory bounded."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
@@ -16,7 +16,10 @@ AddPhoto = Callable[[PhotoResult], None]
 
 @dataclass(frozen=True)
 class OutputJob:
-    """The folder and title that outputs are written from. Writers add `notes` for the user on what they left out."""
+    """The results folder and report title that every output writer is given.
+
+    Writers append to `notes` a sentence for the user about anything that they left out.
+    """
 
     results: ResultsFolder
     title: str | None

@@ -1,4 +1,4 @@
-"""From what a model detected in one photo to the photo's result: trace, measure, correct and grade."""
+"""Turns the crack pixels that a model found in one photo into its result: trace, measure, correct and grade."""
 
 import base64
 import zlib
@@ -39,14 +39,15 @@ class Detection:
     """The crack pixels that a model found in one photo. It is stored, so that measuring again needs no model.
 
     Attributes:
-        model: The bundle's name.
+        model: The name of the model bundle.
         min_length_px: Shorter cracks are dropped.
         reduction: How many times smaller than its real size the network saw the photo.
-        pixels: Rising indices into the flattened photo.
+        pixels: The crack pixels, as ascending indices into the flattened photo.
         confidence: The confidence of each of those pixels, from 1 to 255.
-        graded_from: The least confidence that is graded. Pixels below it belong to candidates.
+        graded_from: The least confidence that is graded. Pixels below it belong to candidates (doubtful cracks).
         sensitivity: The sensitivity that it was detected with, if that is known.
-        sure_from: The least confidence at which a crack may be the widest that is graded.
+        sure_from: The least confidence of a sure crack. A less confident crack becomes a candidate if it is clearly
+            wider than every sure one.
     """
 
     model: str
@@ -60,12 +61,12 @@ class Detection:
 
     @classmethod
     def by(cls, bundle: Bundle, photo: Photo, sensitivity: float) -> "Detection":
-        """Run a bundle on a photo."""
+        """Run a model bundle on a photo, and return the crack pixels that it finds."""
         return cls.of(bundle.detect(photo.rgb, sensitivity), bundle, photo, sensitivity)
 
     @classmethod
     def of(cls, found: CrackMap, bundle: Bundle, photo: Photo, sensitivity: float) -> "Detection":
-        """Keep what a bundle has already found in a photo at this sensitivity."""
+        """Build a detection from `found`, the map that a model bundle already made of the photo at `sensitivity`."""
         spec, pixels = bundle.spec, np.flatnonzero(found.confidence > 0)
         if photo.no_data is not None:
             pixels = pixels[~photo.no_data.ravel()[pixels]]
@@ -76,7 +77,10 @@ class Detection:
         )
 
     def tier_map(self, shape: tuple[int, ...], candidates: bool) -> np.ndarray | None:
-        """Return the confidence of the candidates, or of the graded cracks, as a picture. None if there are none."""
+        """Return an image of the confidence of the candidates (doubtful cracks), or else of the graded cracks.
+
+        `candidates` chooses which. Return None if the detection has no such pixels.
+        """
         chosen = (self.confidence < self.graded_from) == candidates
         if not chosen.any():
             return None
@@ -85,7 +89,7 @@ class Detection:
         return found
 
     def is_same_as(self, other: "Detection") -> bool:
-        """Return whether both give the same cracks in the same tiers."""
+        """Return whether two detections have the same pixels, confidences and confidence thresholds."""
         return (
             (self.graded_from, self.sure_from) == (other.graded_from, other.sure_from)
             and np.array_equal(self.pixels, other.pixels)
@@ -99,7 +103,7 @@ class Detection:
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Detection":
-        """Read what `record` returned. A record without `graded_from` has no candidates."""
+        """Rebuild a detection from its stored JSON. In a record without `graded_from`, every crack is graded."""
         known = {part.name: record[part.name] for part in fields(cls) if part.name in record}
         known["pixels"] = _unpacked(record["pixels"], "<u4").cumsum(dtype=np.intp)
         known["confidence"] = _unpacked(record["confidence"], "u1")
@@ -116,7 +120,7 @@ def _unpacked(text: str, dtype: str) -> np.ndarray:
 
 @dataclass(frozen=True)
 class DraftResult:
-    """A result without its mask and spacing, which take too long to compute after every click.
+    """A photo's result without its mask and crack spacing, which are too slow to compute after every correction.
 
     Attributes:
         result: The graded result.
@@ -129,7 +133,7 @@ class DraftResult:
     scale: Scale | None
 
     def completed(self) -> PhotoResult:
-        """Return the result with its mask and spacing, both of the graded cracks alone."""
+        """Return the result with its mask and crack spacing added. Both leave out the candidates (doubtful cracks)."""
         graded = [crack for crack in self.cracks if not crack.is_candidate]
         mask = np.zeros(self.result.size_px[::-1], np.uint8)
         for crack in graded:  # drawn in one call, two that overlap would cancel out
@@ -143,7 +147,7 @@ class DraftResult:
 
 
 class PhotoAnalysis:
-    """Traces and measures a detection once, and then gives the photo's result under any corrections and scheme.
+    """Traces and measures one photo's detected cracks once, and then grades them under any corrections and scheme.
 
     Args:
         photo: The photo, whose grey values give the widths.
@@ -155,7 +159,7 @@ class PhotoAnalysis:
     def __init__(self, photo: Photo, detection: Detection, scale: Scale | None) -> None:
         self.photo, self.detection, self.scale = photo, detection, scale
         self.quality = assess_quality(photo.rgb, photo.no_data)
-        # The tiers are traced apart, so that a candidate never becomes a graded crack's branch.
+        # Graded cracks and candidates are traced apart, so that a candidate never becomes a graded crack's branch.
         graded, candidates = self._measure_tier(is_candidate=False), self._measure_tier(is_candidate=True)
         if doubted := _too_wide_for_their_confidence(graded, detection.sure_from):
             candidates = sorted([*doubted, *candidates], key=lambda crack: -crack.traced.length_px)
@@ -185,7 +189,7 @@ class PhotoAnalysis:
 
     @one_blas_thread()
     def draft(self, scheme: Scheme, at: Sequence[Point] = (), corrections: Corrections | None = None) -> DraftResult:
-        """Correct and grade the cracks, and probe the points `at`.
+        """Apply a reviewer's corrections, grade the cracks, and measure the crack width at each point of `at`.
 
         Raises:
             CrackgaugeError: The correction that was just added cannot be applied, and should not be stored.
@@ -213,7 +217,7 @@ class PhotoAnalysis:
     def _corrected(
         self, corrections: Corrections
     ) -> tuple[Sequence[MeasuredCrack], Scale | None, dict[str, Effect], set[MeasuredCrack]]:
-        """Return the corrected cracks and scale, the effects, and the cracks that a finished review did not cover."""
+        """Return the corrected cracks, the scale, each correction's effect by id, and the cracks new since review."""
         reviews = [self._analysis_of(Detection.from_record(record)) for record in corrections.reviews]
         if not corrections.applied and all(analysis is self for analysis in reviews):
             return self.cracks, self.scale, {}, set()
@@ -270,7 +274,7 @@ class PhotoAnalysis:
         )
 
     def _area_shares(self, corrections: Corrections) -> tuple[float, float]:
-        """Return the share of the photo that has data, and the share of that part which a reviewer excluded."""
+        """Return the share of the photo's pixels that hold data, and the share of those that a reviewer excluded."""
         step = max(min(self.photo.camera.size_px) // _AREA_SAMPLES_A_SIDE, 1)
         excluded = np.zeros(self.photo.rgb[::step, ::step].shape[:2], np.uint8)
         has_data = excluded == 0 if self.photo.no_data is None else self.photo.no_data[::step, ::step] == 0
@@ -287,10 +291,11 @@ def _confidence(crack: TracedCrack, found: np.ndarray) -> float:
 
 
 def _too_wide_for_their_confidence(cracks: Sequence[MeasuredCrack], sure_from: int) -> list[MeasuredCrack]:
-    """Return the less confident cracks that are clearly wider than every sure one: wider than its whole interval.
+    """Return the cracks below confidence `sure_from` that are wider than the upper width bound of every sure crack.
 
-    The most confident crack always counts as sure. On real scenes it is nearly always real, while a wider and less
-    confident one is often a joint or a stain. That would set the photo's grade, so a person should check it first.
+    The most confident crack always counts as sure: on real scenes it is nearly always real, while a wider and less
+    confident one is often a joint or a stain. Such a false crack would set the photo's grade, so a person should check
+    it first.
     """
     least = min(sure_from / 255, max((crack.confidence for crack in cracks), default=0))
     if not (unsure := [crack for crack in cracks if crack.confidence < least]):
@@ -304,7 +309,7 @@ def _flagged(crack: CrackResult, flag: str) -> CrackResult:
 
 
 def _compared(reading: Reading, cracks: Sequence[MeasuredCrack], scale: Scale | None) -> ReadingResult:
-    """Set a hand-gauge reading beside the width that the photo shows at the same point."""
+    """Return a hand-gauge reading together with the width that the photo shows at the same point."""
     measured = probe(reading.x, reading.y, cracks, scale)
     interval = measured.interval_mm
     is_outside = interval is not None and not interval[0] <= reading.width_mm <= interval[1]
@@ -313,7 +318,7 @@ def _compared(reading: Reading, cracks: Sequence[MeasuredCrack], scale: Scale | 
 
 
 def _with_readings(crack: CrackResult, readings: Sequence[ReadingResult]) -> CrackResult:
-    """Give a crack the greatest reading that was taken on it."""
+    """Return the crack with the greatest hand-gauge reading taken on it, flagged if that reading decides its grade."""
     if not (widths_mm := [each.width_mm for each in readings if each.measured.crack_id == crack.id]):
         return crack
     crack = replace(crack, reading_mm=max(widths_mm))

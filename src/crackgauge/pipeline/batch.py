@@ -55,7 +55,7 @@ class PhotoJob:
         path: Its file.
         plan: The sources of scale that the command gives for it.
         subfolder: Its folder below the one that the user gave.
-        element: The structural element that a table gives it. Otherwise its element is its subfolder.
+        element: Its structural element (pier, deck), if a table names one. Otherwise the subfolder is the element.
     """
 
     name: str
@@ -69,14 +69,15 @@ class PhotoJob:
 class Recorder:
     """Measures single photos into a results folder.
 
-    A photo that was measured before keeps its scale, element, scheme and probes, unless the command states others.
+    A photo that was measured before keeps its scale, structural element, grading scheme and `--at` points, unless the
+    command states others.
 
     Attributes:
-        results: The folder, which the caller has claimed.
+        results: The results folder, which the caller has locked with `claimed`.
         measurer: The model and the folder's settings.
-        draw_pictures: Gives the files, by suffix, that are stored beside a result.
+        draw_pictures: Returns the picture files to store beside a result, by file suffix.
         options: What the command stated.
-        known: The folder's photos by their hash, so that a renamed one is remembered too.
+        known: The folder's stored photos by file hash, so that a renamed photo keeps its settings too.
     """
 
     results: ResultsFolder
@@ -86,7 +87,11 @@ class Recorder:
     known: Mapping[str | None, StoredPhoto] = field(default_factory=dict)
 
     def measure(self, job: PhotoJob) -> PhotoResult:
-        """Return the photo's stored result, which may be its error. Only a fault that all would meet is raised."""
+        """Measure and store one photo, unless its stored result is up to date, and return the result.
+
+        A photo that fails gives a result with `error` set. Only faults that would stop every photo are raised:
+        `BundleError` and `OSError`.
+        """
         earlier = self.results.lookup(job.name) or _NOTHING
         before, subfolder = earlier.origin, _subfolder(job, earlier.origin)
         source, place = for_page(source_of(job.path), job.name), note_place(job.path, self.results.folder)
@@ -110,7 +115,7 @@ class Recorder:
             raise
         except Exception as error:
             failed = PhotoResult(file=job.name, error=_cause(error, job.name), element=element)
-            if before.finding and not _is_readable(job.path):  # an unplugged drive must cost no finished work
+            if before.finding and not _is_readable(job.path):  # keep the stored result: a drive may be unplugged
                 return failed
             # The corrections and the scale that these pixels had still apply once the fault is mended.
             had = before if before.content == origin.content else Origin()
@@ -118,7 +123,7 @@ class Recorder:
             return self.results.store(failed, {}, origin)
 
     def _measurer_for(self, element: str | None, remembered: StoredPhoto) -> Measurer:
-        """Return a measurer with this photo's scheme and probes: those stated, or else those that it had."""
+        """Return a measurer with this photo's scheme and `--at` points: the command's, or else the remembered ones."""
         result, origin = remembered
         key = innermost_key(element, self.measurer.element_schemes)
         is_stated = key in self.options.element_schemes if key else self.options.scheme is not None
@@ -148,7 +153,7 @@ class Recorder:
         photo, corrections = read_photo(job.path, job.name), self.results.corrections(origin.content)
         pixels = f"{photo.camera.size_px} {zlib.crc32(photo.rgb[::_HASHED_ROW_STEP].tobytes())}"
         if before.content != origin.content and not corrections.steps:
-            # A rating or a position written into the file changes its hash, and must not cost its corrections.
+            # Writing a star rating or GPS tag into the file changes its hash, but must not lose its corrections.
             corrections = self.results.corrections(before.content)
             corrections = corrections if before.pixels == pixels else corrections.outdated()
             if corrections.steps:
@@ -171,7 +176,10 @@ class Recorder:
 
 
 def _subfolder(job: PhotoJob, before: Origin) -> str | None:
-    """Keep the subfolder that a photo had when a whole tree was measured, if only a part of the tree is given now."""
+    """Return the subfolder to record for a photo.
+
+    A photo that was measured as part of a larger folder tree keeps its earlier, longer subfolder.
+    """
     is_inner = not job.subfolder or (before.subfolder or "").endswith(f"/{job.subfolder}")
     return before.subfolder if is_inner else job.subfolder
 
@@ -179,7 +187,10 @@ def _subfolder(job: PhotoJob, before: Origin) -> str | None:
 def _keyed(
     origin: Origin, plan: ScalePlan, scaled_as: Origin | None, measurer: Measurer, element: str | None
 ) -> Origin:
-    """Add the hashes of all that decides a photo's result. `scaled_as` is the record whose scale it keeps, if any."""
+    """Return `origin` with the hashes of every input that decides the photo's result, apart from corrections.
+
+    `scaled_as` is the earlier record whose scale the photo keeps, if any.
+    """
     plan_key = fingerprint(plan, scaled_as is not None)
     if scaled_as and plan == ScalePlan():
         plan_key = scaled_as.scale_plan or plan_key
@@ -190,7 +201,7 @@ def _keyed(
 
 
 def _keeps_scale(plan: ScalePlan, before: Origin) -> bool:
-    """Return whether the command leaves this photo the scale that an earlier command's options gave it."""
+    """Return whether a photo keeps the scale from an earlier command, because `plan` states no new one."""
     if plan.statements:
         return False
     if before.scale and before.scale["source"] not in _PHOTOS_OWN_SCALES:
@@ -206,7 +217,10 @@ def _kept_scale(before: Origin, plan: ScalePlan) -> Scale | None:
 
 
 def _own_scale(plan: ScalePlan, photo: Photo, corrections: Corrections) -> Scale | None:
-    """Return the scale before corrections. A faulty one is no error if a reviewer has set another by hand."""
+    """Return the photo's scale before corrections.
+
+    If that scale is faulty, return None where a reviewer has set another by hand, and otherwise raise `ScaleError`.
+    """
     try:
         return photo_scale(plan, photo)
     except ScaleError:
@@ -254,11 +268,13 @@ def _pages(path: Path, name: str) -> list[str]:
 
 
 class Batch:
-    """One run of `measure`. Creating it checks the model, the scale and the elements, before anything is changed.
+    """One run of `measure` over many photos.
+
+    Creating it checks the model, the scale and the structural elements' names, before anything is changed.
 
     Args:
         inputs: The files, as `find_inputs` gives them.
-        results: The folder, which the caller has claimed.
+        results: The results folder, which the caller has locked with `claimed`.
         options: What the command stated, apart from the scale.
         request: The sources of scale that the command gave.
 
@@ -297,7 +313,7 @@ class Batch:
         )
 
     def _require_elements(self, elements: set[str | None]) -> None:
-        """Refuse a scheme for an element that no photo has, since a typing error would leave the wrong limits."""
+        """Refuse an `--element-scheme` for a structural element that no photo has, which is probably a typing error."""
         for key in self._options.element_schemes:
             if not any(lies_in(element, key) for element in elements):
                 known = ", ".join(sorted(filter(None, elements))[:20]) or "none; use subfolders or --photo-table"

@@ -24,7 +24,7 @@ def _as_text(path: str) -> str:
 
 
 class FoundInputs(NamedTuple):
-    """The files that a command's paths hold. Names are paths below the folder that holds all the inputs.
+    """The files found under a command's input paths. A file's name is its path below the inputs' common folder.
 
     Attributes:
         photos: Each photo's name, by its file.
@@ -36,7 +36,7 @@ class FoundInputs(NamedTuple):
 
     @property
     def warnings(self) -> list[str]:
-        """A sentence that names the files which are passed over, if any are."""
+        """A warning that names the picture-like files which are not read, or an empty list if there are none."""
         names = [name for names in self.passed_over.values() for name in names]
         return [passed_over_warning(names)] if names else []
 
@@ -61,12 +61,12 @@ def find_inputs(inputs: Sequence[Path]) -> FoundInputs:
 
 
 def source_of(photo: Path) -> str:
-    """Return a hash of the photo's path, which tells it from another of the same name."""
+    """Return a hash of the photo's full path, which distinguishes it from another photo of the same name."""
     return fingerprint(photo.resolve())
 
 
 def for_page(file_hash: str, name: str) -> str:
-    """Extend a hash of a file with the page that a photo's name ends in, so that a TIFF's pages are told apart."""
+    """Return `file_hash` with the TIFF page number in the photo's `name` appended. Page 1 keeps the plain hash."""
     return f"{file_hash}{PAGE_MARK}{page_number(name)}" if page_number(name) > 1 else file_hash
 
 
@@ -90,7 +90,7 @@ def safe_name(wanted: str) -> str:
 
 
 def list_entries(results: ResultsFolder) -> list[StoredPhoto]:
-    """Return every photo's record without its cracks and detection, so that a whole folder's fit in memory."""
+    """Return every photo's stored record, without its cracks and detection so that all the records fit in memory."""
     return [
         StoredPhoto(
             PhotoResult(file=result.file, error=result.error, element=result.element, probes=result.probes),
@@ -101,9 +101,10 @@ def list_entries(results: ResultsFolder) -> list[StoredPhoto]:
 
 
 def assign_names(wanted: Mapping[Path, str], entries: Sequence[StoredPhoto]) -> dict[str, Path]:
-    """Return the files by their final names.
+    """Give each photo file a unique name in the results, and return the files by those names.
 
-    A photo that is already in the results keeps its name. One whose name is taken gets its folders put in front.
+    A photo that is already in the results keeps its name. Any other gets its name in `wanted`, with its parent folders
+    put in front if that name is taken.
     """
     name_of_source = {entry.origin.source: entry.name for entry in entries}
     content_of_name = {name_key(entry.name): entry.origin.content for entry in entries if entry.origin.source}
@@ -126,12 +127,12 @@ def assign_names(wanted: Mapping[Path, str], entries: Sequence[StoredPhoto]) -> 
 
 
 def drop_superseded(results: ResultsFolder, others: Sequence[StoredPhoto], measured: Collection[str | None]) -> int:
-    """Drop the records of files that are gone, if they had failed or were just measured under another name.
+    """Delete the records of photos whose files are gone, if they had failed or were just measured under a new name.
 
     Args:
         results: The folder.
         others: The photos that this run did not measure.
-        measured: The hashes of those that it did.
+        measured: The file hashes of the photos that this run measured.
 
     Returns:
         How many of the `others` stay.

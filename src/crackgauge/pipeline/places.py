@@ -1,8 +1,8 @@
-"""Notes where a photo or a bundle lies, without naming its folders, so that a results folder can be passed on.
+"""Records where a photo or model bundle lies without revealing folder names, so that a results folder can be shared.
 
-A place is usually the path from the results folder, with a short hash for each folder's name. It is found again by
-listing those folders, and so survives moving the photos and the results together. Where that cannot work, as across
-drives, the folder is noted in the user's cache, and the place holds only the key to that note.
+The recorded text, a "place", is usually the path from the results folder, with a short hash for each folder's name. It
+is found again by listing those folders, and so survives moving the photos and the results together. Where that cannot
+work, as across drives, the folder is noted in the user's cache, and the place holds only the key to that note.
 """
 
 import os
@@ -30,7 +30,7 @@ def _private_note(key: str) -> Path:
 
 
 def note_place(path: Path, results: Path) -> str:
-    """Return the text by which `find_place` finds this file or folder from the results folder."""
+    """Return text that locates `path` from the `results` folder and hides outside folders' names. See `find_place`."""
     path, results = path.resolve(), results.resolve()
     if path.is_relative_to(results):
         return path.relative_to(results).as_posix()
@@ -45,7 +45,7 @@ def note_place(path: Path, results: Path) -> str:
 
 @lru_cache(maxsize=256)
 def _route(folder: Path, results: Path) -> str | None:
-    """Return the hashed path from the results to a folder, if it leads there and nowhere else."""
+    """Return the path from `results` to `folder` with each name hashed, or None unless it leads only there."""
     if folder.parts[:2] != results.parts[:2]:
         return None
     parts = [part if part == ".." else _hashed(part) for part in Path(os.path.relpath(folder, results)).parts]
@@ -53,7 +53,7 @@ def _route(folder: Path, results: Path) -> str | None:
 
 
 def _follow(start: Path, parts: Sequence[str]) -> Iterator[Path]:
-    """Yield each path that exists at the end of these parts, of which some may be hashed."""
+    """Yield each existing path that `parts` lead to from `start`. A part is a name, a hashed name or ".."."""
     with suppress(OSError):
         if not parts:
             yield start.resolve(strict=True)

@@ -43,20 +43,20 @@ _LONGEST_NAME_BYTES = 200  # leaves room for our suffixes within a file system's
 
 
 def is_ours(folder: Path) -> bool:
-    """Return whether a folder holds masks or pictures that crackgauge wrote, which are not photos to measure."""
+    """Return whether a folder holds crackgauge's own masks or pictures, and so must not be searched for photos."""
     return (folder.name in OWN_FOLDERS and (folder.parent / STAMP).exists()) or (folder / NOT_PHOTOS).exists()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Origin:
-    """What a stored result was made from. It is kept in the result's record, and appears in no output.
+    """The inputs that a photo's stored result was made from. They are kept in its record, and appear in no output.
 
     Attributes:
         source: A hash of the photo's path.
         place: Where the photo lies, as `note_place` gives it.
         subfolder: Its folder below the one that the user gave.
         content: A hash of its file.
-        pixels: A hash of what it shows, which outlasts a change to its tags.
+        pixels: A hash of its pixels, which stays the same when only its metadata is edited.
         settings: A hash of all that decides its result apart from corrections, or None to have it measured again.
         corrections: A hash of the corrections that the result includes.
         finding_key: A hash of all that decides its detection.
@@ -83,7 +83,7 @@ class Origin:
 
 
 class StoredPhoto(NamedTuple):
-    """A photo's record: its result, and what that was made from."""
+    """A photo's stored record: its result, and the inputs that the result was made from."""
 
     result: PhotoResult
     origin: Origin
@@ -158,7 +158,7 @@ class ResultsFolder:
             leftover.unlink()
 
     def settings(self) -> dict[str, Any]:
-        """Return the stored form of what the folder remembers, which `FolderSettings` reads."""
+        """Return the settings that the folder remembers between runs, as the JSON that `FolderSettings` reads."""
         try:
             stored = read_json(self.folder / STAMP)
             is_newer = stored["format"] > FOLDER_FORMAT
@@ -178,7 +178,7 @@ class ResultsFolder:
         return sorted({name for names in by_input.values() for name in names}, key=natural_key)
 
     def note_passed_over(self, by_input: Mapping[str, Sequence[str]]) -> None:
-        """Remember the files that were passed over in each input folder, in place of those noted for it before."""
+        """Store the names of the picture-like files that were not read in each input, replacing its earlier list."""
         noted = {**self.settings().get("passed_over", {}), **by_input}
         self.remember({"passed_over": {key: names for key, names in noted.items() if names}})
 
@@ -203,7 +203,7 @@ class ResultsFolder:
         return map(self._read, sorted(filter(Path.is_file, paths), key=natural_key))
 
     def has(self, name: str) -> bool:
-        """Return whether a photo has this name. Any text is safe to ask for: none leads out of the folder."""
+        """Return whether the results hold a photo of this name. A name that leads out of the folder gives False."""
         with suppress(OSError, ValueError):
             path = self._record_path(name)
             return _lies_in(path, self.folder / _RECORDS) and path.is_file()
@@ -232,7 +232,7 @@ class ResultsFolder:
         return all(has_content(self.folder / path, checksum) for path, checksum in origin.checksums.items())
 
     def store(self, result: PhotoResult, pictures: Mapping[str, bytes], origin: Origin) -> PhotoResult:
-        """Write a result with its mask, and its pictures by suffix. Return it as it is stored."""
+        """Write a photo's result, its mask and its `pictures` (files by suffix). Return the result as it is stored."""
         stem, mask = _stem(result.file), result.mask
         paths = {suffix: f"{_PICTURES}/{stem}.{suffix}" for suffix in pictures}
         files, mask_file = {paths[suffix]: content for suffix, content in pictures.items()}, None
@@ -249,7 +249,7 @@ class ResultsFolder:
         return result
 
     def update(self, result: PhotoResult, origin: Origin, files: Mapping[str, bytes] | None = None) -> None:
-        """Write a stored result's record again. Any `files` are written first, so it never names a missing one."""
+        """Write a photo's record again. Any `files` are written first, so the record never names a missing file."""
         record = json.dumps(result.record() | {"origin": vars(origin)}, allow_nan=False, separators=(",", ":"))
         beside = {self.folder / path: file for path, file in (files or {}).items()}
         write_together(beside | {self._record_path(result.file): record.encode()})
@@ -262,19 +262,19 @@ class ResultsFolder:
         self._record_path(name).unlink()
 
     def _masks_and_pictures(self, paths: Iterable[str]) -> Iterator[Path]:
-        """Yield those of the files that exist. A record may be untrusted, so paths that lead elsewhere are skipped."""
+        """Yield the `paths` that are files in the masks or pictures folder. An untrusted record may name others."""
         for path in filter(Path.is_file, map(self.folder.joinpath, paths)):
             if any(path.resolve().is_relative_to((self.folder / ours).resolve()) for ours in (_MASKS, _PICTURES)):
                 yield path
 
     def _set_aside_edited(self, paths: Iterable[str], ours: Collection[str]) -> None:
-        """Rename the masks and pictures whose checksums are not `ours`, since somebody has drawn on them."""
+        """Rename the masks and pictures that a user has edited, which are those whose checksums are not in `ours`."""
         for path in self._masks_and_pictures(paths):
             if path.stat().st_size and fingerprint_file(path) not in ours:
                 self._notes.append(set_aside(path, self.folder))
 
     def take_notes(self) -> list[str]:
-        """Return a sentence for the user about each file that was set aside since the last call."""
+        """Return a sentence for the user about each edited file that was renamed to keep it, since the last call."""
         notes, self._notes = self._notes, []
         return notes
 
@@ -299,7 +299,7 @@ class ResultsFolder:
         return (self.folder / _CORRECTIONS).exists()
 
     def photo_path(self, name: str, photo_folders: Sequence[Path] = ()) -> Path:
-        """Find the file that was measured: where it was, or under any name in one of `photo_folders`."""
+        """Return the path of the measured photo's file: its old path, or an identical file in `photo_folders`."""
         origin = self.load(name).origin
         for path in chain([self.place_of(origin)], _likeliest_first(photo_folders, name)):
             if path and has_content(path, origin.content):

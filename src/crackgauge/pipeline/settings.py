@@ -1,4 +1,4 @@
-"""The model, sensitivity and schemes that a results folder remembers from one command to the next."""
+"""The model, sensitivity and grading schemes that a results folder remembers from one command to the next."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -19,11 +19,11 @@ class MeasureOptions:
     """The options that one command states. Whatever it leaves unstated stays as the results folder remembers it.
 
     Attributes:
-        model: A bundle's folder.
-        sensitivity: See `Measurer`.
-        scheme: Grades the photos whose element has no scheme of its own.
+        model: The folder of a model bundle.
+        sensitivity: From 0 to 1. A higher value finds more cracks, both real and false.
+        scheme: The grading scheme for photos whose structural element (pier, deck) has none of its own.
         element_schemes: The schemes of structural elements, by `element_key`.
-        at: Points (x, y) to probe in every photo.
+        at: Points (x, y) at which to measure the crack width in every photo.
         forget: Use the defaults for whatever is unstated, in place of what the folder remembers.
     """
 
@@ -46,10 +46,10 @@ class FolderSettings:
     """How a results folder measures and grades the photos that are added to it.
 
     Attributes:
-        scheme: Grades the photos whose element has no scheme of its own.
+        scheme: The grading scheme for photos whose structural element (pier, deck) has none of its own.
         element_schemes: The schemes of structural elements, by `element_key`.
-        sensitivity: See `Measurer`.
-        model: Where the bundle lies, as `note_place` gives it, or None for the shipped model.
+        sensitivity: From 0 to 1. A higher value finds more cracks, both real and false.
+        model: Where the model bundle lies, as `note_place` gives it, or None for the shipped model.
     """
 
     scheme: Scheme = field(default_factory=find_scheme)
@@ -75,16 +75,16 @@ class FolderSettings:
         results.remember({"model": self.model, "sensitivity": self.sensitivity} | schemes)
 
     def scheme_of(self, element: str | None) -> Scheme:
-        """Return the scheme that grades this element."""
+        """Return the grading scheme for the photos of this structural element (pier, deck)."""
         return scheme_of(element, self.element_schemes, self.scheme)
 
     def with_model(self, bundle_folder: Path, results: ResultsFolder) -> "FolderSettings":
-        """Return these settings with another model. Raises `BundleError` if the folder holds none."""
+        """Return these settings with the model in `bundle_folder`. Raises `BundleError` if no model is there."""
         is_shipped = Bundle(bundle_folder).folder.resolve() == SHIPPED.resolve()
         return replace(self, model=None if is_shipped else note_place(bundle_folder, results.folder))
 
     def with_options(self, options: MeasureOptions, results: ResultsFolder) -> "FolderSettings":
-        """Return these settings, with whatever a command states in their place."""
+        """Return these settings, overridden by the options that a command states."""
         kept = FolderSettings() if options.forget else self
         return replace(
             kept.with_model(options.model, results) if options.model else kept,

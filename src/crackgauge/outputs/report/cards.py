@@ -32,10 +32,10 @@ PHOTO_TEMPLATE = "report/templates/report_photo.html"
 
 @dataclass(frozen=True)
 class WidthChart:
-    """A crack's width along its length, as the coordinates of a small SVG chart."""
+    """The coordinates of a small SVG chart of a crack's width along its length."""
 
     line: str  # SVG path data
-    band: str
+    band: str  # SVG path data of the shaded width interval
     greatest: tuple[int, int]
     joints: list[int]  # where one branch ends and the next begins
     limits: list[int]  # the y of the scheme's limits
@@ -50,14 +50,18 @@ def path_data(points: np.ndarray) -> str:
 
 
 def _end_to_end(branches: Sequence[Along], unit: str) -> tuple[np.ndarray, np.ndarray]:
-    """Return the stations' distances with the branches laid end to end, and where each branch starts."""
+    """Return each measuring point's distance with the branches laid end to end, and each branch's starting distance."""
     distances = [getattr(branch, f"distance_{unit}") for branch in branches]
     starts = np.cumsum([0, *(each[-1] for each in distances[:-1])])
     return np.concatenate(distances) + np.repeat(starts, list(map(len, distances))), starts
 
 
 def width_chart(crack: CrackResult, limits: Sequence[float]) -> WidthChart:
-    """Lay out a crack's chart. Where stations share a point, the line is their mean and the band spans them all."""
+    """Return the chart of a crack's width along its length, with the grading `limits` marked.
+
+    Where several measuring points fall on one chart point, the line shows their mean width, and the shaded band spans
+    all their intervals.
+    """
     unit = crack.unit
     x, y, width, low, high = (
         np.concatenate([getattr(branch, name) for branch in crack.along])
@@ -65,7 +69,7 @@ def width_chart(crack: CrackResult, limits: Sequence[float]) -> WidthChart:
     )
     distance, starts = _end_to_end(crack.along, unit)
     greatest = crack.figure("width_max")
-    # One very doubtful stretch must not flatten the rest; a limit is worth a little room.
+    # Cap the y axis, so that one wide interval does not flatten the chart, but extend it to show a nearby limit.
     ceiling = max(min(high.max(), 2 * greatest), crack.figure("width_max_interval")[1], 1e-3)
     ceiling = max([ceiling, *(limit for limit in limits if limit < 1.4 * ceiling)])
 
@@ -139,13 +143,13 @@ def _close_up(source: str, photo: PhotoResult, crack: CrackResult, scale: Scale 
 def crack_cards(
     folder: Path, photo: PhotoResult, anchor: str, suffix: str = CLOSE_UPS, *, thrifty: bool = False, away: bool = False
 ) -> Iterator[str]:
-    """Yield the HTML of each card of a photo, widest first.
+    """Yield an HTML card (close-up, figures and chart) for each of a photo's cracks, widest first.
 
     Args:
         folder: The results folder.
         photo: The stored result.
         anchor: The id of the photo's section.
-        suffix: The column of close-ups to use, which chooses between the cracks and the candidates.
+        suffix: `CLOSE_UPS` for the graded cracks, or `CANDIDATE_CLOSE_UPS` for the candidates (doubtful cracks).
         thrifty: Compress the close-ups harder.
         away: The cards stand outside the photo's section, so each names the photo.
     """

@@ -1,4 +1,4 @@
-"""Summarises a folder, and shares the report's fixed number of bytes among its photos, worst first."""
+"""Writes the report: a summary of the folder, and photo sections that share a fixed size limit, worst photo first."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -28,18 +28,18 @@ from crackgauge.pipeline.results_folder import ResultsFolder
 from crackgauge.results import PhotoResult
 from crackgauge.width import MAXIMUM_NAME
 
-MAX_CORRECTIONS = 2000  # listed, of those that match and again of those that do not
+MAX_CORRECTIONS = 2000  # the most that are listed; matched and unmatched corrections each have this limit
 MAX_LISTED = 5000  # rows of one table
 _HIGHLIGHTS = 4
 _LINK_BYTES, _NOTICE_BYTES = 40, 4_000
-_RECOVERY = 4  # an overspend is recovered this many times faster than evenly, so that the last photos keep theirs
+_RECOVERY = 4  # excess bytes are won back this many times faster than evenly, so the last photos keep their sections
 _SHARE_FOR_LEAST = 0.85  # the most of the bytes that go to giving every photo a small section
 _SHARE_OF_SPARE = 0.12  # the least of the spare bytes that the next photo may take
 
 
 @dataclass(frozen=True, slots=True)
 class PhotoSummary:
-    """What the report's tables show of one photo. It is small enough to hold for a whole folder."""
+    """The figures that the report's tables show for one photo, few enough to keep in memory for a whole folder."""
 
     file: str
     element: str | None
@@ -63,7 +63,7 @@ class PhotoSummary:
 
     @classmethod
     def of(cls, photo: PhotoResult, complete_bytes: int) -> "PhotoSummary":
-        """Summarise a photo whose whole section would take `complete_bytes`."""
+        """Summarise a photo. `complete_bytes` is the size of its report section with nothing left out."""
         worst, doubted = worst_crack(photo), next(iter(to_check(photo)), None)
         is_corrected = any(made["matched"] and made["kind"] != "reading" for made in photo.corrections)
         return cls(
@@ -90,25 +90,25 @@ class PhotoSummary:
 
 @dataclass(frozen=True)
 class ElementSummary:
-    """The photos of one structural element, worst first."""
+    """The photos of one structural element (pier, deck), worst first."""
 
     name: str | None
     entries: list[PhotoSummary]
 
     @property
     def schemes(self) -> list[str]:
-        """The titles of the schemes that graded them."""
+        """The titles of the grading schemes that were used on these photos."""
         return list(dict.fromkeys(entry.scheme for entry in self.entries if entry.scheme))
 
     @property
     def verdicts(self) -> Counter[tuple[str, str]]:
-        """How many have each label and tone."""
+        """The number of photos with each pair of verdict label and colour class."""
         return Counter((entry.verdict, entry.tone) for entry in self.entries)
 
 
 @dataclass
 class FolderSummary:
-    """What the report collects while it reads a folder's results."""
+    """The photo summaries and totals that the report collects while it reads a folder's results."""
 
     entries: list[PhotoSummary] = field(default_factory=list)
     models: Counter[tuple[str | None, float | None]] = field(default_factory=Counter)  # with the sensitivity
@@ -119,7 +119,7 @@ class FolderSummary:
     corrections: dict[bool, list[dict[str, Any]]] = field(default_factory=lambda: {False: [], True: []})
 
     def add(self, photo: PhotoResult, complete_bytes: int) -> None:
-        """Take in a photo whose whole section would take `complete_bytes`."""
+        """Add a photo to the summary. `complete_bytes` is the size of its report section with nothing left out."""
         self.entries.append(PhotoSummary.of(photo, complete_bytes))
         if not photo.error:
             self.models[photo.model, photo.sensitivity] += 1
@@ -134,7 +134,7 @@ class FolderSummary:
 
 
 def _by_element(entries: list[PhotoSummary]) -> list[ElementSummary]:
-    """Group photos by element, in the order of each one's first photo. Return nothing if no photo has one."""
+    """Group photos by structural element, in order of first appearance. The list is empty if no photo has one."""
     groups = defaultdict(list)
     for entry in entries:
         groups[entry.element].append(entry)
@@ -146,7 +146,10 @@ def _anchor(rank: int) -> str:
 
 
 def _sections(results: ResultsFolder, entries: list[PhotoSummary], budget_bytes: int) -> dict[str, PhotoSection]:
-    """Promise each photo a small section for as long as the bytes last, and give what is spare to the worst first."""
+    """Return the photos' report sections by file name, within `budget_bytes` in all.
+
+    Each photo is allotted a small section while the bytes last, and spare bytes go to the worst photos first.
+    """
     promised: list[int] = []
     promised_bytes = 0
     for entry in entries:
@@ -178,7 +181,7 @@ def _sections(results: ResultsFolder, entries: list[PhotoSummary], budget_bytes:
 
 
 def _highlights(results: ResultsFolder, entries: list[PhotoSummary]) -> list[str]:
-    """Return the card of the worst graded crack in each of the worst photos."""
+    """Return the HTML card of the worst graded crack in each of the worst photos."""
     return [
         card
         for rank, entry in enumerate(entries[:_HIGHLIGHTS], 1)

@@ -34,7 +34,7 @@ _LETTERS_A_COLUMN = 32
 
 @dataclass(frozen=True)
 class PhotoSection:
-    """A photo's HTML, with what was left out of it to save room."""
+    """The HTML of a photo's report section, with its number of crack cards and what was cut to save room."""
 
     html: str
     cards: int
@@ -44,7 +44,11 @@ class PhotoSection:
 
 @dataclass(frozen=True)
 class OverlayView:
-    """A photo's overlay. Its `lines` lie over the picture, unless there were so many that they are drawn into it."""
+    """A photo with its cracks marked, as the report embeds it.
+
+    `lines` are SVG paths laid over the picture. If they would take too many bytes, the list is empty and the cracks are
+    drawn into the picture.
+    """
 
     source: str
     lines: list[tuple[str, float, str]]  # a colour or a CSS class, a weight, and SVG path data
@@ -53,7 +57,7 @@ class OverlayView:
 
     @property
     def size_bytes(self) -> int:
-        """The room that it takes in the page."""
+        """The number of bytes that the overlay takes in the page."""
         return len(self.source) + sum(len(path) for _, _, path in self.lines)
 
 
@@ -69,7 +73,7 @@ def _cracks_bytes(folder: Path, photo: PhotoResult) -> int:
 
 
 def complete_bytes(folder: Path, photo: PhotoResult) -> int:
-    """Estimate the size of the photo's section with nothing left out, erring on the high side."""
+    """Estimate the size of the photo's report section with nothing left out, erring on the high side."""
     stations = sum(len(branch.x) for crack in photo.all_cracks for branch in crack.along)
     overlay_bytes = _embedded_bytes(folder, photo, PLAIN) + stations * _STATION_BYTES
     candidates_bytes = min(len(photo.candidates), NUMBERED_CANDIDATES) * _CARD_TEXT_BYTES
@@ -107,7 +111,7 @@ def _view(plain: bytes, photo: PhotoResult, max_bytes: float) -> OverlayView:
 
 
 def _corrections(photo: PhotoResult) -> list[tuple[str, str]]:
-    """Return the kind and SVG path data of each correction that leaves no crack to show where it is."""
+    """Return the kind and SVG path data of each excluded region, rejected crack and hand-set scale, for the overlay."""
     paths = []
     for made in photo.corrections:
         if made["kind"] == "exclusion":
@@ -122,7 +126,7 @@ def _corrections(photo: PhotoResult) -> list[tuple[str, str]]:
 
 
 def _span(photo: PhotoResult, view: OverlayView | None) -> dict[str, float]:
-    """Return the overlay's place in a grid of four columns of cards."""
+    """Return the columns and rows that the overlay spans in the grid of cards, and the share of that width it fills."""
     aspect = photo.size_px[0] / photo.size_px[1]
     columns = 2 if aspect < 1.05 or not view or view.is_small else 3 if aspect < 2.2 else 4
     height = min(columns / aspect, 2 * _CARD_HEIGHT)
@@ -132,7 +136,7 @@ def _span(photo: PhotoResult, view: OverlayView | None) -> dict[str, float]:
 def _contents(
     folder: Path, photo: PhotoResult, waiting: Iterator[str], left_bytes: float
 ) -> tuple[OverlayView | None, list[str], int]:
-    """Share the bytes between the overlay, the cards that are `waiting`, and table rows for further cracks."""
+    """Return the overlay, the crack cards from `waiting` and the number of table rows that fit in `left_bytes`."""
     count = len(photo.cracks)
     cards = list(islice(waiting, 1))
     left_bytes -= sum(map(len, cards))
@@ -154,7 +158,10 @@ def _contents(
 
 
 def photo_section(folder: Path, photo: PhotoResult, anchor: str, max_bytes: float) -> PhotoSection:
-    """Build a section of about `max_bytes`. It always has the overlay and the worst crack's card, even if larger."""
+    """Build a photo's report section, of about `max_bytes`.
+
+    The section always has the overlay and the worst crack's card, even if they exceed that size.
+    """
     cracks, corrections = worst_first(photo), _corrections(photo)
     thrifty, candidate_cards = max_bytes < _THRIFTY_BELOW_BYTES, list[str]()
     left_bytes = max_bytes - _TEXT_BYTES - sum(len(path) for _, path in corrections)
