@@ -179,11 +179,11 @@ class BaseModule(LightningModule):
         checkpoint["hyper_parameters"] = to_jsonable_python(dict(self.hparams), fallback=str)
 
     @override
-    def state_dict(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
         state = super().state_dict(*args, **kwargs)
         # Under ddp_spawn, only the final state dict returns to the main process, so the rest rides in its metadata.
         if multiprocessing.parent_process() and self._trainer and self._trainer.state.finished and not (args or kwargs):
-            self.on_save_checkpoint(state._metadata[""].setdefault(_HANDED_BACK, {"state_dict": {}}))  # type: ignore[attr-defined]
+            self.on_save_checkpoint(state._metadata[""].setdefault(_HANDED_BACK, {"state_dict": {}}))
         return state
 
     @override
