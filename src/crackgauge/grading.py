@@ -33,7 +33,11 @@ class Limit:
 
 @dataclass(frozen=True)
 class Grade:
-    """A crack's grade. `rank` counts the limits that its width reaches; the other two are for its interval's ends."""
+    """A crack's grade under a scheme of width limits.
+
+    `rank` counts the limits that the width reaches. `low_rank` and `high_rank` count those that the lower and the upper
+    end of the width's uncertainty interval reach.
+    """
 
     label: str
     rank: int
@@ -42,7 +46,7 @@ class Grade:
 
     @property
     def borderline(self) -> bool:
-        """Whether the interval spans a limit."""
+        """Whether the width's uncertainty interval spans a limit, so that another grade is possible."""
         return self.low_rank != self.high_rank
 
 
@@ -62,7 +66,7 @@ class Scheme:
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Scheme":
-        """Read what `record` returned."""
+        """Rebuild a scheme from the JSON form that `record` returns."""
         limits = tuple(Limit(**limit) for limit in record["limits"])
         return cls(**{**record, "limits": limits, "labels": tuple(record["labels"])})
 
@@ -95,7 +99,7 @@ def grade_photo(photo: PhotoResult, scheme: Scheme) -> PhotoResult:
         is_borderline = grade.borderline or (bool(photo.scale_warnings) and not crack.is_graded_by_reading)
         return replace(crack, grade=grade.label, grade_rank=grade.rank, borderline=is_borderline)
 
-    # A fault does no harm so close up that a crack at the lowest limit still shows.
+    # Blur or poor exposure does no harm if the photo is so close up that a crack at the lowest limit still shows.
     hides_limit = _hides(photo, scheme.lowest_limit_mm)
     is_used = photo.mm_per_px is not None or bool(grades)
     photo = replace(
@@ -122,7 +126,7 @@ def _grade_crack(crack: CrackResult, scheme: Scheme) -> Grade | None:
 
 
 def _with_verdict(photo: PhotoResult, scheme: Scheme, grades: Mapping[int, Grade]) -> PhotoResult:
-    """Give the photo its worst crack's grade, and say so wherever a worse crack cannot be ruled out."""
+    """Return the result with its verdict: the worst crack's grade, and any reason why a worse one is possible."""
     found = [grades[crack.id] for crack in photo.cracks if crack.id in grades]
     rank = max((grade.rank for grade in found), default=0)
 
@@ -139,7 +143,7 @@ def _with_verdict(photo: PhotoResult, scheme: Scheme, grades: Mapping[int, Grade
     if photo.excluded_share > _WHOLLY_EXCLUDED and not photo.cracks:
         return verdict("not_assessable", "The whole photo is excluded, so none of it was examined.")
     if photo.smallest_width_mm is None:
-        if rank:  # readings can show that a photo's cracks reach a limit, but never that they do not
+        if rank:  # hand-gauge readings can prove that a limit is reached, but never that it is not
             reason = "The photo has no scale, so only hand-gauge readings are graded."
             return verdict("graded", reason, borderline=rank < len(scheme.limits))
         if _is_blind(photo) and not photo.cracks:
@@ -192,7 +196,12 @@ def _why_too_poor(photo: PhotoResult, limit_mm: float) -> str:
 
 
 def raising_candidates(photo: PhotoResult, scheme: Scheme) -> tuple[list[int], str | None]:
-    """Return the ids of the candidates whose intervals reach a worse grade than any crack has, and the worst such."""
+    """Find the doubtful lines (candidates) that could worsen the photo's grade if they were accepted.
+
+    Returns:
+        The ids of those whose width interval reaches a worse grade than any crack has, and the label of the worst grade
+        that they reach, or None if there are none.
+    """
     rank = max((crack.grade_rank or 0 for crack in photo.cracks), default=0)
     grades = {crack.id: _grade_crack(crack, scheme) for crack in photo.candidates}
     ranks = {number: grade.high_rank for number, grade in grades.items() if grade and grade.high_rank > rank}
@@ -272,22 +281,25 @@ def element_key(element: str) -> str:
 
 
 def lies_in(element: str | None, key: str) -> bool:
-    """Return whether an element is the one with this `element_key`, or a part of it: `pier 1/north` is in `pier 1`."""
+    """Return whether a structural element is the one named `key`, or a part of it: `pier 1/north` is in `pier 1`."""
     return element is not None and f"{element_key(element)}/".startswith(f"{key}/")
 
 
 def innermost_key(element: str | None, keys: Iterable[str]) -> str:
-    """Return the longest of these `element_key`s that the element lies in, or "" if it lies in none."""
+    """Return the longest of the normalised names `keys` that is, or contains, this structural element; else ""."""
     return max((key for key in keys if lies_in(element, key)), key=len, default="")
 
 
 def scheme_of(element: str | None, by_element: Mapping[str, Scheme], default: Scheme) -> Scheme:
-    """Return the scheme of the innermost element that holds this one. `by_element` is keyed by `element_key`."""
+    """Return the grading scheme for a structural element: its own, its nearest parent's, or else `default`.
+
+    `by_element` is keyed by `element_key`. The parent of `pier 1/north` is `pier 1`.
+    """
     return by_element.get(innermost_key(element, by_element), default)
 
 
 def parse_element_schemes(assignments: Sequence[str]) -> dict[str, Scheme]:
-    """Read texts like `girders=aashto-prestressed` and `deck=0.1,0.3mm` into schemes by `element_key`."""
+    """Parse texts like `girders=aashto-prestressed` or `deck=0.1,0.3mm` into each structural element's scheme."""
     by_element: dict[str, Scheme] = {}
     for text in assignments:
         element, _, choice = (part.strip() for part in text.rpartition("="))

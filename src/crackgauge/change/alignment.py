@@ -16,7 +16,7 @@ from crackgauge.synthetic.camera import to_bytes, to_linear, to_srgb
 _WHITE = 65_535
 _WORD_OF_BYTE = np.rint(to_linear(np.arange(256, dtype=np.uint8)) * _WHITE).astype(np.uint16)
 
-SITE_PITCH, PATCH_HALF, SPARE_REACH = 48, 32, 3  # in steps
+SITE_PITCH, PATCH_HALF, SPARE_REACH = 48, 32, 3  # in steps, which are pixels of the coarser photo
 SITE_CORRELATION = 0.35
 NEIGHBOURS = 5
 SMALLEST_REDUCTION = 1.5  # below this, the photo's own blur prevents aliasing
@@ -37,7 +37,8 @@ class Visit:
     """A photo of one visit together with its result, in which the corrections are already applied.
 
     Attributes:
-        cracks: The graded cracks and the candidates. Both are compared, so that a change of tier is no change.
+        cracks: The graded cracks, and the doubtful lines (candidates). Both are compared, so that a candidate which
+            becomes a graded crack does not count as new.
         rejected_lines: The centrelines that a reviewer rejected.
     """
 
@@ -53,7 +54,7 @@ class Visit:
 
 
 class Alignment:
-    """The registration of two visits, refined by patches at sites along the cracks.
+    """The mapping between two visits' photos, refined by matching patches at places (sites) along the cracks.
 
     Points are in the earlier photo's pixels unless a method says otherwise.
 
@@ -117,7 +118,7 @@ class Alignment:
         return cv2.remap(grey, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE).reshape(-1, *rows.shape)
 
     def _tie(self, on_cracks: np.ndarray) -> None:
-        """Measure the remaining shift at sites spread along the cracks."""
+        """Measure and store the shift that the registration leaves between the photos, at places along the cracks."""
         _, chosen = np.unique(on_cracks // (SITE_PITCH * self.step_px), axis=0, return_index=True)
         sites, reach = on_cracks[chosen], round(self.registration.error_px / self.step_px) + SPARE_REACH
         found = np.zeros((len(sites), 3))
@@ -137,7 +138,7 @@ class Alignment:
             self._shifts_px = np.nanmedian(around, axis=1)
 
     def _shift(self, points: np.ndarray) -> np.ndarray:
-        """Interpolate the shifts of the nearest sites. Far from all sites the shift is zero."""
+        """Return the extra shift (x, y) at each point, interpolated from those that `_tie` measured; zero far away."""
         if self._sites is None:
             return np.zeros(points.shape)
         distances_px, nearest = _nearest(self._sites, points)

@@ -1,4 +1,7 @@
-"""Matches the cracks of two visits, estimates their changes in width and length, and gives each a class."""
+"""Matches the cracks of two visits, estimates their changes in width and length, and gives each a class.
+
+The evidence is what both photos show at measuring points (stations) along the cracks.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -24,13 +27,14 @@ from crackgauge.geometry.packed import DisjointSets
 from crackgauge.registration.transforms import LocalScale
 from crackgauge.width.stations import MAD_TO_DEVIATION
 
-# Standard deviations that a change must exceed. A crack has many stretches, so each needs more than the whole.
+# The standard deviations that a change must exceed, for a whole crack and for one stretch of it. A crack has many
+# stretches that could exceed the limit by chance, so their limit is higher.
 WHOLE_DEVIATIONS, LOCAL_DEVIATIONS = 2.5, 4.5
 LOCAL_MARGIN = 1.1  # the cameras' error also varies along a crack, with its width and darkness
 LOCAL_STATIONS = 33
 FEWEST_STATIONS = 5
 ALIKE_STATIONS = 9  # neighbours this near share their profiles, and count as one reading
-TIP_STEPS = 18  # a tip may seem to move by this much, plus the crack's width, between two photos
+TIP_STEPS = 18  # a tip may seem to move by this many sampling steps, plus the crack's width, between two photos
 
 LINKING_STATIONS = 6  # two cracks are the same one if they share this many stations
 LEFT_OVER_SHARE = 0.2  # this share of a new or vanished crack may be dark in both photos
@@ -64,32 +68,35 @@ def central_mean(values: np.ndarray) -> float:
 
 
 def _two_estimates(evidence: StationEvidence) -> np.ndarray:
-    """Return the change in width at each station by two methods: from the edges, and from the missing light."""
+    """Return the change in width at each measuring point twice: from the crack's edges, and from its darkening."""
     return np.stack([np.diff(evidence.widths_px)[:, 0], evidence.darkening_px])
 
 
 def _uncertainty_px(estimates: np.ndarray, camera_px: np.ndarray, chance_px: np.ndarray) -> np.ndarray:
-    """Combine the cameras' error, the random error, and any disagreement of the two methods beyond those."""
+    """Return what a change in width must exceed, given camera error, random error and the methods' disagreement."""
     disagreement_px = np.maximum(np.abs(estimates[1] - estimates[0]) - 2 * camera_px, 0) / 2
     return np.hypot(WHOLE_DEVIATIONS * np.hypot(camera_px, disagreement_px), chance_px)
 
 
 def whole_widening_px(shared: StationEvidence) -> ChangeEstimate:
-    """Estimate a crack's mean change in width from the stations that both photos show."""
+    """Estimate a crack's mean change in width, from the measuring points at which both photos show it."""
     if len(shared.presence) < FEWEST_STATIONS:
         return ChangeEstimate()
     estimates = _two_estimates(shared)
     means = np.array(list(map(central_mean, estimates)))
     change = estimates.mean(axis=0)
     scatter_px = MAD_TO_DEVIATION * np.median(np.abs(change - np.median(change)))
-    # A short crack cannot show its own scatter.
+    # A short crack has too few stations to estimate its scatter, so the cameras' error is added as a floor.
     scatter_px = np.hypot(scatter_px, shared.camera_error_px.mean())
     chance_px = WHOLE_DEVIATIONS * scatter_px / max(len(change) / ALIKE_STATIONS, 1) ** 0.5
     return ChangeEstimate(float(means.mean()), float(_uncertainty_px(means, shared.camera_error_px.mean(), chance_px)))
 
 
 def local_widening_px(evidence: StationEvidence) -> tuple[np.ndarray, np.ndarray]:
-    """Return the change in width over the stretch around each station, and its uncertainty; NaN if too short."""
+    """Return the change in width over the stretch of crack around each measuring point, and its uncertainty.
+
+    Both are NaN where the two photos share too short a stretch.
+    """
     stretch = np.zeros(len(evidence.presence), int)
     for number, run in enumerate(runs(evidence.presence == Presence.IN_BOTH, evidence.stations.line), 1):
         stretch[run] = number * (run.stop - run.start >= LOCAL_STATIONS)
@@ -112,7 +119,10 @@ def tip_uncertainty_px(evidence: StationEvidence) -> float:
 
 
 def unmatched_stretches(evidence: StationEvidence) -> np.ndarray:
-    """Mark the stations on stretches that one photo surely lacks, and that exceed the tip's uncertainty."""
+    """Return a mask of the measuring points on stretches of crack that only one of the two photos shows.
+
+    A stretch counts only if it is longer than the uncertainty of a tip's position.
+    """
     is_lone = np.zeros(len(evidence.presence), bool)
     for run in runs(evidence.presence == Presence.IN_ONE, evidence.stations.line):
         stretch = evidence.take(run)
@@ -121,7 +131,7 @@ def unmatched_stretches(evidence: StationEvidence) -> np.ndarray:
 
 
 def _reported_widths_px(alignment: Alignment, stations: PairedStations) -> np.ndarray:
-    """Return each station's width as its own visit reports it, allowing for the local zoom between the photos."""
+    """Return the width that `measure` reported at each measuring point, converted to the earlier photo's pixels."""
     axes = alignment.frames(stations.points, np.stack([stations.tangents, stations.normals], axis=1))[AFTER][:, :2]
     zoom_across = np.abs(np.linalg.det(axes)) / np.linalg.norm(axes[:, 0], axis=1).clip(1e-6)
     before_px, after_px = stations.widths_px.T
@@ -147,7 +157,7 @@ class _CrackFigures:
                 self._put(name, width_px.mean(), (width_px * self._local_scale.across[is_own]).mean())
 
     def of_widening(self, is_shared: np.ndarray, whole: ChangeEstimate, peak: int, local: ChangeEstimate) -> None:
-        """Add both widths, their difference, and the largest local change, which is at station `peak`."""
+        """Add both visits' widths, their difference, and the largest local change, at measuring point `peak`."""
         if np.isfinite(whole.value):
             # The later width is the earlier report's plus the change, which is more accurate than either width.
             before_px = central_mean(self._reported_px[is_shared])
@@ -160,7 +170,7 @@ class _CrackFigures:
         self._put_change("local_width_change", local, self._local_scale.across[peak], self._local_scale.error[peak])
 
     def of_lengthening(self, is_added: np.ndarray, is_lost: np.ndarray) -> None:
-        """Add the change in length: the stations that were added less those that were lost."""
+        """Add the change in length: the length that only the later photo shows, less what only the earlier shows."""
         stations, is_lone = self._evidence.stations, is_added | is_lost
         signed_px = stations.length_px * (is_added.astype(int) - is_lost)
         tips = [tip_uncertainty_px(self._evidence.take(run)) for run in runs(is_lone, stations.line)]
@@ -171,7 +181,7 @@ class _CrackFigures:
         )
 
     def _put_change(self, name: str, in_px: ChangeEstimate, mm_per_px: float, scale_error: float) -> None:
-        """Add a change. One scale serves both visits, so its error is a share of the change and cannot cause one."""
+        """Add a change and its uncertainty. Both visits share one scale, so its error is a share of the change."""
         self._put(name, in_px.value, in_px.value * mm_per_px)
         with_scale_px = np.hypot(in_px.uncertainty, WHOLE_DEVIATIONS * scale_error * in_px.value)
         self._put(f"{name}_uncertainty", in_px.uncertainty, with_scale_px * mm_per_px)
@@ -183,7 +193,7 @@ class _CrackFigures:
 
 @dataclass(frozen=True)
 class _Lengths:
-    """How much of a crack is in both photos, in only the later or the earlier, and should have been compared."""
+    """A crack's length in both photos, in the later only, in the earlier only, and the length due to be compared."""
 
     shared_px: float
     added_px: float
@@ -196,7 +206,7 @@ class _Lengths:
 
 
 def compare_cracks(alignment: Alignment) -> list[CrackChange]:
-    """Return what became of every crack and candidate of two aligned visits, the largest growth first."""
+    """Return what became of each crack and doubtful line (candidate) between two visits, largest growth first."""
     if (stations := place_on_both(alignment)) is None:
         return []
     cracks = [(visit, crack) for visit, each in enumerate(alignment.visits) for crack in each.cracks]
@@ -216,12 +226,12 @@ def compare_cracks(alignment: Alignment) -> list[CrackChange]:
 
 
 def _groups(stations: PairedStations, is_candidate: list[bool]) -> np.ndarray:
-    """Give each crack of either visit a group number, which the pieces of one real crack share."""
+    """Return a group number for each crack of either visit. Detections of the same real crack share a number."""
     count = len(is_candidate)
     groups, sizes = DisjointSets(count), np.bincount(stations.crack, minlength=count)
     links, shared = np.unique(np.column_stack([stations.crack, stations.match]), axis=0, return_counts=True)
     for (crack, match), stations_shared in zip(links.tolist(), shared, strict=True):
-        # A candidate may be a stain or a joint that the crack merely touches, so it must share half of one of them.
+        # A candidate may be a stain or a joint that the crack merely touches, so it must overlap by half.
         needed = np.inf if is_candidate[crack] or is_candidate[match] else LINKING_STATIONS
         if match != NO_MATCH and stations_shared >= min(needed, sizes[crack] / 2):
             groups.join(crack, match)
@@ -229,14 +239,14 @@ def _groups(stations: PairedStations, is_candidate: list[bool]) -> np.ndarray:
 
 
 def _members(group: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Yield each group's number with the indices of its stations."""
+    """Yield each group's number with the indices at which it occurs in `group`."""
     order = np.argsort(group, kind="stable")
     names, starts = np.unique(group[order], return_index=True)
     return zip(names.tolist(), np.split(order, starts[1:]), strict=False)
 
 
 def _on_rejections(alignment: Alignment, stations: PairedStations) -> np.ndarray:
-    """Tell which stations lie on a line that a reviewer rejected at either visit."""
+    """Tell which measuring points lie on a line that a reviewer rejected at either visit."""
     before, after = alignment.visits
     if not (lines := [*before.rejected_lines, *map(alignment.to_before, after.rejected_lines)]):
         return np.zeros(len(stations.line), bool)
@@ -252,7 +262,7 @@ def _classify(
     before_ids: Ids,
     after_ids: Ids,
 ) -> tuple[Change, dict[str, bool]]:
-    """Return a crack's class, and whether each of that class's notes holds."""
+    """Return a crack's class, such as "grown", and whether each note of that class, such as "wider", applies."""
     if not before_ids and lengths.shared_px < LEFT_OVER_SHARE * lengths.added_px:
         return "new", {}
     growths = {
@@ -271,7 +281,7 @@ def _classify(
 
 
 def _describe_change(alignment: Alignment, evidence: StationEvidence, before_ids: Ids, after_ids: Ids) -> CrackChange:
-    """Classify one crack from the evidence at its stations, and work out its figures."""
+    """Classify one crack's change from what both photos show along it, and work out its widths and lengths."""
     stations = evidence.stations
     is_shared, is_lone = evidence.presence == Presence.IN_BOTH, unmatched_stretches(evidence)
     is_added, is_lost = is_lone & (stations.visit == AFTER), is_lone & (stations.visit == BEFORE)
@@ -319,7 +329,7 @@ def _describe_change(alignment: Alignment, evidence: StationEvidence, before_ids
 
 
 def _stretches(stations: PairedStations, fate: np.ndarray) -> tuple[Stretch, ...]:
-    """Cut a crack's centreline into pieces of one class each. `fate` indexes `CHANGES` at each station."""
+    """Cut a crack's centreline into pieces of one class each. `fate` indexes `CHANGES` at each measuring point."""
     half_steps = stations.tangents * stations.length_px[:, None] / 2
     starts, ends = stations.points - half_steps, stations.points + half_steps
     return tuple(

@@ -48,7 +48,7 @@ OnPair = Callable[[ComparedPair], None]
 
 
 def compare_visits(before: Visit, after: Visit) -> ComparedPair:
-    """Compare the cracks and candidates of two photos. Raises `NoOverlap` if they do not show the same place."""
+    """Compare the cracks in two photos, doubtful ones included. Raises `NoOverlap` if they show different places."""
     registration = register(before.photo, after.photo)
     alignment = Alignment(before, after, registration)
     pair = PhotoPair(
@@ -138,7 +138,7 @@ class _VisitFolder:
         return Visit(rgb, result, self.keypoints[name])
 
     def left_out(self, name: str) -> tuple[UnpairedPhoto, list[CrackChange]]:
-        """Say why a photo was not compared, and list its graded cracks as not covered."""
+        """Return why a photo was not compared, and a "not covered" entry for each of its graded cracks."""
         reason = self.errors[name] or "No photo of the other visit shows this place."
         result, changes = self.results.photo(name), []
         scale = self.open(name).scale if result.cracks and not result.scale and name in self.plans else None
@@ -205,7 +205,7 @@ def _comparison(
 
 
 def _without_covered(cracks: list[CrackChange]) -> list[CrackChange]:
-    """Drop a "not covered" entry if another pair covers that crack, or has already listed it."""
+    """Return the changes, without each "not covered" entry whose crack another pair of photos already lists."""
     kept, listed = [], set[tuple[Any, ...]]()
     for crack in sorted(cracks, key=lambda crack: crack.change == "not_covered"):
         names = {("before", crack.before_file, number) for number in crack.before_ids}
@@ -234,10 +234,10 @@ def compare(
         before: The earlier photo, as a path or an RGB or grey array; or a folder that `crackgauge measure` wrote.
         after: The later photo, or the later visit's folder.
         mm_per_px: The size of the earlier photo's pixels. Without it the scale comes from `scale` or from the photo
-            itself. With none, the result is in pixels. The later photo needs no scale.
+            itself. With no scale, the result is in pixels. The later photo needs no scale.
         scale: Any other source of the earlier photo's scale.
-        model: The bundle that finds the cracks in two photos. The default is the shipped model.
-        sensitivity: As for `measure`, with two photos.
+        model: The model bundle that finds the cracks in two photos. The default is the shipped model.
+        sensitivity: How readily the model reports a crack, as for `measure`. It applies only to two photos.
         photo_folders: Where to look for photos that have moved since they were measured.
         on_pair: Is called with each pair of photos while their pixels are in memory.
         track: Wraps the long loops, to show progress. It gets the steps and a description.

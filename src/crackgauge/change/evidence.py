@@ -1,7 +1,9 @@
-"""Reads both photos at every station: whether the crack is there, and how much its width has changed.
+"""Reads both photos at each measuring point (station): whether the crack is there, and how its width has changed.
 
 The surface beside a crack is the same at both visits, so it shows how the cameras differ in blur and contrast. The
-profiles across the crack are corrected for that, and most errors of a width then cancel in the difference.
+brightness profiles across the crack are corrected for that, and most errors of a width then cancel in the difference.
+
+A step is the spacing of a profile's samples: one pixel of the coarser photo, or several for a very wide crack.
 """
 
 from collections.abc import Iterator
@@ -35,7 +37,7 @@ COMMON_VARIANCE = 0.5  # in steps squared: hides the finest detail, where camera
 
 POOLED_STATIONS, TRACE_STATIONS, SURFACE_STATIONS = 7, 21, 21
 PLACES = np.array([-70, -58, -46, -34, 34, 46, 58, 70])[:, None]  # offsets in steps at which only texture is read
-CLEAR_DEVIATIONS, CLEAR_DEPTH = 3.5, 0.07  # only a dip this distinct can be called missing from the other photo
+CLEAR_DEVIATIONS, CLEAR_DEPTH = 3.5, 0.07  # only a line this distinct can be called missing from the other photo
 MISSING_SHARE = 0.3  # a crack is missing if at most this share of its depth is left in the other photo
 TRACE_DEVIATIONS, TRACE_DEPTH = 2.0, 0.06  # even a hairline this faint shows that the crack is there
 SURFACE_STEPS = 28
@@ -43,13 +45,13 @@ SAME_SURFACE_CORRELATION, BLANK_CONTRAST = 0.25, 0.012
 
 SURFACE_LIGHT = 0.35  # where a strip's surface is put on the grey scale
 WIDEST_STEPS = 56
-HAIRLINE_DEPTH = 1 - 0.15**TONE_POWER  # assumed for a crack too thin to show its floor
-FLOOR_BLURS = 2, 4.5  # over these widths, in units of the blur, a dip's depth stops depending on its width
+HAIRLINE_DEPTH = 1 - 0.15**TONE_POWER  # the darkening assumed for a crack too thin to show its interior
+FLOOR_BLURS = 2, 4.5  # over these widths, in units of the blur, a crack's darkness stops depending on its width
 # The parts of a change's standard deviation: a constant in steps, factors on the cameras' differences in blur and in
 # contrast, and a share of the width. `benchmarks/revisits.py` checks them.
 BASE_STEPS, PER_BLUR, PER_LOG_CONTRAST, PER_WIDTH = 0.16, 0.11, 0.35, 0.005
 HEAVY_BLUR_STEPS = 1.8  # a greater difference in blur wipes out the texture that it is estimated from
-DEEP_STEPS = 4  # a thinner crack has a shallow dip, which the tone curve distorts less
+DEEP_STEPS = 4  # a thinner crack looks pale, so the tone curve distorts it less
 
 BORDER_STEPS = 8  # both photos must show this much surface beside a crack
 BATCH_STATIONS = 8000  # bounds memory, and the rows that cv2.remap is asked for
@@ -57,7 +59,7 @@ BATCH_STATIONS = 8000  # bounds memory, and the rows that cv2.remap is asked for
 
 @dataclass(frozen=True, eq=False)
 class Strips:
-    """Brightness profiles across the crack at N stations in both photos, matched in blur and contrast."""
+    """Brightness profiles across the crack at N measuring points in both photos, matched in blur and contrast."""
 
     tone: np.ndarray  # (2 visits, N, samples): the light as a share of the surface's, raised to TONE_POWER
     extra_variance: np.ndarray  # (N,): the later photo's blur variance less the earlier one's, in steps squared
@@ -65,12 +67,15 @@ class Strips:
 
     @property
     def blur(self) -> np.ndarray:
-        """The rough standard deviation of the matched profiles' blur, in steps."""
+        """The rough standard deviation of the matched profiles' blur, in samples (steps)."""
         return np.sqrt(1 + np.abs(self.extra_variance))
 
 
 def cut_strips(alignment: Alignment, stations: PairedStations) -> Strips:
-    """Cut and match the profiles at stations that all have the same step."""
+    """Sample the brightness profile across the crack in both photos, and equalise their blur and contrast.
+
+    All the measuring points in `stations` must have the same sample spacing, `step_px`.
+    """
     step_px = float(stations.step_px[0])
     axes = step_px * np.stack([stations.normals, stations.tangents], axis=1)
     light = np.empty((2, len(axes), len(ACROSS)), np.float32)
@@ -111,7 +116,7 @@ def _camera_difference(light: np.ndarray, is_shown: np.ndarray, points: np.ndarr
 
 
 def _pooled(values: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Sum rows over each point's surroundings. A little of the overall mean is added for isolated points."""
+    """Return, for each point, the Gaussian-weighted sum of nearby points' rows, plus a little of the overall mean."""
     x, y = ((points - points.min(axis=0)) // CELL_STEPS).astype(int).T
     cells = np.zeros((y.max() + 1, x.max() + 1, values.shape[1]), np.float32)
     np.add.at(cells, (y, x), values.astype(np.float32))
@@ -127,14 +132,17 @@ def _blurred(rows: np.ndarray, variance: np.ndarray) -> np.ndarray:
 
 
 class Bands:
-    """Averages the profiles over bands, whose position and breadth may differ from station to station."""
+    """Averages brightness profiles over ranges of offsets (bands), which may differ from one profile to the next."""
 
     def __init__(self, tone: np.ndarray) -> None:
         self._sums = np.zeros((*tone.shape[:-1], tone.shape[-1] + 1), np.float32)
         np.cumsum(tone, axis=-1, out=self._sums[..., 1:])
 
     def mean(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
-        """Return the mean between two offsets in steps, whose last axis is the station. Visits come first."""
+        """Return each profile's mean between two offsets from the crack's centre, which are counted in samples.
+
+        The offsets' last axis runs over the profiles. The result has one more axis in front, for the two visits.
+        """
         ends = (np.stack(np.broadcast_arrays(start, end)) + HALF + 0.5).clip(0, 2 * HALF + 0.999)
         whole, rows = ends.astype(np.intp), np.arange(self._sums.shape[1])
         below = self._sums[:, rows, whole]
@@ -142,13 +150,16 @@ class Bands:
         return (sums[:, 1] - sums[:, 0]) / np.maximum(ends[1] - ends[0], 1e-3)
 
     def beside(self, middle: np.ndarray, inner: np.ndarray, breadth: float) -> np.ndarray:
-        """Return the means of a band on each side, starting `inner` steps from `middle`. Sides come first."""
+        """Return each profile's mean over `breadth` samples on each side, starting `inner` samples from `middle`.
+
+        The result's first axis is the side, left or right.
+        """
         left, right = middle - inner, middle + inner
         return np.stack([self.mean(left - breadth, left), self.mean(right, right + breadth)])
 
 
 class Presence(IntEnum):
-    """Whether both photos show the crack at a station or, from TOO_FINE on, why that cannot be told."""
+    """Whether both photos show the crack at a measuring point. TOO_FINE and later members say why it is unknown."""
 
     IN_BOTH = 0
     IN_ONE = 1  # in the photo that reports it, and surely not in the other
@@ -158,21 +169,21 @@ class Presence(IntEnum):
 
 
 def presence(stations: PairedStations, strips: Strips) -> np.ndarray:
-    """Return each station's `Presence`. The pixels decide, because the model misses pieces of cracks."""
+    """Return the `Presence` at each measuring point. The pixels decide, because the model misses pieces of cracks."""
     line, each = stations.line, np.arange(len(stations.line))
     own, other = stations.visit, 1 - stations.visit
     width = stations.widths_px[each, own] / stations.step_px
     bands = Bands(strips.tone)
 
     def depths(middle: np.ndarray, width: np.ndarray) -> np.ndarray:
-        """Return how much darker a band is than the surface on both sides. A shadow's edge scores low."""
+        """Return how much darker a line of this width is than the surface beside it. A shadow's edge scores low."""
         core, sides = np.maximum(0.3 * width, 1), bands.beside(middle, width / 2 + 1 + 1.5 * strips.blur, 4)
         rises = (sides - bands.mean(middle - core, middle + core)) / sides.mean(axis=0)
         rises = np.moveaxis(mean_along(np.moveaxis(rises, -1, 0), line, 3), 0, -1)
         return 0.6 * rises.min(axis=0) + 0.4 * rises.mean(axis=0)
 
     def deviation(beside: np.ndarray) -> np.ndarray:
-        """Estimate the noise of a running median from the same figure at places beside the crack."""
+        """Estimate the standard deviation of a smoothed darkness reading, from readings of the uncracked surface."""
         pooled = np.abs(mean_along(beside.T, line, POOLED_STATIONS))
         return MAD_TO_DEVIATION * mean_along(np.median(pooled, axis=1), line, TRACE_STATIONS)
 
@@ -194,7 +205,7 @@ def presence(stations: PairedStations, strips: Strips) -> np.ndarray:
 
 
 def _is_same_surface(strips: Strips, line: np.ndarray, width: np.ndarray) -> np.ndarray:
-    """Tell where the texture beside the crack agrees. It does not where the wall is hidden or newly coated."""
+    """Tell where the texture beside the crack is alike in both photos. It differs on a hidden or newly coated wall."""
     near = slice(HALF - 2 * SURFACE_STEPS - 4, HALF + 2 * SURFACE_STEPS + 5)
     sums = np.cumsum(np.log(strips.tone), axis=-1)
 
@@ -217,7 +228,7 @@ def _is_same_surface(strips: Strips, line: np.ndarray, width: np.ndarray) -> np.
 
 
 def matched_widths_px(stations: PairedStations, strips: Strips) -> np.ndarray:
-    """Return the width in both matched strips, shape (N, 2). Each is measured like a photo of a straight crack."""
+    """Return the crack's width at N measuring points in both photos, shape (N, 2), from the blur-matched profiles."""
     lines, rough = [], _rough_width(stations)
     for run in runs(np.ones(len(rough), bool), stations.line):
         y = SPACING_PX * np.arange(run.start, run.stop + 1) - 0.5
@@ -229,7 +240,10 @@ def matched_widths_px(stations: PairedStations, strips: Strips) -> np.ndarray:
 
 
 def darkening_px(stations: PairedStations, strips: Strips) -> np.ndarray:
-    """Return the change in the crack's missing light as a width: a second estimate, which needs no edges."""
+    """Return the change in width at each measuring point, estimated without finding the crack's edges.
+
+    Each photo's width is the total darkening across the crack, divided by the darkening at its centre.
+    """
     bands, middle = Bands(strips.tone), np.zeros(1)
     half = np.minimum(stations.widths_px.max(axis=1) / stations.step_px, WIDEST_STEPS) / 2
     reach = half + 1 + strips.blur
@@ -238,14 +252,17 @@ def darkening_px(stations: PairedStations, strips: Strips) -> np.ndarray:
     narrower = stations.widths_px.min(axis=1) / stations.step_px
     core = np.maximum(narrower / 2 - 2.2 * strips.blur, 0.5)
     depth = mean_along((1 - bands.mean(-core, core) / surface).T, stations.line, 15).clip(0.3)
-    # A wide crack shows its floor, which another light or another camera's tone curve may darken without any growth.
+    # A wide crack shows its interior (floor), which other light or another tone curve may darken without any growth.
     shows_floor = np.interp(narrower / strips.blur, FLOOR_BLURS, (0, 1))[:, None]
     depth = shows_floor * depth + (1 - shows_floor) * np.maximum(depth.mean(axis=1, keepdims=True), HAIRLINE_DEPTH)
     return median_along(np.diff(missing / depth)[:, 0], stations.line, 9) * stations.step_px
 
 
 def camera_error_px(stations: PairedStations, strips: Strips) -> np.ndarray:
-    """Return the standard deviation of a change in width that neighbours share, and that averaging keeps."""
+    """Return the standard deviation of the change in width that is due to the two cameras, at each measuring point.
+
+    Neighbouring points share this error, so averaging along the crack does not reduce it.
+    """
     width = _rough_width(stations)
     blur = np.sqrt(np.abs(strips.extra_variance))
     by_blur = PER_BLUR * blur * np.maximum(blur / HEAVY_BLUR_STEPS, 1) * np.clip(width / DEEP_STEPS, 0.5, 1)
@@ -254,14 +271,14 @@ def camera_error_px(stations: PairedStations, strips: Strips) -> np.ndarray:
 
 
 def _rough_width(stations: PairedStations) -> np.ndarray:
-    """Return one rough width in steps for both photos, so that differing masks cannot cause a change."""
+    """Return one rough width for both photos, in profile samples, so that differing masks cannot cause a change."""
     mean_px = np.maximum(stations.widths_px.mean(axis=1), 0.8 * stations.widths_px.max(axis=1))
     return np.minimum(mean_px / stations.step_px, WIDEST_STEPS)
 
 
 @dataclass(frozen=True, eq=False)
 class StationEvidence:
-    """What both photos show at each station. Every array has one row a station, and is NaN out of view."""
+    """What both photos show at each measuring point (station). Arrays have one row a station; NaN if out of view."""
 
     stations: PairedStations
     presence: np.ndarray
@@ -270,14 +287,17 @@ class StationEvidence:
     camera_error_px: np.ndarray
 
     def take(self, which: np.ndarray | slice) -> "StationEvidence":
-        """Return the stations that an index, a mask or a slice selects."""
+        """Return the evidence at the measuring points that an index array, a mask or a slice selects."""
         return StationEvidence(
             self.stations.take(which), *(getattr(self, field.name)[which] for field in fields(self)[1:])
         )
 
 
 def examine(alignment: Alignment, stations: PairedStations) -> StationEvidence:
-    """Read both photos at the earlier visit's stations, and at the later visit's where the earlier has no crack."""
+    """Return what both photos show at each measuring point (station): the crack's presence, width and darkening.
+
+    A station of the later visit is left out if the earlier visit has a crack there, so that no place counts twice.
+    """
     count = len(stations.line)
     blank = (np.full(shape, np.nan) for shape in ((count, 2), count, count))
     evidence = StationEvidence(stations, np.full(count, Presence.OUT_OF_VIEW), *blank)
@@ -299,13 +319,13 @@ def examine(alignment: Alignment, stations: PairedStations) -> StationEvidence:
 
 
 def _batches(stations: PairedStations, is_wanted: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield the indices of the wanted stations in batches that share one step."""
+    """Yield the indices of the wanted measuring points, in batches that share one sample spacing (`step_px`)."""
     for step_px in np.unique(stations.step_px[is_wanted]):
         alike = np.flatnonzero(is_wanted & (stations.step_px == step_px))
         yield from np.array_split(alike, -(-len(alike) // BATCH_STATIONS))
 
 
 def _with_unbroken_lines(stations: PairedStations, chosen: np.ndarray) -> PairedStations:
-    """Select stations, and split each line where stations are left out of it."""
+    """Return the chosen measuring points, with a new line number after each gap that the choice leaves."""
     is_start = (np.diff(chosen, prepend=-1) > 1) | (np.diff(stations.line[chosen], prepend=-1) != 0)
     return replace(stations.take(chosen), line=np.cumsum(is_start))

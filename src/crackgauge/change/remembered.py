@@ -22,7 +22,7 @@ _DROPS: dict[str, tuple[str, ...]] = dict.fromkeys(_SCALE_SOURCES, _SCALE_SOURCE
 
 
 class RememberedOptions:
-    """The options of one command, completed by those of the last run into the same folder.
+    """The options given to one command, with missing ones filled in from the last run into the same folder.
 
     Args:
         file: Where the options are kept. Paths are noted in it without the names of their folders.
@@ -53,7 +53,7 @@ class RememberedOptions:
         return ScaleRequest(**self.of(ScaleRequest))
 
     def of(self, kind: Any) -> dict[str, Any]:
-        """Return those of the `values` that are fields of a dataclass."""
+        """Return, by name, the options in `values` that are fields of the dataclass `kind`."""
         return {field.name: self.values[field.name] for field in fields(kind) if field.name in self.values}
 
     def save(self) -> None:

@@ -23,7 +23,7 @@ class Stretch:
 
 @dataclass(frozen=True, kw_only=True)
 class CrackChange:
-    """What became of one crack. A change counts only where it exceeds its `_uncertainty` field."""
+    """What became of one crack between two visits. A change counts only if it exceeds its `_uncertainty` field."""
 
     change: Change
     notes: tuple[str, ...] = ()  # how it grew, or why it is not covered
@@ -58,12 +58,12 @@ class CrackChange:
 
     @property
     def is_to_check(self) -> bool:
-        """Whether this is a candidate that is new or has grown, if it is a crack at all."""
+        """Whether this is a doubtful line (a candidate) that seems new or grown, so that a person should check it."""
         return self.candidate and self.change in ("new", "grown")
 
     @property
     def urgency(self) -> tuple[Any, ...]:
-        """A sort key that puts the largest growth first, and candidates last."""
+        """A sort key that puts the largest growth first, and doubtful lines (candidates) last."""
         widening = max(
             self.width_change_mm or self.width_change_px or 0,
             self.local_width_change_mm or self.local_width_change_px or 0,
@@ -100,7 +100,8 @@ class UnpairedPhoto:
 class Comparison:
     """The result of `crackgauge.compare`.
 
-    `cracks` holds what at least one visit grades. `candidates` holds what is only a candidate wherever it is reported.
+    `cracks` holds the cracks that at least one visit grades. `candidates` holds the lines that the model doubts, and
+    that neither visit grades.
     """
 
     cracks: tuple[CrackChange, ...]

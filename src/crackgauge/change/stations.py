@@ -1,4 +1,4 @@
-"""Places measuring stations along every crack that either visit reports, in the earlier photo's pixels."""
+"""Places measuring points (stations) along every crack that either visit reports, in the earlier photo's pixels."""
 
 from dataclasses import dataclass, fields
 from itertools import pairwise
@@ -17,7 +17,10 @@ NO_MATCH = -1
 
 @dataclass(frozen=True, eq=False)
 class PairedStations:
-    """The stations of both visits. Every array has one row a station; those of a line are three steps apart."""
+    """The measuring points (stations) on both visits' cracks. Every array has one row a station.
+
+    `step_px` is the spacing at which the photos are sampled at a station. Stations on one line are three steps apart.
+    """
 
     line: np.ndarray
     visit: np.ndarray  # BEFORE or AFTER: the visit that reports the line
@@ -35,7 +38,7 @@ class PairedStations:
         return self.tangents[:, ::-1] * (-1, 1)
 
     def take(self, which: np.ndarray | slice) -> "PairedStations":
-        """Return the stations that an index, a mask or a slice selects."""
+        """Return the measuring points that an index array, a mask or a slice selects."""
         return PairedStations(*(getattr(self, field.name)[which] for field in fields(self)))
 
 
@@ -52,7 +55,7 @@ class _Centrelines:
     def matches_at(
         self, points: np.ndarray, tangents: np.ndarray | float, width_px: np.ndarray, slack_px: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the crack that passes each point, and its width. Without one: NO_MATCH and the given width."""
+        """Return the index and width of the crack at each point, or NO_MATCH and the given width if there is none."""
         if not self.lines:
             return np.full(len(points), NO_MATCH), width_px
         distance_px, nearest = KDTree(self.points).query(points)
@@ -80,7 +83,7 @@ def _centrelines(alignment: Alignment, visit: int) -> _Centrelines:
 
 
 def _placed(alignment: Alignment, visit: int, own: _Centrelines, other: _Centrelines) -> PairedStations:
-    """Place stations on one visit's centrelines, and match them to the other visit's."""
+    """Place measuring points on one visit's centrelines, and find the other visit's crack at each."""
     slack_px = SAME_COURSE_STEPS * alignment.step_px
     zoom = alignment.registration.zoom if visit == AFTER else 1
     widest_px = np.maximum(own.width_px, other.matches_at(own.points, 0.0, own.width_px, slack_px)[1])
@@ -116,7 +119,7 @@ def _placed(alignment: Alignment, visit: int, own: _Centrelines, other: _Centrel
 
 
 def place_on_both(alignment: Alignment) -> PairedStations | None:
-    """Place stations on the cracks of both visits, or return None if neither has a crack."""
+    """Place measuring points (stations) on the cracks of both visits, or return None if neither has a crack."""
     traces = _centrelines(alignment, BEFORE), _centrelines(alignment, AFTER)
     parts = [_placed(alignment, visit, own, traces[1 - visit]) for visit, own in enumerate(traces) if own.lines]
     if not parts:
@@ -127,17 +130,17 @@ def place_on_both(alignment: Alignment) -> PairedStations | None:
 
 
 def runs(is_in: np.ndarray, line: np.ndarray) -> list[slice]:
-    """Return the stretches of consecutive chosen stations. None passes from one line to the next."""
+    """Return a slice for each run of consecutive True values in `is_in`. A run also ends where `line` changes."""
     is_joined = is_in[1:] & is_in[:-1] & (line[1:] == line[:-1])
     starts, lasts = np.flatnonzero(is_in & ~np.r_[False, is_joined]), np.flatnonzero(is_in & ~np.r_[is_joined, False])
     return [slice(start, last + 1) for start, last in zip(starts.tolist(), lasts.tolist(), strict=True)]
 
 
 def mean_along(values: np.ndarray, line: np.ndarray, count: int) -> np.ndarray:
-    """Return the running mean of rows over `count` stations, in a window that stays on its own line."""
+    """Return the running mean over `count` rows. The window never mixes rows with different `line` numbers."""
     return running_mean(values, *station_windows(line, count))
 
 
 def median_along(values: np.ndarray, line: np.ndarray, count: int) -> np.ndarray:
-    """Return the running median of one value a station, in a window that stays on its own line."""
+    """Return the running median over `count` values. The window never mixes values with different `line` numbers."""
     return running_median(values[None], *station_windows(line, count))[0]

@@ -16,12 +16,14 @@ from crackgauge.width.stations import SPACING_PX, Stations, place_stations, samp
 _WIDTHS_PX = np.array([1, 3, 5, 9, 15, 25, 41, 67, 109, 177, 287])  # the line widths that are tried
 _MAX_WIDTH_PX = 70  # or twice the stroke's reach, if that is more
 _WIDTH_PENALTY = 0.035  # depth lost for each doubling of width, so that a stain does not pass for a crack
-_MAX_SHIFT_PX = 7  # how far the line may move sideways from one station to the next
+_MAX_SHIFT_PX = 7  # how far the line may move sideways from one measuring point (station) to the next
 _SHIFT_PENALTY = 0.012  # depth lost for each pixel of such a move
 _DISTANCE_PENALTY = 0.03  # depth lost at the edge of the reach, so that the nearer of two similar cracks wins
 _TEXTURE_RATIO, _SURE_DEPTH = 2.6, 0.2  # a line stands out at this multiple of the texture's depth, or this depth
-_SURE_SHARE, _MIN_SHARE = 0.8, 0.4  # it must stand out at this share of its stations; below the first,
-_MAX_MEAN_SHIFT_PX, _GRAIN_RATIO = 1.75, 1.5  # it must also run steadily and be deeper than the grains
+# A line is accepted if it stands out at `_SURE_SHARE` of its stations. `_MIN_SHARE` is enough if it also runs steadily
+# and is deeper than the concrete's dark grains.
+_SURE_SHARE, _MIN_SHARE = 0.8, 0.4
+_MAX_MEAN_SHIFT_PX, _GRAIN_RATIO = 1.75, 1.5
 _BESIDE_PX = 6  # the texture is sampled at least this far from the line
 _HAIRLINE_PX = 3.0  # the width that is assumed for a stroke with no line under it
 _CHUNK_STATIONS = 2000  # limits the memory that a long stroke takes
@@ -29,7 +31,7 @@ _CHUNK_STATIONS = 2000  # limits the memory that a long stroke takes
 
 @dataclass(frozen=True)
 class Snapped:
-    """The centreline for a stroke. Unless `is_on_a_line`, no dark line was found and it is the stroke as drawn."""
+    """The centreline found for a drawn stroke. If `is_on_a_line` is False, it is the stroke itself, as drawn."""
 
     branch: Branch
     is_on_a_line: bool
@@ -79,7 +81,7 @@ def _profiles(rgb: np.ndarray, stations: Stations, length_px: int) -> np.ndarray
 
 
 def _darkest_lines(rgb: np.ndarray, guide: Stations, half_px: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the depth and the width of the best-fitting dark line, at each station and each offset across it."""
+    """Return the relative darkness and width of the best-fitting line, at each `guide` point and offset across it."""
     widths = _WIDTHS_PX[max(_MAX_WIDTH_PX, 2 * half_px) >= _WIDTHS_PX]
     margin = int(widths[-1]) + 8
     profiles = _profiles(rgb, guide, 2 * (half_px + margin) + 1)
@@ -116,7 +118,7 @@ def _best_path(gain: np.ndarray) -> np.ndarray:
 
 
 def _follow(depth: np.ndarray) -> np.ndarray | None:
-    """Return the line's column in each row, or None if the best path is no deeper than the texture around it."""
+    """Return the dark line's column in each row of `depth`, or None if no path is darker than the nearby texture."""
     rows, columns = np.arange(len(depth)), np.arange(depth.shape[1])
     gain = depth - _DISTANCE_PENALTY * np.linspace(-1, 1, len(columns)) ** 2
     path = _best_path(gain)
@@ -135,14 +137,14 @@ def _follow(depth: np.ndarray) -> np.ndarray | None:
 
 
 def _is_more_than_grains(path: np.ndarray, depth: np.ndarray, texture: np.ndarray) -> bool:
-    """A path through sound concrete hops from one dark grain to the next, and is hardly deeper than they are."""
+    """Tell whether a path is a real line: it must run steadily, and be clearly darker than the concrete's grains."""
     usual, grains = np.quantile(texture, [0.5, 0.9])
     is_steady = np.abs(np.diff(path)).mean() <= _MAX_MEAN_SHIFT_PX
     return bool(is_steady and np.median(depth) - usual >= _GRAIN_RATIO * (grains - usual))
 
 
 def _without_overshoot(depth: np.ndarray, most: int) -> slice:
-    """Drop up to `most` stations at each end where the stroke ran past the crack's tip."""
+    """Return the slice of points to keep, dropping up to `most` at each end that lie beyond the crack's tip."""
     on_line = np.flatnonzero(median_filter(depth, 3) >= 0.3 * np.median(depth))
     if not len(on_line):
         return slice(None)

@@ -16,10 +16,10 @@ _SYNC, _PACKET_BYTES = 0x47, 188
 def ends_early(path: Path) -> bool:
     """Tell whether an MP4, MOV, AVI, Matroska, WebM, WMV or MPEG file stops before its structure says that it should.
 
-    The format is known by its content. One that states no length passes if it was cut exactly between two frames.
+    The format is recognised by its content. A file that states no length passes if cut exactly between two frames.
     """
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        is_blank = not any(data[-_BLANK_END_BYTES:])  # room was made for a copy that never finished
+        is_blank = not any(data[-_BLANK_END_BYTES:])  # zeros that an unfinished copy left in the file
         if data[:4] == b"RIFF":
             return _avi_ends_early(data)
         if data[:4] == _MATROSKA:
@@ -37,7 +37,7 @@ def ends_early(path: Path) -> bool:
 
 
 def _avi_ends_early(data: mmap.mmap) -> bool:
-    """An AVI is a row of RIFF chunks that each state their size, unless it was written to a pipe."""
+    """Tell whether an AVI's RIFF chunks state more bytes than the file has. One written to a pipe states no size."""
     end = 0
     while data[end : end + 4] == b"RIFF" and data[end + 4 : end + 8] != b"\xff" * 4:
         end += 8 + int.from_bytes(data[end + 4 : end + 8], "little")
@@ -45,7 +45,7 @@ def _avi_ends_early(data: mmap.mmap) -> bool:
 
 
 def _mp4_ends_early(data: mmap.mmap) -> bool:
-    """An MP4 or MOV is a row of boxes that each state their size. Some cameras append data that is not a box."""
+    """Tell from the stated sizes of its boxes whether an MP4 or MOV is cut off. Some cameras append other data."""
     end, kind = 0, b""
     while end + 8 <= len(data):
         size, kind = int.from_bytes(data[end : end + 4]), data[end + 4 : end + 8]
@@ -57,7 +57,10 @@ def _mp4_ends_early(data: mmap.mmap) -> bool:
 
 
 def _matroska_ends_early(data: mmap.mmap) -> bool:
-    """Each element states its size. A live recording leaves that open for the outer ones, which are then entered."""
+    """Tell whether a Matroska file's EBML elements state more bytes than the file has.
+
+    A live recording states no size for its outer elements, so the elements inside those are checked instead.
+    """
     end = 0
     while end < len(data) and data[end]:
         size_at = end + 9 - data[end].bit_length()  # a number's first set bit says how many bytes it takes
@@ -73,7 +76,7 @@ def _matroska_ends_early(data: mmap.mmap) -> bool:
 
 
 def _program_stream_ends_early(data: mmap.mmap) -> bool:
-    """A whole MPEG program stream closes with an end code, with padding, or with a short pack."""
+    """Tell whether an MPEG program stream is cut off. A whole one ends in an end code, padding or a short pack."""
     end, kind = data.rfind(_START_CODE + bytes([_PACK])), _PACK
     while data[end : end + 3] == _START_CODE and end + 4 <= len(data):
         kind, fields = data[end + 3], data[end + 4 : end + 14].ljust(10, b"\0")
@@ -85,7 +88,7 @@ def _program_stream_ends_early(data: mmap.mmap) -> bool:
 
 
 def _transport_stream_ends_early(data: mmap.mmap, prefix: int) -> bool:
-    """A whole transport stream has whole packets, and the last one that carries a frame ends that frame."""
+    """Tell whether an MPEG transport stream ends in the middle of a packet, or in the middle of a frame."""
     step = _PACKET_BYTES + prefix
     if len(data) % step or data[-_PACKET_BYTES] != _SYNC:
         return True

@@ -54,7 +54,7 @@ def typed_seconds(text: str, option: str) -> float:
 
 @dataclass(frozen=True)
 class Moment:
-    """A frame's number or, if `is_time`, seconds since the first frame."""
+    """A point in the footage. `value` is a frame's number or, if `is_time`, the seconds since the first frame."""
 
     value: float
     is_time: bool = False
@@ -134,7 +134,7 @@ def parse_rate(text: str) -> float:
 
 @dataclass(frozen=True, slots=True)
 class FrameInfo:
-    """A frame's number and time, its file if it has its own, and why it cannot be read if it cannot."""
+    """A frame's number and time, its file name if it is a photo, and the error message if it cannot be read."""
 
     number: int
     time_s: float | None  # since the footage began
@@ -151,7 +151,7 @@ class Footage(ABC):
 
     Attributes:
         time_source: Where the times come from, in words, or None if the frames have no times.
-        fault: Why the footage is incomplete. This is known only once it has been read to its end.
+        fault: Why the footage is incomplete. This is known only once the last frame has been read.
     """
 
     name: str
@@ -177,7 +177,10 @@ class Footage(ABC):
     def frames(
         self, selection: FrameSelection, wanted: Callable[[int], bool] = lambda _: True
     ) -> Generator[Frame, None, None]:
-        """Yield the selected frames, decoding one ahead. Those whose index is not `wanted` come without pixels."""
+        """Yield each selected frame's details and RGB pixels, while a thread decodes the next frame.
+
+        `wanted` gets a frame's index in the selection. If it returns False, the frame's pixels are None.
+        """
         selected = self._selected(selection, wanted)
         with ThreadPoolExecutor(1) as reader:
             coming = reader.submit(next, selected, None)

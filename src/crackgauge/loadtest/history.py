@@ -1,4 +1,7 @@
-"""Turns the stations' readings into the result of a load test: the figures of each crack and gauge in each frame."""
+"""Turns the raw readings of a load test into its result: each crack's and each gauge's figures in every frame.
+
+The readings are taken at measuring points (stations) along each crack. A gauge is one station, reported on its own.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,22 +34,22 @@ _RAGGEDNESS = 0.04  # the share by which a ragged crack's own width differs from
 # A crack has begun once it stays open for so many frames, or its texture has surely parted at so many stations.
 _LASTING_FRAMES, _PARTED_STATIONS = 3, 3
 _LEAST_COVERAGE = 0.8  # a crack has figures in a frame only if this share of its stations is read
-_STRAY_RATIO = 1.15  # one station may exceed its neighbours by so much in a crack's greatest width
+_STRAY_RATIO = 1.15  # a station's width is capped at this multiple of the median of it and its neighbours
 _AUTOMATIC_GAUGES, _STATIONS_A_GAUGE = 3, 4
-# A line that was there from the start is no crack if the network seldom takes it for one, and it does not open.
+# A line that was there from the start, and never opens, is no crack if less than this share of the detections saw it.
 _SELDOM = 0.25
 
 
 @dataclass(frozen=True, eq=False)
 class CrackHistory:
-    """One crack's figures. Each series has one value a frame, which is NaN where it is unknown."""
+    """One crack's width and length throughout a load test. Each series has one value a frame, or NaN if unknown."""
 
     id: int
     candidate: bool  # the network was never sure of it, and the texture beside it never parted
     first: int  # the index of the frame in which it is first open; 0 if it was there before
     path: np.ndarray  # in the first frame's pixels
-    at: np.ndarray  # its stations' indices in the path
-    points: np.ndarray  # (frames, stations, 2): where they are in each frame
+    at: np.ndarray  # the indices in the path of its measuring points (stations)
+    points: np.ndarray  # (frames, stations, 2): the stations' pixels in each frame
     open_widths: np.ndarray  # (frames, stations), in the history's unit; NaN where closed or lost
     figures: FigureSeries  # width_max, width_mean and length
 
@@ -57,7 +60,7 @@ class CrackHistory:
 
 @dataclass(frozen=True, eq=False)
 class GaugeHistory:
-    """One gauge's position and figures. Each series has one value a frame, which is NaN where it is unknown."""
+    """The position, width and slip at one point of the specimen (a virtual gauge) in each frame; NaN if unknown."""
 
     id: str
     crack_id: int | None
@@ -100,7 +103,10 @@ class LoadTestHistory:
 
 @dataclass(frozen=True)
 class StationWidths:
-    """The widths along one line, in shape (frames, stations). Figures are NaN where the source is `LOST`."""
+    """The widths at one crack's measuring points (stations), as arrays of shape (frames, stations).
+
+    The figures are NaN where `source` is `LOST`, which means that neither method gave a reading.
+    """
 
     width_px: np.ndarray
     uncertainty_px: np.ndarray  # half the 90% interval
@@ -110,10 +116,12 @@ class StationWidths:
 
 
 def choose_widths(readings: np.ndarray, was_seen_at_first: np.ndarray) -> StationWidths:
-    """Choose between the texture's opening and the dark line's width, for each frame and station of a line.
+    """Return the width in each frame at each measuring point (station) of a crack, by the better of two methods.
+
+    One method is how far the texture on the two sides has moved apart. The other is the width of the crack's dark line.
 
     Args:
-        readings: The line's `READING`s, in shape (frames, stations).
+        readings: The crack's `READING`s, in shape (frames, stations).
         was_seen_at_first: For each station, whether the network saw the crack in the first frame.
     """
     opening_px, slip_px, dark_px = readings["opening_px"], readings["slip_px"], readings["dark_px"]
@@ -158,7 +166,7 @@ def choose_widths(readings: np.ndarray, was_seen_at_first: np.ndarray) -> Statio
 
 
 def _texture_parts(readings: np.ndarray) -> bool:
-    """Tell whether the texture parts as the dark line widens. If it stays still, it says nothing about this crack."""
+    """Tell whether the crack's two sides move apart as its dark line widens. If not, the texture cannot measure it."""
     if len(readings) < 2:
         return False
     opening_px = readings["opening_px"]
@@ -204,7 +212,7 @@ def _local_scales(line: StationLine, corner: np.ndarray, scale: Scale | None) ->
 
 
 def _last_known(values: np.ndarray, is_known: np.ndarray) -> np.ndarray:
-    """Replace each unknown value by that of the last frame in which it was known."""
+    """Return a (frames, stations) array with each unknown value replaced by the last known one in its column."""
     rows = np.maximum.accumulate(is_known * np.arange(len(values), dtype=np.int32)[:, None])
     return np.take_along_axis(values, rows, axis=0)
 
@@ -219,7 +227,7 @@ def _first_open(is_open: np.ndarray, has_parted: np.ndarray, is_seen: np.ndarray
 
 
 class _LineHistory:
-    """One line of stations through all the frames, from which its crack's and its gauges' figures follow."""
+    """The widths at one line of measuring points (stations) in all frames. It gives the crack's and gauges' figures."""
 
     def __init__(self, line: StationLine, readings: np.ndarray, box: np.ndarray, scale: Scale | None) -> None:
         self.line, self.widths = line, choose_widths(readings, line.was_seen_at_first)
@@ -228,7 +236,7 @@ class _LineHistory:
         self._is_known = known = self.widths.source != LOST
         is_due = ((self._points >= box[0]) & (self._points <= box[1])).all(axis=2) & (known.mean(axis=0) >= 0.5)
         self._is_seen = known.any(axis=1) & (known.sum(axis=1) >= _LEAST_COVERAGE * (known | is_due).sum(axis=1))
-        # A station that is lost stays as open as it was.
+        # A station without a reading keeps its last state, open or closed.
         self._is_open = with_a_neighbour(_last_known(self.widths.is_open, known))
         is_parted = readings["opening_px"] > SURE_OPENING_PX
         has_parted = (is_parted & self._is_open).sum(axis=1) >= _PARTED_STATIONS
@@ -237,7 +245,7 @@ class _LineHistory:
             self.first = None
         self.is_candidate = not line.is_graded and not has_parted.any()
         self._is_open[: self.first] = False
-        # A dip that came and went before the crack began was noise.
+        # A dark line that came and went before the crack began was noise.
         self.widths.width_px[: self.first][self.widths.source[: self.first] == DARKNESS] = 0
 
     def crack(self, id: int) -> CrackHistory:
@@ -271,7 +279,7 @@ class _LineHistory:
         return GaugeHistory(id, crack_id, at, points, widths.source[:, station].copy(), figures)
 
     def automatic_stations(self) -> list[int]:
-        """Choose up to three well-measured stations for gauges, spread along the crack from its widest end."""
+        """Return the indices of up to three well-measured points for gauges, spread from the crack's widest end."""
         opened = np.flatnonzero(self._is_open.any(axis=0))
         widest_px = np.nan_to_num(self.widths.width_px[:, opened]).max(axis=0)
         if widest_px[: len(opened) // 2].sum() < widest_px[(len(opened) + 1) // 2 :].sum():
@@ -293,9 +301,9 @@ def build_history(
 
     Args:
         infos: The frames that were measured.
-        readings: `READING`s in shape (frames, stations).
+        readings: A `READING` for each frame and each measuring point (station), in shape (frames, stations).
         lines: The lines that those stations lie on.
-        at: The user's gauges, as they were given.
+        at: The pixels (x, y) at which the user asked for gauges.
         box: The first and the last pixel (x, y) of the measured region.
         scale: The first frame's scale, if there is one.
     """
@@ -309,7 +317,7 @@ def build_history(
     ids = {each: id for id, each in enumerate(cracked, 1)}
     gauges = []
     for index, point in enumerate(at):
-        # Of a lone gauge's two lines, the one that opens most lies along whatever passes there.
+        # A gauge far from any crack has a vertical and a horizontal line. The one that opens more is reported.
         places = [(each, station) for each in read for gauge, station in each.line.gauges if gauge == index]
         each, station = max(places, key=lambda on: np.nan_to_num(on[0].widths.width_px[:, on[1]], nan=-1).max())
         gauges.append(each.gauge(station, f"P{index + 1}", ids.get(each), point))

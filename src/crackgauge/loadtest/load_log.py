@@ -40,7 +40,7 @@ FIRST_CRACK, PEAK_LOAD = "crack", "peak"
 
 @dataclass(frozen=True)
 class LoadLog:
-    """The testing machine's log. Its series have one value for each row."""
+    """The testing machine's log: the load in each row of its table, with that row's time or frame."""
 
     file: str
     load: np.ndarray
@@ -57,7 +57,7 @@ def read_load_log(path: Path, load_column: str | None = None, time_column: str |
     Args:
         path: The table, as a machine or a spreadsheet saves it.
         load_column: The load's heading, if it is not one of the usual ones. Any heading may be followed by its unit.
-        time_column: The same for the time.
+        time_column: The time's heading, if it is not one of the usual ones.
 
     Raises:
         DataError: If a column is missing or ambiguous, or the time runs backwards.
@@ -117,7 +117,7 @@ def read_load_log(path: Path, load_column: str | None = None, time_column: str |
 
 
 def _without_unit(example: str, stated: str | None, path: Path) -> tuple[str, ...]:
-    """Warn that times without a unit are read as seconds, unless the cells themselves show their unit."""
+    """Return a warning that times without a unit are read as seconds, or none if the cells show their own unit."""
     if _DATE.match(example) or re.search(r":.*:|[a-z]$", example):
         return ()
     if stated:
@@ -162,7 +162,7 @@ def _times_s(rows: Sequence[TableRow], column: str, unit_s: float) -> np.ndarray
 
 
 def _days(dates: set[str], table: str) -> dict[str, int]:
-    """Return each date's days since the earliest, provided that every way of reading the dates agrees."""
+    """Return each date's days since the earliest. Raise `DataError` if that depends on the order of day and month."""
     if len(dates) < 2:
         return dict.fromkeys(dates, 0)
     readings = []
@@ -195,7 +195,10 @@ class FrameLoads:
 
 @dataclass(frozen=True)
 class ClockAlignment:
-    """A log, and one moment that is known on both clocks. Without a moment, the log's frame column is used."""
+    """Aligns the testing machine's log with the frames, by one moment whose time is known on both their clocks.
+
+    Without such a moment, the log's frame column is used.
+    """
 
     log: LoadLog
     moment: Moment | str | None  # a moment of the footage, or FIRST_CRACK
@@ -206,7 +209,7 @@ class ClockAlignment:
         """Read `--load-offset` and `--load-event` as they were typed. The clocks are never assumed to agree.
 
         Raises:
-            CrackgaugeError: If the options and the log do not align the clocks. This needs no frame to be measured.
+            CrackgaugeError: If the options and the log do not align the clocks. It is raised before any measuring.
         """
         if offset is not None and event is not None:
             raise SettingsError("--load-offset and --load-event both align the clocks. Keep one.")
@@ -241,7 +244,7 @@ class ClockAlignment:
             offset_s = round(self.machine_s - camera_s, 6)
             logged, wanted, counted_in = log.times_s, history.times_s + offset_s, "second"
             alignment = f"its clock read {self.machine_s:g} s at {camera_s:g} s of the footage"
-        # Where rows repeat a frame's number, the first is the one that triggered it.
+        # Where rows repeat a frame's number, the first row is the one that triggered the camera.
         known = np.flatnonzero(np.isfinite(logged))
         positions, first = np.unique(logged[known], return_index=True)
         load = np.interp(np.round(wanted, 6), positions, log.load[known[first]], left=np.nan, right=np.nan)

@@ -20,10 +20,12 @@ _KNOT_SPACING_PX = 16
 
 
 class SurfaceMotion:
-    """Maps material points, named by their pixels in the first grey frame, to the present frame.
+    """Tracks where each point of the specimen lies in the present frame.
+
+    A point of the specimen (a material point) is identified by its pixel in the first frame.
 
     Attributes:
-        spacing_px: The distance between the patches of the grid.
+        spacing_px: The distance between the patches of the tracked grid.
         zoom: How much larger the surface appears than in the first frame.
     """
 
@@ -36,14 +38,15 @@ class SurfaceMotion:
         homes = np.stack(np.meshgrid(*axes[::-1]), axis=-1).reshape(-1, 2, 1).round()
         placings = np.concatenate([np.tile(np.eye(2), (len(homes), 1, 1)), homes], axis=2)
         self._grid = PatchTracker(softened(self._last), placings, _RADIUS, _MOST_ERROR)
-        self._searches = np.zeros(len(homes))  # how often each has been searched for since it was last held
+        self._searches = np.zeros(len(homes))  # how often each has been searched for since it was last found
         self._enlarging = np.linalg.inv(shrinking(self._reduction))
-        # Where the surface is too even to follow, only a crack's own shape shows how it moved. Tracking sets this.
+        # Where the surface is too even to follow, only a crack's own shape shows how it moved.
+        # `tracking` estimates that motion, and stores it here as an affine map.
         self.drift = np.eye(2, 3)
         self._publish()
 
     def _publish(self) -> None:
-        """Convert the patches that were found to the full frame's pixels."""
+        """Update the full-size positions, maps and zoom from the patches that were found in the reduced frame."""
         held = self._grid.is_held
         self._homes = apply(self._enlarging[:2], self._grid.homes[held])
         self._maps = self._enlarging[:2] @ as_square(self._grid.maps[held]) @ np.linalg.inv(self._enlarging)
@@ -52,10 +55,10 @@ class SurfaceMotion:
         self.zoom = float(np.sqrt(np.median(np.linalg.det(self._maps[..., :2])))) if held.any() else 1.0
 
     def follow(self, grey: np.ndarray) -> None:
-        """Advance to the next grey frame."""
+        """Update the motion by finding the tracked patches in the next grey frame."""
         grid, small = self._grid, reduced(grey, self._reduction)
         image, before = softened(small), grid.centres.astype(np.float32)
-        # Optical flow assumes that the light stays.
+        # Optical flow assumes constant brightness, so the last frame is scaled to match this one.
         relit = cv2.convertScaleAbs(self._last, alpha=cv2.mean(small)[0] / max(cv2.mean(self._last)[0], 1))
         was_held, guesses = np.flatnonzero(grid.is_held), grid.maps.copy()
         if len(was_held):
@@ -76,7 +79,7 @@ class SurfaceMotion:
             self._shift = last_shift
 
     def _search(self, image: np.ndarray) -> np.ndarray:
-        """Search widely for a few lost patches in turn, since the specimen may have jumped or moved while hidden."""
+        """Search widely for a few lost patches, and return those found. The specimen may have moved while hidden."""
         grid = self._grid
         self._searches[grid.is_held] = 0
         lost = np.flatnonzero(~grid.is_held)
@@ -96,7 +99,7 @@ class SurfaceMotion:
         return grid.match(image, chosen[is_alike], guesses[is_alike])
 
     def _release_strays(self) -> None:
-        """Drop the matches that no neighbour agrees with, since one pore looks like another."""
+        """Mark a patch as lost if no neighbour's motion agrees with its own, since one pore looks like another."""
         grid = self._grid
         if len(held := np.flatnonzero(grid.is_held)):
             distance, others = (columns[:, 1:] for columns in nearest(grid.homes[held], grid.homes[held], 7))
@@ -114,7 +117,10 @@ class SurfaceMotion:
         return float(np.percentile(np.hypot(*misses.T), 95))
 
     def is_textureless(self, points: np.ndarray, now: bool = False) -> bool:
-        """Tell whether most of these points have no tracked patch nearby. They are present pixels if `now`."""
+        """Tell whether most of these points have no tracked patch nearby.
+
+        The points are pixels of the first frame or, with `now`, of the present frame.
+        """
         if not len(self._homes):
             return True
         return bool(np.median(closest(points, self._centres if now else self._homes)[0]) > 1.5 * self.spacing_px)
@@ -123,8 +129,9 @@ class SurfaceMotion:
         return self.drift @ as_square(np.column_stack([np.eye(2), self._shift]))
 
     def maps_near(self, points: np.ndarray, beside: np.ndarray, now: bool = False) -> np.ndarray:
-        """Return an affine map for each material point, which moves it with the surface at its point in `beside`.
+        """Return an affine map for each of N points, which takes it from the first frame to the present one.
 
+        Each point moves as the surface does at the matching row of `beside`, such as a place on one side of a crack.
         With `now`, both arrays are pixels of the present frame, and the maps lead back to the first.
         """
         if not len(self._homes):
@@ -137,7 +144,10 @@ class SurfaceMotion:
         return np.concatenate([linear, moved[..., None] - linear @ points[..., None]], axis=2)
 
     def carry_line(self, points: np.ndarray, width_px: float = 0.0, now: bool = False) -> np.ndarray:
-        """Move a crack's material line into the present frame, midway between its edges; with `now`, move it back."""
+        """Map a crack's centreline from the first frame to the present one, keeping it midway between the edges.
+
+        With `now`, the points are pixels of the present frame, and are mapped back to the first.
+        """
         knots = _knots(points)
         if self.is_textureless(points[knots], now):
             return apply(cv2.invertAffineTransform(self._textureless_map()) if now else self._textureless_map(), points)
@@ -145,7 +155,7 @@ class SurfaceMotion:
         return points + spread(median_of_three(moves), knots, np.arange(len(points)))
 
     def parting_px(self, points: np.ndarray) -> float:
-        """Return the median distance by which the texture on the two sides of a material line has moved apart."""
+        """Return the median distance by which the two sides of a line, given in the first frame, have moved apart."""
         knots = _knots(points)
         if self.is_textureless(points[knots]):
             return 0.0
@@ -153,7 +163,7 @@ class SurfaceMotion:
         return float(np.median(((right - left) * across(courses(points, knots))).sum(axis=1)))
 
     def _moves_of_lips(self, points: np.ndarray, knots: np.ndarray, width_px: float, now: bool) -> np.ndarray:
-        """Return how a line's knots move with the surface on each side of it, in shape (2 sides, knots, 2)."""
+        """Return how a line's points at the indices `knots` move with each side's surface, as (2 sides, knots, 2)."""
         # A crack ends at the specimen's edge, and what lies beyond does not move with it.
         inset = min(int(self.spacing_px / POINT_SPACING_PX), (len(points) - 1) // 2)
         inner = np.clip(knots, inset, len(points) - 1 - inset)

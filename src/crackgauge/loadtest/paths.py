@@ -1,6 +1,6 @@
-"""Crack paths, and the measuring stations along them.
+"""The centrelines (paths) of a load test's cracks, and the measuring points (stations) along them.
 
-A path is made of material points: points of the specimen, each named by the pixel at which it lay in the first frame.
+A path is made of material points: points of the specimen, each identified by its pixel in the first frame.
 """
 
 from collections.abc import Sequence
@@ -12,12 +12,13 @@ import numpy as np
 from crackgauge.geometry.polyline import resample
 from crackgauge.registration.transforms import closest
 
-# A path is an array with one row a point. After x and y come: the detection that first saw the point, its width then,
-# how many detections saw it, its greatest width, whether it was confirmed, and whether it was ever graded.
+# A path is an array with one row a point. A detection is one run of the network on a frame. After x and y come: the
+# index of the detection that first saw the point, the crack's width then, how many detections saw it, its greatest
+# width, whether it was confirmed, and whether the network was ever sure enough of it to grade it.
 FIRST_DETECTION, FIRST_WIDTH, DETECTIONS, WIDEST, CONFIRMED, GRADED = range(2, 8)
 SURE_OPENING_PX = 1.0  # texture that has parted by this much proves a crack
 POINT_SPACING_PX = 2
-COURSE_PX = 64  # a crack's direction at a point is that of the straight line through this much of it
+COURSE_PX = 64  # a crack's direction at a point is that of the line fitted to this length of the crack
 
 # Where a crack will run is not known beforehand, so a gauge spans some surface, as a clip gauge does.
 GAUGE_REACH_PX = 32
@@ -69,7 +70,7 @@ def median_of_three(values: np.ndarray, axis: int = 0) -> np.ndarray:
 
 
 def with_a_neighbour(flags: np.ndarray) -> np.ndarray:
-    """Clear the flags that have no set neighbour along the last axis."""
+    """Return the boolean array with every isolated True, along the last axis, set to False."""
     beside = np.zeros_like(flags)
     beside[..., 1:] = flags[..., :-1]
     beside[..., :-1] |= flags[..., 1:]
@@ -78,20 +79,23 @@ def with_a_neighbour(flags: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class StationLine:
-    """The stations along a crack, or one station on a short straight line through a gauge that no crack passes."""
+    """The measuring points (stations) along one crack.
 
-    path: np.ndarray  # (N, 2) material points
+    For a user's gauge that lies on no crack, it is a single station on a short straight line through the gauge.
+    """
+
+    path: np.ndarray  # (N, 2) pixels of the first frame
     at: np.ndarray  # each station's index in the path, rising
     widest_px: float
     is_crack: bool
-    is_graded: bool  # the network took it for more than a candidate at least once
-    seen_share: float  # the share of the detections that saw it
+    is_graded: bool  # in at least one frame, the network was sure enough of the crack to grade it
+    seen_share: float  # the share of the network's runs that detected the crack
     was_seen_at_first: np.ndarray  # for each station, whether the network saw it in the first frame
     gauges: tuple[tuple[int, int], ...]  # the index of a user's gauge, and of its station
 
     @property
     def points(self) -> np.ndarray:
-        """The stations' material points."""
+        """The stations' positions (x, y) in the first frame."""
         return self.path[self.at]
 
     @cached_property
@@ -101,14 +105,15 @@ class StationLine:
 
 
 def station_bounds(at: np.ndarray, point_count: int) -> np.ndarray:
-    """Return the indices in a path that bound the stretch which each station stands for."""
+    """Return the indices that cut a path into one stretch for each measuring point, halfway between those `at`."""
     return np.r_[0, (at[1:] + at[:-1]) // 2, point_count - 1]
 
 
 def lay_stations(paths: Sequence[np.ndarray], gauges: np.ndarray) -> list[StationLine]:
-    """Lay stations along the cracks' paths, and for the user's gauges, which are N x 2 material points.
+    """Place measuring points (stations) along each crack's path, and at the user's gauges.
 
-    A gauge gets a station on the nearest crack. If none is near, it gets a vertical and a horizontal line of its own.
+    `gauges` holds N x 2 pixels of the first frame. A gauge gets a station on the nearest crack. If none is near, it
+    gets a vertical and a horizontal line of its own.
     """
     places: list[dict[int, int]] = [{} for _ in paths]
     lone = []
@@ -148,7 +153,7 @@ def _half_width_px(path: np.ndarray) -> np.ndarray:
 def place_patches(
     lines: Sequence[StationLine], paths: Sequence[np.ndarray], radius_px: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Place a patch of texture on each side of every station, clear of the crack.
+    """Place a square patch to track on each side of every measuring point (station), clear of the crack.
 
     Args:
         lines: All the station lines. The first ones are those of `paths`, in the same order.

@@ -1,7 +1,7 @@
-"""The second pass over a load test: reads every station in every frame, in two ways.
+"""The second pass over a load test: measures each crack at its measuring points (stations) in every frame.
 
-The texture on both sides of a crack gives its opening since the first frame, as a virtual extensometer. The crack's
-dark line gives its width, as in a single photo.
+There are two methods. The texture on both sides of a crack gives its opening since the first frame, as a virtual
+extensometer. The crack's dark line gives its width, as in a single photo.
 """
 
 from collections.abc import Iterable, Sequence
@@ -42,7 +42,7 @@ _STEADYING_DEVIATIONS = 2  # smoothing may move a reading by this many of its st
 
 _ROWS = np.array([-6, -4, -3, -1, 0, 1, 3, 4, 6])  # path points around a station whose profiles are averaged
 _HAIRLINE = DipSearch(2, 5, 2)
-_PLAIN_DEPTH = 0.3  # a wide dip that is paler than this is a stain
+_PLAIN_DEPTH = 0.3  # a wide line that darkens the surface by less than this share is a stain
 _DEPTH_OVER_GRAIN = 4.5
 _FLANK_PX = np.arange(6, 13)  # the surface is sampled this far beyond the crack's edges
 _ALIKE, _LEAST_LIGHT = 1.2, 0.25
@@ -60,16 +60,19 @@ _BLANK = np.array(((np.nan, np.nan), *[np.nan] * 5, False), READING)
 
 @dataclass(frozen=True)
 class Openings:
-    """How far the texture has parted at each station, in the first frame's pixels. NaN where a patch is lost."""
+    """How far the crack's two sides have moved since the first frame, at each measuring point (station).
+
+    Distances are in the first frame's pixels. They are NaN where a patch of texture could not be found.
+    """
 
     points: np.ndarray  # midway between the crack's edges, in the present frame
-    opening_px: np.ndarray  # square to the crack's course
-    slip_px: np.ndarray  # along it; positive if the far side, seen from either one, has moved to the right
+    opening_px: np.ndarray  # at right angles to the crack
+    slip_px: np.ndarray  # along the crack; positive if, looking across it, the opposite side has moved to the right
     error_px: np.ndarray  # one standard deviation of the opening
 
 
 class Extensometers:
-    """Virtual extensometers: a pair of patches at each station, one on each side of the crack.
+    """Virtual extensometers: at each measuring point, one tracked patch of texture on each side of the crack.
 
     Small patches are tried first, since they lie close to the crack. Large ones take over where the texture is faint.
     """
@@ -78,7 +81,7 @@ class Extensometers:
         self._small, self._large = (_PatchPairs(first_grey, lines, paths, reduction) for reduction in _MOST_ERROR_PX)
 
     def read(self, grey: np.ndarray, motion: SurfaceMotion) -> Openings:
-        """Return every station's opening in the grey frame that `motion` has reached."""
+        """Return the opening at every measuring point in this grey frame. `motion` must have followed it already."""
         fine = self._small.read(grey, motion, np.ones(self._small.count, bool))
         if not (is_poor := ~(fine.error_px < _GOOD_ERROR_PX)).any():
             return fine
@@ -92,12 +95,12 @@ class Extensometers:
 def smoothed_openings_px(
     line: StationLine, opening_px: np.ndarray, slip_px: np.ndarray, error_px: np.ndarray
 ) -> np.ndarray:
-    """Return one line's openings, each drawn towards the straight line through those of its neighbours.
+    """Return the openings along one crack, each pulled towards a straight line fitted to its neighbours' openings.
 
     The two sides of a crack are stiff, so their parting changes evenly along it, and what scatters is noise. A true
     step, as at a branch or at the tip, is far larger than the noise and is kept.
     """
-    # Row i holds every station as station i sees it: along and across its own course.
+    # Row i holds every station's position and opening in the axes of station i: along and across the crack there.
     tangents, points = line.tangents @ (1, 1j), line.points @ (1, 1j)
     ahead = ((points - points[:, None]) / tangents[:, None]).real / COURSE_PX
     turn = tangents / tangents[:, None]
@@ -113,7 +116,7 @@ def smoothed_openings_px(
 
 
 class _PatchPairs:
-    """Patch pairs of one size. Their two motions, extrapolated to the crack, differ by its opening."""
+    """Pairs of tracked patches of one size, one each side of the crack. Their relative motion there is the opening."""
 
     def __init__(
         self, first_grey: np.ndarray, lines: Sequence[StationLine], paths: Sequence[np.ndarray], reduction: int
@@ -155,7 +158,7 @@ class _PatchPairs:
 
 @dataclass(frozen=True)
 class DarkLineWidths:
-    """The crack's dark line at each station of one line, in one frame."""
+    """The position and width of one crack's dark line at each of its measuring points (stations), in one frame."""
 
     points: np.ndarray
     width_px: np.ndarray  # NaN where no crack shows
@@ -169,7 +172,7 @@ class DarkLineReader:
     def __init__(self, line: StationLine, quality: PhotoQuality) -> None:
         self._line, self._quality = line, quality
         self._widest_px = line.widest_px  # the network may have missed it at its widest
-        self._offset_px = np.zeros(len(line.at))  # of the dark line from where the surface's motion puts the crack
+        self._offset_px = np.zeros(len(line.at))  # the dark line's offset from the crack's predicted position
         self._first_flanks: np.ndarray | None = None
 
     def read(self, grey: np.ndarray, path: np.ndarray, is_exact: np.ndarray, light: float) -> DarkLineWidths:
@@ -178,7 +181,7 @@ class DarkLineReader:
         Args:
             grey: The frame.
             path: Where the surface's motion puts the crack's path in this frame.
-            is_exact: The stations at which that position comes from their own patches.
+            is_exact: True at each measuring point whose position comes from its own tracked patches.
             light: The frame's brightness, as a multiple of the first frame's.
         """
         length = profile_length_px(self._widest_px + 8)
@@ -233,13 +236,13 @@ class DarkLineReader:
 
 
 def station_slices(lines: Sequence[StationLine]) -> list[slice]:
-    """Return each line's columns in the array of readings."""
+    """Return, for each line of measuring points, the slice of its columns in the (frames, stations) readings."""
     stops = np.cumsum([len(line.at) for line in lines]).tolist()
     return [slice(stop - len(line.at), stop) for line, stop in zip(lines, stops, strict=True)]
 
 
 class _Reader:
-    """Fills in the readings of one frame after another."""
+    """Takes the readings at all measuring points by both methods, one frame after another."""
 
     def __init__(self, first_grey: np.ndarray, lines: Sequence[StationLine], tracked: TrackedCracks) -> None:
         self._lines, self._tracked = lines, tracked
@@ -282,7 +285,11 @@ def _light(grey: np.ndarray) -> float:
 def read_stations(
     frames: Iterable[Frame], selection: FrameSelection, lines: Sequence[StationLine], tracked: TrackedCracks
 ) -> tuple[list[FrameInfo], np.ndarray]:
-    """Read every station in every frame. Return the frames' details, and `READING`s of shape (frames, stations)."""
+    """Measure the cracks at every measuring point (station) in every frame.
+
+    Returns:
+        Each frame's number and time, and the `READING`s in shape (frames, stations).
+    """
     infos, reader = [], None
     readings = np.full((tracked.frame_count, sum(len(line.at) for line in lines)), _BLANK)
     for index, ((info, rgb), row) in enumerate(zip(frames, readings, strict=False)):

@@ -1,4 +1,4 @@
-"""Runs both passes of a load test, and keeps them and the settings in the test's own folder for the next run."""
+"""Runs a load test's two passes over the frames, and caches their results and the options in the test's folder."""
 
 import json
 import shutil
@@ -43,10 +43,10 @@ TrackFrames = Callable[[Iterable[Frame], str, int | None], Any]  # gives a gener
 
 
 class SequenceFolder:
-    """The folder below `out` that holds one load test's outputs, its finished passes and its options.
+    """The folder below `out` that holds one load test's outputs, its cached intermediate results and its options.
 
-    It is the one that already holds this footage's results, or else a new one. Footage that has moved is recognised
-    by its content. Nothing is written until the folder is `claimed`.
+    A folder that already holds this footage's results is reused; otherwise a new name is chosen. Footage that has moved
+    is recognised by its content. Nothing is written until the folder is `claimed`.
 
     Args:
         out: The results folder.
@@ -114,7 +114,7 @@ class SequenceFolder:
 
 
 class LoadTest:
-    """One load test, ready to be measured. Making it reads the first frame, so a wrong option is refused at once.
+    """One load test, ready to be measured. Creating it reads the first frame, so a wrong option is refused at once.
 
     Args:
         footage: The frames.
@@ -155,13 +155,16 @@ class LoadTest:
     def frames(
         self, track: TrackFrames, description: str, total: int | None, wanted: Callable[[int], bool] = lambda _: True
     ) -> Iterator[Iterable[Frame]]:
-        """Give the selected frames under a progress bar. The threads of both stop at once if the pass fails."""
+        """Give the selected frames with a progress bar. Leaving the context stops the decoder's and bar's threads."""
         frames = self.footage.frames(self.selection, wanted)
         with closing(frames), closing(track(frames, description, total)) as tracked:
             yield tracked
 
     def follow(self, folder: SequenceFolder, track: TrackFrames) -> LoadTestHistory:
-        """Run both passes, or take them from the claimed `folder`, and return the result. `track` shows progress."""
+        """Find the cracks in one pass over the frames, measure them in a second, and return the result.
+
+        A pass that is cached in `folder`, which must be `claimed`, is not run again. `track` shows the progress.
+        """
         footage, selection, measurer = self.footage, self.selection, self.measurer
         excluded = self.scale.excluded_polygons if self.scale else ()
         settings = selection, measurer.bundle.fingerprint, measurer.sensitivity, measurer.at, self.at_frame, excluded

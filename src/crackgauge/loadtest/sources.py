@@ -65,7 +65,7 @@ class PhotoSeries(Footage):
 
 
 def _numbers_in_names(paths: Sequence[Path]) -> list[int] | None:
-    """Return the one number that differs between the names, as in run2_0017_cam1.tif, if it rises throughout."""
+    """Return frame numbers from names like run2_0017_cam1.tif, or None unless just one number varies, and rises."""
     parts = [re.findall(r"\d+", path.stem) for path in paths]
     if len({len(numbers) for numbers in parts}) > 1:
         return None
@@ -155,7 +155,7 @@ class Video(Footage):
         return not (is_all or self._is_trimmed(decoded))
 
     def _is_trimmed(self, decoded: int) -> bool:
-        """Tell whether the clip was trimmed without encoding, which hides the frames since the last key frame."""
+        """Tell whether the missing frames were trimmed off the start without re-encoding, which only hides them."""
         capture = self._opened()
         starts_between_keys = capture.grab() and capture.get(cv2.CAP_PROP_FRAME_TYPE) != ord("I")
         capture.release()

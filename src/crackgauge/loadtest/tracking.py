@@ -51,7 +51,7 @@ _DEFORMATION_STEP, _DEFORMATION_NOISE_PX = 2, 1.0
 def _detect_centrelines(
     rgb: np.ndarray, grey: np.ndarray, measurer: Measurer, excluded: Sequence[np.ndarray]
 ) -> list[np.ndarray]:
-    """Return a frame's cracks and candidates outside `excluded`, as lines of (x, y, rough width, is graded)."""
+    """Return the centrelines that the network finds outside `excluded`, as rows of (x, y, rough width, is graded)."""
     detected = measurer.bundle.detect(np.ascontiguousarray(rgb), measurer.sensitivity)
     confidence, lines = detected.confidence.copy(), []
     for polygon in excluded:
@@ -85,7 +85,7 @@ class CrackPaths:
         self._detection = -1
 
     def add(self, lines: Sequence[np.ndarray], motion: SurfaceMotion) -> None:
-        """Add the centrelines that were detected in the frame which `motion` has reached."""
+        """Merge one frame's detected centrelines into the paths. `motion` must have followed that frame already."""
         self._detection += 1
         self._drop_unconfirmed(_DETECTIONS_TO_CONFIRM)
         if not lines:
@@ -103,7 +103,7 @@ class CrackPaths:
         for line in lines:
             if stretches := _new_stretches(line, known):
                 material = motion.carry_line(line[:, :2], float(line[:, 2].max()), now=True)
-                # Parting confirms a line only if it lies clear of known cracks, which could cause it too.
+                # Sides that move apart confirm a line only far from known cracks, whose opening would look the same.
                 has_parted = len(line[stretches[0]]) == len(line) and motion.parting_px(material) > SURE_OPENING_PX
                 columns = np.broadcast_arrays(
                     *material.T, self._detection, line[:, 2], 1, line[:, 2], has_parted, line[:, 3]
@@ -114,7 +114,7 @@ class CrackPaths:
         self._paths = _joined(self._paths)
 
     def material_points(self, points: np.ndarray, motion: SurfaceMotion) -> np.ndarray:
-        """Convert pixels of the present frame to material points. One in or beside a crack moves onto its path."""
+        """Map pixels of the present frame back to the first. A point in or beside a crack snaps to the crack's path."""
         material = apply(motion.maps_near(points, points, now=True), points) if len(points) else points
         best_px = np.full(len(points), float(_SAME_CRACK_PX))
         for path in self._paths if len(points) else ():
@@ -125,14 +125,14 @@ class CrackPaths:
         return material
 
     def finished(self) -> list[np.ndarray]:
-        """Return the confirmed paths. In them, the `DETECTIONS` column is a share of all the detections."""
+        """Return the confirmed paths, with the `DETECTIONS` column turned into a share of all the network's runs."""
         self._drop_unconfirmed(0)
         for path in self._paths:
             path[:, DETECTIONS] /= self._detection + 1
         return [path for path in self._paths if polyline_length(path[:, :2]) >= _SHORTEST_CRACK_PX]
 
     def _drop_unconfirmed(self, patience: int) -> None:
-        """Trim the paths' ends that have not been confirmed within `patience` detections."""
+        """Trim off each path's ends that are still unconfirmed `patience` runs of the network after they appeared."""
         sure = [
             np.flatnonzero((path[:, CONFIRMED] > 0) | (path[:, FIRST_DETECTION] >= self._detection - patience))
             for path in self._paths
@@ -218,7 +218,7 @@ def _joint(before: np.ndarray, after: np.ndarray) -> tuple[float, np.ndarray] | 
 
 @dataclass(frozen=True)
 class TrackedCracks:
-    """The result of the first pass. Points are material points, in the pixels of the measured region."""
+    """The cracks' paths and the user's gauges, as pixels of the measured region in a load test's first frame."""
 
     paths: list[np.ndarray]
     gauges: np.ndarray  # the user's gauges
@@ -250,7 +250,7 @@ def track_cracks(
     """Follow the surface through every frame, and find the cracks' paths with the network in a few of them.
 
     Args:
-        frames: The selected frames, whole.
+        frames: The selected frames, not yet cropped to the region.
         expected: About how many there are, or 0 if that is unknown.
         selection: Gives the region to measure.
         measurer: Gives the model, its sensitivity, and the user's gauges (`at`).

@@ -1,4 +1,4 @@
-"""What a photo, or a part of it, can show, given its focus, camera shake, clipped highlights and darkness.
+"""Assesses how thin a crack a photo can show, given its focus, camera shake, clipped highlights and darkness.
 
 The photo is sampled in a grid of tiles. Concrete has detail at every scale, and blur removes the fine scales, so the
 frequency at which a tile's spectrum falls away gives its blur. Shake does the same in one direction only, and to the
@@ -31,8 +31,8 @@ _DIRECTIONS = np.arange(12) * np.pi / 12
 _FALLEN_SHARE, _CLEAR_OF_NOISE = 0.1, 1.5
 _FALL_OFF = 1.4  # the power of sharp concrete falls as this power of the frequency
 _WEAKEST_NOISE, _STRONGEST_NOISE = 1.1, 4.0  # in grey levels; anything stronger is the surface's own grain
-# Shake leaves this many times less power along it than in the strongest direction, and than in the fourth strongest.
-# Grooves and board marks raise only the directions across them.
+# A photo counts as shaken if the power in its strongest direction, and in its fourth strongest, are these multiples of
+# the power along the shake. The second ratio rules out grooves and formwork lines, which raise only a few directions.
 _SHAKE_RATIO, _OBLIQUE_SHAKE_RATIO = 8.0, 2.5
 _ONE_LINE_SHARE = 0.003  # shake leaves more of the coarsest detail along it; a straight line on plain paint has less
 _PLAIN_CONTRAST = 0.003  # a tile with less coarse detail, as a share of its brightness, says nothing about the focus
@@ -47,7 +47,7 @@ Blur = TypeVar("Blur", float, NDArray)
 
 @dataclass(frozen=True, eq=False)
 class PhotoQuality:
-    """What one photo can show. Make it with `assess_quality`.
+    """A photo's blur and exposure, and the thinnest crack that they let it show. Make it with `assess_quality`.
 
     Attributes:
         blur_px: The standard deviation of the blur in its worst direction, good to a factor of about 1.5.
@@ -70,7 +70,7 @@ class PhotoQuality:
         return np.hypot(self._at(self._defocus_px, points), shake_px)
 
     def hidden_width_px(self, points: ArrayLike, normals: ArrayLike) -> NDArray:
-        """Return how much wider than it reads a crack may be, at each point. It is zero in a good photo.
+        """Return by how much blur and poor exposure may understate a crack's width at each point; 0 in a good photo.
 
         Args:
             points: N x 2 positions (x, y) in pixels.
@@ -142,7 +142,7 @@ def assess_quality(image: NDArray[np.uint8], ignored: NDArray[np.bool_] | None =
 
 
 def smallest_width_px(blur_px: Blur) -> Blur:
-    """Return the thinnest black crack that still darkens the surface by a tenth, but at least a third of a pixel.
+    """Return the width of the thinnest black crack that darkens the surface by a tenth, but at least 1/3 px.
 
     Blur spreads a thin crack's missing light into a bell whose peak is width / (sqrt(2 pi) blur), and a camera's tone
     curve turns 1% less light into about 0.6% less grey.
@@ -151,12 +151,12 @@ def smallest_width_px(blur_px: Blur) -> Blur:
 
 
 def _blur_loss_px(blur_px: NDArray) -> NDArray:
-    """Return the width that blur can take from a reading, beyond what the reading's own interval allows for."""
+    """Return by how much blur can make a crack read too narrow, beyond what the width's own interval allows for."""
     return 1.5 * np.maximum(blur_px - _HARMLESS_BLUR_PX, 0)
 
 
 def _loss_px(value: NDArray, harmless: float, blind: float) -> NDArray:
-    """Return the width that poor exposure can hide: none at `harmless`, a few pixels midway, and any at `blind`."""
+    """Return the crack width that poor exposure can hide: 0 at `harmless`, 4 px midway, and `BLIND_PX` at `blind`."""
     share = np.clip((value - harmless) / (blind - harmless), 0, 1)
     return np.minimum(4 * share / (1 - share + 1e-6), BLIND_PX)
 
@@ -203,7 +203,7 @@ def _window_and_bins() -> tuple[NDArray, NDArray]:
 
 
 def _spectra(tiles: NDArray) -> NDArray:
-    """Return each tile's power by direction and band. White noise gives its variance everywhere."""
+    """Return each tile's power by direction and frequency band. White noise gives its variance in every one."""
     window, bins = _window_and_bins()
     transform = np.fft.rfft2((tiles - tiles.mean(axis=(2, 3), keepdims=True)) * window)
     power = (transform.real**2 + transform.imag**2).reshape(-1, len(bins))
@@ -211,7 +211,10 @@ def _spectra(tiles: NDArray) -> NDArray:
 
 
 def _blur_px(power: NDArray, noise: float) -> NDArray:
-    """Return the Gaussian blur that would end the detail where it ends in each spectrum. Bands are the last axis."""
+    """Estimate the Gaussian blur's standard deviation from the frequency at which each power spectrum falls away.
+
+    The last axis of `power` holds the frequency bands.
+    """
     strongest = np.maximum.accumulate(np.maximum(power - noise, 0) * _BANDS**_FALL_OFF, axis=-1)
     margin = np.log(power / (noise * _CLEAR_OF_NOISE + _FALLEN_SHARE * strongest / _BANDS**_FALL_OFF))
     margin = np.concatenate([margin, np.full_like(margin[..., :1], -1)], axis=-1)
@@ -268,7 +271,7 @@ def _shake_px(tiles: NDArray, spectra: NDArray, noise: float) -> NDArray:
 
 
 def _defocus_px(image: NDArray, tiles: NDArray, spectra: NDArray, noise: float, used: NDArray) -> NDArray:
-    """Return the blur in each tile of the grid, apart from shake. Plain or unused tiles take that of the sharpest."""
+    """Return the defocus blur in each tile of the grid. Featureless or unused tiles get the sharpest tiles' blur."""
     power = spectra.mean(axis=2)
     blur_px = _blur_px(power, noise)
     if (doubtful := blur_px > _HARMLESS_BLUR_PX).any():
@@ -277,7 +280,7 @@ def _defocus_px(image: NDArray, tiles: NDArray, spectra: NDArray, noise: float, 
     is_plain = np.sqrt((power * _BANDS**2)[..., :3].max(axis=-1)) < _PLAIN_CONTRAST * tiles.mean(axis=(2, 3))
     sharpest_px = np.quantile(blur_px[used], 0.05, method="lower")
     if sharpest_px > _HARMLESS_BLUR_PX and is_plain[used].mean() > _JUDGED_SHARE:
-        # The grid may have missed the few marks on a smooth wall.
+        # The grid may have missed the few spots and edges on a smooth wall.
         sharpest_px = min(sharpest_px, _edge_blur_px(_tiles_on_marks(image), noise).min())
     # A stain or a soft shadow looks blurred in a sharp photo, so blur counts only where it covers 3 x 3 tiles.
     return np.where(is_plain | ~used, sharpest_px, cv2.morphologyEx(blur_px, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)))

@@ -27,12 +27,12 @@ def detail(grey: np.ndarray, finest_px: float, coarsest_px: float) -> np.ndarray
 
 
 def contrast(details: np.ndarray, scale_px: float) -> np.ndarray:
-    """Return the local root mean square of a `detail` picture, over about `scale_px`."""
+    """Return the local root mean square, over about `scale_px`, of a picture that `detail` has band-passed."""
     return np.sqrt(_wide_mean(details * details, scale_px) + FAINTEST_CONTRAST**2)
 
 
 def normalised(details: np.ndarray, scale_px: float) -> np.ndarray:
-    """Scale a `detail` picture to -1..1 by its local contrast, so that a crack counts no more than the grain."""
+    """Scale a band-passed picture to -1..1 by its local contrast, so that a crack counts no more than the grain."""
     return np.tanh(0.7 * details / contrast(details, scale_px))
 
 
@@ -134,16 +134,19 @@ class PatchTracker:
         return apply(self.maps, self.homes)
 
     def error_px(self, points: np.ndarray) -> np.ndarray:
-        """Return the standard deviation, along each patch's second axis, of where it maps its one of `points`."""
+        """Return the standard deviation of each point's tracked position, along its patch's second axis.
+
+        `points` holds one point of the first picture for each patch. The error grows away from the patch's centre.
+        """
         lever = np.column_stack([apply(self._unplacings[:, :2], points), np.ones(len(points))])
         return np.sqrt(self._noise * np.einsum("ni,nij,nj->n", lever, self._covariance[:, 3:, 3:], lever))
 
     def release(self) -> None:
-        """Begin a new picture, in which no patch has been found yet."""
+        """Mark every patch as not yet found. Call this before looking for the patches in the next picture."""
         self.is_held = np.zeros_like(self.is_held)
 
     def match(self, image: np.ndarray, which: np.ndarray, guesses: np.ndarray) -> np.ndarray:
-        """Look for the patches `which`, each starting from its guessed map, and return the indices found."""
+        """Look for the patches at indices `which`, starting from guessed affine maps. Return the indices found."""
         is_wanted = self.is_usable[which] & ~self.is_held[which]
         which = which[is_wanted]
         if not len(which):
@@ -174,7 +177,10 @@ class PatchTracker:
         return which[is_found]
 
     def spread(self, image: np.ndarray, found: np.ndarray, wanted: np.ndarray, reach_px: float) -> None:
-        """Look for lost patches with the map of a neighbour that was just `found`, until no more are found."""
+        """Look for the `wanted` patches that are still lost, guessing that each moved like its nearest `found` patch.
+
+        That patch must lie within `reach_px`. The search repeats from each new find, until no more are found.
+        """
         while len(found) and len(lost := wanted[~self.is_held[wanted]]):
             distance, leader = closest(self.homes[lost], self.homes[found])
             found = self.match(image, lost[distance < reach_px], self.maps[found[leader[distance < reach_px]]])

@@ -94,7 +94,7 @@ def suggest_homographies(first: Keypoints, second: Keypoints, count: int) -> Ite
 def _grow_homography(
     sources: np.ndarray, targets: np.ndarray, seeds: np.ndarray, rough_px: float
 ) -> tuple[np.ndarray | None, np.ndarray]:
-    """Fit a similarity, which is robust to many false matches, and refine it into a homography with its inliers."""
+    """Return a homography, or None, and its inliers. It starts as a similarity, which resists many false matches."""
     homography, fits = None, np.zeros(len(sources), bool)
     if seeds.sum() >= 4:
         _, agreeing = cv2.estimateAffinePartial2D(
@@ -129,7 +129,7 @@ class ProposedPair:
 
 
 def _votes(before: list[Keypoints], after: list[Keypoints]) -> np.ndarray:
-    """Count, for each pair of photos, the keypoints of the second that have a distinctly near match in the first."""
+    """Count, for each earlier and each later photo, the later one's keypoints with a distinct match in the earlier."""
     indexed = [each.descriptors[:INDEXED_KEYPOINTS] for each in before]
     owner = np.repeat(np.arange(len(before)), list(map(len, indexed)))
     votes = np.zeros((len(before), len(after)))
@@ -146,7 +146,7 @@ def _votes(before: list[Keypoints], after: list[Keypoints]) -> np.ndarray:
 
 
 def shortlist(before: Mapping[str, Keypoints], after: Mapping[str, Keypoints]) -> list[tuple[str, str]]:
-    """Return the pairs of names worth matching: each photo with the few most like it, and with its namesake.
+    """Return the pairs of photos worth matching: each with the few most like it, and with any of the same name.
 
     One index serves all the photos, so the cost does not grow with the number of possible pairs.
     """
@@ -185,13 +185,13 @@ class PairCoverage:
         return (visit, name) in self._covered
 
     def gains_by(self, pair: ProposedPair) -> bool:
-        """Tell whether a pair covers enough that is new, in either photo, to be worth registering."""
+        """Tell whether a pair of photos covers enough so far uncovered area, in either, to be worth registering."""
         return any(
             key not in self._covered or (shown & ~self._covered[key]).mean() >= WORTHWHILE_SHARE
             for key, shown in zip(enumerate((pair.before, pair.after)), pair.shown, strict=True)
         )
 
     def add(self, pair: ProposedPair) -> None:
-        """Accept a pair."""
+        """Accept a pair of photos, and record the part of each that the other shows as covered."""
         for key, shown in zip(enumerate((pair.before, pair.after)), pair.shown, strict=True):
             self._covered[key] = self._covered.get(key, shown) | shown

@@ -44,7 +44,7 @@ class SurfacePhoto:
 
     Attributes:
         name: What to call it in messages.
-        crack_lines: Its cracks' centrelines, which choose the place where a texture repeats.
+        crack_lines: Its cracks' centrelines, which decide between placements if the texture repeats.
         markers: Polygons around scale markers. No keypoint lies on them, since a card is the same wherever it is put.
         excluded: Further polygons in which the surface does not count as shown.
         known_keypoints: Its `keypoints`, if they were found before.
@@ -128,7 +128,7 @@ class Registration:
         return found
 
     def shift(self, points: np.ndarray) -> np.ndarray:
-        """Return the shift field at points of the first photo."""
+        """Return the shift (x, y) that is added before the homography, at each point of the first photo."""
         cells = np.moveaxis(transformed(points, self.to_cells), -1, 0)[::-1]
         return np.stack([map_coordinates(part, cells, order=1, mode="nearest") for part in self.shifts_px], axis=-1)
 
@@ -137,7 +137,7 @@ def register(before: SurfacePhoto, after: SurfacePhoto) -> Registration:
     """Find the mapping between two photos of one surface.
 
     Raises:
-        NoOverlap: If the pixels do not confirm exactly one placement.
+        NoOverlap: If the photos' texture confirms no mapping, or several that cannot be told apart.
     """
     if np.array_equal(before.grey, after.grey):  # a copy of a blank photo has no keypoints
         return Registration(np.eye(3))
@@ -174,7 +174,7 @@ def _overlap(before: SurfacePhoto, after: SurfacePhoto, homography: np.ndarray) 
 
 
 def _is_near(placed: Registration, homography: np.ndarray, point: np.ndarray, after: SurfacePhoto) -> bool:
-    """Tell whether a homography repeats a known placement, as when it fits another part of a curved surface."""
+    """Tell whether a homography nearly repeats a known registration, as on another part of a curved surface."""
     points = point + np.array([[0, 0], [1, 0], [0, 1]]) * PATCH_PX / after.to_thumbnail[0, 0] / placed.zoom
     apart_px = np.linalg.norm(placed.to_after(points) - transformed(points, homography), axis=1).max()
     return bool(apart_px * after.to_thumbnail[0, 0] < 3 * REACH_PX)
@@ -223,7 +223,7 @@ def _with_tie_points(start: Registration, before: SurfacePhoto, after: SurfacePh
 
 
 def _with_neighbours(shifts_px: np.ndarray, is_good: np.ndarray) -> np.ndarray:
-    """Keep the good cells whose shift agrees with that of at least two of the eight around them."""
+    """Return a mask of the good grid cells whose shift agrees with at least two of the eight around them."""
     padded = np.pad(np.where(is_good, shifts_px @ (1, 1j), np.nan), 1, constant_values=np.nan)
     around = np.lib.stride_tricks.sliding_window_view(padded, (3, 3))
     return (np.abs(around - around[..., 1:2, 1:2]) < TIE_AGREEMENT_PX).sum(axis=(2, 3)) >= 3
@@ -238,7 +238,11 @@ def _smoothed(shifts_px: np.ndarray, is_tie: np.ndarray) -> np.ndarray:
 
 
 def _chosen(placements: list[Registration], before: SurfacePhoto, after: SurfacePhoto) -> Registration:
-    """Choose among placements of a repeating texture: by the cracks if they tell, or else by a clearly better fit."""
+    """Return the best of several registrations, as a repeating texture gives them.
+
+    The one in which the cracks coincide clearly best wins, or else the one whose texture fits best. If both photos have
+    cracks, and neither the cracks nor the fit can tell, `NoOverlap` is raised.
+    """
     fits = [each.correlation * len(each.ties) / (len(each.ties) + 2 * FEWEST_TIES) for each in placements]
     best = placements[fits.index(max(fits))]
     if len(placements) > 1 and before.crack_lines and after.crack_lines:
@@ -261,7 +265,7 @@ def _chosen(placements: list[Registration], before: SurfacePhoto, after: Surface
 
 
 def _contradicts(rival: Registration, best: Registration) -> bool:
-    """Tell whether two placements map one part of a photo to different places. Two faces of a pier do not."""
+    """Tell whether two registrations map the same part differently. Those for two faces of a pier do not conflict."""
     patch_px, claimed = PATCH_PX / TIE_AGREEMENT_PX * best.error_px, rival.to_after(rival.ties)
     is_elsewhere = np.linalg.norm(best.to_after(rival.ties) - claimed, axis=1) > patch_px * best.zoom / 2
     is_taken = KDTree(best.ties).query(rival.ties)[0] < patch_px / 2

@@ -1,4 +1,4 @@
-"""Photos that were dropped on the page. They are copied, since a browser does not say where they lie."""
+"""Photos that were dropped on the review page. They are copied, since a browser does not give their paths."""
 
 from dataclasses import replace
 from itertools import chain, count
@@ -42,7 +42,8 @@ class AddedPhotos:
             file: The upload. It is moved or deleted.
 
         Returns:
-            Its name in the results: that of an identical photo, that of a damaged copy which it replaces, or a new one.
+            The photo's name in the results. This is a new name, unless the results already hold the same photo, or a
+            damaged copy that the upload replaces.
         """
         wanted = PurePosixPath(safe_name(wanted_name))
         if wanted.suffix.lower() not in PHOTO_SUFFIXES:
@@ -67,7 +68,10 @@ class AddedPhotos:
             return name
 
     def discard(self, name: str) -> None:
-        """Drop any photo's result. An added file may be the only copy, so it is moved to a hidden folder."""
+        """Remove a photo from the results, whether or not it was added on the page.
+
+        An added photo's file may be the only copy, so it is moved to a hidden folder instead of being deleted.
+        """
         with self._naming:
             result, origin = self._results.load(name)
             path = self.path(result.file)
@@ -78,7 +82,7 @@ class AddedPhotos:
                 move_over(path, self._folder / _DISCARDED / f"{fingerprint_file(path)} {path.name}")
 
     def _is_in_results(self, name: str) -> bool:
-        """Return whether the file has a result. Of a TIFF, only a later page may be left."""
+        """Return whether the file has a result. For a multi-page TIFF, a result for any page counts."""
         return self._results.has(name) or any(without_page(entry.name) == name for entry in list_entries(self._results))
 
     def _known_contents(self) -> dict[str, str | None]:
@@ -88,7 +92,10 @@ class AddedPhotos:
         return self._contents
 
     def _damaged_copy(self, wanted: PurePosixPath, file: Path) -> str | None:
-        """Find an unreadable photo with the upload's name. One in another folder must also start with its bytes."""
+        """Return the name of an unreadable photo in the results that the upload should replace, or None.
+
+        It must have the upload's file name. If it lies in another folder, its first bytes must also match the upload's.
+        """
         for name in self._known_contents():
             if name_key(PurePosixPath(name).name) != name_key(wanted.name):
                 continue

@@ -19,7 +19,7 @@ from crackgauge.pipeline.results_folder import NOT_PHOTOS, Origin, ResultsFolder
 from crackgauge.scale import Scale
 from crackgauge.storage import write_bytes, write_together
 
-# A program that does not know the value for "ignore", and cuts the mask at half, takes no candidate for a crack.
+# The grey for "ignore" lies just below half, so a program that simply thresholds the mask sees no crack there.
 CRACK_GREY, IGNORED_GREY = 255, 127
 _CANDIDATE_MARGIN_PX = 3
 
@@ -27,8 +27,8 @@ _CANDIDATE_MARGIN_PX = 3
 def export_labels(results: ResultsFolder, folder: Path, photo_folders: Sequence[Path] = ()) -> int:
     """Write each reviewed photo with its mask, and delete those of photos that are no longer marked as reviewed.
 
-    In a mask, cracks are 255 and sound surface is 0. Candidates that were neither accepted nor rejected are 127, and
-    the PNG's text field `ignore` says that this value is to be ignored.
+    In a mask, cracks are 255 and sound surface is 0. Doubtful lines (candidates) that were neither accepted nor
+    rejected are 127, and the PNG's text field `ignore` says that this value is to be ignored.
 
     Args:
         results: The results folder.
@@ -60,7 +60,7 @@ def export_labels(results: ResultsFolder, folder: Path, photo_folders: Sequence[
 
 
 def _reviewed_mask(photo: Photo, origin: Origin, corrections: Corrections) -> np.ndarray:
-    """Return the mask of what the reviewer saw, whatever a later model has found."""
+    """Return the label mask from the detection that the reviewer saw and corrected, not from a later model's."""
     scale = Scale.from_record(origin.scale) if origin.scale else None
     analysis = PhotoAnalysis(photo, Detection.from_record(corrections.reviewed or {}), scale)
     draft = analysis.draft(find_scheme(), (), corrections)
@@ -74,7 +74,7 @@ def _reviewed_mask(photo: Photo, origin: Origin, corrections: Corrections) -> np
 
 
 def _blank_exclusions(rgb: np.ndarray, mask: np.ndarray, corrections: Corrections) -> None:
-    """Paint over excluded regions in place. Nobody said that they are free of cracks, so they must not teach that."""
+    """Paint over excluded regions in place. They may hold cracks, so a model must not learn them as sound surface."""
     excluded = np.zeros(mask.shape, np.uint8)
     for correction in corrections.applied:
         if isinstance(correction, Exclusion):

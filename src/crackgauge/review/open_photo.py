@@ -50,7 +50,7 @@ class OpenPhoto:
 
     @property
     def result(self) -> PhotoResult:
-        """The result with all corrections so far. It lacks the mask and the spacing, which `save` adds."""
+        """The result with all corrections so far. It lacks the mask and the crack spacing, which `save` adds."""
         return self._draft.result
 
     @property
@@ -79,12 +79,12 @@ class OpenPhoto:
             return self.result
 
     def accept(self, crack_id: int) -> PhotoResult:
-        """Accept a candidate, so that it is graded."""
+        """Accept a line that the model doubts (a candidate) as a crack, so that it is graded."""
         with self._changing:
             return self.correct(Acceptance(branches=self._branches(crack_id)))
 
     def reject(self, crack_id: int, branch: int | None = None) -> PhotoResult:
-        """Reject a crack or candidate, or only the one of its branches with this index."""
+        """Reject a crack or a doubtful line (candidate). With the index `branch`, reject only that branch of it."""
         with self._changing:
             return self.correct(Rejection(branches=self._branches(crack_id, branch)))
 
@@ -108,7 +108,10 @@ class OpenPhoto:
         return self.change_log(lambda log: log if log.reviewed == seen else log.then("review", seen))
 
     def change_log(self, change: Callable[[Corrections], Corrections] = lambda log: log) -> PhotoResult:
-        """Read the log of corrections, which a duplicate of this photo shares, and store what `change` makes of it."""
+        """Apply `change` to the stored log of corrections, save the log, and return the photo's new result.
+
+        The log is read from disk first, since duplicates of this photo share it. By default it is only reloaded.
+        """
         with self._changing:
             stored = self._results.corrections(self._origin.content)
             corrections = change(stored)
@@ -120,7 +123,7 @@ class OpenPhoto:
             return self.result
 
     def regrade(self, scheme: Scheme, element: str | None) -> PhotoResult:
-        """Set the photo's scheme and structural element. They are stored by the next `save`."""
+        """Set the photo's grading scheme and structural element (pier, deck). The next `save` stores them."""
         with self._saving, self._changing:
             self._element, self._origin = element, replace(self._origin, scheme=scheme.record(), settings=None)
             self._draft = self._draft_with(self._corrections)

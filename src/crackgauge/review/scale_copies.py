@@ -1,4 +1,4 @@
-"""Copying one photo's scale to another that was taken the same way, and keeping that copy true to its source."""
+"""Copies one photo's scale to another that was taken the same way, and updates the copy when its source changes."""
 
 import math
 from dataclasses import replace
@@ -13,7 +13,10 @@ from crackgauge.scale.model import centre_px
 
 
 def can_share_scale(photo: PhotoResult) -> bool:
-    """Return whether a photo can give or take a scale. A marker, rectangle or georeference holds for one photo only."""
+    """Return whether a scale may be copied from or to this photo.
+
+    It may not if the photo failed, or has a marker, a rectangle or a georeference, which hold for one photo only.
+    """
     is_rectangle = photo.scale_source == "rectangle" or (photo.hand_scale or {}).get("kind") == "rectangle_scale"
     return not (photo.error or photo.georeference or photo.scale_source == "marker" or is_rectangle)
 
@@ -29,7 +32,7 @@ def copy_of_scale(source: PhotoResult, target: PhotoResult, cameras: tuple[Camer
     Args:
         source: The photo that has the scale.
         target: The photo that is to get it.
-        cameras: The source's and the target's camera. If a file has no camera data, the user's word is taken.
+        cameras: The source's and the target's camera. If either has no data, they are assumed to be alike.
 
     Raises:
         ScaleError: If the source has no scale to give, or the photos were taken differently.
@@ -55,7 +58,7 @@ def is_outdated(photo: PhotoResult, source: PhotoResult) -> bool:
 
 
 def with_copies_updated(corrections: Corrections, source: PhotoResult) -> Corrections:
-    """Return the log with its copies of this source's scale updated, or removed if the source has none any more.
+    """Return a photo's corrections with each copy of `source`'s scale updated, or removed if that scale is gone.
 
     The steps are rewritten in place, so that Undo can never bring back a scale that is known to be wrong.
     """
@@ -76,7 +79,7 @@ def with_copies_updated(corrections: Corrections, source: PhotoResult) -> Correc
 
 
 def _figures_to_copy(source: PhotoResult) -> dict | None:
-    """Return None if the photo has no scale to give. A copy is not passed on, so copies form no chains."""
+    """Return the photo's `mm_per_px` and `relative_error`, or None if it has no scale of its own to be copied."""
     if not source.scale or not can_share_scale(source) or scale_copied_from(source):
         return None
     scale = Scale.from_record(source.scale)

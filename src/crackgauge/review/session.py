@@ -1,4 +1,4 @@
-"""A results folder under review: opening its photos, choosing their schemes and elements, and adding more."""
+"""Reviews a results folder: opens and adds photos, and sets their grading schemes and structural elements."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -34,11 +34,11 @@ class ReviewSession:
         results: The folder. The caller holds `results.claimed()` for as long as the session is used.
         draw_pictures: Draws the pictures that are stored beside a photo's result.
         photo_folders: Where to look for photos that have moved since they were measured.
-        model: The bundle that measures added photos. By default it is the one that the folder remembers.
+        model: The model bundle that measures added photos. By default it is the one that the folder remembers.
         request: The sources of scale for added photos. A scale that was typed for earlier photos is never used.
 
     Attributes:
-        settings: The folder's model and schemes.
+        settings: The folder's model and grading schemes.
         added: The photos that were dropped on the page.
     """
 
@@ -67,7 +67,7 @@ class ReviewSession:
         return self.results.photo_path(name, self.photo_folders)
 
     def result(self, name: str) -> PhotoResult:
-        """Return the photo's latest result, without the wait for opening it."""
+        """Return the photo's latest result, without loading its pixels."""
         return photo.result if (photo := self._open.get(name)) else self.results.photo(name)
 
     def open(self, name: str) -> OpenPhoto:
@@ -164,7 +164,10 @@ class ReviewSession:
                     self._regrade(stored, stored.result.element)
 
     def scheme_applies(self, chosen_for: str | None, element: str | None) -> bool:
-        """Return whether a scheme chosen for one element, or for the folder if None, grades photos of `element`."""
+        """Return whether a grading scheme chosen for `chosen_for` would grade the photos of `element`.
+
+        Both name structural elements, such as "pier 1". A `chosen_for` of None stands for the whole folder.
+        """
         key = element_key(chosen_for or "") or None
         keys = {**self.settings.element_schemes, **({key: self.settings.scheme} if key else {})}
         return (innermost_key(element, keys) or None) == key
@@ -186,7 +189,7 @@ class ReviewSession:
             self.results.update(regraded, replace(origin, scheme=scheme.record(), settings=None))
 
     def measure(self, name: str) -> list[PhotoResult]:
-        """Measure a photo that `added` has received, unless that was done before. Return a result for each page."""
+        """Measure a photo stored by `self.added.receive`, unless it has a result. Return each page's result."""
         with self._measuring:
             path = self.added.path(name)
             pages = page_names(path, name) if path.is_file() else [name]

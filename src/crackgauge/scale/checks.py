@@ -1,8 +1,8 @@
 """Checks of a scale against common sense, and against what the photo itself shows.
 
-One photo can show a slant by its gimbal angle or its foreshortened texture, and a marker that is off the surface by
-its focus. Often it shows neither, which is why every scale states its assumption. `benchmarks/scale_checks.py`
-measures how often these checks fire, rightly and wrongly.
+A drone's gimbal angle, or foreshortened texture, can reveal a slanted view. A difference in focus can reveal a scale
+marker that does not lie on the surface. Often a photo reveals neither, which is why every scale states its assumption.
+`benchmarks/scale_checks.py` measures how often these checks fire, rightly and wrongly.
 """
 
 import math
@@ -152,7 +152,7 @@ def marker_differs_in_focus(rgb: np.ndarray, outline: Polygon) -> bool:
 
 
 def _edge_blur_px(height: float, steepest_slope: float) -> float:
-    """Return the standard deviation of the Gaussian blur that makes a step of this height so steep."""
+    """Return the standard deviation of the Gaussian blur that gives an edge of this height this steepest slope."""
     return float(height / max(steepest_slope, 1e-6) / math.sqrt(2 * math.pi))
 
 
@@ -161,5 +161,5 @@ def _square(centre: np.ndarray, reach_px: float) -> tuple[slice, ...]:
 
 
 def _widened(scale: Scale, factor: float) -> Scale:
-    """Widen a scale's error until its 90% interval reaches lengths that are `factor` times as great."""
+    """Return the scale with a larger error, so that its 90% interval reaches lengths `factor` times as great."""
     return replace(scale, base_error=math.hypot(scale.base_error, (factor - 1) / _NINETY_PERCENT))

@@ -1,4 +1,4 @@
-"""A beam in three-point bending, seen from the side: one crack opens at the soffit and climbs."""
+"""Renders a beam in three-point bending from the side: one crack opens at the underside (soffit) and climbs."""
 
 from dataclasses import dataclass, replace
 
@@ -14,7 +14,7 @@ _UNCRACKED_SHARE = 0.12  # of the test's duration
 
 @dataclass(frozen=True)
 class Beam:
-    """A scene of a beam whose one crack darkens a surface that stands still, with two gauges on that crack."""
+    """A beam with two gauges on its one crack. The crack is a widening dark line; the surface stays still."""
 
     scene: Scene
     gauges: tuple[int, int]  # the crack's points at two thirds and at one third of its final height

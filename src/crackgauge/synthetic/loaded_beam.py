@@ -1,7 +1,8 @@
-"""A beam whose surface sags, strains, travels and parts at its cracks, before a backdrop that stands still.
+"""Renders a loaded beam that sags, strains, shifts and opens at its cracks, in front of a still backdrop.
 
-A material point is named by where it lay, in millimetres, at time 0. Three steps carry it to its place at a later
-time: the cracks part, the beam bends, and the whole moves. Each step has an exact inverse, which draws the picture.
+A point of the beam (a material point) is identified by its position, in millimetres, at time 0. Three steps carry it to
+its place at a later time: the cracks open, the beam bends, and the whole moves. Each step has an exact inverse, which
+is used to draw the picture.
 """
 
 from dataclasses import dataclass
@@ -18,21 +19,21 @@ from crackgauge.synthetic.render import VISIBLE_WIDTH_PX
 
 Field = np.ndarray
 _FLOOR = 0.05  # the light inside a crack, as a share of the surface's
-_CLIMBING_SHARE = 0.3  # of a crack's life, in which its tip reaches its final height
+_CLIMBING_SHARE = 0.3  # a crack's tip reaches its final height within this share of the crack's life
 _HINGE_MM = 5.0  # the length of beam over which a crack's kink is rounded
 _CURVATURE_PER_MM = 4e-5  # at time 1: a strain of 0.2% at the faces of a beam 100 mm deep
 
 
 @dataclass(frozen=True)
 class WedgeCrack:
-    """A crack that is widest at the soffit, and closed at a tip that climbs as the time runs from `starts_at` to 1."""
+    """A crack that is widest at the beam's underside. Its tip climbs as the time runs from `starts_at` to 1."""
 
     points_mm: np.ndarray  # from its final tip down to the soffit
     final_mouth_mm: float
     starts_at: float = 0.0
 
     def x_mm(self, y_mm: Field) -> Field:
-        """Return the crack's material x at each height."""
+        """Return the crack's x at each height, in the unloaded beam."""
         return np.interp(y_mm, self.points_mm[:, 1], self.points_mm[:, 0])
 
     def wedge(self, time: float) -> tuple[float, float]:
@@ -43,7 +44,7 @@ class WedgeCrack:
         return soffit_mm - height_mm, self.final_mouth_mm * age / height_mm if age else 0.0
 
     def gap_mm(self, y_mm: Field, time: float) -> Field:
-        """Return the gap along the beam at each height."""
+        """Return the crack's opening, measured along the beam's axis, at each height."""
         tip_mm, angle = self.wedge(time)
         return angle * np.maximum(y_mm - tip_mm, 0)
 
@@ -79,7 +80,7 @@ class LoadedBeam:
         return np.vstack([turned, (0, 0, 1)])
 
     def moved_mm(self, points_mm: np.ndarray, time: float) -> np.ndarray:
-        """Return where material points are at `time`. A point of a crack stays in the middle of its gap."""
+        """Return where points of the unloaded beam lie at `time`. A point on a crack stays in the middle of its gap."""
         x, y = np.asarray(points_mm, float).T
         sides = [np.sign((x - crack.x_mm(y)).round(9)) for crack in self.cracks]
         x = x + sum(side * crack.gap_mm(y, time) / 2 for side, crack in zip(sides, self.cracks, strict=True))
@@ -87,7 +88,7 @@ class LoadedBeam:
         return np.column_stack([x, y + self._sag_mm(x, time), np.ones_like(x)]) @ self._rigid(time)[:2].T
 
     def width_mm(self, crack: WedgeCrack, y_mm: float, time: float, course_mm: float) -> float:
-        """Return a crack's true opening at a height, square to the line that best fits `course_mm` of it."""
+        """Return a crack's true opening at a height, at right angles to the line fitted to `course_mm` of the crack."""
         along_mm = np.cumsum(np.hypot(*np.gradient(crack.points_mm, axis=0).T))
         is_near = np.abs(along_mm - np.interp(y_mm, crack.points_mm[:, 1], along_mm)) <= course_mm / 2
         course = self.moved_mm(crack.points_mm[is_near], time)
@@ -98,7 +99,7 @@ class LoadedBeam:
         return abs(float((right - left) @ normal))
 
     def length_mm(self, crack: WedgeCrack, time: float) -> float:
-        """Return the length of the part of a crack that is wide enough to show at one pixel a texel."""
+        """Return the length of the part of a crack that is wide enough to show at the texture's own resolution."""
         shows = crack.gap_mm(crack.points_mm[:, 1], time) >= VISIBLE_WIDTH_PX * self.mm_per_texel
         return float(np.hypot(*np.diff(crack.points_mm[shows], axis=0).T).sum())
 
@@ -118,7 +119,7 @@ class LoadedBeam:
         return camera.optics.develop(light, np.random.default_rng(seed))
 
     def _closed_up(self, x: Field, y: Field, time: float, pixel_mm: float) -> tuple[Field, Field]:
-        """Return each pixel's material x, and the share of its area that lies in a gap."""
+        """Return each pixel's x with the cracks closed again, and the share of its area that lies in a crack."""
         halves = [(crack.gap_mm(y, time) / 2).astype(np.float32) for crack in self.cracks]
         material_x, in_gap = x.copy(), np.zeros_like(x)
         for index, (crack, half) in enumerate(zip(self.cracks, halves, strict=True)):
@@ -145,8 +146,8 @@ def loaded_beam(
     Args:
         rng: The source of randomness.
         shape: The view's rows and columns.
-        px_per_mm: Its scale.
-        final_mouths_mm: Each crack's width at the soffit at time 1.
+        px_per_mm: The view's scale.
+        final_mouths_mm: Each crack's width at the beam's underside at time 1.
         texture: Scales the surface's contrast. At 0 it is as even as paint.
     """
     grain_mm = 1 / px_per_mm

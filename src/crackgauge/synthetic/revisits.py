@@ -1,4 +1,4 @@
-"""Two visits to one wall: another viewpoint, light and camera, and cracks whose fates are known."""
+"""Renders two visits to one wall, with another viewpoint, light and camera, and cracks that change in known ways."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""The HTTP API of the review page. A GET changes nothing. Photos are named in the query, since a name is any text."""
+"""The HTTP API of the review page. A GET changes nothing. A photo's name, being any text, goes in the query string."""
 
 import uuid
 from collections import Counter
@@ -32,7 +32,7 @@ router = APIRouter(prefix="/api")
 
 
 async def _workspace(request: Request, run: str | None = None) -> Workspace:
-    """Refuse changes from a page that was loaded before a restart, since its crack numbers may be out of date."""
+    """Return the workspace. Refuse a POST from a page loaded before a restart, whose crack numbers may be stale."""
     workspace = request.app.state.workspace
     if request.method == "POST" and run not in (None, workspace.run):
         raise HTTPException(409, "crackgauge was restarted, so this was not done. The page is catching up.")
@@ -53,7 +53,10 @@ Level = Annotated[int, Query(ge=0, le=12)]
 
 
 async def _checked_name(workspace: WorkspaceArg, name: str, content: str | None = None) -> str:
-    """Check the photo's hash. The browser caches a picture by its address, so it must never get another photo's."""
+    """Return the photo's name, after checking that `content`, if given, is still its hash.
+
+    The browser caches a picture by its address, so an address must never serve another photo's picture.
+    """
     if content is not None and content != workspace.summaries.get(name, {}).get("content"):
         raise PhotoError(f"{name} is no longer the photo that the page shows.")
     return name
@@ -63,7 +66,10 @@ CheckedName = Annotated[str, Depends(_checked_name)]
 
 
 class SchemeChoice(BaseModel):
-    """A scheme's name or the user's limits, for one element or for the folder. With neither, the scheme is removed."""
+    """A request to set the grading scheme of one structural element (pier, deck), or of the whole folder.
+
+    It gives a scheme's name or the user's own width limits. With neither, the scheme is removed.
+    """
 
     scheme: str | None = None
     limits: str | None = None
@@ -71,7 +77,7 @@ class SchemeChoice(BaseModel):
 
 
 def _json(content: object) -> Response:
-    """Encode in one call, since FastAPI's own encoder would visit every station in Python."""
+    """Return a JSON response, encoded in one call. FastAPI's own encoder would visit every number in Python."""
     return Response(to_json(content), media_type="application/json")
 
 
@@ -113,7 +119,7 @@ def folder(workspace: WorkspaceArg) -> Response:
 
 @router.get("/photo")
 def photo(workspace: WorkspaceArg, name: str) -> Response:
-    """Return a photo's result, without the wait for opening its file."""
+    """Return a photo's result, without loading its pixels."""
     return _json(workspace.view(workspace.session.result(name)))
 
 
@@ -125,7 +131,7 @@ def preview(workspace: WorkspaceArg, name: CheckedName) -> Response:
 
 @router.get("/thumbnail")
 def thumbnail(workspace: WorkspaceArg, name: CheckedName) -> Response:
-    """Return a photo's picture for the list."""
+    """Return a photo's thumbnail, for the page's list of photos."""
     return _jpeg(tiles.thumbnail(_preview(workspace, name)))
 
 
@@ -146,7 +152,10 @@ def length(text: str, unit: Literal["mm", "cm", "m", "in", "ft"]) -> Response:
 
 @router.get("/schemes")
 def schemes(workspace: WorkspaceArg, name: str) -> Response:
-    """List what a scheme can be chosen for: the folder, each element, and each element that holds others."""
+    """List the scopes that can have a grading scheme, each with its present scheme and its number of photos.
+
+    A scope is the whole folder or a structural element, such as "pier 1/north" or its parent "pier 1".
+    """
     session, own = workspace.session, workspace.session.settings.element_schemes
     counts = Counter(summary["element"] for summary in list(workspace.summaries.values()) if not summary["error"])
     paths = [element.split("/") for element in counts if element]
@@ -173,7 +182,7 @@ def schemes(workspace: WorkspaceArg, name: str) -> Response:
 
 @router.post("/scheme")
 def set_scheme(workspace: WorkspaceArg, choice: SchemeChoice) -> Response:
-    """Choose or remove a scheme, and regrade the photos that it applies to."""
+    """Choose or remove a grading scheme, and regrade the photos that it applies to."""
     if choice.limits is not None and not choice.limits.strip(" ,;"):
         raise SettingsError("Type your limits, like 0.1, 0.3 mm or 0.012 in.")
     is_removal = choice.scheme is None and choice.limits is None
@@ -183,7 +192,7 @@ def set_scheme(workspace: WorkspaceArg, choice: SchemeChoice) -> Response:
 
 @router.post("/element")
 def set_element(workspace: WorkspaceArg, name: str, element: Annotated[str, Query(max_length=200)] = "") -> Response:
-    """Move a photo to an element. If one exists that differs only in case or spacing, that is the one."""
+    """Assign a photo to a structural element. An existing name that differs only in case or spacing is reused."""
     known = {element_key(each["element"] or ""): each["element"] for each in list(workspace.summaries.values())}
     chosen = known.get(element_key(element), " ".join(element.split())) if element_key(element) else None
     return _json(workspace.edit(name, lambda opened: workspace.session.set_element(opened.name, chosen)))
@@ -238,7 +247,7 @@ def correct(
 
 @router.post("/accept")
 def accept(workspace: WorkspaceArg, name: str, crack: int, seen_at: SeenAt = None) -> Response:
-    """Accept a candidate."""
+    """Accept a line that the model doubts (a candidate) as a crack, so that it is graded."""
     return _json(workspace.edit(name, lambda opened: opened.accept(_same_crack(opened, crack, seen_at))))
 
 
@@ -246,12 +255,12 @@ def accept(workspace: WorkspaceArg, name: str, crack: int, seen_at: SeenAt = Non
 def reject(
     workspace: WorkspaceArg, name: str, crack: int, branch: int | None = None, seen_at: SeenAt = None
 ) -> Response:
-    """Reject a crack or candidate, or one of its branches."""
+    """Reject a crack or a doubtful line (candidate), or one of its branches."""
     return _json(workspace.edit(name, lambda opened: opened.reject(_same_crack(opened, crack, seen_at), branch)))
 
 
 def _same_crack(opened: OpenPhoto, crack_id: int, seen_at: Point | None) -> int:
-    """Check that a number still means the crack that the user saw. Another tab, or an upgrade, can renumber cracks."""
+    """Return `crack_id` if that crack still lies at `seen_at`. Another tab, or an upgrade, can renumber cracks."""
     if seen_at and opened.probe(*seen_at, crack_id).result.crack_id is None:
         raise DataError("This photo's cracks have changed since they were shown, so nothing was done. Look again.")
     return crack_id
@@ -277,7 +286,7 @@ def take_back_scale(workspace: WorkspaceArg, name: str, source: str) -> Response
 
 @router.post("/undo")
 def undo(workspace: WorkspaceArg, name: str) -> Response:
-    """Undo a photo's last step."""
+    """Undo the last change to a photo's corrections."""
     return _json(workspace.edit(name, lambda opened: opened.undo()))
 
 
@@ -289,7 +298,7 @@ def mark_reviewed(workspace: WorkspaceArg, name: str, reviewed: bool) -> Respons
 
 @router.post("/export")
 def export(workspace: WorkspaceArg, wanted: DownloadArg) -> Response:
-    """Make a file for `download`, and return the messages about it."""
+    """Make the export file that `download` will send, and return any messages for the user."""
     return _json({"notes": list(map(without_options, prepare(workspace, wanted)))})
 
 

@@ -31,7 +31,7 @@ def _error_response(_: Request, error: Exception) -> Response:
 
 
 def create_app(workspace: Workspace, secret: str | None = None) -> FastAPI:
-    """Return the application, which closes the workspace when it stops. `Guard` explains the `secret`."""
+    """Return the application, which closes the workspace when it stops. Requests must carry `secret`, if given."""
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:

@@ -55,7 +55,7 @@ DOWNLOADS = {
 
 
 def prepare(workspace: Workspace, download: Download) -> list[str]:
-    """Make the file in the workspace's scratch folder, and return any messages for the user."""
+    """Write an export file into the workspace's scratch folder, and return any messages for the user."""
     # The page waits for its own uploads, but another tab or tablet may be adding photos too.
     notes = ["Photos are still being added, and this file lacks them. Export again later."] if workspace.uploads else []
     with TemporaryDirectory(dir=workspace.scratch) as scratch:

@@ -31,7 +31,7 @@ def is_loopback(host: str) -> bool:
 
 
 def _is_for_localhost(request: Request) -> bool:
-    """Check the Host header against DNS rebinding: a site that resolves to 127.0.0.1 still sends its own name."""
+    """Tell whether the Host header names this computer. A site that uses DNS rebinding still sends its own name."""
     try:
         return is_loopback(urlsplit(f"//{request.headers.get('host', '')}").hostname or "")
     except ValueError:
@@ -39,7 +39,7 @@ def _is_for_localhost(request: Request) -> bool:
 
 
 def _is_cross_site(request: Request) -> bool:
-    """Check the headers that browsers set and scripts cannot. Another port of this computer counts as another site."""
+    """Tell, by headers that a page's scripts cannot set, whether another site or another port sent the request."""
     headers = request.headers
     if "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host"):
         return True
@@ -54,7 +54,7 @@ def _refuse(request: Request, status: int, reason: str) -> Response:
 
 
 def _refuse_if_too_large(request: Request) -> Response | None:
-    """Judge the size by the headers, before any of the body is read."""
+    """Return a refusal if the headers state too large a body, or a chunked one; otherwise None. No body is read."""
     if "transfer-encoding" in request.headers:
         return _refuse(request, 411, "A request must state its length.")
     size_bytes = int(request.headers.get("content-length", 0))

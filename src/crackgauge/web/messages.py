@@ -1,4 +1,4 @@
-"""Words errors for the page, whose user has typed no command and knows none of the API's fields."""
+"""Rewrites error messages for the review page, whose user has typed no command and knows none of the API's fields."""
 
 import re
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ _RULES = {
 
 
 def without_options(message: str) -> str:
-    """Return a message that the commands share, with its command-line options and the advice about them replaced."""
+    """Rewrite a command-line error message for the review page, replacing each --option and the advice about it."""
     message = re.sub(rf"{_OPTION}: | \({_OPTION}\)", "", message)
     first, *others = re.split(r"(?<=\.) (?=[A-Z])", message)
     sentences = [re.sub(_OPTION, lambda option: f"the {option[0][2:].replace('-', ' ')}", first)]

@@ -1,4 +1,4 @@
-"""Results in the form that the page takes: each figure once, in millimetres if there is a scale and else in pixels."""
+"""Converts results to the JSON that the review page reads: in millimetres if there is a scale, and else in pixels."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, pairwise
@@ -43,7 +43,7 @@ def scheme_view(scheme: Scheme) -> View:
 
 
 def summary_view(photo: PhotoResult) -> View:
-    """Return what the page knows of every photo, for its list."""
+    """Return the summary of one photo, such as its verdict and worst width, for the page's list of photos."""
     worst, (verdict, verdict_tone) = worst_crack(photo), verdict_of(photo)
     return _attributes(photo, "file content element reviewed size_px mm_per_px unit verdict_borderline") | {
         "error": photo.error and without_options(photo.error),
@@ -90,7 +90,10 @@ def _reading_view(reading: ReadingResult) -> View:
 
 
 def _branch_views(cracks: Sequence[CrackResult], unit: str) -> Iterator[View]:
-    """Yield each branch's stations and their colour bands. Widths are sent with a probe, to keep this answer small."""
+    """Yield the measuring points (x, y) of each branch, with the width class (band) that sets each point's colour.
+
+    The widths themselves are left to `probe_view`, which keeps this response small.
+    """
     points, bands, starts = banded_stations(cracks, unit)
     (x, y), band = points.round(2).T.tolist(), bands.tolist()
     for start, end in pairwise(starts.tolist()):

@@ -28,7 +28,8 @@ class Workspace:
 
     Attributes:
         run: A new id for each start of the server, by which a page from an earlier start is recognised.
-        scratch: The folder for uploads and downloads on their way. If it is left behind, the next start catches up.
+        scratch: The folder for uploads and downloads on their way. If a crash leaves it behind, the next start
+            rewrites the report and tables.
         summaries: What the photo list shows of each photo, by name.
         uploads: The files that are arriving or being measured.
     """
@@ -75,7 +76,7 @@ class Workspace:
             return self.view(photo.result, photo.can_undo)
 
     def add(self, wanted_name: str, file: Path) -> View:
-        """Take over an uploaded file, measure it unless the folder has it already, and return its first page."""
+        """Store an uploaded file, measure it unless it has a result already, and return the view of its first page."""
         with self._measuring:
             pages = self.session.measure(self.session.added.receive(wanted_name, file))
         self._changed()
@@ -91,7 +92,7 @@ class Workspace:
         self._changed()
 
     def set_scheme(self, scheme: Scheme | None, element: str | None) -> None:
-        """Choose a scheme as `ReviewSession.set_scheme` does."""
+        """Set the grading scheme of a structural element, or of the whole folder if None, and regrade the photos."""
         with self._measuring:
             self._records.run()
             self.session.set_scheme(scheme, element)
@@ -99,12 +100,12 @@ class Workspace:
         self._changed()
 
     def save_all(self) -> list[str]:
-        """Bring every record up to date now, and return a message for each where that failed."""
+        """Save every photo's result with its latest corrections, and return a message for each where that failed."""
         self._records.run()
         return self.session.save_all()  # duplicates of a photo share its corrections, and copied scales follow
 
     def close(self) -> None:
-        """Write all that is still due."""
+        """Write any unsaved results, the report and the tables, and remove the scratch folder if that succeeded."""
         self._outputs.run_and_print()
         if not self._outputs.is_due:
             shutil.rmtree(self.scratch, ignore_errors=True)

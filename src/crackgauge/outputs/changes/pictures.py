@@ -21,7 +21,7 @@ _BEYOND, _QUALITY = (232, 235, 239), 80
 
 @dataclass(frozen=True)
 class BeforeAndAfter:
-    """One box of the earlier photo's pixels at both visits, as two JPEGs, with a scale bar for it."""
+    """The same rectangle of the surface at both visits, as two JPEGs, with its scale bar."""
 
     before: bytes
     after: bytes
@@ -38,14 +38,14 @@ class PairPictures:
 
 
 class PairGallery:
-    """Keeps pictures of only the pairs that changed most, which bounds both the memory and the page's size."""
+    """Keeps pictures of only the pairs of photos that changed most, which bounds the memory and the page's size."""
 
     def __init__(self) -> None:
         self.pictures: dict[PhotoPair, PairPictures] = {}
         self._urgency: dict[PhotoPair, tuple] = {}
 
     def add(self, compared: ComparedPair) -> None:
-        """Draw a pair's pictures, unless enough pairs have changed more."""
+        """Draw and keep a pair's pictures, unless `PICTURED_PAIRS` other pairs have changed more."""
         self._urgency[compared.pair] = pair_urgency(compared.cracks)
         if len(self._urgency) > PICTURED_PAIRS:
             least = max(self._urgency, key=self._urgency.__getitem__)
@@ -119,6 +119,6 @@ def _part(rgb: np.ndarray, outline: np.ndarray, reduction: float) -> tuple[np.nd
 
 
 def _lit_like(rgb: np.ndarray, model: np.ndarray, where: np.ndarray) -> np.ndarray:
-    """Match a picture's mean colour to the model's, so that the eye is drawn by the cracks and not by the light."""
+    """Return `rgb` with its mean colour matched to the picture `model`, so that changed light does not distract."""
     ours, theirs = (np.array(cv2.mean(picture, where.view(np.uint8))) + 1 for picture in (rgb, model))
     return cv2.transform(rgb, np.diag((theirs / ours)[:3].clip(0.5, 2)))

@@ -51,7 +51,7 @@ def _note_words(crack: CrackChange) -> str:
 
 
 def headline(comparison: Comparison) -> str:
-    """Sum up a comparison in a sentence, with another for candidates that a person should check."""
+    """Sum up a comparison in a sentence, with another for doubtful lines (candidates) that a person should check."""
     counts = ", ".join(f"{count} {_change_words(change)}" for change in CHANGES if (count := comparison.count(change)))
     doubtful = sum(candidate.is_to_check for candidate in comparison.candidates)
     to_check = f" To check: {counted(doubtful, 'candidate')} that may be new or grown." * bool(doubtful)
@@ -60,7 +60,7 @@ def headline(comparison: Comparison) -> str:
 
 
 class _ChangesLedger(Ledger):
-    """The list of our files, kept apart from that of `measure` so that both commands can write to one folder."""
+    """The list of files that `compare` wrote. It is separate from `measure`'s, so both can write to one folder."""
 
     @classmethod
     def read(cls, folder: Path) -> Ledger:
@@ -76,7 +76,7 @@ def options_file(folder: Path, before: Path, after: Path) -> Path:
 
 
 def write_changes(folder: Path, comparison: Comparison, gallery: PairGallery) -> list[str]:
-    """Write the three outputs, and return notes for the user. A file that somebody else edited is set aside."""
+    """Write `changes.html`, `.csv` and `.json`, and return notes for the user. An edited file is set aside."""
     (folder / _WORK).mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder / _WORK) as scratch:
         staging, record = Path(scratch), {"format": CHANGES_FORMAT} | as_record(comparison)

@@ -61,9 +61,9 @@ class LinePlot:
     x: PlotAxis
     y: PlotAxis
     lines: list[tuple[str, str, str]]  # name, colour, SVG path
-    cursor: list[float | None]  # where each frame of the video lies: across, or up if `is_upright`
+    cursor: list[float | None]  # the SVG x of each frame of the video, or its y if `is_upright`
     is_upright: bool
-    cracking: float | None  # where the first crack lies, likewise
+    cracking: float | None  # the same coordinate for the frame of first cracking
 
 
 def _path(x: np.ndarray, y: np.ndarray) -> str:

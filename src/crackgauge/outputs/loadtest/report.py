@@ -212,7 +212,10 @@ def _write_page(
 def write_outputs(
     folder: SequenceFolder, test: LoadTest, history: LoadTestHistory, loading: FrameLoads | None, track: TrackFrames
 ) -> list[str]:
-    """Write all the outputs, and return warnings. The old ones go once the new are whole; edited ones are kept."""
+    """Write a load test's report, tables and video, and return warnings.
+
+    Earlier outputs are replaced only once the new ones are complete. A file that the user has edited is kept.
+    """
     scratch, warnings = folder.scratch, []
     video = write_video(scratch / VIDEO, test, history, loading, track)
     _write_json(scratch / JSON, test, history, loading)

@@ -29,7 +29,7 @@ _SUBPIXEL_BITS = 4
 
 @dataclass(frozen=True)
 class AnnotatedVideo:
-    """What the page needs to know of the video."""
+    """What the report needs to know of the annotated video: the frames shown, their rate, and a poster image."""
 
     indices: np.ndarray  # of the frames that it shows
     frames_per_s: float
@@ -65,7 +65,7 @@ class _Painter:
             picture = cv2.resize(self._test.selection.cropped(rgb), self.size, interpolation=cv2.INTER_AREA)
         self._paint_cracks(picture, index)
         unit = self._history.unit
-        for gauge in reversed(self._gauges):  # the user's come out on top
+        for gauge in reversed(self._gauges):  # so that the user's gauges are drawn on top
             is_waiting = gauge.at is None and index < self._history.cracks[(gauge.crack_id or 0) - 1].first
             if not math.isnan(width := gauge.figures[f"width_{unit}"][index]):
                 x, y = np.rint(self._placed(gauge.points[index])).astype(int).tolist()
@@ -114,14 +114,14 @@ def _silenced_stderr() -> Iterator[None]:
 def write_video(
     path: Path, test: LoadTest, history: LoadTestHistory, loading: FrameLoads | None, track: TrackFrames
 ) -> AnnotatedVideo:
-    """Write the video to a scratch file. A long test is shown by evenly spaced frames."""
+    """Write the video with cracks and gauges drawn on it. A long test is thinned to evenly spaced frames."""
     count, times_s = len(history.frames), history.times_s[np.isfinite(history.times_s)]
     indices = np.unique(np.linspace(0, count - 1, min(count, MOST_VIDEO_FRAMES)).round().astype(int))
     duration_s = np.ptp(times_s) if len(times_s) else 0
     rate = round(float(np.clip((len(indices) - 1) / (duration_s or 10), *_RATES)))
     painter, shown = _Painter(test, history, loading), set(indices.tolist())
     total_px = sum((np.nan_to_num(crack.figures["width_max_px"]) for crack in history.cracks), np.zeros(count))
-    poster_index = max(reversed(indices), key=lambda index: total_px[index])  # the last of the widest
+    poster_index = max(reversed(indices), key=lambda index: total_px[index])  # the last frame with widest cracks
     with _silenced_stderr():
         writer = cv2.VideoWriter(
             str(path.resolve()), cv2.CAP_FFMPEG, cv2.VideoWriter.fourcc(*"VP80"), rate, painter.size
