@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from crackgauge.sweeps.search import grouped_folds  # noqa: F401
