@@ -40,7 +40,11 @@ UNBIASED = ("context", "scarcity")
 
 @dataclass(frozen=True)
 class SimulatedDips:
-    """Simulated dips. `features` has the shape (2, cracks, stations, FEATURES), and the rest (cracks, stations)."""
+    """Training examples for the width network: features of simulated brightness profiles, with true widths and blurs.
+
+    `features` has the shape (2, cracks, stations, FEATURES), and the rest (cracks, stations). A station is a measuring
+    point along a crack. `gap_px` is the width at half depth of the crack's dark trough (dip) in each profile.
+    """
 
     features: torch.Tensor
     gap_px: torch.Tensor
@@ -53,7 +57,7 @@ class SimulatedDips:
 
 
 def make_examples(cracks: int, rng: np.random.Generator) -> SimulatedDips:
-    """Simulate about this many cracks, and find their dips as measuring does."""
+    """Simulate about this many cracks, and extract the network's inputs from them as when measuring a photo."""
     features, truths = [], []
     for narrowest_px, widest_px, share in WIDTH_CLASSES:
         for _ in range(int(np.ceil(share * cracks / CHUNK_CRACKS))):
@@ -78,7 +82,11 @@ def make_examples(cracks: int, rng: np.random.Generator) -> SimulatedDips:
 
 
 def loss(weights: network.Weights, batch: SimulatedDips) -> torch.Tensor:
-    """Return the pinball loss of the width's quantiles, with contexts of every size from a lone profile up."""
+    """Return the pinball loss of the predicted width quantiles, plus a small loss on the predicted blur.
+
+    Each crack's profiles are pooled in groups of a random size (1, 4 or all), so that the network learns to work both
+    on a lone profile and with its neighbours.
+    """
     code, shared = network.encode(weights, batch.features)
     size = torch.tensor([1, 1, 4, STATIONS, STATIONS, STATIONS])[torch.randint(6, (len(code), 1, 1))]
     stations = torch.arange(STATIONS)
@@ -86,7 +94,7 @@ def loss(weights: network.Weights, batch: SimulatedDips) -> torch.Tensor:
     pooled = together.sum(dim=-1)
     outputs = network.decode(weights, code, together @ shared / pooled[..., None], pooled)
     widths_px = batch.gap_px[..., None] * network.log_stretch(outputs[..., :3], batch.gap_px).clamp(max=3).exp()
-    # The weight depends on what is seen, not on the truth, or it would shift the quantiles.
+    # Errors are scaled by the predicted width. Scaling by the true width would shift the quantiles.
     usual_error_px = 0.3 + 0.7 * (widths_px[..., :1].detach() / 3).clamp(max=1)
     error = ((batch.width_px[..., None] - widths_px) / usual_error_px).asinh()
     quantiles = torch.tensor(QUANTILES)
@@ -114,7 +122,7 @@ def fit(examples: SimulatedDips, held_out: SimulatedDips, steps: int) -> dict[st
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run the command."""
+    """Parse the command line, train the width network on simulated cracks, and write its weights."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cracks", type=int, default=60_000)
     parser.add_argument("--steps", type=int, default=18_000)

@@ -1,8 +1,9 @@
-"""Find the dark dip that a crack makes in a brightness profile, and its two edges at half depth.
+"""Find the dip (the dark trough) that a crack makes in a brightness profile, and the dip's two edges at half depth.
 
-A profile often holds dips of several sizes, such as a hairline inside a damp band. Boxes of many widths are therefore
-slid across it, each scored by how much darker it is than both of its flanks. Every width at which that contrast peaks
-is a candidate, and a wide candidate wins only if it is as dark as an open crack of its width would be.
+A profile is a row of grey values sampled across the crack. It often holds dips of several sizes, such as a hairline
+inside a damp stain. Sliding windows (boxes) of many widths are therefore scored by their contrast: how much darker
+each is than the surface on both sides (its flanks). Every box width at which that contrast peaks could be the crack's,
+but a wide box wins only if it is as dark as an open crack of its width would be.
 """
 
 from dataclasses import dataclass
@@ -16,11 +17,13 @@ from crackgauge.geometry.packed import ranges
 Floats = NDArray[np.float32]
 
 BOX_WIDTHS_PX = np.unique(np.rint(2 * 1.35 ** np.arange(32)).astype(int))
-# An open crack that is wide enough to show its floor is dark. So at these contrasts, a wide box has these weights.
+# An open crack that is wide enough to show its floor is dark. So a wide box's score is weighted by its contrast:
+# each of these contrasts gets the matching weight.
 WIDE_CONTRASTS, WIDE_WEIGHTS = (0.3, 0.48, 0.62), (0.22, 0.5, 1.4)
-HAIRLINE_BOX_PX, RESOLVED_BOX_PX = 3, 9  # the weight applies in full from the second width, and not up to the first
+HAIRLINE_BOX_PX, RESOLVED_BOX_PX = 3, 9  # the weight fades in between these two box widths
 PEAK_TOLERANCE = 1.04  # a hairline in a soft stain makes only a shoulder in the contrast, which counts as a peak
-DARKEST_FLANK = 0.6  # of the surface: contrast inside a dark crack is noise, so it is never relative to less
+# Contrast inside a dark crack is noise, so it is never divided by less than this share of the surface's brightness.
+DARKEST_FLANK = 0.6
 END_SAMPLES = 3
 _OUTWARDS = np.array([[-1], [1]])
 _END_MEAN = np.full((END_SAMPLES, 1), 1 / END_SAMPLES, np.float32)
@@ -28,7 +31,10 @@ _END_MEAN = np.full((END_SAMPLES, 1), 1 / END_SAMPLES, np.float32)
 
 @dataclass(frozen=True)
 class DipSearch:
-    """Which dips to consider: the range of their widths, and their greatest distance from the profile's middle."""
+    """The limits of a search for the crack's dark trough (dip) in a brightness profile across the crack.
+
+    The limits are the dip's least and greatest width, and its greatest distance from the profile's middle.
+    """
 
     narrowest_px: float
     widest_px: float
@@ -36,23 +42,25 @@ class DipSearch:
 
     @classmethod
     def anywhere(cls, length_px: int) -> "DipSearch":
-        """Return the search for a dip of any width near the middle of a profile of this length."""
+        """Return search limits that allow a crack of any width near the middle of a profile of this length."""
         return cls(2, 0.85 * length_px, max(2, length_px / 6))
 
     @classmethod
     def within(cls, mask_width_px: float) -> "DipSearch":
-        """Return the search for a dip anywhere inside a mask, from a hairline up to twice the mask's width."""
+        """Return search limits for a crack anywhere inside its mask, from a hairline up to twice the mask's width."""
         return cls(max(2, mask_width_px / 50), 2 * mask_width_px, 0.45 * mask_width_px)
 
 
 @dataclass(frozen=True)
 class Dips:
-    """One dip for each profile. Arrays of shape (2, n) hold the side before the dip, then the side after it.
+    """The crack's dark trough (dip) in each of n brightness profiles across a crack.
+
+    Arrays of shape (2, n) hold the side before the dip, then the side after it.
 
     Attributes:
-        edges_px: Where the profile crosses half of the dip's depth, counted from its first sample.
+        edges_px: Where the profile crosses half of the dip's depth, counted from the profile's first sample.
         surface: The grey value beside the dip.
-        floor: The grey value at its bottom.
+        floor: The grey value at the dip's bottom.
     """
 
     edges_px: Floats
@@ -61,23 +69,26 @@ class Dips:
 
     @property
     def gap_px(self) -> Floats:
-        """The full width at half depth."""
+        """The distance between each dip's two edges: the full width of the dark trough at half its depth."""
         return self.edges_px[1] - self.edges_px[0]
 
     @property
     def depth(self) -> Floats:
-        """The share of the surface's brightness that the floor lacks."""
+        """How much darker each dip's bottom is than the surface beside it, from 0 (no darker) to 1 (black)."""
         surface = self.surface.mean(axis=0)
         return np.clip((surface - self.floor) / np.maximum(surface, 1e-3), 0, 1)
 
 
 def profile_length_px(rough_width_px: float) -> int:
-    """Return an odd profile length that holds the crack, errors in its place and width, and surface on both sides."""
+    """Return how many pixels to sample across a crack of roughly this width.
+
+    The number is odd, and leaves room for errors in the crack's position and width, and for surface on both sides.
+    """
     return 2 * max(15, round(1.4 * rough_width_px + 9)) + 1
 
 
 def extend(profiles: Floats, margin: int) -> Floats:
-    """Continue each profile by `margin` samples on both sides, at the level of its last few samples."""
+    """Pad each row of grey values with `margin` samples at both ends, equal to the mean of that end's last few."""
     extended = np.empty((len(profiles), profiles.shape[1] + 2 * margin), np.float32)
     extended[:, :margin] = profiles[:, :END_SAMPLES] @ _END_MEAN
     extended[:, margin:-margin] = profiles
@@ -86,16 +97,17 @@ def extend(profiles: Floats, margin: int) -> Floats:
 
 
 def find_dips(profiles: Floats, search: DipSearch) -> Dips:
-    """Find the crack's dip in each row of grey values, without regard to the other rows."""
+    """Find the crack's dark trough (dip) in each row of grey values, without regard to the other rows."""
     boxes = BoxContrasts(profiles, search)
     return boxes.dips(opening_size(boxes.dark))
 
 
 def opening_size(contrast: Floats) -> NDArray[np.intp]:
-    """Choose the box width that fits the crack's opening, rather than a stain around it or a grain inside it.
+    """Choose the sliding window (box) width that fits the open crack, not a stain around it or a grain inside it.
 
     Args:
-        contrast: The best contrast for each of `BOX_WIDTHS_PX` (rows) in each profile (columns).
+        contrast: How much darker than its surroundings the darkest box is, for each of `BOX_WIDTHS_PX` (rows) in each
+            brightness profile (columns).
 
     Returns:
         An index into `BOX_WIDTHS_PX` for each profile.
@@ -104,7 +116,7 @@ def opening_size(contrast: Floats) -> NDArray[np.intp]:
     is_peak[:-1] = contrast[1:] <= PEAK_TOLERANCE * contrast[:-1]
     is_peak[1:] &= ~is_peak[:-1]
     width_px = BOX_WIDTHS_PX[: len(contrast), None]
-    # A band is judged without the darkness that a thinner line inside it adds.
+    # A wide box is scored without the darkness that a thinner line inside it adds.
     inner_px = np.maximum.accumulate(is_peak * contrast * width_px)
     own = contrast - (1 - contrast) * np.vstack([0 * inner_px[:1], inner_px[:-1]]) / width_px
     resolved = np.interp(width_px, (HAIRLINE_BOX_PX, RESOLVED_BOX_PX), (0, 1))
@@ -113,7 +125,9 @@ def opening_size(contrast: Floats) -> NDArray[np.intp]:
 
 
 class BoxContrasts:
-    """The contrast of boxes of many widths and positions against their flanks, in each of some profiles.
+    """The contrast of sliding windows (boxes) of many widths, in each of some brightness profiles across a crack.
+
+    A box is compared with its flanks, which are short runs of samples on either side of it.
 
     Attributes:
         dark: For each of `BOX_WIDTHS_PX` (rows) and each profile (columns), the greatest share by which a box is
@@ -143,7 +157,7 @@ class BoxContrasts:
         means /= count[..., None].astype(np.float32)
         means += self._level
         before, inside, after = means
-        # Against the darker flank, or a shadow's edge would pass for a crack.
+        # Compare with the darker flank, or a shadow's edge would pass for a crack.
         darker, least = np.minimum(before, after), DARKEST_FLANK * self._level + 1e-3
         self._darkness = (darker - inside) / np.maximum(darker, least) * centrality
         self.dark = self._best_by_size(self._darkness)
@@ -156,7 +170,10 @@ class BoxContrasts:
         return best
 
     def dips(self, size: NDArray[np.intp]) -> Dips:
-        """Return each profile's dip at the darkest box whose width is `BOX_WIDTHS_PX[size]`, or next to that."""
+        """Return the edges and grey levels of the crack's dark trough (dip) in each brightness profile.
+
+        The dip is taken at the darkest box whose width is `BOX_WIDTHS_PX[size]`, or one size narrower or wider.
+        """
         is_near = np.abs(self._size[:, None] - size.clip(self._size[0], self._size[-1])) <= 1
         best = np.where(is_near, self._darkness, -np.inf).argmax(axis=0)
         start, width = self._start[best], BOX_WIDTHS_PX[self._size[best]]
@@ -175,7 +192,7 @@ class BoxContrasts:
         return self._grey.take(samples.clip(0, self._length - 1) * self._count + self._columns)
 
     def _mean(self, first: NDArray, count: NDArray) -> NDArray:
-        """Return the mean over `count` samples from the boundary `first`. Both may be fractions."""
+        """Return each profile's mean grey value over `count` samples from `first`. Both may be fractional."""
         ends = np.array([first, first + count]).clip(0, self._length - 1)
         whole = ends.astype(np.intp)
         index = whole * self._count + self._columns
@@ -184,7 +201,10 @@ class BoxContrasts:
         return (at_ends[1] - at_ends[0]) / np.maximum(ends[1] - ends[0], 1e-3) + self._level
 
     def _edges(self, middle: NDArray, width: NDArray, levels: Floats) -> NDArray:
-        """Find where each profile rises through its two levels and stays there, past any bright grain in the crack."""
+        """Return the crack's two edges in each profile: where, going outwards, the grey value rises above `levels`.
+
+        The rise must last, so a bright grain inside the crack is not taken for an edge.
+        """
         inside = np.array([np.ceil(middle), np.floor(middle)], np.intp)
         limit = (0.75 * width + 2).astype(np.intp)
         steps = np.arange(limit.max() + 1)[:, None, None]
@@ -196,13 +216,16 @@ class BoxContrasts:
 
 
 def _guard_and_flank(width: NDArray) -> tuple[NDArray, NDArray]:
-    """Return how many samples are skipped beside a box, where its edge is blurred, and how many form its flank."""
+    """Return how many blurred samples to skip beside a window of this width, and how many to average as surface."""
     return 1 + np.minimum(width // 4, 2 + width // 8), 3 + width // 4
 
 
 @lru_cache(maxsize=32)
 def _boxes(length: int, search: DipSearch) -> tuple[NDArray, NDArray, Floats]:
-    """Return each box's first sample, the index of its width, and a weight that prefers boxes near the middle."""
+    """List the sliding windows (boxes) to try in a profile of this length.
+
+    Returns each box's first sample, its index in `BOX_WIDTHS_PX`, and a weight that favours boxes near the middle.
+    """
     sizes = np.arange(np.searchsorted(BOX_WIDTHS_PX, search.widest_px, "right"))
     sizes = sizes[min(np.searchsorted(BOX_WIDTHS_PX, search.narrowest_px), sizes[-1]) :]
     widths = BOX_WIDTHS_PX[sizes]

@@ -1,8 +1,9 @@
-"""A small network that turns a dip's gap at half depth into the crack's width, by undoing blur and tone curve.
+"""A small network that estimates a crack's width from a brightness profile, by undoing blur and the tone curve.
 
-Each of a dip's two edges is encoded alone and the two codes are added, so a mirrored profile gives the same width.
-The codes of nearby profiles are averaged into a context: they share a camera and a floor, which one profile shows
-only faintly. `experiments/fit_width.py` fits the weights on `simulation`'s profiles.
+The network corrects the gap: the width at half depth of the crack's dark trough (dip) in the profile. Each of the
+dip's two edges is encoded alone and the two codes are added, so a mirrored profile gives the same width. Features of
+nearby profiles are averaged into a context, because those profiles share a camera and a crack floor, which one profile
+shows only faintly. `experiments/fit_width.py` fits the weights on profiles from the `simulation` module.
 """
 
 from collections.abc import Mapping
@@ -31,7 +32,7 @@ Weights = Mapping[str, Array]
 
 @cache
 def shipped_weights() -> Weights:
-    """Load the weights that come with the package."""
+    """Load the width network's weights, which come with the package."""
     with np.load(WEIGHTS_FILE) as stored:
         return {name: stored[name].astype(np.float32) for name in stored.files}
 
@@ -44,7 +45,10 @@ def _binning() -> Floats:
 
 
 def edge_features(profiles: Floats, dips: Dips) -> Floats:
-    """Describe both edges of each dip from the inside out, whatever the exposure. The shape is (2, n, FEATURES)."""
+    """Return the width network's input: features of the crack's two edges in each of n brightness profiles.
+
+    Each edge is read from inside the crack outwards, and normalised for exposure. The shape is (2, n, FEATURES).
+    """
     count, length = profiles.shape
     span = len(_binning()) + 1
     extended = extend(profiles, span)
@@ -82,7 +86,10 @@ def edge_features(profiles: Floats, dips: Dips) -> Floats:
 
 
 def unevenness(features: Floats) -> Floats:
-    """Return the standard deviation of the surface beside each dip, as a share of the dip's contrast."""
+    """Return the standard deviation of the surface beside the crack in each profile, from its `edge_features`.
+
+    The result is a share of the difference in grey value between the surface and the crack's bottom.
+    """
     # NumPy reduces a first axis much faster than a short last one.
     beside = features.T[BIN_BOUNDS_PX.index(3) : BINS].copy()
     return beside.std(axis=0).mean(axis=1) / 2
@@ -99,16 +106,17 @@ def _layer(weights: Weights, name: str, inputs: Array) -> Array:
 
 
 def encode(weights: Weights, features: Array) -> tuple[Array, Array]:
-    """Return each profile's code, and its contribution to its neighbours' context."""
+    """Encode each profile's `edge_features`. Return its own feature vector, and one to average with its neighbours."""
     edges = _layer(weights, "edge2", _layer(weights, "edge1", features))
     code = edges[0] + edges[1]
     return code, _layer(weights, "share", code)
 
 
 def decode(weights: Weights, code: Array, context: Array, pooled: Array) -> Array:
-    """Return four numbers for each profile: corrections for the width's median, 5% and 95% points, and log blur.
+    """Return four numbers for each profile: corrections for the width's median, 5% and 95% quantiles, and log blur.
 
-    `context` is the mean contribution of `pooled` neighbouring profiles. `log_stretch` applies the corrections.
+    `code` is the first result of `encode`. `context` is the mean of its second result over `pooled` neighbouring
+    profiles. `log_stretch` applies the corrections.
     """
     scarcity = pooled.clip(max=LARGEST_CONTEXT)[..., None] ** -0.5
     inputs = (
@@ -119,5 +127,8 @@ def decode(weights: Weights, code: Array, context: Array, pooled: Array) -> Arra
 
 
 def log_stretch(corrections: Array, gap_px: Array) -> Array:
-    """Return log(width / gap). A correction acts as a factor on a hairline, and as a few pixels on a wide crack."""
+    """Turn the network's corrections into log(width / gap), where the gap is the dark line's width at half depth.
+
+    A correction acts as a factor on a hairline, and as a few pixels on a wide crack.
+    """
     return corrections / (1 + gap_px[..., None] / 3)

@@ -1,7 +1,9 @@
-"""Tell a crack's opening from the stains, fillings, pits and pop-outs that make it look wider or hide it.
+"""Tell a crack's opening (its open gap) from the stains, fillings, pits and pop-outs that widen or hide it.
 
-Across the crack, the opening is the narrow dip inside any broad band. Along the crack, it changes slowly: a width
-counts only if the crack sustains most of it, over a length that grows with the width.
+At each measuring point (station) along the crack, a brightness profile is sampled across the crack. The opening is the
+narrow dark trough (dip) in that profile. It may lie inside a band: a broader strip of stain, lime or sealant that
+follows the crack. Along the crack the opening changes slowly, so a width counts only if the crack keeps most of that
+width over a length that grows with the width.
 """
 
 from collections.abc import Iterator
@@ -21,9 +23,10 @@ from crackgauge.width.stations import (
     station_windows,
 )
 
-POOLED_STATIONS = 9  # in most running medians
-LOCAL_STATIONS, LOCAL_RATIO = 5, 1.1  # a width is the median of fewer, but at most this ratio to the longer median
-CONTEXT_STATIONS = 129  # whose dips tell the network about the camera and the crack's floor
+POOLED_STATIONS = 9  # the window of most running medians along the crack
+# A width is the median over this shorter window, but at most this many times the median over POOLED_STATIONS.
+LOCAL_STATIONS, LOCAL_RATIO = 5, 1.1
+CONTEXT_STATIONS = 129  # this many stations are averaged to tell the network about the camera and the crack's floor
 # Stations are searched in classes of mask width: all thin masks alike, then in steps of this ratio.
 THINNEST_CLASS_PX, CLASS_RATIO, WIDEST_CLASS_PX = 8, 1.5, 2000
 CHUNK_SAMPLES = 32_000  # keeps the arrays of one step in the processor's cache
@@ -32,16 +35,17 @@ PLAIN_CONTRAST = 0.15  # a line this dark shows the opening, whatever lies aroun
 # A bright band is lime or sealant if it has this contrast, and this many times that of any dark line in it.
 BRIGHT_CONTRAST, BRIGHT_RATIO = 0.06, 1.5
 PALE_BAND_DEPTH = 0.36  # a paler band is sealant, dirt or damp, since an open crack of its width would be darker
-VEIL_RATIO = 3
+VEIL_RATIO = 3  # a band this many times as wide as the mask only bounds the crack's width
 WIDE_MASK_PX = 10  # a hairline's mask is never wider
 STAIN_CONTRAST, STAIN_SIZES = 0.2, 4  # a band around the opening is noted if this dark, and this many box sizes wider
-FILLED_SHARE = 1 / 3  # on less of a line than this, a band is a local widening
+FILLED_SHARE = 1 / 3  # a band that covers less than this share of a line is a local widening
 
 
 @dataclass(frozen=True)
 class Span:
-    """A length of crack: `widths` times its width and at least `least_px`, but at most `line_share` of the line.
+    """The length over which a crack must keep a width for that width to count as the crack's own.
 
+    The length is `widths` times the width and at least `least_px`, but at most `line_share` of the centreline's length.
     The cap lets a short or tapered crack keep its greatest width.
     """
 
@@ -50,13 +54,13 @@ class Span:
     line_share: float
 
 
-# A station is in a widening if it is this many times as wide as the crack stays over such a span. A pit or a pop-out
-# is about as long as it is wide. A stain or a spalled edge is longer, but far wider than the crack.
+# A station is in a widening if its width is this many times the width that the crack keeps over such a span. A pit or
+# a pop-out is about as long as it is wide. A stain or a spalled edge is longer, but far wider than the crack.
 PIT_SPAN, PIT_RATIO = Span(4.5, 45, 0.4), 1.7
 STAIN_SPAN, STAIN_RATIO = Span(10, 100, 0.4), 1.9
-# A pit may stand out less if it is abrupt: if the width rises faster than this slope, or scatters by this share.
+# This lower ratio is enough for an abrupt pit, where the width rises faster than this slope or scatters by this share.
 ABRUPT_RATIO, STEEPEST_SLOPE, ROUGHEST_SHARE = 1.1, 0.4, 0.15
-# A stain may stand out less if it is pale or soft: if its interval starts below this share of its width.
+# This lower ratio is enough for a pale or soft stain, whose interval starts below this share of its width.
 UNSURE_RATIO, UNSURE_LOW_SHARE = 1.45, 0.65
 FLANK_RATIO, FLANK_STATIONS = 1.08, 25  # a widening includes its flanks, down to this ratio and within this window
 STEADY_STATIONS = 21  # dust or a stone that bridges fewer than half as many stations does not end a wide stretch
@@ -66,23 +70,29 @@ NOISE_PX = 0.5  # a smaller excess over the sustained width is never a widening
 
 @dataclass(frozen=True)
 class Openings:
-    """What the photo shows at each station of some lines. The first ten arrays are running medians along the line."""
+    """The crack's width, its 90% interval and its appearance at each measuring point (station) of some centrelines.
+
+    Every field but `dips` is smoothed along the centreline by a running median.
+    """
 
     width_px: NDArray
     low_px: NDArray
     high_px: NDArray
-    apparent_px: NDArray  # with any band around the opening
-    roughness_px: NDArray
+    apparent_px: NDArray  # the width including any band around the opening
+    roughness_px: NDArray  # the robust standard deviation of neighbouring stations' widths
     blur_px: NDArray
     depth: NDArray
     is_faint: NDArray[np.bool_]
     is_clipped: NDArray[np.bool_]
     is_filled: NDArray[np.bool_]
-    dips: EncodedDips  # those of single profiles
+    dips: EncodedDips  # the measurements of each single profile, unsmoothed
 
 
 def read_openings(image: NDArray[np.uint8], stations: Stations) -> Openings:
-    """Measure the opening at each station or, where a band hides it, that band."""
+    """Measure the crack's open width at each measuring point (station) along its centreline.
+
+    Where a strip of lime, sealant or stain hides the crack, the strip's width is measured instead.
+    """
     dips, band_px, is_bright = _dips_and_bands(image, stations)
     first, count = station_windows(stations.line, CONTEXT_STATIONS)
     weight = (dips.depth / PLAIN_CONTRAST).clip(0.01, 1) ** 2  # a station with no dip says nothing about the crack
@@ -109,7 +119,7 @@ def read_openings(image: NDArray[np.uint8], stations: Stations) -> Openings:
     is_filled = is_bright | is_pale | is_masked
     hiding_px = np.select([is_bright, is_masked], [np.maximum(band_px, width_px), stations.rough_width_px], width_px)
     # A band far wider than the mask is a veil of lime around a faint hairline, and only bounds its width.
-    # So does a band on a line too short to sustain it.
+    # A band on a line shorter than STAIN_SPAN.least_px is also only a bound.
     line_px = np.bincount(stations.line, stations.length_px)[stations.line]
     is_crack = (hiding_px < VEIL_RATIO * (stations.rough_width_px + 1)) & (line_px >= STAIN_SPAN.least_px)
     width_px = np.where(is_crack, hiding_px, width_px)
@@ -129,9 +139,14 @@ def read_openings(image: NDArray[np.uint8], stations: Stations) -> Openings:
 
 
 def _dips_and_bands(image: NDArray[np.uint8], stations: Stations) -> tuple[EncodedDips, NDArray, NDArray[np.bool_]]:
-    """Return each station's dip, the width of any band around it, and whether that band is bright and hides it.
+    """Find the crack, and any strip of stain or lime (band) around it, at each measuring point (station).
 
-    One profile cannot tell a hairline from a grain, so the size of the dip is chosen along the line.
+    One brightness profile across the crack cannot tell a hairline from a grain. So the width to search for is chosen
+    from the median contrast of neighbouring stations along the crack.
+
+    Returns:
+        For each station: the crack's encoded dark trough (dip); the band's width across the crack in pixels, or 0; and
+        whether the band is bright and hides the crack.
     """
     chunks = [(*chunk, BoxContrasts(*chunk[1:])) for chunk in _sampled(image, stations)]
     count = len(stations.line)
@@ -162,7 +177,10 @@ def _dips_and_bands(image: NDArray[np.uint8], stations: Stations) -> tuple[Encod
 
 
 def _sampled(image: NDArray[np.uint8], stations: Stations) -> Iterator[tuple[NDArray, NDArray, DipSearch]]:
-    """Yield the stations in chunks of one class of mask width: their indices, their profiles, and where to search."""
+    """Sample brightness profiles across the crack, in batches of measuring points (stations) of similar mask width.
+
+    Yields each batch's station indices, its profiles, and the limits of the search for the crack in those profiles.
+    """
     rough_px = np.clip(stations.rough_width_px, THINNEST_CLASS_PX, WIDEST_CLASS_PX)
     classes = np.round(np.log(rough_px / THINNEST_CLASS_PX) / np.log(CLASS_RATIO))
     for width_class in set(classes.tolist()):
@@ -173,9 +191,9 @@ def _sampled(image: NDArray[np.uint8], stations: Stations) -> Iterator[tuple[NDA
 
 
 def find_widenings(openings: Openings, stations: Stations, near_border: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Return which stations lie in a pit, pop-out or stain, whose width the crack does not sustain.
+    """Return which measuring points (stations) lie in a pit, pop-out or stain that makes the crack look locally wider.
 
-    A wide stretch that ends `near_border` may go on beyond the photo for any length, so it is never a widening.
+    A wide stretch that ends `near_border` may go on beyond the photo for any length, so it is never such a widening.
     """
     width_px, line = openings.width_px, stations.line
     steady_px = running_median(width_px[None], *station_windows(line, STEADY_STATIONS))[0]
@@ -193,7 +211,7 @@ def find_widenings(openings: Openings, stations: Stations, near_border: NDArray[
 
 
 def _slope_limited_px(width_px: NDArray, stations: Stations) -> NDArray:
-    """Return the greatest widths that neither exceed these, nor change by more than `STEEPEST_SLOPE` along a line."""
+    """Return the widths, lowered just enough that they change by at most `STEEPEST_SLOPE` per pixel along a line."""
     rise_px = STEEPEST_SLOPE * np.cumsum(stations.length_px) + stations.line * width_px.max()
     from_behind_px = np.minimum.accumulate(width_px - rise_px) + rise_px
     from_ahead_px = np.minimum.accumulate((width_px + rise_px)[::-1])[::-1] - rise_px
@@ -201,7 +219,7 @@ def _slope_limited_px(width_px: NDArray, stations: Stations) -> NDArray:
 
 
 def _sustained_px(width_px: NDArray, stations: Stations, near_border: NDArray, span: Span) -> NDArray:
-    """Return, at each station, the greatest width that the crack keeps over a whole span that includes the station."""
+    """Return, at each measuring point, the greatest width that the crack keeps over a whole `span` that includes it."""
     steps = np.log(width_px.clip(NOISE_PX)) / np.log(LEVEL_RATIO)
     ladder = np.arange(np.floor(steps.min()), steps.max() + 1e-6)[:, None]
     levels_px, line_px = LEVEL_RATIO**ladder, np.bincount(stations.line, stations.length_px)[stations.line]

@@ -1,14 +1,17 @@
-"""The two measurements that Rao et al. (2022) take from the mask alone: a row across the crack, and a length."""
+"""Take the two measurements of Rao et al. (2022) from a crack's mask: a horizontal pixel row, and a vertical length."""
 
 import cv2
 import numpy as np
 
 ROW_PX = 100
-SPECK_PX = 40  # covers a bug hole of 4 mm; the paper says only that noise is removed
+SPECK_PX = 40  # covers a bug hole of 4 mm; Rao et al. say only that noise is removed
 
 
 def row_columns(x: float, row_px: int = ROW_PX, photo_px_per_row_px: float = 1.0) -> np.ndarray:
-    """Return the photo's x for each value of a row around `x`, stretched to the regressor's own scale."""
+    """Return the photo's x coordinate for each of `row_px` samples of a horizontal row centred on `x`.
+
+    The samples lie `photo_px_per_row_px` apart, which gives the row the scale that the width regressor expects.
+    """
     return round(x) + (np.arange(row_px) - row_px // 2) * photo_px_per_row_px
 
 

@@ -16,7 +16,10 @@ MARGIN_PX = 8  # the filters wrap around; this much is cut from each end
 
 @dataclass(frozen=True)
 class SimulatedCracks:
-    """Profiles of shape (cracks, stations, samples), and the true width and blur at each station."""
+    """Simulated brightness profiles across cracks, with the true width and blur of each profile.
+
+    `profiles` has the shape (cracks, stations, samples), where a station is a measuring point along a crack.
+    """
 
     profiles: Floats
     width_px: Floats
@@ -24,7 +27,10 @@ class SimulatedCracks:
 
 
 class _Draws:
-    """Random numbers that broadcast over (cracks, stations, samples): one for each crack or, with `each`, station."""
+    """A source of random numbers that broadcast over arrays of shape (cracks, stations, samples).
+
+    A method draws one number for each crack or, if `each` is true, for each measuring point (station) of each crack.
+    """
 
     def __init__(self, rng: np.random.Generator, cracks: int, stations: int) -> None:
         self.rng, self.cracks, self.stations = rng, cracks, stations
@@ -55,12 +61,12 @@ class _Draws:
 def simulate_cracks(
     rng: np.random.Generator, widths_px: NDArray, stations: int, length_px: int, off_centre_px: float
 ) -> SimulatedCracks:
-    """Simulate cracks whose stations share a camera, a surface and a floor.
+    """Simulate brightness profiles across cracks. One crack's profiles share a camera, a surface and a crack floor.
 
     Args:
         rng: The source of randomness.
-        widths_px: Each crack's typical width. Its stations' widths vary around that.
-        stations: The number of profiles across each crack.
+        widths_px: Each crack's typical width. The widths of its profiles vary around that.
+        stations: The number of measuring points along each crack, each of which gives one profile.
         length_px: The number of samples in a profile.
         off_centre_px: The greatest distance of the crack from a profile's middle.
     """
@@ -93,12 +99,15 @@ def _gaussian(frequency: NDArray, sigma_px: NDArray) -> NDArray:
 
 
 def _band(across_px: NDArray, width_px: NDArray, soft_px: NDArray | float = 1 / OVERSAMPLING) -> NDArray:
-    """Return the share of each sample that a band of this width covers."""
+    """Return the share of each sample that is covered by a strip of this width, centred where `across_px` is zero."""
     return np.clip((width_px / 2 - np.abs(across_px)) / soft_px + 0.5, 0, np.minimum(1, width_px / soft_px))
 
 
 def _scene(draw: _Draws, across_px: NDArray, width_px: NDArray, gamma: NDArray, stark: NDArray) -> NDArray:
-    """Return the light that leaves the surface, 1 on plain concrete. Contrasts are drawn in grey, then linearised."""
+    """Return the linear light that leaves the surface at each position across the crack. Plain concrete gives 1.
+
+    Random contrasts are chosen as grey values, and converted to linear light with `gamma`.
+    """
     samples = across_px.shape[-1] // OVERSAMPLING
     outside_px = np.abs(across_px) - width_px / 2
     texture = draw.log_uniform(0.01, 0.13) * draw.field(samples, draw.log_uniform(0.4, 8))
@@ -140,7 +149,7 @@ def _scene(draw: _Draws, across_px: NDArray, width_px: NDArray, gamma: NDArray, 
 
 
 def _through_lens(draw: _Draws, light: NDArray, typical_px: NDArray) -> tuple[NDArray, NDArray]:
-    """Return the light on each pixel, and the standard deviation of the lens's blur."""
+    """Blur the light as a lens would. Return the light on each pixel, and the blur's standard deviation in pixels."""
     frequency = np.fft.rfftfreq(light.shape[-1], 1 / OVERSAMPLING).astype(np.float32)
     soft = draw.uniform(0, 1) < np.clip(0.15 + 0.07 * typical_px, 0, 0.45)
     sigma_px = np.where(soft, draw.log_uniform(0.8, 2.6), draw.log_uniform(0.35, 1.1))
@@ -159,7 +168,7 @@ def _through_lens(draw: _Draws, light: NDArray, typical_px: NDArray) -> tuple[ND
 def _developed(
     draw: _Draws, light: NDArray, gamma: NDArray, steepness: NDArray, stark: NDArray
 ) -> tuple[NDArray, NDArray]:
-    """Return the grey values after the tone curve, noise, smoothing and sharpening, and the blur that these add."""
+    """Apply a camera's tone curve, noise, smoothing and sharpening. Return the grey values and the smoothing's blur."""
     exposed = (light * draw.uniform(0.35, 0.8) ** gamma).clip(min=0)
     toe = draw.chance(0.5) * 0.055 * (gamma > 1.7)  # as in sRGB
     grey = np.clip((1 + toe) * (exposed + (toe / (1 + toe)) ** gamma) ** (1 / gamma) - toe, 1e-4, 0.9999)

@@ -1,4 +1,4 @@
-"""Place measuring stations along lines, sample the photo across each, and pool values between neighbours."""
+"""Place measuring points (stations) along cracks, sample the photo across the crack at each, and smooth the results."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -14,23 +14,25 @@ from crackgauge.width.dips import Floats
 MAD_TO_DEVIATION = 1.4826  # turns a median absolute deviation into a normal distribution's standard deviation
 SPACING_PX = 3
 SPACING_WIDTHS = 0.05  # a wide crack changes slowly, so its stations lie a share of its width apart
-ROWS_PX = np.array([-1, 0, 1], np.float32)  # a profile is the mean of these rows along the crack
+ROWS_PX = np.array([-1, 0, 1], np.float32)  # a profile is the mean of parallel rows at these offsets along the crack
 TILE_PX = 8192  # cv2.remap takes no picture with a side of 32767 or more
 CUBIC_REACH_PX = 3
 
 
 @dataclass(frozen=True)
 class Stations:
-    """The points at which widths are measured, line after line. Every array has one row for each station.
+    """The measuring points (stations) along some crack centrelines, stored one line after another.
+
+    Every array has one row for each station.
 
     Attributes:
         line: The number of the station's line.
-        points: Its (x, y) position.
+        points: The station's (x, y) position.
         tangents: The line's unit direction there.
         length_px: The length of line that the station stands for.
         rough_width_px: The mask's width there.
-        measurable: False near junctions and in bridged gaps.
-        at_blunt_end: True so near a wide crack's end that a profile may leave the crack through it.
+        measurable: False near junctions, and where the line bridges a gap in the mask.
+        at_blunt_end: True so near a wide crack's end that a profile across the crack may pass out through that end.
     """
 
     line: NDArray[np.intp]
@@ -43,16 +45,19 @@ class Stations:
 
     @property
     def normals(self) -> NDArray:
-        """The unit vectors across the lines."""
+        """The unit vector at right angles to the centreline at each measuring point."""
         return self.tangents[:, ::-1] * (-1, 1)
 
     def take(self, which: NDArray | slice) -> "Stations":
-        """Return the chosen stations."""
+        """Return the measuring points (stations) that these indices, booleans or this slice select."""
         return Stations(*(getattr(self, field.name)[which] for field in fields(self)))
 
 
 def place_stations(lines: Sequence[Branch]) -> Stations:
-    """Cut each line into one or more stretches of about 3 px, and put a station in the middle of each."""
+    """Cut each centreline into stretches of about 3 px, and put a measuring point (station) in the middle of each.
+
+    Every line gets at least one station. On a very wide crack the stretches are longer.
+    """
     points = np.concatenate([line.points for line in lines], dtype=float)
     rough_px = np.concatenate([line.mask_width_px for line in lines], dtype=float)
     last = np.cumsum([len(line.points) for line in lines]) - 1
@@ -83,7 +88,11 @@ def place_stations(lines: Sequence[Branch]) -> Stations:
 
 
 def sample_profiles(image: NDArray[np.uint8], stations: Stations, length_px: int) -> Floats:
-    """Return `length_px` grey values, 1 px apart, across each station. Beyond the photo its border is repeated."""
+    """Return a brightness profile at right angles to the crack at each measuring point (station).
+
+    A profile has `length_px` grey values, 1 px apart. Each value is the mean of three samples, 1 px apart along the
+    crack. Beyond the photo, its border pixels are repeated.
+    """
     profiles = np.empty((len(stations.line), length_px), np.float32)
     across_px = np.arange(length_px, dtype=np.float32) - (length_px - 1) / 2
     size = np.array(image.shape[1::-1])
@@ -105,27 +114,33 @@ def sample_profiles(image: NDArray[np.uint8], stations: Stations, length_px: int
 
 
 def _grey(rgb: Floats) -> Floats:
-    """Average the luma and the brightest channel. A crack is dark in every channel, but rust and moss are not."""
+    """Convert RGB to grey as the mean of the luma and the brightest channel.
+
+    This keeps rust and moss pale: unlike a crack, they are not dark in every channel.
+    """
     red, green, blue = np.moveaxis(rgb, -1, 0)
     return (cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY) + np.maximum(np.maximum(red, green), blue)) / 2
 
 
 def station_windows(line: NDArray, size: int) -> tuple[NDArray, NDArray]:
-    """Return the first index and the length of a window of `size` stations around each, kept on its own line."""
+    """Return the first index and the length of a window of up to `size` measuring points (stations) around each one.
+
+    `line` gives each station's line number. A window never includes stations of another line.
+    """
     start, end = np.searchsorted(line, line), np.searchsorted(line, line, side="right")
     count = np.minimum(size, end - start)
     return np.clip(np.arange(len(line)) - size // 2, start, end - count), count
 
 
 def running_mean(values: NDArray, first: NDArray, count: NDArray) -> NDArray:
-    """Return the mean along the first axis of `values` over each of `station_windows`."""
+    """Return the mean of `values[first : first + count]` for each window that `station_windows` gives."""
     sums = np.zeros((len(values) + 1, *values.shape[1:]))
     np.cumsum(values, axis=0, dtype=float, out=sums[1:])
     return ((sums[first + count] - sums[first]).T / count).T
 
 
 def running_median(values: NDArray, first: NDArray, count: NDArray) -> NDArray:
-    """Return the median of each row of `values` over each of `station_windows`."""
+    """Return, for each row of `values`, the median of `row[first : first + count]` for each window."""
     steps = np.arange(count.max())
     padded = np.pad(values, ((0, 0), (0, 1)), constant_values=np.inf)
     ranked = np.sort(padded[:, np.where(steps < count[:, None], first[:, None] + steps, -1)], axis=-1)

@@ -1,4 +1,4 @@
-"""Measure traced cracks, and cut off the tails where a mask has run on past a blunt tip, along grains and pits."""
+"""Measure traced cracks, and cut off false tails, where a mask follows grains and pits past a crack's blunt tip."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -13,9 +13,9 @@ from crackgauge.width.estimator import WidthFlag
 from crackgauge.width.series import BORDER_CLEARANCE_PX, WidthSeries, measure_lines, to_border_px
 
 # A tail is cut only if it passes all three tests, since a real crack that fades out passes the first two.
-TAIL_SHARE = 0.35  # it is shallower than this share of the crack's usual depth,
-TAIL_TEXTURES = 6  # and than this many times the surface's unevenness,
-STEP_RATIO, STEP_STATIONS = 4, 5  # and the crack is at once this many times as deep
+TAIL_SHARE = 0.35  # the tail's darkness (depth) is below this share of the crack's median depth,
+TAIL_TEXTURES = 6  # and below this many times the surface's unevenness,
+STEP_RATIO, STEP_STATIONS = 4, 5  # and the next few measuring points are this many times as deep as the tail
 TEXTURE_STATIONS = 20
 
 Measured = tuple[TracedCrack, list[WidthSeries]]
@@ -24,7 +24,7 @@ Measured = tuple[TracedCrack, list[WidthSeries]]
 def measure_cracks(
     image: NDArray[np.uint8], cracks: Sequence[TracedCrack], quality: PhotoQuality | None = None
 ) -> list[Measured]:
-    """Measure traced cracks, and cut off any tails that the photo does not show.
+    """Measure traced cracks, and cut off any ends where the mask goes on but the photo shows no crack.
 
     Args:
         image: An 8-bit RGB or grey photo.
@@ -52,7 +52,10 @@ def _with_widths(
 
 
 def _tail_px(image: NDArray[np.uint8], series: WidthSeries, direction: int) -> float:
-    """Return the length of the false tail at the line's start (1) or end (-1), up to a third of the line."""
+    """Return how many pixels to cut from one end of a centreline, where the mask runs on past the real crack.
+
+    `direction` is 1 for the line's start and -1 for its end. The result is at most a third of the line.
+    """
     depth, texture = series.depth[::direction], series.texture[::direction]
     if depth[0] > depth.max() / 2:  # a quick test that settles most ends
         return 0
@@ -60,7 +63,7 @@ def _tail_px(image: NDArray[np.uint8], series: WidthSeries, direction: int) -> f
     if meets_branch or to_border_px(image, series.points[::direction][0]) < BORDER_CLEARANCE_PX:
         return 0
     level = min(TAIL_SHARE * np.median(depth), TAIL_TEXTURES * np.median(texture[:TEXTURE_STATIONS]))
-    # A pit in the tail counts against it no more than one blank station counts for it.
+    # Cap each point's vote, so that a dark pit in the tail outweighs at most one point that shows no crack.
     shortfall = np.maximum(level - depth, -level)[: len(depth) // 3]
     count = int(np.append(0, shortfall.cumsum()).argmax())
     if count and np.median(depth[count : count + STEP_STATIONS]) > STEP_RATIO * depth[:count].mean():
