@@ -1,7 +1,7 @@
-"""Turn skeleton routes into smooth centrelines, midway between the mask's edges and drawn out to the crack's tips.
+"""Turn paths through a mask's skeleton (routes) into smooth centrelines, midway between the edges and out to the tips.
 
-A skeleton follows the pixel grid and is drawn aside by chips. At its ends it stops short, hooks into a corner, or
-meets its parent too early.
+A skeleton follows the pixel grid, and is pulled aside by chips in the crack's edge. At its ends it stops short, hooks
+into a corner, or meets the parent branch too early.
 """
 
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ LONGEST_WEDGE_WIDTHS = 8  # a crack that touches the border for longer, or witho
 
 @dataclass(frozen=True)
 class _CrossSections:
-    """The mask's cross-section at each point."""
+    """The mask's cross-section at each centreline point: its midpoint, its width, and if the photo's border cuts it."""
 
     middle: np.ndarray
     width_px: np.ndarray
@@ -33,7 +33,10 @@ class _CrossSections:
 
 @dataclass(frozen=True)
 class Centrelines:
-    """Packed lines of complex points, with the mask's width at each point and whether it can be measured there."""
+    """Many centrelines in one array, with the mask's width at each point and whether the crack can be measured there.
+
+    Each point is the complex number x + iy. `packed` says where each line starts and ends in the arrays.
+    """
 
     packed: PackedLines
     points: np.ndarray
@@ -51,12 +54,12 @@ class Centrelines:
 
 
 def as_steps(distance_px: np.ndarray) -> np.ndarray:
-    """Round distances to whole numbers of points."""
+    """Round distances in pixels to whole numbers of centreline points, which lie about 1 px apart."""
     return np.rint(distance_px).astype(int)
 
 
 def _cross_sections(regions: MaskRegions, points: np.ndarray, tangents: np.ndarray) -> _CrossSections:
-    """Measure the mask at right angles to each point's tangent."""
+    """Return the mask's midpoint and width at each point, measured at right angles to the point's tangent."""
     normals = 1j * tangents
     right, left = regions.reach(np.concatenate([points, points]), np.concatenate([normals, -normals])).reshape(2, -1)
     cut = regions.at_border(points + right * normals) | regions.at_border(points - left * normals)
@@ -64,7 +67,10 @@ def _cross_sections(regions: MaskRegions, points: np.ndarray, tangents: np.ndarr
 
 
 def centre_roughly(regions: MaskRegions, routes: Routes) -> Centrelines:
-    """Centre the routes well enough to aim their ends, and estimate the mask's width without its chips."""
+    """Move the skeleton's paths (routes) roughly to the middle of the mask, well enough to give their ends a direction.
+
+    The result also has the mask's width at each point, with chips in the crack's edges smoothed away.
+    """
     packed = routes.packed
     sampled = np.minimum(packed.before, packed.after) % 8 == 0
     width_px = np.zeros(len(sampled))
@@ -85,7 +91,10 @@ def centre_roughly(regions: MaskRegions, routes: Routes) -> Centrelines:
 
 
 def centre(regions: MaskRegions, lines: Centrelines) -> Centrelines:
-    """Centre and smooth evenly spaced lines that are roughly in place. Their ends do not move."""
+    """Move lines to midway between the mask's edges, and smooth them. Their ends do not move.
+
+    The lines must already be roughly in place, with evenly spaced points.
+    """
     packed = lines.packed
     reach = np.maximum(as_steps(GUIDE_WIDTHS * lines.width_px), 1)
     guide = packed.smooth(lines.points, reach, passes=2)
@@ -107,9 +116,10 @@ def _low_pass(packed: PackedLines, values: np.ndarray, reach: np.ndarray) -> np.
 
 
 def _shared_course(packed: PackedLines, middles: np.ndarray, half_px: np.ndarray, width_px: np.ndarray) -> np.ndarray:
-    """Smooth the midpoints, and keep a bend that is shorter than the width only as far as both edges follow it.
+    """Return the smoothed midpoints of the mask's cross-sections, without the wiggles that a rough edge causes.
 
-    Roughness on one edge moves the midpoint and the half width equally, whereas a true bend moves only the midpoint.
+    A bend shorter than the crack's width is kept only as far as both edges follow it. Roughness on one edge moves the
+    midpoint and the half width equally, whereas a true bend moves only the midpoint.
     """
     fine, coarse = (np.maximum(as_steps(share * width_px), 1) for share in (FINE_WIDTHS, COARSE_WIDTHS))
     course = _low_pass(packed, middles, coarse)
@@ -133,7 +143,10 @@ def _agrees(section_px: np.ndarray, usual_px: np.ndarray) -> np.ndarray:
 
 
 def _shifted(packed: PackedLines, guide: np.ndarray, middles: np.ndarray, sound: np.ndarray) -> np.ndarray:
-    """Move the guide to the sound midpoints, and shift the points between them along with their neighbours."""
+    """Return the `guide` points moved to the mask's midpoints (`middles`) wherever `sound` says those are reliable.
+
+    The other points get a shift interpolated from their neighbours. The ends of each line do not move.
+    """
     shifts = np.where(sound, middles - guide, 0)
     shifts[packed.ends] = 0
     return guide + packed.interpolate(shifts, sound)
@@ -141,7 +154,7 @@ def _shifted(packed: PackedLines, guide: np.ndarray, middles: np.ndarray, sound:
 
 @dataclass(frozen=True)
 class _Stumps:
-    """For each end, the last skeleton point that can be trusted, and the crack's heading and width there."""
+    """For each line end, the last reliable skeleton point (its stump), and the crack's direction and width there."""
 
     index: np.ndarray
     point: np.ndarray
@@ -153,7 +166,7 @@ class _Stumps:
 
 
 def redraw_ends(regions: MaskRegions, routes: Routes, lines: Centrelines) -> Centrelines:
-    """Redraw each route's ends so that they run to the crack's tip, the photo's border or the parent's centreline."""
+    """Redraw each line's ends so that they reach the crack's tip, the photo's border or the parent branch's centre."""
     packed, loose, joined = routes.packed, routes.loose, routes.meets >= 0
     stumps = _stumps(regions, routes, lines)
     forks, in_fork = _forks(lines, stumps[joined], routes.meets[joined])
@@ -162,7 +175,7 @@ def redraw_ends(regions: MaskRegions, routes: Routes, lines: Centrelines) -> Cen
     known[stumps.index] = True
     points = packed.interpolate(lines.points, known)
 
-    tips = points[packed.first].repeat(2)  # a ring keeps this; all other ends are replaced
+    tips = points[packed.first].repeat(2)  # a closed ring keeps its first point; all other ends are replaced
     tips[loose] = _loose_tips(regions, stumps[loose])
     tips[joined] = points[forks]
 
@@ -176,7 +189,7 @@ def redraw_ends(regions: MaskRegions, routes: Routes, lines: Centrelines) -> Cen
 
 
 def _stumps(regions: MaskRegions, routes: Routes, lines: Centrelines) -> _Stumps:
-    """Cut each end back to where the skeleton is clear of its blunt tip, the border or its junction."""
+    """Return, for each line end, the first skeleton point that is clear of a blunt tip, the border or a junction."""
     packed = routes.packed
     room = ((packed.counts - 2) * 0.45).astype(int).repeat(2)
     depth, end = ranges(np.zeros_like(room), room + 1)
@@ -205,7 +218,10 @@ def _stumps(regions: MaskRegions, routes: Routes, lines: Centrelines) -> _Stumps
 
 
 def _loose_tips(regions: MaskRegions, stumps: _Stumps) -> np.ndarray:
-    """Extend each stump to the mask's edge or, in a round end, to the centre of the rounding."""
+    """Return each crack tip's position, found by extending the line from its last reliable point (stump).
+
+    The tip lies at the mask's edge or, if the end is round, at the centre of the rounding.
+    """
     radius, heading = stumps.width_px / 2, stumps.heading
     wide = stumps.width_px > HAIRLINE_PX
     knee = stumps.point + heading * np.maximum(regions.reach(stumps.point, heading) - radius, 0)
@@ -226,29 +242,33 @@ def _loose_tips(regions: MaskRegions, stumps: _Stumps) -> np.ndarray:
 
 
 def _middle_of_mouth(regions: MaskRegions, exits: np.ndarray, radius: np.ndarray) -> np.ndarray:
-    """Move each exit from the photo to midway between the crack's two edges, if both cross the border nearby."""
+    """Move each point where a crack leaves the photo to midway between its edges, if both cross the border nearby."""
     on_side = (exits.real == 0) | (exits.real == regions.width - 1)
-    mouth = _cross_sections(regions, exits, np.where(on_side, 1, 1j))  # cut only in a corner
+    mouth = _cross_sections(regions, exits, np.where(on_side, 1, 1j))  # `cut_by_border` only in a photo's corner
     return np.where(mouth.cut_by_border | (np.abs(mouth.middle - exits) > 2 * radius), exits, mouth.middle)
 
 
 def _fit_round_ends(
     regions: MaskRegions, knees: np.ndarray, headings: np.ndarray, radius: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the centre of the circle that best fits each end, and how well it fits, from 0 to 1."""
+    """Fit a circle to the mask's outline at each crack end. Return the centres, and each fit's quality from 0 to 1."""
     fan = headings[:, None] * np.exp(1j * np.radians(np.linspace(-80, 80, 11)))
     edge = fan * regions.reach(knees.repeat(fan.shape[1]), fan.ravel()).reshape(fan.shape)
     terms = np.stack([2 * edge.real, 2 * edge.imag, np.ones(edge.shape)], axis=1)
     normal_matrix = terms @ terms.mT + 1e-6 * np.eye(3)
     x, y, _ = np.linalg.solve(normal_matrix, terms @ np.abs(edge[..., None]) ** 2)[..., 0].T
     spokes = np.abs(edge - (x + 1j * y)[:, None])
-    misfit = (spokes.std(axis=1) - 0.2) / radius  # about 0.09 for a square end; 0.2 px is the staircase
+    misfit = (spokes.std(axis=1) - 0.2) / radius  # about 0.09 for a square end; 0.2 px comes from the pixel grid
     same_size = np.abs(spokes.mean(axis=1) / radius - 1) < 0.3
     return knees + x + 1j * y, np.clip((0.055 - misfit) / 0.03, 0, 1) * same_size
 
 
 def _forks(lines: Centrelines, stumps: _Stumps, junction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the point of its parent that each side branch aims at, and which points lie where the two overlap."""
+    """Find where each side branch joins its parent branch.
+
+    Returns the index of the parent's point that each side branch aims at, and a boolean for every point that says
+    whether it lies between such a point and the skeleton's own junction.
+    """
     search = as_steps(1.5 * (lines.width_px[junction] + stumps.width_px)) + 1
     low = lines.packed.shift(junction, -search)
     counts = lines.packed.shift(junction, search) - low + 1

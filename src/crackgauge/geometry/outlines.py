@@ -1,4 +1,4 @@
-"""Redraw a crack's outlines, which are its pixels, when branches are drawn, removed or trimmed."""
+"""Redraw the outlines that define a crack's pixels, when branches are drawn, removed or trimmed."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ import numpy as np
 from crackgauge.geometry.polyline import runs
 from crackgauge.geometry.tracing import Branch, TracedCrack
 
-SLACK_PX = 4  # a mask is ragged, so a band that must cover it is this much wider
+SLACK_PX = 4  # a mask is ragged, so a line that is painted to cover it is this much wider
 
 
 def _paint(canvas: np.ndarray, corner: np.ndarray, branches: Sequence[Branch], slack_px: float, value: int) -> None:
@@ -46,7 +46,7 @@ def outlines_with(
 def outlines_without(
     crack: TracedCrack, kept: Sequence[Branch], removed: Sequence[Branch], polygon: np.ndarray | None = None
 ) -> tuple[np.ndarray, ...]:
-    """Return a crack's outlines without the pixels that only the removed branches own, and those inside `polygon`."""
+    """Return a crack's outlines after erasing the pixels that only `removed` branches cover, and all in `polygon`."""
     canvas, corner = crack.mask.view(np.uint8), np.array([crack.box[1].start, crack.box[0].start])
     gone = np.zeros(canvas.shape, np.uint8)
     _paint(gone, corner, removed, 3 * SLACK_PX, 1)
@@ -57,7 +57,7 @@ def outlines_without(
 
 
 def trimmed(crack: TracedCrack, tails_px: Sequence[tuple[float, float]]) -> TracedCrack:
-    """Return the crack with its branches shortened. `tails_px` has the lengths to cut from each one's start and end."""
+    """Return the crack with its branches shortened. `tails_px` has the lengths to cut from each branch's two ends."""
     branches, bodies, tails = [], [], []
     for branch, (start_px, end_px) in zip(crack.branches, tails_px, strict=True):
         start, stop = round(start_px), len(branch.points) - round(end_px)  # the points lie a pixel apart
@@ -70,7 +70,10 @@ def trimmed(crack: TracedCrack, tails_px: Sequence[tuple[float, float]]) -> Trac
 
 
 def _inset(branch: Branch, at_start: bool, at_end: bool) -> Branch:
-    """Shorten a branch at its cuts, so that the round ends of the band that is kept around it do not pass them."""
+    """Return the branch shortened by about half its width at each end that was cut.
+
+    The pixels to keep are painted as a thick line with round caps, which would otherwise reach past the cut.
+    """
     count = len(branch.points)
     first, last = (min(round((width_px + SLACK_PX) / 2), count // 3) for width_px in branch.mask_width_px[[0, -1]])
     return branch.part(slice(first if at_start else 0, count - last if at_end else count))

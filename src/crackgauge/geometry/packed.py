@@ -21,7 +21,10 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def ranges(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Concatenate the integer ranges with these starts and lengths. Return the members, and the range of each."""
+    """Concatenate the integer ranges with these starts and lengths.
+
+    Returns all their integers, and for each integer the index of the range that it came from.
+    """
     owner = np.repeat(np.arange(len(counts)), counts)
     return np.arange(len(owner)) + (starts - np.cumsum(counts) + counts)[owner], owner
 
@@ -71,22 +74,22 @@ class PackedLines:
         return index + np.clip(steps, -self.before[index], self.after[index])
 
     def window(self, reach: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
-        """Return the first and last index of its own line within `reach` points of each point."""
+        """Return, for each point, the first and last index that lie within `reach` points of it on the same line."""
         return self.index - np.minimum(reach, self.before), self.index + np.minimum(reach, self.after)
 
     def tangents(self, points: np.ndarray, reach: np.ndarray | int) -> np.ndarray:
-        """Return the unit direction of the chord across each point's window."""
+        """Return each point's unit direction, from the point `reach` before it to the point `reach` after it."""
         low, high = self.window(reach)
         return unit(points[high] - points[low])
 
     def running_mean(self, values: np.ndarray, reach: np.ndarray | int) -> np.ndarray:
-        """Return the mean of the values in each point's window."""
+        """Return, for each point, the mean of the values within `reach` points of it on the same line."""
         low, high = self.window(reach)
         sums = np.concatenate([[0], np.cumsum(values)])
         return (sums[high + 1] - sums[low]) / (high + 1 - low)
 
     def smooth(self, points: np.ndarray, reach: np.ndarray | int, passes: int) -> np.ndarray:
-        """Smooth by repeated running means. The window narrows towards the ends, so that they stay in place."""
+        """Smooth each line by repeated running means. The window narrows near a line's ends, so they do not move."""
         reach = np.minimum(reach, np.minimum(self.before, self.after))
         low, high, weight = self.index - reach, self.index + reach + 1, 1 / (2 * reach + 1)
         sums = np.zeros(len(points) + 1, points.dtype)
@@ -104,7 +107,10 @@ class PackedLines:
         return values
 
     def respace(self, points: np.ndarray) -> tuple["PackedLines", np.ndarray]:
-        """Return the layout of the same lines with points 1 px apart, and each new point's fractional old index."""
+        """Plan a resampling of the lines to points about 1 px apart.
+
+        Returns the new layout, and each new point's position as a fractional index into the old `points`.
+        """
         steps = np.abs(np.diff(points, prepend=points[0]))
         steps[self.first] = 1
         along = np.cumsum(steps + 1e-6)  # strictly rising, as np.interp needs
@@ -115,13 +121,13 @@ class PackedLines:
 
 
 def chains(partner: Sequence[int]) -> list[list[int]]:
-    """String lines together into chains.
+    """Group lines that are joined end to end into ordered chains.
 
     Args:
         partner: For each end, numbered as in `PackedLines`, the end that is joined to it, or -1.
 
     Returns:
-        For each chain, the ends by which it enters its lines.
+        For each chain, one end for each of its lines in order: the end at which a walk along the chain enters the line.
     """
     used = [False] * (len(partner) // 2)
     loose_ends = [end for end, other in enumerate(partner) if other < 0]
@@ -138,7 +144,7 @@ def chains(partner: Sequence[int]) -> list[list[int]]:
 
 
 def entered_by(end: int, lines: Sequence[np.ndarray]) -> np.ndarray:
-    """Return the line that has this end, ordered so that it starts there."""
+    """Return the points of the line that has this end, starting from that end. Line k has the ends 2k and 2k + 1."""
     return lines[end // 2][::-1] if end % 2 else lines[end // 2]
 
 

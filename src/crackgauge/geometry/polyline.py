@@ -12,7 +12,7 @@ def arc_lengths(points: np.ndarray) -> np.ndarray:
 
 
 def polyline_length(points: np.ndarray) -> float:
-    """Return the sum of the line's steps, or zero if it has no points."""
+    """Return the line's length, which is the sum of its segments' lengths, or zero if it has no points."""
     return float(arc_lengths(points)[-1]) if len(points) else 0.0
 
 
@@ -29,7 +29,7 @@ def resample(points: np.ndarray, step: float) -> np.ndarray:
 
 
 def unit_tangents(points: np.ndarray) -> np.ndarray:
-    """Return the line's unit direction at each point, or (1, 0) where it does not move."""
+    """Return the line's unit direction at each point, or (1, 0) where coinciding points give no direction."""
     if len(points) < 2:
         return np.tile([1.0, 0.0], (len(points), 1))
     steps = np.gradient(np.asarray(points, float), axis=0)
@@ -47,7 +47,10 @@ def orientation_deg(polylines: Iterable[np.ndarray]) -> float:
 
 
 def nearest_point(polylines: Sequence[np.ndarray], x: float, y: float) -> tuple[int, int, float]:
-    """Find the point nearest to (x, y) in one or more polylines. Return its line's index, its own, and the distance."""
+    """Find the vertex nearest to (x, y) in one or more polylines.
+
+    Returns the index of its polyline, its index within that polyline, and its distance from (x, y).
+    """
     distances = [np.hypot(points[:, 0] - x, points[:, 1] - y) for points in polylines]
     line = int(np.argmin([each.min() for each in distances]))
     point = int(distances[line].argmin())

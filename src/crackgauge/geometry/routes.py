@@ -1,4 +1,7 @@
-"""Turn the skeleton's graph into the routes that a person would draw: no spurs, and straight through junctions."""
+"""Turn a mask's skeleton into the paths (routes) that a person would draw along the cracks.
+
+A route runs straight through junctions, and has no spurs: the short false branches that a rough edge causes.
+"""
 
 import cmath
 import heapq
@@ -12,7 +15,8 @@ import numpy as np
 from crackgauge.geometry.packed import DisjointSets, PackedLines, chains, entered_by
 from crackgauge.geometry.skeleton import MaskRegions, skeleton_lines
 
-# A side branch must stand out of its parent by the sum of these; anything less is a chip or a rough edge.
+# A side branch must reach beyond its parent's edge by BRANCH_PX plus BRANCH_RADII times the parent's half width.
+# Anything shorter is a chip or a rough edge.
 BRANCH_PX = 4.0
 BRANCH_RADII = 1.25
 SHARP_FORK_DEG = 60
@@ -20,7 +24,7 @@ SHARP_FORK_DEG = 60
 
 @dataclass(frozen=True)
 class Routes:
-    """Lines of skeleton pixels that run through junctions.
+    """Paths (routes) of skeleton pixels along the cracks, each of which may run through several junctions.
 
     Attributes:
         packed: The layout of the routes in `points`.
@@ -48,14 +52,14 @@ class _Graph:
     beyond_px: list[float]  # how far the crack goes on from each end; infinite if it leads to a loop
 
     def arms(self) -> dict[int, list[int]]:
-        """Return the ends that meet at each node."""
+        """Return, for each node of the skeleton, the numbers of the line ends that meet there."""
         arms = defaultdict(list)
         for end, node in enumerate(self.node_at):
             arms[node].append(end)
         return arms
 
     def heading(self, end: int, radius_px: float) -> complex:
-        """Return the direction of the line at this end, taken beyond its junction of this radius."""
+        """Return the direction in which a line leaves this end, measured outside the junction's radius `radius_px`."""
         line = entered_by(end, self.lines)
         near, far = min(round(radius_px), (len(line) - 1) // 3), min(round(5 * radius_px) + 12, len(line) - 1)
         return line.item(far) - line.item(near)
@@ -68,7 +72,7 @@ class _Graph:
 
 
 def find_routes(regions: MaskRegions) -> Routes | None:
-    """Return the routes through the mask's skeleton, or None if it has no lines."""
+    """Return the paths (routes) along the mask's skeleton, joined through junctions, or None if there are none."""
     lines, node_at, node_points = skeleton_lines(regions)
     nodes, radius = node_points.tolist(), regions.radius(node_points).tolist()
     graph = _fuse(_prune(_Graph(lines, node_at, [math.inf] * len(node_at)), nodes, radius))
@@ -85,7 +89,10 @@ def _degrees_between(a: complex, b: complex) -> float:
 
 
 def _prune(graph: _Graph, nodes: list[complex], radius: list[float]) -> _Graph:
-    """Remove spurs. Tips are peeled shortest first, so that a crack's own tip outlasts the spurs beside it."""
+    """Return the skeleton's graph without spurs, the short false branches that a rough edge causes.
+
+    Dead ends are examined shortest first, so that a crack's own tip outlasts the spurs beside it.
+    """
     arms, beyond = graph.arms(), list(graph.beyond_px)
     tips: list[tuple[float, int, list[int]]] = []  # length, the end reached, and the ends passed on the way
 
@@ -105,7 +112,7 @@ def _prune(graph: _Graph, nodes: list[complex], radius: list[float]) -> _Graph:
         others = arms[node]
         others.remove(end)
         if len(others) == 1:
-            trail += branches_at.pop(node, [])  # should this prove a spur, its own twigs go with it
+            trail += branches_at.pop(node, [])  # if this line proves a spur, its side branches are removed too
             if not math.isfinite(beyond[others[0] ^ 1]):
                 peel(others[0], length, trail)
         elif others:
@@ -120,7 +127,7 @@ def _prune(graph: _Graph, nodes: list[complex], radius: list[float]) -> _Graph:
 
 
 def _fuse(graph: _Graph) -> _Graph:
-    """Join the two lines at every node that has only two left."""
+    """Return the graph with two lines joined into one wherever only those two meet at a node."""
     partner = [-1] * len(graph.node_at)
     for ends in graph.arms().values():
         if len(ends) == 2:
@@ -134,7 +141,10 @@ def _fuse(graph: _Graph) -> _Graph:
 
 
 def _merge_junctions(graph: _Graph, nodes: list[complex], radius: list[float]) -> _Graph:
-    """Merge the two forks into which thinning splits a crossing. The sharper it is, the farther apart they lie."""
+    """Merge the two three-way junctions into which thinning splits a crossing of two cracks.
+
+    The smaller the angle between the cracks, the farther apart the two junctions lie.
+    """
     arms, groups, kept = graph.arms(), DisjointSets(len(nodes)), []
 
     def is_sharp(node: int, stem: int) -> bool:
@@ -154,7 +164,7 @@ def _merge_junctions(graph: _Graph, nodes: list[complex], radius: list[float]) -
 
 
 def _arm_radii(graph: _Graph, radius: list[float], regions: MaskRegions) -> list[float]:
-    """Return the mask's radius just beyond each end's node, plus two pixels so that all hairlines look alike."""
+    """Return the mask's half width a little way in from each line end, plus 2 px so that all hairlines look alike."""
     samples = []
     for end, node in enumerate(graph.node_at):
         line = entered_by(end, graph.lines)
@@ -163,9 +173,9 @@ def _arm_radii(graph: _Graph, radius: list[float], regions: MaskRegions) -> list
 
 
 def _pair_arms(graph: _Graph, ends: list[int], radius_px: float, arm_px: list[float]) -> list[tuple[int, int]]:
-    """Pair the arms of a junction that continue each other: those that are in line, alike in width, and long."""
+    """Return pairs of line ends at a junction that continue each other: those in line, alike in width, and long."""
     heading = {end: graph.heading(end, radius_px) for end in ends}
-    # An arm needs only to rival the second longest: a route has two.
+    # A route uses two arms, so an arm as long as the second longest gets the full score for length.
     rival_px = sorted(graph.beyond_px[end] for end in ends)[-2]
     if math.isinf(rival_px):
         rival_px = 40 + 10 * radius_px
@@ -183,7 +193,7 @@ def _pair_arms(graph: _Graph, ends: list[int], radius_px: float, arm_px: list[fl
 
 
 def _route(graph: _Graph, radius: list[float], regions: MaskRegions) -> Routes:
-    """Chain the lines through their junctions."""
+    """Join the skeleton's lines into longer paths (routes), by pairing the lines that continue through a junction."""
     arms, node_at = graph.arms(), graph.node_at
     partner, junction_px = [-1] * len(node_at), [0] * len(node_at)
     arm_px = _arm_radii(graph, radius, regions)

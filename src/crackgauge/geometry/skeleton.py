@@ -1,7 +1,7 @@
-"""A mask's connected regions, and their skeleton.
+"""Find a mask's connected regions, and thin them to a skeleton one pixel wide.
 
-The thinning visits only the pixels at the retreating edge, so its time follows the crack's area and not the photo's.
-That is why it is not scikit-image's: `docs/widths.md` compares the two.
+The thinning visits only the pixels at the retreating edge, so its time grows with the crack's area and not the photo's.
+That is why scikit-image's thinning is not used: `docs/widths.md` compares the two.
 """
 
 from functools import cache
@@ -23,7 +23,7 @@ _BITS = (1 << np.arange(8, dtype=np.uint8))[:, None]
 
 
 class MaskRegions:
-    """A mask with its pinholes filled, and the distances from points in it to its edges. Points are complex.
+    """A crack mask with its small holes filled, which measures distances to its edges. A point is complex: x + iy.
 
     Attributes:
         canvas: The mask, with one blank pixel added on every side.
@@ -59,7 +59,7 @@ class MaskRegions:
         return (x - 1) + 1j * (y - 1)
 
     def region_at(self, points: np.ndarray) -> np.ndarray:
-        """Return the region of each crack pixel, which is that of the nearest edge pixel to its left."""
+        """Return the number of the connected region that holds each crack pixel, from the nearest edge to its left."""
         pixels = self._flat(np.array([points.real, points.imag]))
         return self._rim_region[np.searchsorted(self.rim, pixels, side="right") - 1]
 
@@ -93,7 +93,7 @@ class MaskRegions:
         return distances.reshape(len(_COMPASS), -1).min(axis=0)
 
     def _rungs_inside(self, start: np.ndarray, heading: np.ndarray) -> np.ndarray:
-        """Count each ray's samples before its first one outside the crack."""
+        """Return, for each ray, how many of the distances in `_LADDER_PX` it passes before first leaving the crack."""
         rungs = np.zeros(start.shape[1], np.intp)
         running, done = np.arange(len(rungs)), 0
         while len(running):
@@ -114,7 +114,7 @@ class MaskRegions:
         return self.canvas.take(self._flat(xy)).view(bool)
 
     def _fill_pinholes(self, holes: list[np.ndarray]) -> None:
-        """Fill the holes that are thinner than the crack around them. The cells of map cracking are thicker."""
+        """Fill the mask's holes that are thinner than the crack around them, but not the cells of a crack network."""
         if not holes:
             return
         packed = PackedLines([len(hole) for hole in holes])
@@ -169,7 +169,10 @@ def _distinct(pixels: np.ndarray) -> np.ndarray:
 
 
 def _thin(flat: np.ndarray, rim: np.ndarray, ring: np.ndarray) -> np.ndarray:
-    """Thin the canvas in place, and return its remaining pixels. A pixel is requeued only when a neighbour goes."""
+    """Thin the flattened mask in place, and return the indices of its skeleton pixels.
+
+    A pixel is examined again only when one of its neighbours is deleted.
+    """
     tables = _deletion_tables()
     flat[rim] = _QUEUED
     fresh, spared_once, half_step = rim, rim[:0], 0
@@ -191,7 +194,7 @@ def skeleton_lines(regions: MaskRegions) -> tuple[list[np.ndarray], list[int], n
     """Return the skeleton's unbranched lines, the number of the node at each of their ends, and each node's point."""
     flat, ring = regions.canvas.flatten(), _ring(regions)
     by_row = _thin(flat, regions.rim, ring)
-    # Numbering the pixels in the ring's frame makes later ties fall the same way in a flipped mask.
+    # Numbering the pixels along `_ring`'s own east and south makes later ties fall the same way in a flipped mask.
     rows, columns = np.divmod(by_row, regions.width + 2)
     order = np.lexsort([np.sign(step) * (columns if abs(step) == 1 else rows) for step in ring[[0, 6]]])
     pixels = by_row[order]
@@ -207,9 +210,12 @@ def skeleton_lines(regions: MaskRegions) -> tuple[list[np.ndarray], list[int], n
 
 
 def _walk(source: np.ndarray, target: np.ndarray, count: int) -> list[list[int]]:
-    """Follow the links from each tip or junction to the next, and then round the rings that have neither."""
+    """Return the skeleton's unbranched paths as lists of pixel numbers, given the links from `source` to `target`.
+
+    Each path runs from a tip or junction to the next. Closed rings, which have neither, come last.
+    """
     plain = np.bincount(source, minlength=count) == 2
-    # The way on from a plain pixel is the sum of its two neighbours less the one we came from.
+    # After a pixel with two neighbours, the next pixel's number is the sum of both less the one we came from.
     neighbour_sum = np.bincount(source, target, count).astype(int).tolist()
     unvisited = bytearray(plain.tobytes())
 

@@ -10,8 +10,8 @@ PROBES = 256
 MOST_SEGMENTS = 4000  # denser lines are thinned out first, to bound the time
 NETWORK_SHARE = 0.25  # a crack whose own branches flank this share of it on both sides is map cracking
 PARALLEL_COSINE = np.cos(np.radians(35))
-# Two cracks are neighbours if they run side by side for these shares of their distance, of the shorter one's longest
-# branch, and of the longest branch of all.
+# Two cracks are neighbours if they run side by side for at least these shares of three lengths: the distance between
+# them, the shorter crack's longest branch, and the longest branch of any crack.
 SHARE_OF_DISTANCE, SHARE_OF_SHORTER, SHARE_OF_LONGEST = 0.5, 0.4, 0.25
 
 
@@ -19,7 +19,7 @@ def crack_spacing(cracks: Sequence[Sequence[np.ndarray]]) -> float | None:
     """Return the median distance, at right angles to a crack, to the next crack that runs beside it.
 
     Pieces that lie end to end, cracks that cross, short fragments and a crack's own side branches are not neighbours.
-    The cell walls of map cracking are.
+    The cell walls of a crack network (map cracking) do count as neighbours.
 
     Args:
         cracks: For each crack, its branches as (N, 2) arrays of points in any unit.
@@ -36,7 +36,7 @@ def crack_spacing(cracks: Sequence[Sequence[np.ndarray]]) -> float | None:
 
 
 class _Lines:
-    """The branches of all cracks, laid end to end, with probes spread evenly along them."""
+    """The branches of all cracks in one array, with evenly spread points (probes) at which spacing is measured."""
 
     def __init__(self, cracks: Sequence[Sequence[np.ndarray]]) -> None:
         lines = [line for crack in cracks for line in crack]
@@ -79,7 +79,7 @@ class _Lines:
         return float(np.median(nearest[np.isfinite(nearest)])) if counted.any() else None
 
     def _runs_beside(self, probe: np.ndarray, other: np.ndarray, distance: np.ndarray) -> np.ndarray:
-        """Return whether each probe's crack runs beside the other crack for long enough to be its neighbour."""
+        """Return whether the crack at each sample point (probe) runs beside crack `other` for long enough to count."""
         home, extent = self.crack_of[self.probe_line[probe]], np.zeros(self.crack_of[-1] + 1)
         np.maximum.at(extent, self.crack_of, self.lengths)
         _, pair = np.unique(home * len(extent) + other, return_inverse=True)
@@ -90,7 +90,11 @@ class _Lines:
 
 
 def _crossings(points: np.ndarray, origins: np.ndarray, headings: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Find where a probe's normal passes between two consecutive points: the probe, the first point, the offset."""
+    """Find where the line at right angles to each heading, through its origin, passes between two consecutive points.
+
+    Returns, for each crossing, the origin's index, the index of the first of the two points, and the signed distance
+    from the origin.
+    """
     turn = headings.conj()
     ahead = np.column_stack([headings.real, headings.imag]) @ [points.real, points.imag]
     probe, first = np.divmod(np.flatnonzero(np.diff(ahead > (origins * turn).real[:, None])), len(points) - 1)

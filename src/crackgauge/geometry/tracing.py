@@ -15,8 +15,8 @@ from crackgauge.geometry.skeleton import MaskRegions
 
 SHORTEST_CRACK_PX = 3.0  # anything shorter is a speck with no direction
 TOUCH_CELL_PX = 8  # pieces within this distance always belong to one crack, and those three times as far never do
-GAP_PX = 14.0  # the longest gap between hairlines
-GAP_WIDTHS = 2.0  # and how much longer it may be between wider pieces
+GAP_PX = 14.0  # the longest gap that is bridged between hairlines
+GAP_WIDTHS = 2.0  # between wider pieces, the gap may be longer by this many mask widths
 AIM = np.tan(np.radians(35))  # how far to the side of an end's heading the other end may lie
 
 
@@ -35,7 +35,7 @@ class Branch:
     measurable: np.ndarray
 
     def part(self, run: slice) -> "Branch":
-        """Return the branch that consists of these points."""
+        """Return the part of this branch that the slice `run` selects from its points."""
         return Branch(self.points[run], self.mask_width_px[run], self.measurable[run])
 
 
@@ -64,7 +64,10 @@ class TracedCrack:
 
     @property
     def mask(self) -> np.ndarray:
-        """The crack's own pixels within `box`. It is drawn anew each time, because a box can be the whole photo."""
+        """A boolean array of the crack's own pixels within its bounding `box`.
+
+        It is drawn at each access and not cached, because a box can be as large as the photo.
+        """
         rows, columns = self.box
         canvas = np.zeros((rows.stop - rows.start, columns.stop - columns.start), np.uint8)
         cv2.fillPoly(canvas, self.outlines, 1, offset=(-columns.start, -rows.start))
@@ -99,7 +102,7 @@ def trace_cracks(mask: np.ndarray) -> list[TracedCrack]:
 
 
 def _nearly_touching(regions: MaskRegions, numbers: list[int]) -> list[tuple[int, int]]:
-    """Return pairs that join up all regions whose edges lie in neighbouring cells of a coarse grid."""
+    """Return pairs of region numbers that link all mask regions whose edges lie in neighbouring coarse grid cells."""
     edges = [np.concatenate(regions.outlines[number]).reshape(-1, 2) // TOUCH_CELL_PX for number in numbers]
     cells = np.zeros((regions.height // TOUCH_CELL_PX + 1, regions.width // TOUCH_CELL_PX + 1), np.uint8)
     x, y = np.concatenate(edges).T
@@ -113,7 +116,7 @@ def _nearly_touching(regions: MaskRegions, numbers: list[int]) -> list[tuple[int
 
 
 def _across_gaps(lines: Centrelines, bridged: list[list[int]], partner: list[int]) -> Centrelines:
-    """Join each chain of lines into one line, whose bridged gaps are not measurable."""
+    """Join each chain of centrelines in `bridged` into one line, and mark the gaps between them as not measurable."""
     pieces = np.split(lines.packed.index, lines.packed.first[1:])
     measurable = lines.measurable.copy()
     measurable[lines.packed.ends[np.array(partner) >= 0]] = False
@@ -128,7 +131,7 @@ def _across_gaps(lines: Centrelines, bridged: list[list[int]], partner: list[int
 
 
 def _gather(lines: Centrelines, crack_of: list[int], outlines: dict[int, list[np.ndarray]]) -> list[TracedCrack]:
-    """Group the lines into cracks, and drop the specks."""
+    """Group the centrelines into cracks, longest first, and drop cracks shorter than `SHORTEST_CRACK_PX`."""
     packed, xy = lines.packed, lines.points.view(float).reshape(-1, 2)
     steps_px = np.abs(np.diff(lines.points, prepend=0))
     steps_px[packed.first] = 0
@@ -146,7 +149,10 @@ def _gather(lines: Centrelines, crack_of: list[int], outlines: dict[int, list[np
 
 
 def _pair_loose_ends(lines: Centrelines, loose: np.ndarray) -> list[int]:
-    """Return, for each end, the end that it points at across a small gap, or -1. The best gaps are taken first."""
+    """Pair the centreline tips that point at each other across a small gap, shortest and best aligned gaps first.
+
+    Returns, for each line end, the number of the end that it is paired with, or -1.
+    """
     packed, ends = lines.packed, np.flatnonzero(loose)
     width_px, length_px = packed.mean(lines.width_px)[ends // 2], packed.counts[ends // 2]
     tips = lines.points[packed.ends[ends]]
@@ -173,7 +179,10 @@ def _pair_loose_ends(lines: Centrelines, loose: np.ndarray) -> list[int]:
 
 
 def _nearby(points: np.ndarray, limit_px: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return index pairs that include every two points within the limit of both, by a sweep along x."""
+    """Return index pairs of nearby points, found by a sweep along x.
+
+    The pairs include every two points whose distance is within the `limit_px` of both, and may include others.
+    """
     order = np.argsort(points.real)
     x, following = points.real[order], np.arange(len(order)) + 1
     later, earlier = ranges(following, np.searchsorted(x, x + limit_px[order], "right") - following)
