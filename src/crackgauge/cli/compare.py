@@ -34,7 +34,10 @@ def compare(
         bool, typer.Option("--forget", help="Ignore the options that DIR remembers from comparing the same two before.")
     ] = False,
 ) -> None:
-    """Say which cracks are new, grown, unchanged, gone or not covered since an earlier visit. The scale is BEFORE's."""
+    """Compare two visits, and say which cracks are new, grown, unchanged or gone.
+
+    A crack that cannot be compared is listed as not covered. The scale options describe BEFORE.
+    """
     from crackgauge.change.comparing import compare as compare_sources
     from crackgauge.change.remembered import RememberedOptions
     from crackgauge.errors import SettingsError

@@ -1,4 +1,4 @@
-"""`crackgauge data`: check a labelled folder, or fetch a public set. Neither needs the train extra."""
+"""The `crackgauge data` commands, which check a labelled folder or fetch a public dataset, without the train extra."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -72,9 +72,11 @@ def check(
         str | None, typer.Option(help="What stays in one split: auto, subfolder, photo, none, or a table's column.")
     ] = None,
 ) -> None:
-    """Find unpaired files, labels that do not fit their photos and leaks across splits; draw a contact sheet.
+    """Check a folder of labelled photos before training, and draw a contact sheet.
 
-    Exits with 2 if training would refuse the folder, with 1 if it would warn, and otherwise with 0.
+    It finds unpaired files, labels that do not fit their photos, and leaks between the train, val and test splits.
+
+    Exits with 2 if training would refuse the folder, with 1 if training would warn, and otherwise with 0.
     """
     from crackgauge.labels.beams import is_beam_test, read_beams
     from crackgauge.labels.public_sets import PUBLIC_SETS
@@ -113,7 +115,7 @@ def fetch(
         str | None, typer.Option("--from", help="Your own download, as a ZIP file or a folder, or a mirror's address.")
     ] = None,
 ) -> None:
-    """Get a public set from its upstream into $CRACKGAUGE_DATA, with each file's checksum verified."""
+    """Download a public dataset into $CRACKGAUGE_DATA, and verify each file's checksum."""
     from crackgauge.labels import fetching
     from crackgauge.labels.fetching import UPSTREAMS
     from crackgauge.storage import fingerprint

@@ -1,4 +1,4 @@
-"""`crackgauge evaluate`."""
+"""The `crackgauge evaluate` command."""
 
 import re
 from pathlib import Path
@@ -33,7 +33,10 @@ def evaluate(
     skip_unlabelled: SkipUnlabelled = False,
     allow_misfits: AllowMisfits = False,
 ) -> None:
-    """Score a bundle or a checkpoint on labelled photos, and show the worst of them."""
+    """Score a trained model on labelled photos, and show those it does worst on.
+
+    The model is an exported model bundle, a training checkpoint, or the model that ships with crackgauge.
+    """
     from rich.console import Console
     from rich.table import Column, Table
 

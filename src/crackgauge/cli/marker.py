@@ -24,7 +24,10 @@ def marker(
     ] = None,
     large: Annotated[bool, typer.Option("--large", help="Twice the size, for photos over 1.5 m wide.")] = False,
 ) -> None:
-    """Write a marker to print: in a photo it gives the scale and corrects perspective."""
+    """Write a PDF of the marker, a card to print and photograph beside a crack.
+
+    In a photo, the card gives the scale and corrects perspective.
+    """
     from crackgauge.scale.card import LARGE, SMALL, card_pdf
     from crackgauge.storage import write_bytes
 

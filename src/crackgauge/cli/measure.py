@@ -77,7 +77,10 @@ def measure(
     load_offset: filming.LoadOffset = None,
     load_event: filming.LoadEvent = None,
 ) -> None:
-    """Find, measure and grade the cracks in photos, or follow them through a video. Exits with 1 if a photo failed."""
+    """Find, measure and grade the cracks in photos, or follow them through a video.
+
+    Exits with 1 if a photo or frame could not be measured.
+    """
     from crackgauge.detection.bundle import SHIPPED
     from crackgauge.grading import find_scheme, parse_element_schemes
     from crackgauge.pipeline.settings import MeasureOptions
@@ -159,7 +162,7 @@ def _measure_photos(
 
 
 class _RunSummary:
-    """Collects what a run used and what needs the user's attention, for the lines that end its output."""
+    """Counts the models, grading schemes, scales, warnings and failures of a run, for its closing summary."""
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()

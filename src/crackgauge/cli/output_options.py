@@ -1,4 +1,4 @@
-"""The `--export` and `--title` options. A results folder remembers both."""
+"""The `--export` and `--title` options. Both are saved in the results folder, and apply to later runs there."""
 
 from typing import Annotated
 

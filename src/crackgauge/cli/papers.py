@@ -1,4 +1,4 @@
-"""`crackgauge reproduce`, `report` and `sweep`: the experiments of the three papers."""
+"""The commands `crackgauge reproduce`, `report` and `sweep`, which repeat three published papers' experiments."""
 
 from pathlib import Path
 from typing import Annotated
@@ -36,7 +36,10 @@ def reproduce(
     devices: Devices = None,
     nodes: Nodes = None,
 ) -> None:
-    """Run every experiment of the three papers, and write OUT/report.html. Run it again to continue."""
+    """Repeat the experiments of the three papers that crackgauge implements.
+
+    It writes OUT/report.html. Run the same command again to continue an interrupted run.
+    """
     with importing_train_extra():
         from crackgauge.experiments.papers.reproduction import Reproduction
 
@@ -50,7 +53,7 @@ def reproduce(
 
 
 def report(out: Out = Path("runs")) -> None:
-    """Build the reproduction's page and tables again from MLflow."""
+    """Rebuild the report and tables of `reproduce` from the runs stored in MLflow."""
     with importing_train_extra():
         from crackgauge.experiments.papers.report import write_report
 
@@ -75,7 +78,10 @@ def sweep(
     assignments: Assignments = None,
     no_pretrained: NoPretrained = False,
 ) -> None:
-    """Run one of paper 1's grid searches alone."""
+    """Run the hyperparameter grid search for one crack-width regressor.
+
+    The regressors and their grids are those of Rao et al. (2022), which the options call paper 1.
+    """
     with importing_train_extra():
         from crackgauge.experiments.papers.beam_widths import PROFILES, sweep_regressor
         from crackgauge.experiments.settings import resolve

@@ -26,7 +26,10 @@ _OPTIONS_BY_PHRASE = {
 
 
 def with_option_names(message: str) -> str:
-    """Return a photo's error or warning for the terminal, with the option after each phrase that stands for one."""
+    """Return an error or warning with the matching command-line option added after each phrase that names one.
+
+    For example, "the sensor width" becomes "the sensor width (--sensor-width)".
+    """
     phrases = re.compile("|".join(_OPTIONS_BY_PHRASE), re.IGNORECASE)
     return phrases.sub(lambda found: f"{found[0]} ({_OPTIONS_BY_PHRASE[found[0].lower()]})", message)
 
@@ -177,7 +180,7 @@ def scale_request(
     corners: str | None = None,
     rectangle: str | None = None,
 ) -> "ScaleRequest":
-    """Build a `ScaleRequest` from the values of the options above."""
+    """Parse the command line's scale options into a `ScaleRequest`, which says how to convert pixels to millimetres."""
     from crackgauge.scale import ScaleRequest
     from crackgauge.scale.units import parse_size_mm
 

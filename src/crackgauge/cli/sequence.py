@@ -21,7 +21,7 @@ from crackgauge.scale import ScaleRequest
 
 
 def _source_and_files(inputs: list[Path]) -> tuple[Path, list[Path]]:
-    """Return the video, the folder or the first listed frame, and the files that hold the frames."""
+    """Return the path that names a load test (its video, folder or first frame), and the files that hold its frames."""
     if missing := [path for path in inputs if not path.exists()]:
         raise SettingsError(f"{missing[0]} does not exist.")
     if len(inputs) > 1 and any(is_video(path) or path.is_dir() for path in inputs):
@@ -74,9 +74,10 @@ def _headline(history: LoadTestHistory) -> str:
 def measure_sequence(
     inputs: list[Path], out: Path, stated: MeasureOptions, request: ScaleRequest, options: SequenceOptions
 ) -> None:
-    """Measure a load test and write its outputs. Options that are not stated stay as its folder remembers them.
+    """Measure the cracks in a load test's video or frames, and write the results under `out`.
 
-    Exits with 1 if the video is cut off or a frame is unreadable. The rest is measured all the same.
+    An option that is not given keeps the value saved by the previous run on the same test. Exits with 1 if the video is
+    cut off or a frame is unreadable, after measuring the readable frames.
     """
     folder = SequenceFolder(out, *_source_and_files(inputs))
     typed = vars(options) | {"model": stated.model, "sensitivity": stated.sensitivity, "at": stated.at or None}

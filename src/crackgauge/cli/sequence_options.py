@@ -37,7 +37,7 @@ LoadEvent = Annotated[
 
 @dataclass(frozen=True)
 class SequenceOptions:
-    """The options for a load test, as they were typed. None means that one was not given."""
+    """The command-line options for a load test, as they were typed. An option that was not given is None."""
 
     sequence: bool = False
     start: str | None = None
@@ -53,7 +53,11 @@ class SequenceOptions:
     load_event: str | None = None
 
     def apply_to(self, inputs: list[Path]) -> bool:
-        """Tell whether the inputs are a load test. If not, refuse any of these options, which photos would ignore."""
+        """Return whether the inputs are a load test: a video, or photos given with `--sequence`.
+
+        Raises:
+            SettingsError: If they are ordinary photos, but a load test's option was given.
+        """
         if self.sequence or any(map(is_video, inputs)):
             return True
         for option in fields(self):

@@ -45,7 +45,7 @@ def serve(
     browser: Annotated[bool, typer.Option(help="Open the page in the browser.")] = True,
     marker_ruler: options.MarkerRuler = None,
 ) -> None:
-    """Check and correct results on a local page, and drop in more photos."""
+    """Check and correct measured cracks on a local web page, and add more photos."""
     from crackgauge.outputs.pictures import draw_pictures
     from crackgauge.pipeline.results_folder import REPORT_HTML, ResultsFolder
     from crackgauge.review.session import ReviewSession

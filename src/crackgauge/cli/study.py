@@ -19,7 +19,10 @@ def study(
     jobs: Annotated[int | None, typer.Option(min=1, help="Jobs at a time. Default: one for each GPU, or one.")] = None,
     check: Annotated[bool, typer.Option("--check", help="Check every job and list the rows; train nothing.")] = False,
 ) -> None:
-    """Train every run of a study, and write its table. Run it again to continue."""
+    """Train every run that a study's YAML file lists, and tabulate their scores.
+
+    Run the same command again to continue an interrupted study.
+    """
     with importing_train_extra():
         from crackgauge.experiments.studies.running import Study
         from crackgauge.experiments.studies.tables import write_tables
@@ -50,14 +53,17 @@ def table(
     score: Annotated[list[str] | None, typer.Option(help="Any test score to show, such as f1, miou or ods.")] = None,
     compare: Annotated[list[str] | None, typer.Option(help="A score to give an interval for. Default: f1.")] = None,
 ) -> None:
-    """Compare finished runs, as Markdown, LaTeX and CSV in OUT/tables."""
+    """Compare finished training runs, in Markdown, LaTeX and CSV tables in OUT/tables."""
     from crackgauge.experiments.studies.tables import write_tables
 
     print(write_tables(out, study, baseline, where or (), score or (), compare or ()))
 
 
 def mlflow_ui(out: Out = Path("runs"), port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
-    """Browse the runs in MLflow, also from a folder that was copied here."""
+    """Browse the training runs in MLflow's web interface.
+
+    OUT may be a folder that was copied from another computer.
+    """
     with importing_train_extra():
         from crackgauge.experiments.tracking import has_store, open_tracker, users_uri
 

@@ -41,7 +41,10 @@ def train(
     devices: Devices = None,
     nodes: Nodes = None,
 ) -> None:
-    """Train a segmenter, test it, and export it as a bundle."""
+    """Train a crack segmenter, test it, and export it as a model bundle.
+
+    The bundle is a folder that `crackgauge measure --model` can use.
+    """
     with importing_train_extra():
         from crackgauge.experiments.settings import resolve
 
@@ -74,7 +77,7 @@ def train(
 
 
 def fetch_weights() -> None:
-    """Download every pretrained weight, for nodes that are offline."""
+    """Download all pretrained weights now, to train later on machines that are offline."""
     with importing_train_extra():
         from crackgauge.experiments.papers import yolo
         from crackgauge.lightning_modules.networks import fetch_pretrained_weights

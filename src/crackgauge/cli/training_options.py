@@ -34,7 +34,10 @@ def require_train_extra() -> None:
 
 @contextmanager
 def importing_train_extra() -> Iterator[None]:
-    """Import the training libraries in this block with garbage collection off, which makes that much faster."""
+    """Check that the `train` extra is installed, and turn garbage collection off inside the `with` block.
+
+    The training libraries import much faster without it.
+    """
     require_train_extra()
     if "lightning" in sys.modules:  # freezing a second time would keep earlier work's garbage for ever
         yield
