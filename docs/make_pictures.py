@@ -23,8 +23,7 @@ from playwright.sync_api import Page, sync_playwright
 import crackgauge
 from crackgauge.outputs.pictures import OVERLAY, draw_pictures
 from crackgauge.results import PhotoResult
-from crackgauge.scale.card import SMALL
-from crackgauge.scale.card_pdf import card_pdf
+from crackgauge.scale.card import SMALL, card_pdf
 from crackgauge.synthetic import Camera, Optics, Scene, concrete, random_photo, render, wandering_crack
 
 PICTURES = Path(__file__).parent / "pictures"

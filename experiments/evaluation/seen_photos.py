@@ -40,6 +40,3 @@ def without_seen(
     if left_out := len(samples) - len(unseen):
         console.print(f"Left out {left_out} of {len(samples)} photos: the model trained or validated on them.")
     return unseen
-
-
-bundle_marks = training_hashes  # MOVED

@@ -280,6 +280,3 @@ def _decimal_mark(cells: list[str], separator: str) -> str | None:
     if not marks and separator == "," and not any("," in cell for cell in cells if _EITHER_MARK.match(cell)):
         return "."
     return marks.pop() if len(marks) == 1 else None
-
-
-Row = TableRow  # MOVED

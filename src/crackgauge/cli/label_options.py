@@ -62,6 +62,3 @@ def labelling_from(
         skip_unlabelled=skip_unlabelled,
         allow_misfits=allow_misfits,
     )
-
-
-Format = LabelFormat  # MOVED

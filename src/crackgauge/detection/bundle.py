@@ -85,9 +85,3 @@ class Bundle:
     def detect(self, rgb: np.ndarray, sensitivity: float = DEFAULT_SENSITIVITY) -> CrackMap:
         """Find the cracks to grade and the candidates to check. A `sensitivity` towards 1 gives more of both."""
         return postprocess(rgb, self.predict(rgb), self.spec, sensitivity)
-
-    passes = predict  # MOVED
-
-    def logits(self, rgb: np.ndarray) -> np.ndarray:  # MOVED
-        """MOVED."""
-        return self.predict(rgb).logits

@@ -150,6 +150,3 @@ def read_beams(folder: Path, samples: Sequence[Sample] | None = None) -> Beams:
     if len({frame.is_test for frame in frames}) < 2:
         raise DataError(f"{folder} needs frames to train on and frames to test. Add frames, or a split column.")
     return Beams(tuple(frames), tuple(patches))
-
-
-Frame = BeamFrame  # MOVED

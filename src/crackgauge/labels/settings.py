@@ -55,7 +55,3 @@ class SplitSettings(BaseModel):
         if self.val_share + self.test_share >= 1:
             raise ValueError("val_share and test_share must leave a share to train on")
         return self
-
-
-Labelling = LabelSettings  # MOVED
-Splitting = SplitSettings  # MOVED

@@ -12,7 +12,6 @@ from crackgauge.errors import PhotoError
 from crackgauge.photos.colour import as_rgb
 from crackgauge.photos.exif import CameraInfo, CaptureInfo, read_camera, read_capture
 from crackgauge.photos.pixels import StoredPixels, is_tiff, open_photo, read_stored
-from crackgauge.photos.pixels import page_names as page_names  # MOVED
 
 if TYPE_CHECKING:
     from crackgauge.photos.geotiff import GeoInfo

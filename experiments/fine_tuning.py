@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from crackgauge.experiments.evaluation.scores import reported_iou  # noqa: F401

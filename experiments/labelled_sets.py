@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from crackgauge.experiments.training.data import ship_splits  # noqa: F401

@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from crackgauge.labels.report import Findings  # noqa: F401

@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from crackgauge.labels.pairing import read_folder  # noqa: F401

@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from crackgauge.labels.splits import find_structures  # noqa: F401

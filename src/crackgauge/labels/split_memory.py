@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from crackgauge.labels.splits import SplitStore as Memory  # noqa: F401

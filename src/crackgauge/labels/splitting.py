@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from crackgauge.labels.splits import split_checked  # noqa: F401

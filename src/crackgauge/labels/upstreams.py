@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from crackgauge.labels.fetching import UPSTREAMS, Upstream  # noqa: F401

@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from crackgauge.photos.photo import paint_over  # noqa: F401

@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from crackgauge.scale.card import card_pdf  # noqa: F401
