@@ -27,7 +27,7 @@ _DEFAULT_RENDERING = {"photos": 200, "side_px": 384}
 
 
 class DrawSampler(Sampler[int]):
-    """Yields the number of each training draw, counting on across epochs.
+    """A sampler that yields a serial number (the draw) for each training item, counting on across epochs.
 
     A dataset seeds each item from that number, so the item does not depend on the worker or device that loads it.
     """
@@ -36,7 +36,7 @@ class DrawSampler(Sampler[int]):
         self.draws_per_epoch, self.rank, self.world_size, self.epoch = draws_per_epoch, rank, world_size, epoch
 
     def set_epoch(self, epoch: int) -> None:
-        """Move to the draws of this epoch, counted from 0. Lightning calls this."""
+        """Set the epoch, counted from 0, whose item numbers are yielded next. Lightning calls this."""
         self.epoch = epoch
 
     def __len__(self) -> int:
@@ -48,18 +48,18 @@ class DrawSampler(Sampler[int]):
 
 
 class _DistributedDrawSampler(DrawSampler, DistributedSampler):
-    """Its type tells Lightning that the draws are already divided among the processes."""
+    """A `DrawSampler` for DDP. Being a `DistributedSampler` stops Lightning from dividing its items again."""
 
 
 class Shuffle:
-    """Maps the number of a draw to one of `count` items, so that every item comes once before any comes again."""
+    """Maps a training item's serial number (its draw) to an index below `count`, reshuffling after each full pass."""
 
     def __init__(self, count: int, seed: int) -> None:
         self.count, self.seed = count, seed
         self._lap, self._order = -1, np.empty(0, int)
 
     def __call__(self, draw: int) -> int:
-        """Return the index of the item for this draw."""
+        """Return the dataset index for the training item with the serial number `draw`."""
         lap, place = divmod(draw, self.count)
         if lap != self._lap:
             self._lap, self._order = lap, np.random.default_rng((self.seed, lap, 1)).permutation(self.count)
@@ -78,7 +78,7 @@ class BaseDataModule(LightningDataModule):
         batch_size: The size of a training batch over all devices together.
         workers: The number of loader processes for each device.
         steps_per_epoch: The training batches in an epoch. None makes an epoch one pass over the training set.
-        seed: Decides the order and the augmentation. The splits have their own seed, in `split`.
+        seed: Seeds the training order and the augmentation. The splits have their own seed, in `split`.
         labels: The `labels` settings of docs/settings.md, such as `{"crack": "fissure"}`.
         split: The `split` settings of docs/settings.md, such as `{"val_share": 0.2}`.
         rendered: The `rendered` settings of docs/settings.md. The default is 200 photos of 384 px.
@@ -111,23 +111,23 @@ class BaseDataModule(LightningDataModule):
 
     @cached_property
     def labelled_set(self) -> LabelledSet:
-        """The photos, checked and split."""
+        """The labelled photos, checked and split into training, validation and test samples on first use."""
         if isinstance(self.data, LabelledSet):
             return self.data
         return load_set(self.data, self.labels, self.split, self.rendering, self.workspace)
 
     @property
     def splits(self) -> Splits:
-        """The samples under `train`, `val` and `test`, in the order in which the last two are loaded."""
+        """The `train`, `val` and `test` samples. Validation and test samples are loaded in the order given here."""
         return self.labelled_set.splits
 
     @override
     def prepare_data(self) -> None:
-        _ = self.labelled_set  # the other processes then find every cache filled
+        _ = self.labelled_set  # fills the caches on disk, so that the other DDP processes only read them
 
     @override
     def state_dict(self) -> dict[str, Any]:
-        # On resuming, workers start to draw before Lightning tells the sampler its epoch.
+        # On resuming, loader workers start to fetch items before Lightning tells the sampler its epoch.
         trainer = self.trainer
         return {"next_epoch": trainer.current_epoch + (not trainer.state.finished) if trainer else 0}
 
@@ -139,7 +139,13 @@ class BaseDataModule(LightningDataModule):
         return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
 
     def training_loader(self, draws: Dataset, item_count: int, collate: Callable | None = None) -> DataLoader:
-        """Return this process's loader of `draws`, a dataset that is indexed by the number of the draw."""
+        """Return the training loader for this process's share of each batch.
+
+        Args:
+            draws: A dataset that is indexed by the serial numbers from `DrawSampler`.
+            item_count: The size of the training set, which sets an epoch's length unless `steps_per_epoch` does.
+            collate: The loader's `collate_fn`.
+        """
         rank, world_size = self._rank_and_world_size()
         if self.batch_size % world_size:
             raise SettingsError(
@@ -161,7 +167,10 @@ class BaseDataModule(LightningDataModule):
         )
 
     def scoring_loader(self, items: Any, batch_size: int) -> DataLoader:
-        """Return this process's loader of its share of `items`. The modules leave out what DDP repeats."""
+        """Return a validation or test loader for this process's share of `items`, in order.
+
+        Under DDP the sampler repeats items to even out the shares, and the LightningModules do not score the repeats.
+        """
         rank, world_size = self._rank_and_world_size()
         sampler = DistributedSampler[int](items, world_size, rank, shuffle=False) if world_size > 1 else None
         return DataLoader(items, batch_size=batch_size, sampler=sampler)

@@ -1,4 +1,4 @@
-"""The DataModule for paper 1's beam tests."""
+"""The DataModule for video frames of beams under load, as in Rao et al. (paper 1 of docs/reproducing.md)."""
 
 from functools import cached_property
 from pathlib import Path
@@ -14,13 +14,14 @@ from crackgauge.lightning_modules.own_code import validated
 
 
 class BeamDataModule(SegmentationDataModule):
-    """Paper 1's data: patches of 256 px to train and validate on, and whole frames of the beams to test on.
+    """Loads frames of beams under load: patches of 256 px to train and validate on, and whole frames to test on.
 
-    The paper's own frames are not public. Without a folder, this builds a stand-in of the same size: 4253 patches,
-    and 30 test frames of 1024 px from three rendered beams. That takes a few minutes, once for each `out`.
+    It follows Rao et al. (paper 1 of docs/reproducing.md), whose own frames are not public. Without a folder, it builds
+    a synthetic stand-in of the same size: 4253 patches, and 30 test frames of 1024 px from three rendered beams. That
+    takes a few minutes, once for each `out` folder.
 
     Args:
-        folder: A beam test with `frames/`, `masks/` and `widths.csv`, or None for the stand-in.
+        folder: A beam load test's folder with `frames/`, `masks/` and `widths.csv`, or None for the stand-in.
         batch_size: The size of a training batch over all devices together.
         beams: The stand-in's `frames_per_beam`, `frame_px` and `extra_patches`; and `held_out`, a beam to test on
             and never learn from.
@@ -59,7 +60,7 @@ class BeamDataModule(SegmentationDataModule):
 
     @cached_property
     def labelled_set(self) -> LabelledSet:
-        """The patches and test frames. Its `beams` holds every frame with its measured widths."""
+        """The training and validation patches and the test frames. Its `beams` has each frame's measured widths."""
         if self.folder:
             return load_set(self.folder, self.labels, self.split, self.rendering, self.workspace, self.beams.held_out)
         return stand_in_beams(self.beams, self.split, self.rendering, self.workspace)

@@ -23,7 +23,8 @@ from crackgauge.progress import track
 
 _CACHE_BYTES = 2 << 30  # for each process
 _TRIES_FOR_A_CRACK = 4
-_WINDOW_CROPS = {"mild": 1.6, "strong": 2.3, "close": 2.0}  # room for the augmentation to zoom out and turn
+# The side of the region read around a crop, in crop sides. It leaves room for the augmentation to zoom out and rotate.
+_WINDOW_CROPS = {"mild": 1.6, "strong": 2.3, "close": 2.0}
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Photos:
 
     Args:
         samples: The labelled photos.
-        resize_px: The side of a square to which each is squeezed, if any.
+        resize_px: The side of a square to which each photo is resized, if any.
         room_bytes: The memory that the decoded photos may take.
     """
 
@@ -84,13 +85,13 @@ class Photos:
 
 
 class Crops(Dataset):
-    """An endless dataset of (image, label) crops, indexed by the number of the draw.
+    """An endless dataset of (image, label) crops, indexed by each crop's serial number (its draw).
 
     A crop depends only on `seed` and that number. A subclass changes where crops come from by overriding `pick`.
 
     Attributes:
         transform: The user's transform, which is applied to each crop after the built-in augmentation.
-        normalisation: How a crop's bytes are scaled.
+        normalisation: The mean and standard deviation by which a crop is normalised.
     """
 
     def __init__(self, samples: Sequence[Sample], cropping: Cropping, seed: int) -> None:
@@ -101,7 +102,7 @@ class Crops(Dataset):
         self.normalisation = Normalisation()
 
     def preload(self) -> None:
-        """Do the slow reading before training starts."""
+        """Decode the training photos now, so that the first batches do not wait for them."""
         self.photos.preload()
 
     def pick(self, draw: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -114,7 +115,7 @@ class Crops(Dataset):
         return self.augmentation.place(pixels, label, rng)
 
     def drawn(self, draw: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Pick, augment and normalise a crop. Return its image (channels, H, W) and label (1, H, W)."""
+        """Return training crop number `draw`, augmented and normalised: image (channels, H, W) and label (1, H, W)."""
         pixels, label = self.pick(draw, rng)
         pixels = self.augmentation.expose(pixels, rng)
         if self.transform:
@@ -126,7 +127,7 @@ class Crops(Dataset):
 
 
 class TiledCrops(Crops):
-    """Crops that decode only the tiles around them, so that neither time nor memory grows with the photos' size."""
+    """Training crops from photos stored as tiles on disk, so that time and memory do not grow with photo size."""
 
     def __init__(self, samples: Sequence[Sample], cropping: Cropping, seed: int, cache: Path) -> None:
         super().__init__(samples, cropping, seed)

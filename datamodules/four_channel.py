@@ -1,4 +1,7 @@
-"""The DataModule for paper 2's photos of four channels: RGB, and a map of crack probability from classifiers."""
+"""The DataModule for four-channel photos: RGB, and a map of crack probability from sliding-window classifiers.
+
+The method is that of paper 2 in docs/reproducing.md.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -37,10 +40,10 @@ _TRAINING = {"name": "adamw", "learning_rate": 1.5e-3, "weight_decay": 0.01, "sc
 
 @dataclass(frozen=True)
 class MemberFile:
-    """One member of the ensemble that makes the probability map.
+    """One classifier, at one window size, of the ensemble that makes the map of crack probability.
 
     Attributes:
-        path: The classifier's ONNX file, in a stage folder that is named by its content.
+        path: The classifier's ONNX file, in a cache folder whose name is a hash of what it was made from.
         window_px: The side of the window that slides over the photo.
         input_px: The side to which each window is resized for the classifier.
     """
@@ -51,7 +54,7 @@ class MemberFile:
 
     @property
     def name(self) -> str:
-        """`STAGE/FILE`, which identifies the classifier wherever its runs folder lies."""
+        """The ONNX file's path as `FOLDER/FILE`, which identifies the classifier even if the runs folder is moved."""
         return f"{self.path.parent.name}/{self.path.name}"
 
 
@@ -59,12 +62,12 @@ Ensemble = tuple[MemberFile, ...]
 
 
 def load_ensemble(ensemble: Ensemble) -> list[Member]:
-    """Open an ensemble's files for `with_probability_map`."""
+    """Load each classifier of an ensemble from its ONNX file, ready for `with_probability_map`."""
     return [Member(OnnxFunction(member.path), member.window_px, member.input_px) for member in ensemble]
 
 
 def export_classifier(network: nn.Module, path: Path, input_px: int, calibration: Fragments | None = None) -> None:
-    """Write a classifier of squares of `input_px` as ONNX: in int8 if there are `calibration` fragments, else fp32."""
+    """Write a classifier of `input_px` squares as ONNX: int8 if `calibration` gives example squares, else fp32."""
     from crackgauge.lightning_modules.onnx_export import export_onnx, quantise  # ONNX is slow to import
 
     export_onnx(network, torch.zeros(1, 3, input_px, input_px), path, dynamic_size=False)
@@ -74,10 +77,11 @@ def export_classifier(network: nn.Module, path: Path, input_px: int, calibration
 
 
 class FourChannelDataModule(SegmentationDataModule):
-    """Gives photos with paper 2's probability map as a fourth channel, for `SegmentationModule(channels=4)`.
+    """Loads photos with a map of crack probability as a fourth channel, for `SegmentationModule(channels=4)`.
 
-    It writes each photo once, as an RGBA PNG under `folder`. The classifiers travel in the module's checkpoints and
-    bundles, which therefore measure ordinary photos.
+    Classifiers make the map by sliding a window over the photo, as in paper 2 of docs/reproducing.md. Each photo is
+    written once, as an RGBA PNG under `folder`. The classifiers are stored in the module's checkpoints and exported
+    model bundles, so those take ordinary RGB photos.
 
     Args:
         data: A folder of labelled photos, a public set's name such as `deepcrack`, or None for rendered photos.
@@ -86,15 +90,15 @@ class FourChannelDataModule(SegmentationDataModule):
             trained on the training photos. `(classifier, window_px)` uses one at that window size alone. None
             trains a MobileNetV2.
         batch_size: The size of a training batch over all devices together.
-        windows_px: The sides of the windows at which each classifier looks, in pixels.
-        input_px: The side to which a window is resized. It must be that of the classifiers' training fragments.
+        windows_px: The sides of the sliding windows with which each classifier is run, in pixels.
+        input_px: The side to which a window is resized. It must equal the input size that the classifiers trained on.
         classifier_steps: The number of batches on which a named classifier is trained.
         pretrained: Whether a named classifier starts from ImageNet weights.
         options: Any other argument of `SegmentationDataModule`.
 
     Attributes:
-        out_of_fold: Other ensembles by a photo's name, for training photos whose maps should come from classifiers
-            that never saw them.
+        out_of_fold: Maps a training photo's name to an ensemble that was not trained on that photo, and makes its map
+            in place of `classifiers`.
     """
 
     def __init__(
@@ -118,7 +122,7 @@ class FourChannelDataModule(SegmentationDataModule):
 
     @cached_property
     def ensemble(self) -> Ensemble:
-        """The classifiers as ONNX files, each with its window. They are trained or exported on first use."""
+        """The classifiers as ONNX files, one entry for each window size. They are trained or exported on first use."""
         members = tuple(member for classifier in self.classifiers for member in self._members(classifier))
         if not members or any(member.window_px < 2 or member.window_px % 2 for member in members):
             raise SettingsError("The fourth channel needs at least one classifier, and windows of an even size.")
@@ -256,7 +260,7 @@ def _has_window(given: Any) -> bool:
 
 
 def _fit(module: ClassificationModule, fragments: FragmentDataModule, device: torch.device) -> None:
-    """Train for one epoch without a Trainer: one inside the user's would join their DDP group, and hang."""
+    """Train a classifier for one epoch in a plain loop. A nested Trainer would join the user's DDP group and hang."""
     plan, loader = module.to(device).optimisation, fragments.train_dataloader()
     optimiser = plan.optimiser(list(module.parameters()), plan.learning_rate, fused=False)
     scheduler = plan.scheduler(optimiser, len(loader), len(loader))

@@ -1,4 +1,4 @@
-"""The DataModule for paper 2's fragments: equally many squares with and without a crack, of several sizes."""
+"""The DataModule that trains crack classifiers on fragments: small squares of photos, half of them cracked."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ _SPARES_PER_PHOTO = 8
 
 @dataclass(frozen=True)
 class Fragments:
-    """A dataset of (normalised image, label) pairs, where the label is 1.0 for a crack and 0.0 for none.
+    """A dataset of small squares of photos (fragments), as (normalised image, label) with 1.0 for a crack, else 0.0.
 
     Attributes:
         pixels: Bytes of shape (count, input_px, input_px, 3).
@@ -43,7 +43,7 @@ class Fragments:
 
 
 def _corners(label: np.ndarray, size_px: int, min_crack_share: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return the top-left corners of the grid's squares that are cracked enough, and of the wholly sound ones."""
+    """Divide a label into squares, and return the top-left corners of the cracked and of the crack-free ones."""
     rows, columns = np.array(label.shape) // size_px
     squares = label[: rows * size_px, : columns * size_px].reshape(rows, size_px, columns, size_px)
     cracked = (squares == CRACK).sum(axis=(1, 3)) >= min_crack_share * size_px**2
@@ -53,10 +53,10 @@ def _corners(label: np.ndarray, size_px: int, min_crack_share: float) -> tuple[n
 def cut_fragments(
     samples: Sequence[Sample], sizes_px: Sequence[int], min_crack_share: float, input_px: int, seed: int
 ) -> Fragments:
-    """Cut every cracked square from the photos, and a sound square of the same size for each.
+    """Return every cracked square (fragment) of the photos, and a crack-free square of the same size for each.
 
-    A sound square comes from the same photo where it has enough, and otherwise from another. `FragmentDataModule`
-    documents the arguments.
+    A crack-free square comes from the same photo if that photo has enough, and otherwise from another photo.
+    `FragmentDataModule` documents the arguments.
     """
     rng = np.random.default_rng(seed)
     cracked, paired, spare = ({size: list[np.ndarray]() for size in sizes_px} for _ in range(3))
@@ -98,14 +98,14 @@ class _Draws(Dataset):
 class FragmentDataModule(BaseDataModule):
     """Gives a `ClassificationModule` batches of (images, labels): squares of labelled photos, half of them cracked.
 
-    Each split's fragments come from that split's photos alone, and are cut once.
+    Each split's squares (fragments) come from that split's photos alone, and are cut once.
 
     Args:
         data: A folder of labelled photos, a public set's name such as `deepcrack`, or None for rendered photos.
         batch_size: The size of a training batch over all devices together.
         sizes_px: The sides of the squares that are cut, in pixels.
-        min_crack_share: The share of crack pixels from which a square counts as cracked. The paper's 0.1 suits wide
-            cracks only. A sound square has none.
+        min_crack_share: The share of crack pixels from which a square counts as cracked. The 0.1 of paper 2 in
+            docs/reproducing.md suits wide cracks only. A square counts as uncracked only if it has no crack pixel.
         input_px: The side to which every square is resized.
         options: `workers`, `steps_per_epoch`, `seed`, `labels`, `split`, `rendered` and `out`, as in `BaseDataModule`.
     """
@@ -124,7 +124,7 @@ class FragmentDataModule(BaseDataModule):
         self.sizes_px, self.min_crack_share, self.input_px = tuple(sizes_px), min_crack_share, input_px
 
     def fragments(self, split: str) -> Fragments:
-        """Return the fragments of `train`, `val` or `test`, which are cut on first use."""
+        """Return the labelled squares (fragments) of the split `train`, `val` or `test`, cutting them on first use."""
         cutting = self.sizes_px, self.min_crack_share, self.input_px, self.split.seed
         stage = self.workspace.stage("fragments", self.labelled_set.fingerprint, split, cutting, DATA_VERSION)
         path = stage.folder / "fragments.npz"

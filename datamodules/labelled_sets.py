@@ -1,4 +1,4 @@
-"""Turns the name or folder of a data set into checked samples in three splits."""
+"""Loads a data set by its name or folder, checks it, and splits it into training, validation and test samples."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -34,10 +34,10 @@ class LabelledSet:
         name: What tables and messages call it.
         splits: Its training, validation and test samples.
         credits: The licence and authors of each source.
-        beams: The frames and measured widths, if it is a beam test.
-        tile_cache: Where its photos may be stored as tiles, if they are large. Only checked sets have one.
-        val_megapixels: The most that is validated on in each epoch, if there is a limit.
-        structures: The structure that each photo shows, by the photo's name, if subfolders or a table say so.
+        beams: The frames and measured widths, if the set is a load test of beams.
+        tile_cache: The folder in which large photos are stored as tiles. It is None if the set skips the data check.
+        val_megapixels: The most megapixels to validate on in each epoch, if there is a limit.
+        structures: The structure (such as a bridge) in each photo, by photo name, if subfolders or a table give it.
     """
 
     name: str
@@ -54,14 +54,15 @@ class LabelledSet:
         return self.splits.fingerprint()
 
     def are_one_structure(self, samples: Sequence[Sample]) -> bool:
-        """Return whether these samples are known to show one and the same structure."""
+        """Return whether all these samples are known to show the same structure, such as one bridge."""
         found = {self.structures.get(sample.name) for sample in samples}
         return len(found) == 1 and None not in found
 
     def groups(self, samples: Sequence[Sample]) -> list[str]:
-        """Return a group for each sample, such that different groups are independent.
+        """Return each sample's group name, such that samples in different groups are statistically independent.
 
-        The group is the sample's structure or, if all show the same one, the photo that it was cut from.
+        The group is the structure (such as a bridge) that the sample shows. If that is unknown, or all samples show the
+        same structure, it is the photo that the sample was cut from.
         """
         structures = {} if self.are_one_structure(samples) else self.structures
         return [structures.get(sample.name, sample.parent) for sample in samples]
@@ -86,21 +87,25 @@ def prefixed(name: str, samples: Sequence[Sample]) -> list[Sample]:
 
 
 def _present(names: Sequence[str]) -> list[str]:
+    """Return the names of those public data sets that are on this machine."""
     return [name for name in names if PUBLIC_SETS[name].path.exists()]
 
 
 def _pooled(names: Sequence[str]) -> list[Sample]:
-    """Read several public sets as one, dropping their own splits."""
+    """Return the samples of several public data sets in one list, without the splits that their authors gave them."""
     return [replace(sample, split=None) for name in names for sample in prefixed(name, PUBLIC_SETS[name].read())]
 
 
 def sets_to_merge() -> list[str]:
-    """Name the sets in `merged`: paper 3's CrackSeg9k and CFD if present, or else the labelled sets at hand."""
+    """Return the names of the public data sets that `--data merged` joins.
+
+    These are CrackSeg9k and CFD if CrackSeg9k is on this machine, and otherwise the other labelled sets that are.
+    """
     return _present(("cfd", "crackseg9k") if _present(["crackseg9k"]) else (*_PATCH_SETS, "crack-seg"))
 
 
 def cut_patches(sample: Sample) -> list[Sample]:
-    """Cut a photo into squares of 256 px, side by side. The last in each direction is flush with the edge."""
+    """Return a sample for each 256 px square of a photo. The last row and column are shifted to end at its edge."""
     with open_photo(sample.photo.read_bytes(), sample.name) as image:
         camera = read_camera(image)
     tops, lefts = (window_starts(size, PATCH_PX, PATCH_PX) for size in (camera.height_px, camera.width_px))
@@ -112,9 +117,10 @@ def cut_patches(sample: Sample) -> list[Sample]:
 
 
 def beam_splits(beams: Beams, rule: SplitSettings, held_out: str | None = None) -> Splits:
-    """Split a beam test as paper 1 does: into patches to train and validate on, and whole frames to test.
+    """Split the frames of a beam load test into patches to train and validate on, and whole frames to test on.
 
-    If a beam is `held_out`, none of its frames is learnt from, and only its frames are tested.
+    This follows paper 1 in docs/reproducing.md. If `held_out` names a beam, none of its frames is trained on, and only
+    its frames are tested.
     """
     if held_out and held_out not in beams.names:
         raise DataError(f"There is no beam {held_out!r} to hold out: the beams are {', '.join(beams.names)}.")
@@ -133,7 +139,11 @@ def beam_splits(beams: Beams, rule: SplitSettings, held_out: str | None = None) 
 
 
 def stand_in_beams(plan: BeamSettings, split: SplitSettings, rendering: Rendering, workspace: Workspace) -> LabelledSet:
-    """Build a set like paper 1's: rendered beams, and patches from the real sets at hand or else rendered ones."""
+    """Build a synthetic stand-in for the unpublished beam data of paper 1 in docs/reproducing.md.
+
+    It has frames of three rendered beams, and extra training patches. These come from the public data sets on this
+    machine, and are rendered if those give too few.
+    """
     seed = split.seed
     beams, names = read_beams(rendered_beams(plan, seed, workspace)), _present(_PATCH_SETS)
     patches = subset([patch for sample in _pooled(names) for patch in cut_patches(sample)], plan.extra_patches, seed)
@@ -166,7 +176,7 @@ def _checked(
 
 
 def require_plain_split(name: str, split: SplitSettings) -> None:
-    """Refuse a table or a grouping for a set that crackgauge puts together itself."""
+    """Raise `DataError` if `split.table` or `split.group_by` is set. Built-in data like `rendered` takes neither."""
     if not split.is_plain:
         raise DataError(f"split.table and split.group_by are for a folder or a public set, not for the data {name}.")
 
@@ -188,7 +198,7 @@ def load_set(
         split: How to split the photos.
         rendering: The size of the `rendered` set.
         workspace: Where renders, checks and splits are kept.
-        held_out: In a beam test, a beam to test on and never learn from.
+        held_out: If the folder is a load test of beams, the name of a beam to test on and never train on.
     """
     if data in (RENDERED, MERGED):
         require_plain_split(data, split)

@@ -1,4 +1,4 @@
-"""Rendered data sets, which are written once as ordinary folders of photos and masks."""
+"""Synthetic (rendered) data sets, which are written once as ordinary folders of photos and masks."""
 
 from dataclasses import replace
 from functools import cache
@@ -24,12 +24,12 @@ from crackgauge.workspace import Workspace
 
 RENDERS = DataCredit(name="rendered", licence="Apache-2.0", credit="crackgauge's own renderer")
 _FRAME_PX = 1024
-# For each of paper 1's beams, its pixels per millimetre and the greatest width in the paper's Table 3.
+# For each of paper 1's beams, its pixels per millimetre and the greatest crack width in mm (its Table 3).
 _BEAMS = {"C1": (10.78803, 8.95), "C2": (10.65113, 4.37), "C3": (10.60151, 3.80)}
 
 
 class Rendering(Strict):
-    """The `rendered` settings, which docs/settings.md describes."""
+    """The number, size and backgrounds of the synthetic photos: the `rendered` settings of docs/settings.md."""
 
     photos: int = Field(ge=3)
     side_px: int = Field(ge=64)
@@ -37,7 +37,7 @@ class Rendering(Strict):
 
 
 class BeamSettings(Strict):
-    """The size of the stand-in for paper 1's beams, and a beam that the segmenter must not see."""
+    """The size of the synthetic beam load test, and any beam to keep out of training. See docs/settings.md."""
 
     frames_per_beam: int = Field(default=50, ge=10, multiple_of=5)
     frame_px: int = Field(default=1024, ge=128)
@@ -47,7 +47,7 @@ class BeamSettings(Strict):
 
 @cache
 def _renderer_fingerprint() -> str:
-    """Hash a few small renders, so that sets are drawn again when the renderer's output changes."""
+    """Return a hash of a few small renders, so that cached sets are rendered again when the renderer changes."""
     views = [synthetic.random_photo((0, index), (64, 64)) for index in range(8)]
     beam = bending_beam(np.random.default_rng(0), 128, 1.0, 4.0)
     views.append(synthetic.render(beam.scene, synthetic.Camera.facing((128, 128), 1.0), 1.0))
@@ -99,7 +99,10 @@ def rendered_photos(plan: Rendering, seed: int, workspace: Workspace) -> tuple[l
 
 
 def rendered_beams(plan: BeamSettings, seed: int, workspace: Workspace) -> Path:
-    """Render three beams like paper 1's, and return their folder. Smaller frames show them from farther away."""
+    """Render frames of three beams cracking under load, with masks and true widths, and return their folder.
+
+    The beams imitate those of paper 1 in docs/reproducing.md. A smaller `plan.frame_px` shows them from farther away.
+    """
 
     def render_all(folder: Path) -> None:
         rows = [",".join(COLUMNS)]

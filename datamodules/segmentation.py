@@ -38,7 +38,7 @@ class SegmentationDataModule(BaseDataModule):
             does. It gets each training crop as bytes, after `augment` and before normalisation.
         augment: The built-in augmentation: `none`, `flips`, `mild`, `strong` or `close`.
         crack_share: The share of the crops that are placed on a crack, from 0 to 1.
-        resize_px: Squeezes each training photo to this square. The module's `tiling.resize_px` must match.
+        resize_px: The side of a square to resize each training photo to. The module's `tiling.resize_px` must match.
         options: `steps_per_epoch`, `seed`, `labels`, `split`, `rendered` and `out`, as in `BaseDataModule`.
     """
 
@@ -71,7 +71,10 @@ class SegmentationDataModule(BaseDataModule):
         return Crops(samples, self.cropping, self.seed)
 
     def provenance(self) -> Provenance:
-        """Describe what a model learns from here. `SegmentationModule` stores this in checkpoints and bundles."""
+        """Return the training and validation photos' perceptual hashes, and the data sets' licences and authors.
+
+        `SegmentationModule` stores them in its checkpoints and exported model bundles.
+        """
         photos = list({sample.photo: sample for sample in (*self.splits.train, *self.splits.val)}.values())
         stage = self.workspace.stage("hashes", self.labelled_set.fingerprint, DATA_VERSION)
         return Provenance(tuple(stage.once(lambda _: perceptual_hashes(photos))), self.labelled_set.credits)
@@ -79,7 +82,7 @@ class SegmentationDataModule(BaseDataModule):
     @override
     def train_dataloader(self) -> DataLoader:
         crops, module = self.crops(), self.trainer and self.trainer.lightning_module
-        if hasattr(module, "inference_settings"):  # crops must look to the network as whole photos will
+        if hasattr(module, "inference_settings"):  # crops must be normalised and resized as in inference
             inference = module.inference_settings()  # type: ignore[union-attr,operator]
             crops.normalisation = inference.normalisation
             if inference.tiling.resize_px != self.cropping.resize_px:
@@ -135,9 +138,9 @@ def _is_large(samples: Sequence[Sample]) -> bool:
 
 
 def _validation_squares(samples: Sequence[Sample], megapixels: float) -> Sequence[Sample]:
-    """Return the samples if they fit in `megapixels`, and otherwise a fixed choice of squares from them.
+    """Return the validation samples if they total at most `megapixels`, or else a fixed subset of squares from them.
 
-    The squares are sorted by how much crack they hold, and taken at even steps. Cracks are then as rare among them
+    The squares are sorted by their number of crack pixels, and taken at even steps. Cracks are then as rare among them
     as in the whole set, so a threshold that suits the squares suits whole photos.
     """
     area_px = sum(sample.checked.area_px for sample in samples)

@@ -24,12 +24,12 @@ _CRACK_POINTS = 2000
 
 
 def _is_jpeg(sample: Sample) -> bool:
-    """Return whether the tiles may be JPEGs. They are if the photo is one; all others are stored without loss."""
+    """Return whether to store a photo's tiles as JPEG, which is so for a three-channel JPEG photo. Others use PNG."""
     return sample.name.lower().endswith(_JPEG_SUFFIXES) and not sample.has_map
 
 
 def _write(sample: Sample, path: Path) -> None:
-    """Write the tiles' offsets, some points on cracks, and then each tile's pixels and label, row by row."""
+    """Write one photo's tile file: byte offsets, some crack pixels' positions, then each tile's pixels and label."""
     pixels, label = sample.read()
     coding = (".jpg", _JPEG) if _is_jpeg(sample) else (".png", ())
     pieces = []
@@ -67,13 +67,13 @@ class TiledPhoto:
 
     @classmethod
     def open(cls, path: Path, shape: tuple[int, int]) -> "TiledPhoto":
-        """Read the index at the start of a file of tiles."""
+        """Open the tile file of a photo of `shape` (height, width), reading only the index at the file's start."""
         with path.open("rb") as file:
             starts, crack_points = np.load(file), np.load(file)
             return cls(path, shape, starts + file.tell(), crack_points)
 
     def window(self, top: int, left: int, side_px: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return the pixels and the label of a square, as far as it lies within the photo."""
+        """Return the pixels and label of the square with this top-left corner and side, clipped to the photo."""
         rows, columns = (
             range(start // _TILE_PX, -(-min(start + side_px, size) // _TILE_PX))
             for start, size in zip((top, left), self.shape, strict=True)
@@ -99,7 +99,7 @@ class TiledPhoto:
 
 
 def tiled_photos(samples: Sequence[Sample], cache: Path) -> list[TiledPhoto]:
-    """Return each sample as tiles under `cache`, writing any that are missing. Runs, seeds and folds share them."""
+    """Return each sample as a file of tiles under `cache`, writing any that are missing. All runs share the files."""
     folder = cache / "tiles"
     folder.mkdir(parents=True, exist_ok=True)
     keys = ((sample.checked.photo_digest, sample.checked.label_digest, _is_jpeg(sample)) for sample in samples)

@@ -87,7 +87,7 @@ def _run(steps: Callable[..., Any], rng: np.random.Generator, **targets: np.ndar
 
 
 class Augmentation:
-    """The built-in augmentation. It draws only from the generator that it is given, so every crop can be repeated.
+    """The built-in augmentation. It uses only the random generator that it is given, so each crop is reproducible.
 
     Args:
         strength: Which effects to apply; docs/settings.md lists them under `augment`.
@@ -107,7 +107,7 @@ class Augmentation:
         return np.ascontiguousarray(placed["image"]), np.ascontiguousarray(placed["mask"])
 
     def expose(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Vary the light and the camera. Only RGB changes, since a fourth channel holds probabilities."""
+        """Return the crop with random changes of exposure, colour, blur and noise. A fourth channel is unchanged."""
         if not self._camera.transforms:
             return pixels
         rgb = _run(self._camera, rng, image=np.ascontiguousarray(pixels[..., :3]))["image"]
@@ -117,8 +117,8 @@ class Augmentation:
 class UserTransform:
     """Applies a user's transform to a crop and its label.
 
-    A fourth channel travels with the label, so it is moved but never recoloured. `Normalize` and `ToTensorV2` are
-    skipped, because the DataModule does both afterwards, in the same way as for validation and in bundles.
+    A fourth channel is passed as part of the mask, so it gets geometric changes but no colour changes. `Normalize` and
+    `ToTensorV2` are skipped, because the DataModule does both afterwards, exactly as validation and inference do.
 
     Args:
         transform: An albumentations transform, or a callable that takes and returns `image` and `mask` as one does.
@@ -167,7 +167,7 @@ def _is_redundant(step: Any, normalisation: Normalisation) -> bool:
 
 
 def compose(steps: Sequence[tuple[str, dict[str, Any]]]) -> Any:
-    """Build a transform from the names and options of its steps.
+    """Build one augmentation transform from the name and keyword options of each step.
 
     A name is a class of albumentations, or `module:name` for a transform or for a class or function that makes one.
     """

@@ -14,7 +14,7 @@ _EXPONENTIAL = re.compile(r"(?!\w{6})[-+]?\d+\.?\d*[eE][-+]?\d+$")  # but no col
 
 
 class _Loader(yaml.SafeLoader):
-    """PyYAML reads 1e-3 as text, and silently keeps the last of two equal keys."""
+    """A YAML loader that reads 1e-3 as a number and refuses a repeated key, neither of which PyYAML's own does."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
         keys = [key.value for key, _ in node.value]
@@ -41,12 +41,12 @@ def dotted(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def is_within(key: str, *groups: str) -> bool:
-    """Return whether a dotted name is one of `groups`, or a setting inside one."""
+    """Return whether a dotted name such as `split.seed` equals one of `groups`, or lies inside one such as `split`."""
     return any(key == group or key.startswith(f"{group}.") for group in groups)
 
 
 def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Lay `changes` over `base`. Groups of settings are merged key by key, and any other value is replaced."""
+    """Return `base` overridden by `changes`. Nested dicts are merged key by key, and other values are replaced."""
     merged = dict(base)
     for key, value in changes.items():
         both_groups = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)

@@ -38,11 +38,11 @@ class Schedule(Strict):
     batch_size: int = Field(ge=1)  # over all devices
     epochs: int = Field(ge=1)
     steps_per_epoch: int | None = Field(default=None, ge=1)  # None is one pass over the training set
-    patience: int | None = Field(default=None, ge=1)  # stop after this many epochs in which no kept score improves
+    patience: int | None = Field(default=None, ge=1)  # stop after this many epochs with no better monitored score
 
 
 class EnsembleMember(Strict):
-    """One classifier in the fourth channel's ensemble: which checkpoint of it to use, and at which window size."""
+    """One of the classifiers that make the fourth input channel: its network, checkpoint and sliding window size."""
 
     classifier: ClassifierName
     kept_by: Literal["loss", "f1"]
@@ -51,7 +51,10 @@ class EnsembleMember(Strict):
 
 
 class FourthChannel(Schedule):
-    """How the fourth channel's fragments are cut, and its classifiers trained and combined."""
+    """The settings of the classifiers that make the fourth input channel, a map of crack probability.
+
+    They say how training squares (fragments) are cut from the photos, and how the classifiers are trained and combined.
+    """
 
     fragment_sizes_px: tuple[int, ...]
     min_crack_share: Probability
@@ -61,7 +64,7 @@ class FourthChannel(Schedule):
 
 
 class BeamTest(BeamSettings):
-    """Paper 1's beams, and the sweep of the width regressors that follows a run on any beam test."""
+    """The `beams` settings: the data of a beam load test, and the sweep of crack-width regressors after training."""
 
     retrain_without_each: bool = False  # when a beam is left out, train the segmenter and sweep again too
     regressors: tuple[RegressorName, ...] = ("rf", "nn", "svr", "gbr", "xgbr")
@@ -78,7 +81,7 @@ class Component(Strict):
 
 
 def _as_components(given: Any) -> Any:
-    """Let a bare name stand for a component without options, and one component for a list."""
+    """Expand the shorthands for a list of components: a bare name has no options, and one item needs no list."""
     items = given if isinstance(given, list | tuple) else [] if given is None else [given]
     return [{"name": item} if isinstance(item, str) else item for item in items]
 
@@ -96,7 +99,7 @@ class RunSettings(Schedule):
     model_options: dict[str, Any] = Field(default_factory=dict)
     pretrained: bool = True
     start_from: str | None = None  # a bundle's folder, or "shipped"
-    start_share: float = Field(default=0.0, ge=0, lt=1)  # of that bundle's weights in those that are kept
+    start_share: float = Field(default=0.0, ge=0, lt=1)  # the starting weights' share in the saved blend
     seed: int = Field(default=0, ge=0, lt=2**32)
 
     data: str = "rendered"
@@ -114,16 +117,16 @@ class RunSettings(Schedule):
     loss_options: dict[str, Any] = Field(default_factory=dict)
     crack_weight: float = Field(default=1.0, gt=0)
     side_weight: float = Field(default=1.0, ge=0)
-    # A checkpoint is kept and tested for each; the first becomes the bundle.
+    # The best checkpoint by each of these scores is saved and tested. That of the first score is exported.
     keep_by: tuple[Literal["loss", "iou", "f1", "f1_tolerant", "best_f1", "centreline_iou"], ...] = Field(min_length=1)
-    threshold: Probability | None = 0.5  # None takes the one with the best F1 on validation
+    threshold: Probability | None = 0.5  # None takes the threshold with the best F1 on validation
     tiling: Tiling = Tiling()
     deciding: Postprocessing = Postprocessing()
     trainer: dict[str, Any] = Field(default_factory=dict)  # further arguments of Lightning's Trainer
     callbacks: Components = ()
     export: bool = True
     int8: bool = False
-    trained_by: str | None = None  # an earlier version of the training code, whose run is then taken as it is
+    trained_by: str | None = None  # an earlier version of the training code, whose run is reused, not retrained
 
     devices: int = Field(default=1, ge=1)
     nodes: int = Field(default=1, ge=1)
@@ -156,7 +159,7 @@ class RunSettings(Schedule):
         return self.devices * self.nodes
 
     def can_share_among(self, processes: int) -> bool:
-        """Return whether every batch of this run divides evenly among so many processes."""
+        """Return whether the batch sizes of the segmenter and of any classifiers are multiples of `processes`."""
         return self.batch_size % processes == 0 and (
             self.channels == 3 or self.fourth_channel.batch_size % processes == 0
         )
@@ -167,7 +170,7 @@ class RunSettings(Schedule):
         return [name for name in names + [item.name for item in (*self.transform, *self.callbacks)] if ":" in name]
 
     def parent(self) -> Bundle | None:
-        """Open the bundle that this run fine-tunes, if there is one."""
+        """Return the model bundle that this run fine-tunes, or None if it is not a fine-tuning run."""
         return open_bundle(self.start_from) if self.start_from else None
 
     def starts_pretrained(self, network: str) -> bool:
@@ -177,7 +180,7 @@ class RunSettings(Schedule):
 
 
 def default_budget() -> str:
-    """Return `paper` on a machine with a GPU, and otherwise `cpu`."""
+    """Return the default size of a run: `paper` (the full schedule) with a GPU, and otherwise `cpu` (a short run)."""
     return "paper" if hardware.has_gpu() else "cpu"
 
 
@@ -215,7 +218,11 @@ def _read_preset(name: str) -> dict[str, Any]:
 
 
 def _preset_layers(preset: str, budget: str, model: str, data: str) -> list[dict[str, Any]]:
-    """List a preset's layers in rising priority: `settings`, `models` and `data`, for all budgets and then for one."""
+    """Return the dicts of settings that a preset gives this run, from lowest to highest priority.
+
+    common.yaml comes before the preset's file. In each, the `settings`, `models` and `data` sections for all budgets
+    come before those for this `budget`.
+    """
     layers = []
     for file in map(_read_preset, ("common", preset)):
         for section in (file, file["budgets"].get(budget, {})):
@@ -229,7 +236,7 @@ def _preset_layers(preset: str, budget: str, model: str, data: str) -> list[dict
 
 
 def _inherited(chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the settings that a fine-tuned model takes from the bundle that it starts from."""
+    """Return the settings that a fine-tuning run takes from the model bundle that it starts from."""
     if not chosen.get("start_from"):
         if chosen.get("preset") == "finetune":
             raise SettingsError("The finetune preset needs a bundle to start from, such as --from shipped.")
@@ -237,7 +244,7 @@ def _inherited(chosen: Mapping[str, Any]) -> dict[str, Any]:
     if "data" not in chosen:
         raise SettingsError("Fine-tuning needs labelled photos: add --data FOLDER.")
     spec = open_bundle(str(chosen["start_from"])).spec
-    if ":" in spec.network and "model" not in chosen:  # a bundle alone never makes us import anything
+    if ":" in spec.network and "model" not in chosen:  # a bundle alone must never cause an import
         raise SettingsError(f"That bundle's network is code of its maker's. To import it, add --model {spec.network}")
     network = {"model": spec.network, "channels": spec.channels}
     for key, value in network.items():

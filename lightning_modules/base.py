@@ -157,7 +157,7 @@ class BaseModule(LightningModule):
         return min(max(own_items - first, 0), batch_size)
 
     def start_scoring(self) -> None:
-        """Forget the items of the previous validation or test."""
+        """Reset what was counted in the previous validation or test, before a new one starts."""
         self._scored_items.clear()
 
     @override
@@ -181,7 +181,8 @@ class BaseModule(LightningModule):
     @override
     def state_dict(self, *args: Any, **kwargs: Any) -> Any:
         state = super().state_dict(*args, **kwargs)
-        # Under ddp_spawn, only the final state dict returns to the main process, so the rest rides in its metadata.
+        # Under ddp_spawn, only the final state dict returns to the main process, so its metadata carries the
+        # rest of the checkpoint.
         if multiprocessing.parent_process() and self._trainer and self._trainer.state.finished and not (args or kwargs):
             self.on_save_checkpoint(state._metadata[""].setdefault(_HANDED_BACK, {"state_dict": {}}))
         return state
@@ -198,7 +199,7 @@ class BaseModule(LightningModule):
 
 
 def by_loader(scores: Iterable[dict[str, float]]) -> dict[str, float]:
-    """Merge the scores of several loaders. Those after the first get Lightning's suffix, `/dataloader_idx_N`."""
+    """Merge several loaders' scores into one dict. Keys of all but the first loader end in `/dataloader_idx_N`."""
     return {
         f"{name}/dataloader_idx_{index}" if index else name: value
         for index, own in enumerate(scores)

@@ -15,7 +15,7 @@ class CropBatch(NamedTuple):
 
     Attributes:
         images: Normalised floats of shape (N, channels, H, W).
-        masks: Bytes of shape (N, 1, H, W): 0 is sound, 1 is crack, and 255 is neither learnt nor scored.
+        masks: Bytes of shape (N, 1, H, W): 0 is background, 1 is crack, and 255 is ignored in losses and scores.
     """
 
     images: Tensor

@@ -32,7 +32,10 @@ _WEIGHTS, _TRAINING_PHOTOS = "weights.safetensors", "training-photos.txt.gz"
 
 @contextmanager
 def replacing_bundle(folder: Path) -> Iterator[Path]:
-    """Yield a scratch folder that replaces `folder` if the block succeeds. Any file but a bundle's own is kept safe."""
+    """Yield a scratch folder that replaces `folder` if the block succeeds.
+
+    Raises `BundleError` if `folder` holds anything but a model bundle's own files, so that nothing else is deleted.
+    """
     folder, known = folder.resolve(), set[str]()
     with suppress(BundleError):
         known = {SPEC_FILE, *Bundle(folder).spec.checksums}
@@ -89,13 +92,13 @@ def write_bundle(
     more_training_photos: Sequence[str] = (),
     **fields: Any,
 ) -> None:
-    """Fill an empty folder with a bundle.
+    """Write a trained module into an empty folder as a model bundle, which `crackgauge measure --model` loads.
 
     Args:
         folder: The folder, which must exist.
         module: The trained module.
-        calibration: Training batches with which to add an int8 network.
-        more_training_photos: Perceptual hashes of photos that the bundle has seen besides the module's own.
+        calibration: Training batches on which to calibrate an extra int8 network. None writes only the fp32 network.
+        more_training_photos: Perceptual hashes of photos that other parts of the bundle were trained on.
         fields: Values of `BundleSpec` that the module does not know, such as `budget`.
     """
     classifiers = _write_classifiers(folder, module)
@@ -123,7 +126,7 @@ def write_bundle(
 
 
 def without_paths(value: Any) -> Any:
-    """Cut each absolute path in nested settings down to its last name, so that a shared file discloses no folders."""
+    """Return nested settings with each absolute path cut to its file name, so that sharing them reveals no folders."""
     if isinstance(value, dict):
         return {key: without_paths(inner) for key, inner in value.items()}
     if isinstance(value, list):

@@ -140,7 +140,7 @@ class StopWhenAllStall(Callback):
 
 
 class SeedEachEpoch(Callback):
-    """Seeds torch from `seed` at the start of each epoch, so that dropout draws the same in a resumed run."""
+    """Seeds torch from `seed` and the epoch's number as each epoch starts, so a resumed run has the same dropout."""
 
     def __init__(self, seed: int) -> None:
         self.seed = seed
@@ -184,4 +184,5 @@ class SyncBatchNorm(TorchSyncBatchNorm):
 
     @override
     def revert(self, model: nn.Module) -> nn.Module:
-        return model  # Lightning's would drop those activations too, and outside DDP these layers work as plain ones
+        # Lightning's own `revert` would drop timm's activations. Outside DDP, these layers work as plain batch norms.
+        return model

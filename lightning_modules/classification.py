@@ -1,4 +1,4 @@
-"""The LightningModule that classifies small squares of a photo as cracked or sound."""
+"""The LightningModule that classifies small squares of a photo as cracked or uncracked."""
 
 from typing import Any
 
@@ -25,9 +25,11 @@ _PADDING = -1
 
 
 class ClassificationModule(BaseModule):
-    """Trains a classifier of fragments, as paper 2 does to make its fourth channel.
+    """Trains a network to classify small squares of photos (fragments) as cracked or not.
 
-    It takes batches of (images, labels), where a label is 1 for a cracked fragment and 0 for a sound one. It logs
+    `FourChannelDataModule` uses such classifiers to make the map of crack probability that is its fourth channel.
+
+    It takes batches of (images, labels), where a label is 1 for a cracked fragment and 0 for an uncracked one. It logs
     `loss`, `f1`, `precision`, `recall` and `accuracy` under `val/` and `test/`, and predicts N probabilities.
 
     Args:
@@ -64,7 +66,7 @@ class ClassificationModule(BaseModule):
         return logits.flatten().float()
 
     def losses(self, batch: Any) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the binary cross-entropy, the logit and the label of each fragment in a batch."""
+        """Return the binary cross-entropy, the logit and the label of each image in a batch, as three tensors (N,)."""
         images, labels = unpack(batch, 3, "label")
         logits, labels = self._logits(images), labels.flatten().float()
         return functional.binary_cross_entropy_with_logits(logits, labels, reduction="none"), logits, labels

@@ -22,7 +22,7 @@ _FULL_WEIGHT_WIDTH_PX = 4
 
 
 def _length_weights(truth: Tensor) -> Tensor:
-    """Weight down the pixels of wide cracks, so that a crack counts by its length instead of its area."""
+    """Return a loss weight for each pixel that is lower on wide cracks, so a crack counts by length, not area."""
     side = _WIDTH_WINDOW_PX
     across = functional.avg_pool2d(truth, (1, side), 1, (0, side // 2))
     width_px = side * functional.avg_pool2d(across, (side, 1), 1, (side // 2, 0))
@@ -30,7 +30,7 @@ def _length_weights(truth: Tensor) -> Tensor:
 
 
 def _summed_across_devices(sums: Tensor) -> Tensor:
-    """Sum over all devices. DDP averages their gradients, so each device's own gradient is scaled up to match."""
+    """Return `sums` added up over all devices, with this device's gradient scaled up to undo DDP's averaging."""
     total = sums.detach().clone()
     distributed.all_reduce(total)
     return total + distributed.get_world_size() * (sums - sums.detach())
@@ -39,14 +39,15 @@ def _summed_across_devices(sums: Tensor) -> Tensor:
 def segmentation_loss(
     name: LossName, logits: Tensor, label: Tensor, crack_weight: float, across_devices: bool = False
 ) -> Tensor:
-    """Compute a built-in loss.
+    """Return a built-in segmentation loss over a batch, as a scalar tensor.
 
     Args:
         name: `bce`, `bce-dice` (which adds a soft Dice loss) or `length-bce-dice` (which weights wide cracks down).
         logits: The network's output, of shape (N, 1, H, W).
         label: SOUND, CRACK or IGNORED for each pixel, in the same shape.
         crack_weight: The weight of a crack pixel in the cross-entropy.
-        across_devices: Whether to pool the whole batch of a DDP run. Dice over a batch is not the mean over its parts.
+        across_devices: Whether to compute the loss over all DDP devices' batches together. Dice over the whole batch
+            differs from the mean of each device's Dice.
     """
     with torch.autocast(logits.device.type, enabled=False):
         logits, truth, scored = logits.float(), (label == CRACK).float(), (label != IGNORED).float()
@@ -62,7 +63,7 @@ def segmentation_loss(
 
 
 class Loss(nn.Module):
-    """The loss of the main logits, plus `side_weight` times the mean loss of any side outputs."""
+    """The loss of the main logits, plus `side_weight` times the mean loss of any side (deep supervision) outputs."""
 
     def __init__(self, side_weight: float) -> None:
         super().__init__()
@@ -72,7 +73,7 @@ class Loss(nn.Module):
         raise NotImplementedError
 
     def forward(self, logits: Tensor, sides: Sequence[Any], label: Tensor, across_devices: bool = False) -> Tensor:
-        """Return the loss of `logits` and `sides` against `label`; the arguments are as for `segmentation_loss`."""
+        """Return the loss of the main `logits` and the side outputs `sides`. See `segmentation_loss` for the rest."""
         loss = self._of_one_output(logits, label, across_devices)
         for side in sides if self.side_weight else ():
             if not isinstance(side, Tensor) or side.ndim != 4 or side.shape[:2] != label.shape[:2]:
@@ -95,7 +96,7 @@ class _BuiltInLoss(Loss):
 
 
 class _OwnLoss(Loss):
-    """Wraps a user's callable of logits and a target of 0 and 1, or a class or function that builds one."""
+    """Wraps a user's loss: a callable of (logits, binary target), or a class or function that builds one."""
 
     def __init__(self, loss: str | Callable[..., Any], options: dict[str, Any], side_weight: float) -> None:
         super().__init__(side_weight)
@@ -136,7 +137,10 @@ class _OwnLoss(Loss):
 def build_loss(
     loss: str | Callable[..., Any], options: dict[str, Any], crack_weight: float, side_weight: float
 ) -> Loss:
-    """Build the loss from the arguments of the same names that `SegmentationModule` documents."""
+    """Build a built-in or user-defined loss.
+
+    `SegmentationModule` documents the arguments, and calls `options` `loss_options`.
+    """
     if loss in LOSS_NAMES:
         return _BuiltInLoss(cast(LossName, loss), crack_weight, side_weight)
     if not callable(loss) and ":" not in str(loss):

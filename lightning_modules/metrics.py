@@ -33,15 +33,16 @@ class CrackScores(Metric):
         scene: int | None = None,
         is_counted: bool = True,
     ) -> None:
-        """Add one photo.
+        """Add one photo's loss and pixel counts to the metric.
 
         Args:
             logits: The network's output, of shape (H, W).
             label: SOUND, CRACK or IGNORED for each pixel.
             threshold: The probability above which a pixel is crack.
             loss: The photo's loss.
-            scene: A number shared by photos that were cut from one original. None makes it a scene of its own.
-            is_counted: False for a photo that only pads a device's share. Every device needs a row to gather.
+            scene: A number shared by photos that were cut from one original. None means that no other is related.
+            is_counted: False for a photo that DDP repeats to even out the devices' shares. It is stored but not scored,
+                since every device needs at least one row to gather.
         """
         counts = scoring.photo_counts(logits > logit(threshold), label)
         row = [is_counted, _OWN_SCENE if scene is None else scene, *(counts[name] for name in _COUNTS)]
@@ -49,7 +50,11 @@ class CrackScores(Metric):
         self.losses.append(torch.tensor([loss], device=self.device))
 
     def photos(self) -> tuple[np.ndarray, np.ndarray, list[dict[str, int]], np.ndarray]:
-        """Return each photo's loss, its scene, its `scoring.photo_counts` and its `scoring.threshold_counts`."""
+        """Return four sequences with an entry for each photo.
+
+        They hold its loss, its scene (a number shared by photos cut from one original), its `scoring.photo_counts` and
+        its `scoring.threshold_counts`.
+        """
         rows, losses = (dim_zero_cat(state).cpu().numpy() for state in (self.rows, self.losses))
         rows, losses = rows[rows[:, 0] > 0], losses[rows[:, 0] > 0].astype(float)
         scenes = np.where(rows[:, 1] == _OWN_SCENE, -1 - np.arange(len(rows)), rows[:, 1])
@@ -58,7 +63,11 @@ class CrackScores(Metric):
         return losses, scenes, named, by_threshold.reshape(len(rows), -1, 3)
 
     def compute(self) -> dict[str, dict[str, float]]:
-        """Return the scores as they are logged under `val`, with the best threshold, and under `test`, with ODS."""
+        """Return the scores by name, in one dict under `val` and another under `test`.
+
+        `val` adds the best threshold and the best F1 at any threshold. `test` adds ODS and OIS, which are F1 at the
+        best threshold for the whole set and for each photo.
+        """
         losses, scenes, counts, by_threshold = self.photos()
         scores = {"loss": float(losses.mean()), **scoring.scores(counts)}
         best = {

@@ -29,14 +29,14 @@ from crackgauge.storage import write_bytes
 
 INPUT, OUTPUT = "image", "logits"
 OPSET = 17
-TOLERANCE = 2e-3  # of the largest logit, and no less than this in logits
+TOLERANCE = 2e-3  # the allowed gap between ONNX and torch, as a share of the largest logit (taken as at least 1)
 ATTEMPTS = 8
 _STDOUT = 1
-FATAL_ONLY = 4  # ONNX Runtime's log level; its errors reach the user as ours
+FATAL_ONLY = 4  # ONNX Runtime's log level; its errors are raised as `ExportError` instead
 
 
 class ExportError(TrainingError):
-    """A trained network cannot be written as a bundle."""
+    """A trained network cannot be exported to ONNX or written as a model bundle."""
 
 
 def _bin_means(length: int, bins: int) -> Tensor:
@@ -63,7 +63,7 @@ class _PoolingByMatrices(TorchFunctionMode):
 
 
 class _MainLogits(nn.Module):
-    """Drops a network's side outputs, and pools by matrices while it is being exported."""
+    """Wraps a network for export: it returns only the main logits, and does adaptive pooling by matrix products."""
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
@@ -143,7 +143,10 @@ def _other_shape(example: Tensor, dynamic_size: bool) -> tuple[int, ...]:
 
 
 def _check(name: str, network: nn.Module, graph: bytes, shape: tuple[int, ...]) -> None:
-    """Compare ONNX Runtime with torch. It tries several inputs, since rounding can tip a near tie in unpooling."""
+    """Raise `ExportError` unless the ONNX graph gives the same logits as the torch network on random inputs.
+
+    It tries several inputs, since rounding can change which of two nearly equal values max pooling picks.
+    """
     advice = "Its forward must not turn sizes or values into Python numbers, nor branch on them."
     generator = torch.Generator().manual_seed(0)
     try:

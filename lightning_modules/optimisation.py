@@ -1,4 +1,4 @@
-"""The settings of the optimiser and its schedule, and the torch objects that they stand for."""
+"""The settings of the optimiser and its learning-rate schedule, and the code that builds both from them."""
 
 import inspect
 import math
@@ -17,7 +17,7 @@ _ENCODER_NAMES = {"encoder", "backbone"}
 
 
 class Optimisation(Strict):
-    """The `optimiser` settings, which docs/settings.md describes."""
+    """The optimiser and its learning-rate schedule: the `optimiser` settings of docs/settings.md."""
 
     name: str = "adam"  # a class of torch.optim in any case, or module:callable
     learning_rate: float = Field(default=1e-4, gt=0)
@@ -32,7 +32,7 @@ class Optimisation(Strict):
     schedule_interval: Literal["step", "epoch"] | None = None
 
     def parameter_groups(self, module: nn.Module) -> list[Any]:
-        """Return the module's parameters; if the encoder has a rate of its own, as two groups with that one first."""
+        """Return the module's parameters, in two groups (encoder, rest) if the encoder has its own learning rate."""
         if self.encoder_rate_factor == 1:
             return list(module.parameters())
         encoder: list[nn.Parameter] = []
@@ -74,7 +74,11 @@ def _warm_cosine(step: int, total_steps: float) -> float:
 
 
 def scheduler_config(scheduler: Any, interval: str | None) -> dict[str, Any]:
-    """Tell Lightning when to advance a scheduler: at `interval`, or else as torch intends for its class."""
+    """Return Lightning's `lr_scheduler` dict for a scheduler.
+
+    The scheduler advances each `interval` (`step` or `epoch`). With None, cyclic schedulers advance each step and all
+    others each epoch.
+    """
     usual = "step" if isinstance(scheduler, lr_scheduler.OneCycleLR | lr_scheduler.CyclicLR) else "epoch"
     monitor = {"monitor": "val/loss"} if isinstance(scheduler, lr_scheduler.ReduceLROnPlateau) else {}
     return {"scheduler": scheduler, "interval": interval or usual, **monitor}

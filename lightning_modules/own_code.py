@@ -25,7 +25,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def _parts(name: str) -> tuple[str, str]:
-    """Split `module:callable`, and make the working folder importable."""
+    """Return the module and attribute names in `module:callable`, and make the working folder importable."""
     module, _, attribute = name.partition(":")
     if not all(part.isidentifier() for part in [*module.split("."), attribute]) or module.endswith(".py"):
         raise SettingsError(f"{name!r} is not module:callable. For `make` in nets/mine.py, write nets.mine:make.")
@@ -70,7 +70,10 @@ def _imports(module: str, file: Path) -> Iterator[str]:
 
 
 def _local_files(start: str) -> dict[str, Path]:
-    """Return the file of each module that `start` imports, directly or not, apart from installed ones and ours."""
+    """Return the file of `start` and of each module that it imports, even indirectly, by module name.
+
+    Installed libraries and crackgauge's own modules are left out.
+    """
     files: dict[str, Path] = {}
     seen, waiting = {""}, [start]
     while waiting:
@@ -124,7 +127,7 @@ def can_call(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) 
 
 
 def find_in(library: ModuleType, name: str) -> Callable[..., Any]:
-    """Return the library's class of this name, in upper or lower case, or else what `module:callable` names."""
+    """Return the class `name` of `library`, ignoring case. A `module:callable` name is imported instead."""
     if ":" in name:
         return find_own(name)
     classes = {key.lower(): value for key, value in vars(library).items() if inspect.isclass(value)}
@@ -144,7 +147,10 @@ def call_checked(function: Callable[..., Any], name: str, /, *arguments: Any, **
 
 
 def validated(model: type[Model], values: Any, name: str) -> Model:
-    """Check settings against their pydantic model. An error names each wrong key, with `name` in front of it."""
+    """Return `values` as an instance of the pydantic `model`, or raise `SettingsError` with each wrong key.
+
+    `name` is the group of settings, such as `split`, which the error puts before each key.
+    """
     try:
         return model.model_validate(values)
     except ValidationError as error:
@@ -157,10 +163,10 @@ def validated(model: type[Model], values: Any, name: str) -> Model:
 
 
 def source_fingerprint(name: str, required: bool = True) -> str:
-    """Hash the source behind `module:callable`, so that an edit to it is noticed.
+    """Return a hash of the source code behind `module:callable`, so that an edit to the code is noticed.
 
-    That is its module and every local module that this imports or, for an installed package, all its Python files.
-    Code with no source file, as in a notebook, is an error if the hash is `required`.
+    The hash covers the module and every local module that it imports or, for an installed package, all the package's
+    Python files. Code with no source file, as in a notebook, raises `SettingsError` if `required` is true.
     """
     find_own(name)
     module = _parts(name)[0]

@@ -1,4 +1,4 @@
-"""What a segmenter has learnt from. DataModules report it, checkpoints carry it, and bundles publish it."""
+"""The record of a segmenter's training data, which DataModules report and checkpoints and model bundles store."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -10,13 +10,14 @@ from crackgauge.detection.spec import DataCredit
 
 @dataclass(frozen=True)
 class Provenance:
-    """The data behind a segmenter's weights.
+    """A record of the photos, data sets and classifiers that a segmenter was trained with.
 
     Attributes:
         training_photos: A perceptual hash of each photo that it trained or validated on, so that `evaluate` can
             leave those out.
         credits: The name, licence and authors of each data set.
-        classifiers: With four channels, each classifier's `STAGE/FILE` name, and its window and input in pixels.
+        classifiers: For a four-channel segmenter, the classifiers that make its fourth channel. Each is given by its
+            `FOLDER/FILE` name, and the sides of its sliding window and of its input in pixels.
         classifier_files: The ONNX file of each classifier, by that name.
         chooses_threshold: Whether the checkpoint that this was read from takes its threshold from validation.
     """
@@ -29,7 +30,7 @@ class Provenance:
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "Provenance":
-        """Read the plain values that `to_stored` gives."""
+        """Build a `Provenance` from the plain values that `to_stored` wrote into a checkpoint."""
         return cls(
             tuple(stored.get("training_photos", "").split()),
             tuple(DataCredit(**credit) for credit in stored.get("credits", ())),
@@ -53,7 +54,10 @@ class Provenance:
         }
 
     def followed_by(self, later: "Provenance") -> "Provenance":
-        """Return the provenance after further training on `later`, whose classifiers replace the present ones."""
+        """Return the record after further training on the data that `later` describes.
+
+        The photos and data sets of both records are joined. The fourth channel's classifiers are those of `later`.
+        """
         return replace(
             later,
             training_photos=tuple(dict.fromkeys(self.training_photos + later.training_photos)),
@@ -61,7 +65,7 @@ class Provenance:
         )
 
     def with_files_beside(self, checkpoint: Path) -> "Provenance":
-        """Add the classifiers' files that a checkpoint lacks, if they lie in other stages of its runs folder."""
+        """Return a copy with any classifier ONNX files that the checkpoint lacks, if they are in its runs folder."""
         missing = [name for name, _, _ in self.classifiers if name not in self.classifier_files]
         paths = {name: checkpoint.resolve().parent.parent / name for name in missing}
         found = {name: path.read_bytes() for name, path in paths.items() if path.suffix == ".onnx" and path.is_file()}

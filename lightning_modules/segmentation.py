@@ -50,8 +50,8 @@ class SegmentationModule(BaseModule):
         pretrained: Whether a named network's encoder starts from ImageNet weights.
         model_options: Keywords for a named network, such as `{"width": 16}` for a U-Net.
         loss_options: Keywords for a loss of your own.
-        crack_weight: The weight of a crack pixel in a built-in loss, where a sound pixel has 1.
-        side_weight: The weight of the network's side outputs in the loss.
+        crack_weight: The weight of a crack pixel in a built-in loss, where a background pixel has 1.
+        side_weight: The weight of the network's side (deep supervision) outputs in the loss.
         learning_rate: The optimiser's learning rate. The default is 0.001.
         optimisation: The `optimiser` settings of docs/settings.md, such as `{"schedule": "cosine"}`. The default is
             AdamW at a constant rate.
@@ -65,7 +65,7 @@ class SegmentationModule(BaseModule):
             your own loader gives unnormalised images of 0 to 1 or 0 to 255.
         ignore_index: The value in your own loader's masks of pixels that are neither learnt nor scored.
         channels_last: Whether to use torch's channels-last memory format, which speeds up mixed precision.
-        provenance: What the weights have already learnt from. Checkpoints fill this in.
+        provenance: The record of the data that the weights were trained on. Loading a checkpoint fills it in.
     """
 
     def __init__(
@@ -112,20 +112,20 @@ class SegmentationModule(BaseModule):
 
     @property
     def threshold(self) -> float:
-        """The probability above which a pixel is crack in tests and bundles."""
+        """The probability above which a pixel counts as crack, in testing and in an exported model bundle."""
         best = self.val_scores.get("best_threshold", _DEFAULT_THRESHOLD)
         return best if self._fixed_threshold is None else self._fixed_threshold
 
     @property
     def normalisation(self) -> Normalisation:
-        """How a photo's bytes are scaled for the network, so that a bundle gives it what it trained on."""
+        """The mean and standard deviation that normalise a photo, so that inference scales it as training did."""
         lowest, highest = self._input_range
         if self._normalisation or not 0 <= lowest <= highest:
             return self._normalisation or Normalisation()
         return Normalisation(mean=(0.0,) * 4, std=(1.0 if highest < 4 else 1 / 255,) * 4)
 
     def inference_settings(self, threshold: float | None = None) -> InferenceSettings:
-        """Return the settings with which whole photos are run, at this module's threshold unless one is given."""
+        """Return the settings for inference on whole photos. `threshold`, if given, replaces the module's own."""
         chosen = {"normalisation": self.normalisation, "tiling": self.tiling, "deciding": self.deciding}
         return validated(InferenceSettings, chosen | {"threshold": threshold or self.threshold}, "")
 
@@ -137,8 +137,8 @@ class SegmentationModule(BaseModule):
 
         Args:
             pixels: Bytes of shape (H, W, channels).
-            wanted: A boolean mask. If it is given, only the tiles that it touches are run, at full size alone.
-            threshold: Replaces this module's own, which guides multi-scale inference.
+            wanted: A boolean mask. If it is given, only the tiles that it touches are run, and only at full size.
+            threshold: Replaces the module's threshold, by which multi-scale inference picks the tiles to skip or rerun.
         """
         if pixels.shape[2:] != (self.channels,):
             raise DataError(
@@ -161,7 +161,7 @@ class SegmentationModule(BaseModule):
                 layer.training = True
 
     def export(self, folder: str | Path, calibration: Iterable[Any] | None = None) -> Path:
-        """Write the present weights as a bundle for `crackgauge measure --model`, and return its folder.
+        """Write the current weights as a model bundle for `crackgauge measure --model`, and return its folder.
 
         Under DDP, only the first process writes.
 

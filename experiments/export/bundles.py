@@ -1,4 +1,4 @@
-"""Opens, checks and extends bundles that are already written. None of this needs torch."""
+"""Opens, checks and extends model bundles (exported model folders) on disk. None of this needs torch."""
 
 from pathlib import Path
 
@@ -11,13 +11,16 @@ SHIPPED_NAME = "shipped"
 
 
 def open_bundle(name: str) -> Bundle:
-    """Open `shipped`, a bundle's folder, or its bundle.json. `./shipped` means a folder of that name."""
+    """Open a model bundle, given its folder, its bundle.json, or `shipped` for the one that comes with crackgauge.
+
+    Write `./shipped` for a folder of that name.
+    """
     path = SHIPPED if name == SHIPPED_NAME else Path(name)
     return Bundle(path.parent if path.name == SPEC_FILE else path)
 
 
 def intact_file(bundle: Bundle, file: str) -> Path:
-    """Return the path of one of a bundle's files, after verifying its checksum."""
+    """Return the path of a file in a model bundle. Raise `BundleError` if it is missing or fails its checksum."""
     path = bundle.folder / file
     if not path.is_file() or fingerprint_file(path) != bundle.spec.checksums.get(file):
         raise BundleError(f"{path} is missing or damaged. Copy the whole bundle again.")
@@ -25,7 +28,7 @@ def intact_file(bundle: Bundle, file: str) -> Path:
 
 
 def is_whole(folder: Path) -> bool:
-    """Return whether the folder is a bundle whose files are all intact."""
+    """Return whether the folder is a model bundle whose files all exist and match their checksums."""
     try:
         bundle = Bundle(folder)
         return all(intact_file(bundle, file) for file in bundle.spec.checksums)
@@ -34,14 +37,16 @@ def is_whole(folder: Path) -> bool:
 
 
 def attach_regressor(folder: Path, graph: bytes, name: str, row_px: int, px_per_mm: float) -> None:
-    """Add paper 1's width regressor to a bundle, in place of any that it has. The bundle stays whole throughout.
+    """Add a regressor that predicts crack width from rows of the mask to a model bundle, replacing any earlier one.
+
+    The method is that of paper 1 in docs/reproducing.md. The bundle stays valid even if this is interrupted.
 
     Args:
-        folder: The bundle.
-        graph: The regressor as ONNX.
+        folder: The bundle's folder.
+        graph: The content of the regressor's ONNX file.
         name: The regressor's kind, such as `svr`.
-        row_px: The length of the mask rows that it takes.
-        px_per_mm: The scale of those rows.
+        row_px: The length in pixels of the mask rows that the regressor takes.
+        px_per_mm: The scale of the rows that it was trained on.
     """
     spec, checksum = Bundle(folder).spec, fingerprint_bytes(graph)
     file = f"regressor-{checksum[:8]}.onnx"

@@ -34,19 +34,22 @@ def build_datamodule(
     else:
         datamodule = FourChannelDataModule(data, ensemble or train_ensemble(settings, data, workspace), **options)
         datamodule.out_of_fold = {} if ensemble else train_out_of_fold(settings, data, workspace)
-    datamodule.prepare_data()  # before DDP starts, whose other processes would wait for it against a timeout
+    datamodule.prepare_data()  # done before DDP starts, or its other processes could time out while waiting
     return datamodule
 
 
 def build_module(settings: RunSettings, pretrained: bool) -> SegmentationModule:
-    """Build a run's module. When fine-tuning, it gets the weights and the provenance of the bundle to start from."""
+    """Build a run's LightningModule.
+
+    When fine-tuning, it gets the weights and the record of training data from the model bundle that it starts from.
+    """
     parent = settings.parent()
     module = SegmentationModule(
         **settings.model_dump(include=_MODULE_SETTINGS | _LOSS_SETTINGS),
         pretrained=pretrained,
         optimisation=settings.optimiser.model_dump(),
         normalisation=parent.spec.normalisation.model_dump() if parent else None,
-        # It pays only together with half precision, and would break a `view` in a user's forward.
+        # Channels-last is faster only in half precision, and would break a `view` in a user's forward.
         channels_last=settings.precision != "32-true" and ":" not in settings.model,
     )
     if parent:

@@ -19,30 +19,33 @@ from crackgauge.storage import write_bytes
 
 
 def checkpoint_path(folder: Path, metric: str) -> Path:
-    """Return the path of the checkpoint with the best validation `metric` in a run's stage folder."""
+    """Return the path of the checkpoint with the best validation `metric` in a run's `folder`."""
     return folder / f"{metric}.ckpt"
 
 
 def read_checkpoint(folder: Path, metric: str) -> dict[str, Any]:
-    """Read that checkpoint onto the CPU. Its `val_scores` and `epoch` say how it was chosen."""
+    """Load the checkpoint with the best validation `metric` from a run's `folder` onto the CPU, as a dict.
+
+    Its `val_scores` are its validation scores, and `epoch` is the epoch in which it was saved.
+    """
     return torch.load(checkpoint_path(folder, metric), "cpu", weights_only=True, mmap=True)
 
 
 def start_weights(bundle: Bundle) -> dict[str, Tensor]:
-    """Read the weights of a bundle's network, to fine-tune them."""
+    """Return the state dict of a model bundle's network, from which fine-tuning starts."""
     return load_file(intact_file(bundle, bundle.spec.weights))
 
 
 class ValidatedWeights(Callback):
-    """Remembers the weights that each validation scored, which need not be the ones that train.
+    """Keeps a copy of the weights that the latest validation scored, so that checkpoints can store them.
 
-    Weight averaging swaps its average in for validation. And when fine-tuning, this callback blends the weights with
-    those that they started from: a few photos make a network forget what it knew, and the blend keeps much of that.
-    It must come before any callback that averages weights.
+    They can differ from the weights being trained in two ways. A weight-averaging callback swaps in its average for
+    validation. And when fine-tuning, this callback validates a blend of the current and the starting weights, which
+    limits how much the network forgets. It must come before any callback that averages weights.
 
     Args:
         start: The network's weights before fine-tuning.
-        start_share: Their share in the blend, from 0 to 1.
+        start_share: The share of those starting weights in the blend, from 0 to 1.
     """
 
     def __init__(self, start: Mapping[str, Tensor] | None = None, start_share: float = 0.0) -> None:
@@ -74,7 +77,8 @@ class AtomicCheckpointIO(TorchCheckpointIO):
     """Writes each checkpoint whole or not at all. Lightning's own copy can be cut short by a kill or a full disk.
 
     Args:
-        validated: Supplies the weights of every checkpoint but the one to resume from, which needs those that train.
+        validated: Supplies the validated weights, which are saved in the best checkpoints. The checkpoint for resuming
+            keeps the weights being trained instead.
     """
 
     def __init__(self, validated: ValidatedWeights) -> None:

@@ -1,4 +1,4 @@
-"""Trains paper 2's fragment classifiers as tracked runs, and exports the ensemble that makes the fourth channel."""
+"""Trains and exports the classifiers whose map of crack probability is a segmenter's fourth input channel."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -39,10 +39,10 @@ def _fragments(settings: RunSettings, data: LabelledSet, workspace: Workspace) -
 
 
 def train_classifier(name: str, settings: RunSettings, data: LabelledSet, workspace: Workspace) -> Path:
-    """Train one classifier, unless that has been done.
+    """Train the classifier `name` on small squares of the photos, unless the same training has already finished.
 
     Returns:
-        Its stage folder, which holds the best checkpoints by loss and by F1. The folder's name is its key in MLflow.
+        The folder with its best checkpoints by loss and by F1. The folder's name is the run's `key` tag in MLflow.
     """
     plan, pretrained = settings.fourth_channel, settings.starts_pretrained(name)
     parameters = plan.model_dump(mode="json", exclude={"ensemble", "folds"}) | {
@@ -95,7 +95,7 @@ def _export_member(member: EnsembleMember, settings: RunSettings, data: Labelled
 
 
 def train_ensemble(settings: RunSettings, data: LabelledSet, workspace: Workspace) -> Ensemble:
-    """Train and export every member of `fourth_channel.ensemble`, skipping what has been done."""
+    """Train and export each classifier in `fourth_channel.ensemble`, unless cached, and return their ONNX files."""
     plan = settings.fourth_channel
     return tuple(
         MemberFile(_export_member(member, settings, data, workspace), member.window_px, plan.input_px)
@@ -109,7 +109,12 @@ def _folds(samples: Sequence[Sample], count: int, seed: int) -> list[set[str]]:
 
 
 def train_out_of_fold(settings: RunSettings, data: LabelledSet, workspace: Workspace) -> dict[str, Ensemble]:
-    """Map each training photo's name to an ensemble that never saw its parent photo. One fold gives no entries."""
+    """Train an ensemble of classifiers without each fold of the training photos, for out-of-fold probability maps.
+
+    Returns:
+        For each training photo's name, the ensemble that saw neither it nor any other crop of the same original. The
+        dict is empty if `fourth_channel.folds` is 1.
+    """
     count, train = settings.fourth_channel.folds, data.splits.train
     ensembles: dict[str, Ensemble] = {}
     for fold, parents in enumerate(_folds(train, count, settings.split.seed) if count > 1 else []):

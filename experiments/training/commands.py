@@ -31,7 +31,8 @@ def _print_gain(parent: Bundle, trained: TrainedSegmenter, data: LabelledSet) ->
 def train(settings: RunSettings, out: Path) -> TrainedSegmenter:
     """Train, test and export one segmenter, with everything stored under `out`.
 
-    On a beam test, the width regressors are swept too, and the best one joins the bundle.
+    If the data is a load test of beams, this also tunes regressors that predict crack width from the mask, and adds the
+    best one to the model bundle.
     """
     check_settings(settings)  # a mistake in a network or loss shows before the data is read
     workspace = Workspace(out)

@@ -22,7 +22,7 @@ _DATA_SETTINGS = {"data", "labels", "preset", "split", "rendered", "beams"}
 
 
 def ship_splits(rule: SplitSettings) -> Splits:
-    """Split each of the shipped model's sets on its own, so that every split holds some of each."""
+    """Return the splits of the shipped model's data. Each data set is split separately, so all splits draw on each."""
     whole = rule.model_copy(update={"max_val": None, "max_test": None})
     parts = [split_samples(prefixed(name, samples), whole) for name, samples in read_ship_sets().items()]
     train, val, test = ([sample for part in parts for sample in part[split]] for split in SPLITS)
@@ -30,7 +30,7 @@ def ship_splits(rule: SplitSettings) -> Splits:
 
 
 def load_data(settings: RunSettings, workspace: Workspace) -> LabelledSet:
-    """Read and split a run's data. Under the `paper1` preset, `rendered` means the stand-in for that paper's beams."""
+    """Read and split a run's data. Under the `paper1` preset, `rendered` gives synthetic frames of loaded beams."""
     name, split = settings.data, settings.split
     if name in (SHIP, RENDERED):
         require_plain_split(name, split)
@@ -49,7 +49,7 @@ class LoadedSets:
         self._sets: dict[str, LabelledSet] = {}
 
     def load(self, settings: RunSettings) -> LabelledSet:
-        """Return what `load_data` gives for these settings."""
+        """Return the data set that these settings name, calling `load_data` only the first time."""
         key = settings.model_dump_json(include=_DATA_SETTINGS)
         if key not in self._sets:
             self._sets[key] = load_data(settings, self.workspace)

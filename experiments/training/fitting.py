@@ -1,4 +1,4 @@
-"""Runs one `Trainer.fit`: in this process or, since DDP restarts the whole program, in processes of its own."""
+"""Runs one `Trainer.fit`, in this process or, under DDP, in subprocesses, since DDP reruns the whole program."""
 
 import inspect
 import logging
@@ -68,17 +68,17 @@ for _library in ("lightning.pytorch", "lightning.fabric"):
 
 @dataclass(frozen=True)
 class FitJob:
-    """All that one fit needs. It is pickled for DDP's processes.
+    """Everything that one `Trainer.fit` needs. It is pickled for DDP's processes.
 
     Attributes:
         build_module: Builds the module, once the random generators are seeded.
         datamodule: The data.
         schedule: The epochs and patience: `settings` itself for the segmenter, or its `fourth_channel`.
         keep_by: The validation scores for each of which the best checkpoint is kept.
-        stop_by: Those among them that `schedule.patience` watches.
+        stop_by: The scores in `keep_by` that early stopping watches.
         settings: The run's settings.
-        folder: Where the checkpoints go.
-        run: Where the curves go.
+        folder: The folder for the checkpoints.
+        run: The MLflow run to which losses and scores are logged.
         on_epoch: A function to call after each validation.
     """
 
@@ -94,7 +94,7 @@ class FitJob:
 
 
 def check_devices(settings: RunSettings) -> None:
-    """Refuse a GPU that torch cannot use, more GPUs than there are, and a batch that they cannot share."""
+    """Raise an error if torch cannot use the GPU, there are too few GPUs, or a batch does not divide among them."""
     hardware.check_card()
     if not settings.can_share_among(settings.processes):
         raise SettingsError(
@@ -253,7 +253,10 @@ def _fit_apart(job: FitJob) -> None:
 
 
 def fit_once(job: FitJob) -> None:
-    """Train, leaving a checkpoint for each of `keep_by`. An interrupted fit resumes; a finished one is skipped."""
+    """Train, saving the best checkpoint by each score in `job.keep_by`.
+
+    An interrupted fit resumes, and a finished one is skipped.
+    """
     if not (job.folder / _DONE).exists():
         (_fit_apart if job.settings.processes > 1 else _fit_here)(job)
         job.run.tracker.client.update_run(job.run.run_id, "RUNNING")  # Lightning's logger has closed it
@@ -264,7 +267,10 @@ def fit_once(job: FitJob) -> None:
 
 
 def _end_with_parent(parent_id: int) -> None:
-    """Exit when the parent does. It holds the stage's lock, without which a rerun could write beside this process."""
+    """Exit this process once its parent has ended.
+
+    The parent holds the lock on the run's folder. Once that is released, a rerun could write there at the same time.
+    """
     while os.getppid() == parent_id:
         time.sleep(0.5)
     os._exit(1)

@@ -18,18 +18,18 @@ Capability = tuple[int, int]
 
 
 def has_gpu() -> bool:
-    """Return whether torch sees a CUDA card. `check_card` tells whether torch can run on it."""
+    """Return whether torch sees a CUDA GPU. `check_card` checks that this build of torch can run on it."""
     return torch.cuda.is_available()
 
 
 def visible_gpus() -> list[str]:
-    """List the cards as CUDA_VISIBLE_DEVICES names them, so that another process can be given one."""
+    """Return each GPU's identifier for CUDA_VISIBLE_DEVICES, so that a subprocess can be restricted to one GPU."""
     count, named = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
     return [name.strip() for name in named.split(",")][:count] if named else [str(index) for index in range(count)]
 
 
 def check_card() -> None:
-    """Refuse a card for which the installed torch has no kernels, which would otherwise fail in the first step."""
+    """Raise `TrainingError` if the installed torch has no kernels for a GPU, which would fail in the first step."""
     if not has_gpu() or torch.version.cuda is None:  # ROCm builds name their targets otherwise
         return
     targets = torch.cuda.get_arch_list()
@@ -57,7 +57,10 @@ def _capabilities() -> list[Capability]:
 
 
 def _runs_on(target: str, card: Capability) -> bool:
-    """Machine code (sm_70) runs on later cards of its own generation, PTX (compute_70) on every later card."""
+    """Return whether kernels that torch built for `target` run on a GPU of compute capability `card`.
+
+    Machine code (sm_70) also runs on later GPUs of its own generation, and PTX (compute_70) on every later GPU.
+    """
     built = divmod(int(re.sub(r"\D", "", target)), 10)
     return built <= card and (target.startswith("compute_") or built[0] == card[0])
 

@@ -19,7 +19,7 @@ TRAINING_VERSION = "v2"
 # Raise this when the same checkpoint would get other test scores or another bundle. Only those steps are repeated.
 TESTING_VERSION = "v2"
 
-# These change where or how fast a run goes, or count only through a fingerprint of what they name.
+# These settings change only where or how fast a run goes, or name something whose content is hashed instead.
 _NOT_IDENTITY = {"devices", "nodes", "workers", "data", "labels", "rendered", "beams", "start_from", "trained_by"}
 EXPORT_ONLY = {"export", "int8"}
 # The rest of `deciding` changes the logits, and so which checkpoint validation keeps.
@@ -29,12 +29,12 @@ _FILE = "identity.json"
 
 @dataclass(frozen=True)
 class RunIdentity:
-    """What makes two runs the same.
+    """The values that identify a training run. Runs with equal values share their checkpoints.
 
     Attributes:
         name: The network and its channels, such as `enet-4ch`.
         inputs: A hash of the settings and the data.
-        source: A hash of what the user brings: their code, files that options name, and any bundle to start from.
+        source: A hash of the user's own code, the files that options name, and any model bundle to fine-tune.
         code: The version of crackgauge's training code.
     """
 
@@ -44,7 +44,7 @@ class RunIdentity:
     code: str
 
     def stage(self, workspace: Workspace) -> Stage:
-        """Return the stage that holds this run's checkpoints."""
+        """Return the cache folder (stage) in the workspace that holds this run's checkpoints."""
         return workspace.stage(self.name, self.inputs, self.source, self.code)
 
 
@@ -53,7 +53,10 @@ def _is_file(option: Any) -> bool:
 
 
 def identify(settings: RunSettings, data: LabelledSet) -> RunIdentity:
-    """Work out a run's identity. Settings at their defaults are left out, so adding a setting renames no run."""
+    """Return the hashes of settings, data and code that tell whether this run has been trained before.
+
+    Settings at their defaults are left out, so that a new setting in crackgauge does not change older runs' hashes.
+    """
     code = settings.trained_by or TRAINING_VERSION
     unused = {"fourth_channel"} if settings.channels == 3 or settings.start_from else set()
     left_out: dict[str, Any] = dict.fromkeys(_NOT_IDENTITY | EXPORT_ONLY | unused, True)

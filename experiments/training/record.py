@@ -1,4 +1,4 @@
-"""Defines `run.json`, the record of one tested run from which tables are built. Reading it needs no torch."""
+"""Defines `run.json`, the record of one tested run, from which results tables are built. It needs no torch."""
 
 from pathlib import Path
 from typing import Any, Literal
@@ -15,7 +15,7 @@ class PhotoRecord(Strict):
     """The test result of one photo."""
 
     name: str
-    group: str  # photos of one group are not independent, so an interval resamples whole groups
+    group: str  # photos of one group are not independent, so confidence intervals resample whole groups
     counts: dict[str, int]  # what `scoring.scores` takes
     best_f1: float  # at this photo's own best threshold; the mean is OIS
     ods_counts: dict[str, int]  # tp, fp and fn at the threshold that is best for the whole test set
@@ -32,7 +32,7 @@ class Cost(Strict):
 
 
 class RunRecord(Strict):
-    """One tested run. It holds no absolute path, so it can be shared."""
+    """The settings, data hashes and scores of one tested run. It holds no absolute path, so it can be shared."""
 
     format: Literal[1] = 1
     key: str  # names its stage folder, its bundle and its run in MLflow
@@ -55,12 +55,12 @@ class RunRecord(Strict):
     test_scores: dict[str, float]
     cost: Cost
     photos: tuple[PhotoRecord, ...]
-    left_out: int  # test photos that the bundle it started from had trained on
-    has_one_structure: bool = False  # the set has several, but the test photos are all of one
+    left_out: int  # the number of test photos skipped because the model being fine-tuned had trained on them
+    has_one_structure: bool = False  # whether all test photos show the same structure, such as one bridge
 
 
 def read_record(stage_folder: Path) -> RunRecord:
-    """Read the `run.json` in a run's stage folder."""
+    """Read the `run.json` (settings and test scores) in the folder that holds a run's checkpoints."""
     path = stage_folder / RECORD_FILE
     try:
         return RunRecord.model_validate_json(path.read_bytes())

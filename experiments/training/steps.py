@@ -1,4 +1,4 @@
-"""One run in three steps, each of which is done only once: fit a segmenter, test its checkpoints, and export one."""
+"""Carries out a run's three steps, each only once: fit a segmenter, test its checkpoints, and export a bundle."""
 
 import shutil
 from collections.abc import Callable
@@ -34,9 +34,9 @@ class FittedSegmenter:
     """A run that has been trained and validated.
 
     Attributes:
-        key: The name of its stage and its bundle, and its `key` tag in MLflow.
-        folder: Its stage folder.
-        checkpoint: The checkpoint that was best by the first of `keep_by`.
+        key: The name of its checkpoint folder and of its model bundle, and its `key` tag in MLflow.
+        folder: The folder that holds its checkpoints.
+        checkpoint: The best checkpoint by the first validation score in the `keep_by` setting.
         val_scores: That checkpoint's validation scores.
     """
 
@@ -52,7 +52,7 @@ class TrainedSegmenter(FittedSegmenter):
 
     Attributes:
         record: Its `run.json`.
-        bundle: Its bundle's folder.
+        bundle: The folder of its exported model bundle.
         no_bundle_reason: Why that folder does not exist, or None if it does.
         was_finished: Whether the run was found complete, with nothing left to do.
     """
@@ -156,7 +156,10 @@ class _Run:
         return [self.fit(), test, self.export(test)] if self.settings.export else [self.fit(), test]
 
     def _is_done(self, step: _Step, run_id: str) -> bool:
-        """A step counts as done for one run in MLflow, so that a lost store is filled again."""
+        """Return whether the step finished with the same inputs for the MLflow run `run_id`, and its output is intact.
+
+        Including `run_id` makes the steps log their results again if MLflow's database was lost.
+        """
         note = self.folder / f"{step.name}.done"
         return note.exists() and note.read_text() == fingerprint(step.inputs, run_id) and step.is_intact()
 
@@ -166,7 +169,7 @@ class _Run:
         return bool(finished) and all(self._is_done(step, finished[0]) for step in steps)
 
     def do(self, steps: list[_Step]) -> bool:
-        """Do the steps that are not done yet, and return whether there were any."""
+        """Run the steps that have not finished yet, and return whether there were any."""
         settings, data, tracker = self.settings, self.data, open_tracker(self.workspace.folder)
         check_devices(settings)
         with self.stage.locked():
@@ -198,12 +201,12 @@ def check_settings(settings: RunSettings) -> None:
 
 
 def run_key(settings: RunSettings, data: LabelledSet, workspace: Workspace) -> str:
-    """Return the name that this run has, or would have, in the workspace."""
+    """Return the name of this run's checkpoint folder and model bundle, whether or not it has been trained yet."""
     return _Run(settings, data, workspace).key
 
 
 def is_trained(settings: RunSettings, data: LabelledSet, workspace: Workspace) -> bool:
-    """Return whether `train_segmenter` has nothing left to do."""
+    """Return whether this run is already trained, tested and, unless `export` is off, exported."""
     run = _Run(settings, data, workspace)
     return run.is_done(run.every_step())
 

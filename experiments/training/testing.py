@@ -38,7 +38,7 @@ _FEWEST_PASSES, _MOST_PASSES, _ENOUGH_S = 2, 20, 1.0
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A checkpoint that a fit kept: its file, the epochs and steps behind it, and its validation scores."""
+    """A checkpoint saved in training: its file, the epochs and steps trained until then, and its validation scores."""
 
     path: Path
     epoch: int
@@ -47,13 +47,13 @@ class Checkpoint:
 
     @classmethod
     def read(cls, folder: Path, metric: str, settings: RunSettings) -> "Checkpoint":
-        """Describe the checkpoint with the best validation `metric` in a run's stage folder."""
+        """Return the details of the checkpoint with the best validation `metric` in a run's `folder`."""
         stored = read_checkpoint(folder, metric)
-        epoch = min(stored["epoch"] + 1, settings.epochs)  # one that is saved after the fit counts further
+        epoch = min(stored["epoch"] + 1, settings.epochs)  # a checkpoint saved after the fit is one epoch too high
         return cls(checkpoint_path(folder, metric), epoch, stored["global_step"], stored["val_scores"])
 
     def load(self, settings: RunSettings) -> SegmentationModule:
-        """Load it on the CPU, with the run's present `deciding` settings."""
+        """Load the checkpoint as a module on the CPU, with the run's current inference (`deciding`) settings."""
         return SegmentationModule.load_from_checkpoint(self.path, "cpu", deciding=settings.deciding.model_dump())
 
 
@@ -121,7 +121,11 @@ def _saving_predictions(log: PredictionLog) -> Callback:
 def score_checkpoints(
     folder: Path, settings: RunSettings, datamodule: SegmentationDataModule, photos: Sequence[Sample], run: TrackedRun
 ) -> SegmentationModule:
-    """Test each kept checkpoint on `photos` and log its scores. Return the first, which holds each photo's counts."""
+    """Test the best checkpoint by each score in `settings.keep_by` on `photos`, and log the results to `run`.
+
+    Returns:
+        The module loaded from the first of those checkpoints. Its `scores` hold each test photo's pixel counts.
+    """
     datamodule = copy(datamodule)
     datamodule.labelled_set = replace(datamodule.labelled_set, splits=replace(datamodule.splits, test=tuple(photos)))
     tested: dict[int, SegmentationModule] = {}  # by step, since two metrics often keep the same weights
@@ -144,7 +148,10 @@ def make_record(
     data: LabelledSet,
     tested: Sequence[Sample],
 ) -> RunRecord:
-    """Make the record of the run in `folder`, from its `module` just after that was tested on `tested`."""
+    """Return the content of `run.json` for the run in `folder`.
+
+    `module` must just have been tested on the photos `tested`, since their pixel counts are read from it.
+    """
     best = Checkpoint.read(folder, settings.keep_by[0], settings)
     return RunRecord(
         key=folder.name,

@@ -1,4 +1,4 @@
-"""Paper 2's classifiers, which map fragments of shape (N, 3, 64, 64) to one crack logit each."""
+"""The classifiers that make the fourth channel. Each maps squares of photos (N, 3, 64, 64) to N crack logits."""
 
 from collections.abc import Callable
 from functools import partial
@@ -31,7 +31,7 @@ def _mobilenet(weights_name: str, pretrained: bool) -> Classifier:
 
 def _alexnet(pretrained: bool) -> Classifier:
     encoder = torchvision_model("alexnet", pretrained)
-    # A fragment ends as one pixel, which adaptive pooling would just repeat. Upsampling does the same, and exports.
+    # A 64 px input shrinks to one pixel, which adaptive pooling would repeat. Upsampling does the same, and exports.
     encoder.avgpool = nn.Upsample(size=(6, 6))
     encoder.set_submodule("classifier.6", nn.Identity())
     return Classifier(encoder, 4096)

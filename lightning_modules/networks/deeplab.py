@@ -13,7 +13,7 @@ CHANNELS, SKIP_CHANNELS = 256, 48
 
 
 class AtrousPyramid(nn.Module):
-    """Atrous spatial pyramid pooling. It includes the mean of the whole input, so its output depends on the tile."""
+    """Atrous spatial pyramid pooling. One branch averages the whole input, so the output depends on the tile's size."""
 
     def __init__(self, inputs: int) -> None:
         super().__init__()
@@ -31,7 +31,7 @@ class AtrousPyramid(nn.Module):
 
 
 class DeepLabV3Plus(nn.Module):
-    """DeepLabV3+ for images of `channels`, on the timm ResNet named by `backbone`."""
+    """The DeepLabV3+ segmenter, for `channels` input channels, on the timm ResNet named by `backbone`."""
 
     def __init__(self, channels: int, pretrained: bool, *, backbone: str) -> None:
         super().__init__()

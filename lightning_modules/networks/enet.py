@@ -60,7 +60,7 @@ class Bottleneck(nn.Module):
 
 
 class DownBottleneck(nn.Module):
-    """ENet's block that halves the resolution. It also returns the places of the pooled maxima."""
+    """ENet's block that halves the resolution. It also returns the positions of the pooled maxima, for unpooling."""
 
     def __init__(self, inputs: int, outputs: int, dropout: float) -> None:
         super().__init__()
@@ -76,7 +76,7 @@ class DownBottleneck(nn.Module):
 
 
 class UpBottleneck(nn.Module):
-    """ENet's block that doubles the resolution, unpooling to the places that a `DownBottleneck` returned."""
+    """ENet's block that doubles the resolution, unpooling to the positions that a `DownBottleneck` returned."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -101,7 +101,7 @@ def _context_stage() -> list[nn.Module]:
 
 
 class ENet(nn.Module):
-    """ENet for images of `channels`."""
+    """The ENet segmenter, for images with `channels` input channels."""
 
     def __init__(self, channels: int = 3) -> None:
         super().__init__()

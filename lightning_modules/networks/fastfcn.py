@@ -15,7 +15,7 @@ CODEWORDS = 32
 
 
 class JointPyramidUpsampling(nn.Module):
-    """Brings the last three stages to stride 8, and reads them with separable convolutions of four dilations."""
+    """Upsamples the encoder's last three stages to stride 8, and applies separable convolutions at four dilations."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -66,7 +66,7 @@ class ContextEncoding(nn.Module):
 
 
 class FastFCN(nn.Module):
-    """FastFCN for images of `channels`, on the timm ResNet named by `backbone`."""
+    """The FastFCN segmenter, for `channels` input channels, on the timm ResNet named by `backbone`."""
 
     def __init__(self, channels: int, pretrained: bool, *, backbone: str) -> None:
         super().__init__()

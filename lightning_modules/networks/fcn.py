@@ -10,7 +10,7 @@ STRIDE = 8
 
 
 class FCN(nn.Module):
-    """FCN for images of `channels`, on the timm ResNet named by `backbone`."""
+    """The FCN segmenter, for `channels` input channels, on the timm ResNet named by `backbone`."""
 
     def __init__(self, channels: int, pretrained: bool, *, backbone: str) -> None:
         super().__init__()

@@ -16,14 +16,17 @@ def _smoothed(plane: torch.Tensor, cell_px: int) -> torch.Tensor:
 
 
 def _relief(image: torch.Tensor) -> torch.Tensor:
-    """Return brightness against the texture around it. A faint hairline on paint stands out here, and survives int8."""
+    """Return an extra input channel: each pixel's difference from the local brightness, over the local contrast.
+
+    A faint hairline crack on smooth paint stands out in this channel, even after quantisation to int8.
+    """
     grey = (image[:, :1] + image[:, 2:3]) * 0.25 + image[:, 1:2] * 0.5
     detail = grey - _smoothed(grey, 16)
     return (detail / (_smoothed(detail.abs(), 32) + _LEAST_TEXTURE) * 0.4).clamp(-2.5, 2.5)
 
 
 class GaugeNet(nn.Module):
-    """The shipped model's network. `pretrained` starts its encoder from ImageNet weights."""
+    """The network of the model that comes with crackgauge. `pretrained` starts its encoder from ImageNet weights."""
 
     def __init__(self, channels: int = 3, pretrained: bool = False) -> None:
         super().__init__()

@@ -12,7 +12,7 @@ JOINED_CHANNELS = 18 + 36 + 72 + 144
 
 
 class HRNet(nn.Module):
-    """HRNetV2 for images of `channels`, on the timm model named by `backbone`."""
+    """The HRNetV2 segmenter, for `channels` input channels, on the timm model named by `backbone`."""
 
     def __init__(self, channels: int, pretrained: bool, *, backbone: str) -> None:
         super().__init__()

@@ -46,7 +46,7 @@ def conv_norm_relu(inputs: int, outputs: int, kernel: int = 3, dilation: int = 1
 
 
 def from_crack_prior(head: nn.Module) -> nn.Module:
-    """Set the last layer's bias to the log odds of a crack pixel, so training need not learn that they are rare."""
+    """Return the last layer `head` with its bias set to a crack pixel's log odds, so it starts out finding few."""
     nn.init.constant_(head.get_parameter("bias"), CRACK_PRIOR_LOGIT)
     return head
 
@@ -57,9 +57,10 @@ def enlarge(features: Tensor, factor: int) -> Tensor:
 
 
 def pool(features: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the maximum of each 2 x 2 window and its place, for `unpool`. The first in reading order wins a tie.
+    """Max-pool over 2 x 2 windows, and return the maxima and their positions for `unpool`.
 
-    In torch the places are indices. An exported graph marks them in a mask, which ONNX Runtime handles faster.
+    The first in reading order wins a tie. In torch the positions are indices. During ONNX export they are a mask, which
+    ONNX Runtime handles faster.
     """
     if not torch.onnx.is_in_onnx_export():
         return functional.max_pool2d(features, 2, return_indices=True)
@@ -70,7 +71,7 @@ def pool(features: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def unpool(features: Tensor, places: Tensor) -> Tensor:
-    """Put each value back where `pool` found its maximum, among zeros."""
+    """Double the resolution, putting each value at the position that `pool` returned and zeros elsewhere."""
     if torch.onnx.is_in_onnx_export():
         return _doubled(features) * places
     # max_unpool2d does the same, but refuses strict determinism.

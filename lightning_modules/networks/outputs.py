@@ -1,4 +1,4 @@
-"""Reads and checks what a segmenter returns: logits alone, or logits followed by side outputs."""
+"""Reads and checks what a segmenter returns: logits alone, or logits and side outputs for deep supervision."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +12,10 @@ _RESHAPINGS = ("Upsample", "View", "Unsqueeze", "Slice", "Select")  # as autogra
 
 
 def split_outputs(outputs: Any) -> tuple[Any, list[Any]]:
-    """Return the main logits and a list of side outputs. The main ones come first, or are a dict's "out"."""
+    """Return a network's main logits and a list of its side (deep supervision) outputs.
+
+    The main logits are the first item of a tuple or list, or the value under "out" in a dict.
+    """
     if isinstance(outputs, Mapping):
         outputs = [outputs[key] for key in sorted(outputs, key=lambda key: key != "out")]
     if not isinstance(outputs, tuple | list) or not outputs:
@@ -23,7 +26,7 @@ def split_outputs(outputs: Any) -> tuple[Any, list[Any]]:
 
 
 def checked_outputs(outputs: Any, images: Tensor) -> tuple[Tensor, list[Any]]:
-    """Split a network's outputs as `split_outputs` does, and require one main logit for each pixel of `images`."""
+    """Return a network's main logits and side outputs. Raise unless there is one logit for each pixel of `images`."""
     logits, sides = split_outputs(outputs)
     expected = len(images), 1, *images.shape[2:]
     if not isinstance(logits, Tensor) or logits.shape != expected:

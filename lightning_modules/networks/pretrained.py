@@ -17,14 +17,17 @@ logging.getLogger("timm.models._builder").addFilter(lambda record: "Unexpected k
 
 
 def timm_encoder(weights_name: str, channels: int, pretrained: bool, **kwargs: Any) -> nn.Module:
-    """Build a timm model such as "resnet50.tv_in1k" for `channels`. `kwargs` go to `timm.create_model`."""
+    """Build a timm model, such as "resnet50.tv_in1k", for `channels` input channels. `kwargs` go to timm."""
     import timm  # takes seconds, which the networks without a backbone are spared
 
     return from_imagenet(weights_name, partial(timm.create_model, weights_name, **kwargs), channels, pretrained)
 
 
 def from_imagenet(weights_name: str, create: Callable[..., nn.Module], channels: int, pretrained: bool) -> nn.Module:
-    """Build a network for `channels` by calling `create`, which takes timm's `pretrained` and `in_chans`."""
+    """Build a network for `channels` input channels, with ImageNet weights if `pretrained`.
+
+    `create` builds it, and takes timm's keywords `pretrained` and `in_chans`. `weights_name` is for error messages.
+    """
     if not pretrained:
         return create(pretrained=False, in_chans=channels)
     network = _with_weights(weights_name, partial(create, pretrained=True, in_chans=RGB_CHANNELS))
@@ -55,7 +58,7 @@ def _with_weights(weights_name: str, create: Callable[[], nn.Module]) -> nn.Modu
 
 
 def _widen_stem(encoder: nn.Module, channels: int) -> None:
-    """Give each further input channel the mean of the RGB weights, which stay unchanged, as paper 2 does."""
+    """Widen the first convolution to `channels` inputs. New channels get the mean of the unchanged RGB weights."""
     stem = next(module for module in encoder.modules() if isinstance(module, nn.Conv2d))
     rgb = stem.weight.detach()
     further = rgb.mean(dim=1, keepdim=True).expand(-1, channels - RGB_CHANNELS, -1, -1)

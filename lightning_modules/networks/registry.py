@@ -24,7 +24,7 @@ from crackgauge.lightning_modules.own_code import call_checked, find_own
 # torchvision's first ResNets. With the later a1 weights, a bright stone can swell the activations a thousandfold once
 # batch norm uses its running statistics, which ruins the loss and overflows fp16.
 RESNET50, RESNET101, HRNET_W18 = "resnet50.tv_in1k", "resnet101.tv_in1k", "hrnet_w18.ms_aug_in1k"
-MIN_WIDTH = 2  # an attention gate halves it
+MIN_WIDTH = 2  # in channels; an attention gate halves their number
 
 Paper = Literal["paper1", "paper2", "gauge"]
 
@@ -130,7 +130,7 @@ def _check_options(name: str, options: dict[str, Any]) -> None:
 
 
 def build_classifier(name: str, pretrained: bool = False) -> nn.Module:
-    """Build one of `CLASSIFIERS`, which maps normalised fragments (N, 3, 64, 64) to logits (N,)."""
+    """Build one of `CLASSIFIERS`, which maps normalised squares of photos (N, 3, 64, 64) to logits (N,)."""
     if name not in CLASSIFIERS:
         raise SettingsError(f"Unknown classifier {name!r}. Choose {', '.join(CLASSIFIERS)}.")
     return CLASSIFIERS[name](pretrained)

@@ -15,7 +15,7 @@ def _chain(channels: list[int]) -> nn.Sequential:
 
 
 class SegNet(nn.Module):
-    """SegNet for images of `channels`, with `width` channels at its first level."""
+    """The SegNet segmenter, for `channels` input channels, with `width` feature channels at its first level."""
 
     def __init__(self, channels: int = 3, width: int = 64) -> None:
         super().__init__()

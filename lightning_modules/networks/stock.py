@@ -30,7 +30,7 @@ def _parts(name: str) -> tuple[str, str]:
 
 
 def fixed_side_px(name: str) -> int | None:
-    """Return the side of the only input size that this pair's encoder takes, or None if it takes any size."""
+    """Return the only input side, in pixels, that the encoder in `decoder/encoder` takes, or None if it takes any."""
     from timm.models import get_pretrained_cfg
 
     try:
@@ -46,7 +46,7 @@ def _shortfall(size: int, least: int) -> int:
 
 
 class Stock(nn.Module):
-    """An smp model named `decoder/encoder`, made to take images of any size. `options` go to smp."""
+    """A segmentation-models-pytorch (smp) model named `decoder/encoder`, for any image size. `options` go to smp."""
 
     def __init__(self, name: str, channels: int, pretrained: bool, options: dict[str, Any]) -> None:
         import segmentation_models_pytorch as smp
@@ -60,7 +60,7 @@ class Stock(nn.Module):
                 return smp.create_model(decoder, f"tu-{encoder}", pretrained or None, in_chans, **options)
             except (TypeError, ValueError, AssertionError, IndexError, RuntimeError) as error:
                 if pretrained:
-                    raise  # most likely the download, which is explained there
+                    raise  # most likely a failed download, which `from_imagenet` explains to the user
                 raise SettingsError(
                     f"smp cannot build {name}: {str(error).rstrip('.')}. A plain vision transformer needs the decoder "
                     "dpt, and deeplabv3, deeplabv3plus and pan need an encoder that can be dilated, such as a ResNet."
