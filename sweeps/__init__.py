@@ -1,4 +1,7 @@
-"""Paper 1's width regressors, and grid searches for their settings that are stored in Optuna and shown in MLflow."""
+"""The crack width regressors of Rao et al. (2022), and grid searches (sweeps) for their settings.
+
+Sweeps are stored in Optuna and shown in MLflow. Rao et al. is paper 1 in `docs/reproducing.md`.
+"""
 
 from crackgauge.sweeps.export import regressor_to_onnx
 from crackgauge.sweeps.grids import Grid, Params, ScoredPoint, grid_for

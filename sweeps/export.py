@@ -1,4 +1,4 @@
-"""Exports a fitted regressor to ONNX, so that a bundle holds no pickle and measuring needs no scikit-learn."""
+"""Exports a fitted width regressor to ONNX, so that a model bundle holds no pickle and needs no scikit-learn."""
 
 import numpy as np
 import onnx
@@ -14,7 +14,10 @@ OPSET = 15  # the newest that onnxmltools writes
 
 
 def regressor_to_onnx(estimator: WidthRegressor, feature_count: int) -> bytes:
-    """Return an ONNX model, scaling included, from float32 "rows" (N, feature_count) to float32 "widths" (N, 1)."""
+    """Return the width regressor as a serialised ONNX model, which includes its standardisation.
+
+    The model's input is float32 "rows" of shape (N, feature_count), and its output is float32 "widths" (N, 1).
+    """
     if feature_count != len(estimator.row_mean_):
         raise SettingsError(f"This regressor was fitted on rows of {len(estimator.row_mean_)}, not {feature_count}.")
     model = onnx.compose.add_prefix(_convert(estimator, feature_count), "model/")

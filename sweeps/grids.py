@@ -1,4 +1,7 @@
-"""The settings that each sweep tries. Paper 1 gives only its best forest, so the grids are ours and include it."""
+"""The settings that the grid search (sweep) of each width regressor tries.
+
+Rao et al. (2022) give only their best random forest's settings, so the grids are ours and include those settings.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -92,7 +95,7 @@ _GRIDS: dict[str, dict[str, Grid]] = {
 
 @dataclass(frozen=True)
 class ScoredPoint:
-    """One point of a grid, with its cross-validated mean absolute error and the number of its Optuna trial."""
+    """One combination of a grid's settings, with its cross-validated mean absolute error and Optuna trial number."""
 
     params: Params
     cv_mae: float

@@ -1,4 +1,4 @@
-"""Sweeps on real brightness profiles across cracks, scored by nested cross-validation."""
+"""Tunes width regressors by grid search on real brightness profiles across cracks, with nested cross-validation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,12 +18,12 @@ REACH_PX = 8  # from the crack's middle; the widest crack of the set is 9 px acr
 
 @dataclass(frozen=True, eq=False)
 class ProfileSweep:
-    """The result of `sweep_profiles`.
+    """A width regressor's grid search (sweep) on brightness profiles across cracks, with its held-out predictions.
 
     Attributes:
         sweep: The sweep on all profiles.
         truth_mm: Each profile's measured width.
-        predicted_mm: Its width from a regressor that was chosen and fitted without the profile's group.
+        predicted_mm: Each profile's width from a regressor that was tuned and fitted without the profile's fold.
     """
 
     sweep: SweepResult
@@ -32,15 +32,16 @@ class ProfileSweep:
 
     @property
     def scores(self) -> dict[str, float]:
-        """The errors of the held-out predictions in millimetres, and their R²."""
+        """The RMSE, MAE and maximum error of the held-out width predictions in millimetres, and their R²."""
         return regression_scores(self.truth_mm, self.predicted_mm)
 
 
 def profile_features(profiles: Sequence[WidthProfile]) -> np.ndarray:
-    """Return a row of 17 features for each profile: the darkness 0 to 8 px from the middle, then its running sum.
+    """Return a row of 17 features for each brightness profile across a crack.
 
-    Darkness is the share of the surface's brightness that is missing, averaged over both sides, so a row depends on
-    neither the exposure nor the direction of the profile. The sum is unchanged by blur, and a tree cannot form it.
+    They are the darkness at 0 to 8 px from the crack's middle, then its running sums out to 1 to 8 px. Darkness is the
+    share of the surface's brightness that is missing, averaged over both sides, so a row depends on neither the
+    exposure nor the profile's direction. The sum is included since blur keeps it, and a decision tree cannot form it.
     """
     darkness = np.reshape([_darkness_from_middle(profile) for profile in profiles], (-1, REACH_PX + 1))
     return np.hstack([darkness, darkness.cumsum(axis=1)[:, 1:]]).astype(np.float32)
@@ -69,7 +70,7 @@ def sweep_profiles(
     workers: int = 1,
     mlflow_parent: MlflowParent | None = None,
 ) -> ProfileSweep:
-    """Sweep a regressor on all profiles, and score that whole procedure by nested cross-validation.
+    """Grid-search a width regressor on brightness profiles, and score that procedure by nested cross-validation.
 
     Profiles with the same `run`, which are neighbours on one crack, stay in one fold. The regressor predicts pixels,
     so that it serves any scale, but every error is in millimetres. Each outer fold has its own Optuna study, and only

@@ -1,4 +1,4 @@
-"""Paper 1's five regressors, each of which predicts a crack's width from a row of pixels across it."""
+"""The five regressors of Rao et al. (2022), each of which predicts a crack's width from a row of pixels across it."""
 
 import warnings
 from collections.abc import Callable
@@ -35,15 +35,15 @@ _thread_pools = cache(ThreadpoolController)
 class WidthRegressor(RegressorMixin, BaseEstimator):
     """A scikit-learn regressor that standardises the data if `model` needs it, and never predicts a negative width.
 
-    All columns share one scale. They have the same unit, and scaling each alone would inflate the rarely set ends of
-    a row.
+    All feature columns are divided by one common scale. They have the same unit, and scaling each separately would
+    inflate the pixels at the ends of a mask row, which are rarely crack.
     """
 
     def __init__(self, model: BaseEstimator) -> None:
         self.model = model
 
     def fit(self, features: np.ndarray, targets: np.ndarray) -> Self:
-        """Fit on rows of shape (N, F) and their N widths."""
+        """Fit on N rows of F features, of shape (N, F), and their N crack widths. Return this regressor."""
         self.row_mean_, self.row_scale_ = np.zeros(features.shape[1], np.float32), np.float32(1)
         self.width_mean_, self.width_scale_ = 0.0, 1.0
         if isinstance(self.model, MLPRegressor | SVR):
@@ -58,7 +58,7 @@ class WidthRegressor(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, features: np.ndarray) -> np.ndarray:
-        """Return a width for each row, in the unit of the fitted widths."""
+        """Return a crack width for each row of features, in the unit of the widths that `fit` was given."""
         return np.maximum(self._outputs(self._scaled(features)).astype(float) * self.width_scale_ + self.width_mean_, 0)
 
     def _scaled(self, features: np.ndarray) -> np.ndarray:
@@ -69,7 +69,10 @@ class WidthRegressor(RegressorMixin, BaseEstimator):
 
 
 def build_regressor(regressor: str, params: Params, seed: int) -> WidthRegressor:
-    """Return an unfitted, seeded regressor. `params` are the library's own, but layer sizes are written as "32x16"."""
+    """Return an unfitted, seeded width regressor: "rf", "nn", "svr", "gbr" or "xgbr".
+
+    `params` are settings of the scikit-learn or XGBoost model, but layer sizes are written as "32x16".
+    """
     if regressor not in _MODELS:
         raise SettingsError(f"Unknown regressor {regressor!r}: choose from {', '.join(REGRESSORS)}.")
     model = _MODELS[regressor]()
@@ -86,7 +89,7 @@ def build_regressor(regressor: str, params: Params, seed: int) -> WidthRegressor
 
 
 def checked_rows(features: ArrayLike, targets: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    """Validate rows (N, F) and their N widths. The rows are returned as float32, which an exported regressor takes."""
+    """Return feature rows (N, F) as float32, as ONNX takes them, and their N widths. Bad values raise DataError."""
     rows, widths = np.ascontiguousarray(features, np.float32), np.asarray(targets, float)
     if rows.ndim != 2 or not rows.size or widths.shape != rows.shape[:1]:
         raise DataError(f"Give one width for each row: the rows have shape {rows.shape} and the widths {widths.shape}.")
@@ -96,12 +99,12 @@ def checked_rows(features: ArrayLike, targets: ArrayLike) -> tuple[np.ndarray, n
 
 
 def fit_regressor(regressor: str, params: Params, features: ArrayLike, targets: ArrayLike, seed: int) -> WidthRegressor:
-    """Fit a regressor with fixed settings, such as a sweep's `best_params`.
+    """Fit and return a crack width regressor with fixed settings, such as a grid search's `best_params`.
 
     Args:
         regressor: "rf", "nn", "svr", "gbr" or "xgbr".
         params: Settings of the scikit-learn or XGBoost model. Layer sizes are written as "32x16".
-        features: The rows, of shape (N, F).
+        features: A row of features for each width, such as mask pixels across the crack, of shape (N, F).
         targets: The N widths, in the unit that the regressor is to predict.
         seed: Seeds the model.
     """

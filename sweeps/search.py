@@ -35,8 +35,8 @@ from crackgauge.sweeps.grids import Grid, Params, ScoredPoint, grid_points
 from crackgauge.sweeps.regressors import WidthRegressor, build_regressor, checked_rows
 from crackgauge.sweeps.storage import MlflowParent, mirror_trials, open_storage
 
-# Part of each study's name. Raise it when the features, the scaling or the scoring change, so that stored trials are
-# not reused. tests/sweeps/test_sweeps_regressors.py holds this version's known outputs.
+# Part of each Optuna study's name. Raise it when the features, the scaling or the scoring change, so that stored trials
+# are not reused. tests/sweeps/test_sweeps_regressors.py holds this version's known outputs.
 SWEEP_VERSION = 1
 _FOLD_COUNT = 5
 _TREE_COUNT = "n_estimators"
@@ -49,12 +49,12 @@ _PointKey = frozenset[tuple[str, Any]]
 
 @dataclass(frozen=True)
 class SweepResult:
-    """A finished sweep.
+    """The result of a finished grid search (sweep) for a width regressor's settings.
 
     Attributes:
         study_name: The name of its study in Optuna.
         best_params: The settings with the lowest error. Among equals, the first in the grid's order.
-        cv_mae: Their mean absolute error, averaged over the folds.
+        cv_mae: The mean absolute error of `best_params`, averaged over the folds.
         points: Every point of the grid, in the grid's order.
     """
 
@@ -78,14 +78,14 @@ def run_sweep(
     mm_per_unit: ArrayLike | None = None,
     mlflow_parent: MlflowParent | None = None,
 ) -> SweepResult:
-    """Score every point of a grid by grouped cross-validation.
+    """Grid-search a width regressor: score every combination of settings (point) by grouped cross-validation.
 
     Calling it again resumes the search, and several processes or machines may call it at once to share the work.
 
     Args:
-        name: The start of the study's name, which is `name-regressor-FINGERPRINT`.
+        name: The start of the Optuna study's name, which is `name-regressor-FINGERPRINT`.
         regressor: "rf", "nn", "svr", "gbr" or "xgbr".
-        features: The rows, of shape (N, F).
+        features: A row of features for each width, such as mask pixels across the crack, of shape (N, F).
         targets: The N widths.
         groups: A label for each row. Rows with the same label stay in one fold.
         grid: The values to try for each of the regressor's settings, such as `grid_for` returns.
@@ -141,7 +141,7 @@ def _batches(points: list[Params]) -> list[Batch]:
 
 
 class _StagedRegressor(WidthRegressor):
-    """A tree ensemble that predicts one column of widths for each of `counts`, from that many of its first trees."""
+    """A tree ensemble that predicts one column of widths for each n in `counts`, using only its first n trees."""
 
     def __init__(self, model: BaseEstimator, counts: Sequence[Any]) -> None:
         self.model, self.counts = model, counts
@@ -158,7 +158,7 @@ class _StagedRegressor(WidthRegressor):
 
 @dataclass(frozen=True, eq=False)
 class CrossValidation:
-    """A sweep's objective. `mm_per_unit` turns each row's error into millimetres."""
+    """A grid search's objective: a regressor's cross-validated error, which `mm_per_unit` turns into millimetres."""
 
     regressor: str
     rows: np.ndarray
@@ -168,7 +168,7 @@ class CrossValidation:
     seed: int
 
     def __call__(self, batch: Batch) -> list[float]:
-        """Return each point's mean absolute error, averaged over the folds."""
+        """Return the mean absolute error, averaged over the folds, of each combination of settings in `batch`."""
         estimator = build_regressor(self.regressor, batch[0], self.seed)
         if len(batch) > 1:
             counts: list[Any] = [point[_TREE_COUNT] for point in batch]
@@ -196,7 +196,7 @@ class GridStudy:
     takes the points that nobody has started, and then those still running. Scores are deterministic, so whoever
     finishes first completes the trial, and nobody waits.
 
-    Optuna's GridSampler would count a failed trial as visited, and add a trial to a finished grid.
+    Optuna's GridSampler is not used: it would count a failed trial as visited, and add a trial to a finished grid.
     """
 
     def __init__(self, name: str, grid: Grid, storage: BaseStorage, lock: BaseFileLock) -> None:
@@ -212,7 +212,7 @@ class GridStudy:
             )
 
     def complete(self, batches: list[Batch], objective: Objective, workers: int) -> list[ScoredPoint]:
-        """Score the missing points in `workers` processes, and return every point in the grid's order."""
+        """Score the grid points that have no score yet, in `workers` processes. Return all points in grid order."""
         pool = Parallel(workers, return_as="generator_unordered", batch_size=1, pre_dispatch="n_jobs")
         causes = []
         for batch, scores, cause in pool(delayed(_attempt)(objective, batch) for batch in self._claims(batches)):
@@ -234,8 +234,8 @@ class GridStudy:
         return [complete[_key(point)] for point in self._points]
 
     def _claims(self, batches: list[Batch]) -> Iterator[Batch]:
-        """Yield the unscored points of each batch once, after adding running trials for them."""
-        # Machines share no lock, so each takes the batches in an order of its own and they rarely meet.
+        """Yield each batch's unscored grid points once, after claiming them as running trials in Optuna."""
+        # Machines share no lock, so each takes the batches in its own order, and two rarely score the same one.
         left = random.Random(platform.node()).sample(batches, len(batches))
         while True:
             with self._lock:
@@ -253,7 +253,7 @@ class GridStudy:
             yield batch
 
     def _record(self, batch: Batch, scores: list[float | None]) -> None:
-        """Finish the batch's oldest running trials, unless another worker was faster."""
+        """Store each grid point's score in its oldest running trial, unless another worker has already scored it."""
         with self._lock:
             complete, running = self._trials()
             for point, score in zip(batch, scores, strict=True):
@@ -281,7 +281,10 @@ def _key(params: Params) -> _PointKey:
 
 
 def _attempt(objective: Objective, batch: Batch) -> tuple[Batch, list[float | None], str | None]:
-    """Score a batch. An error is returned and not raised, so that the other batches still get their scores."""
+    """Return a batch of grid points, their scores (None where one failed), and an error message or None.
+
+    An error is returned and not raised, so that the other batches still get their scores.
+    """
     try:
         return batch, [score if isfinite(score) else None for score in objective(batch)], None
     except (CrackgaugeError, ValueError) as error:

@@ -1,4 +1,4 @@
-"""Where sweeps are stored: in Optuna's SQLite file, journal or database server, with a copy of the trials in MLflow."""
+"""Stores grid searches (sweeps) in Optuna's SQLite file, journal or database server, and copies trials to MLflow."""
 
 import os
 import tempfile
@@ -41,9 +41,10 @@ def _machine_lock(subject: Literal["optuna", "mlflow"]) -> BaseFileLock:
 
 
 class _RepairingLock(JournalFileOpenLock):
-    """A journal's lock that first removes a line left half written by a kill or a full disk.
+    """A lock on an Optuna journal file that, once acquired, removes a last line left half written.
 
-    Optuna would append to that line. Its default lock is also a symbolic link, which Windows refuses to most users.
+    A kill or a full disk can leave such a line, and Optuna would append to it. Optuna's default lock is also a symbolic
+    link, which Windows refuses to most users.
     """
 
     def __init__(self, journal: Path) -> None:
@@ -92,7 +93,10 @@ def _cause(error: Exception) -> str:
 
 
 def _lock_for(place: URL | Path) -> BaseFileLock:
-    """Put the lock beside a SQLite file, and otherwise on this machine, since a network disk may have no locks."""
+    """Return the lock that guards this Optuna storage.
+
+    Its file is beside a SQLite file, and otherwise on this machine, since a network disk may not support locks.
+    """
     if isinstance(place, URL) and place.get_backend_name() == "sqlite" and place.database not in (None, "", ":memory:"):
         return FileLock(f"{place.database}.lock")
     return _machine_lock("optuna")
@@ -134,7 +138,7 @@ def _open(place: URL | Path) -> BaseStorage:
 
 @dataclass(frozen=True)
 class MlflowParent:
-    """The MLflow run under which a sweep's trials are shown."""
+    """The MLflow run under which the trials of a grid search (sweep) are nested."""
 
     tracking_uri: str
     experiment_id: str
@@ -142,7 +146,10 @@ class MlflowParent:
 
 
 def mirror_trials(parent: MlflowParent, study_name: str, regressor: str, points: Sequence[ScoredPoint]) -> None:
-    """Show each point as exactly one finished MLflow run under `parent`, repairing what an earlier attempt left."""
+    """Log each scored grid point as exactly one finished MLflow run under `parent`.
+
+    Runs that an earlier attempt left unfinished are completed, and duplicates are deleted.
+    """
     tags = {MLFLOW_PARENT_RUN_ID: parent.run_id, _STUDY_TAG: study_name}
     with _machine_lock("mlflow"):
         client = MlflowClient(parent.tracking_uri)

@@ -1,7 +1,8 @@
-"""Paper 1's second half: crack widths and lengths from a segmenter's masks of a beam test.
+"""Estimates crack widths and lengths from a segmenter's masks, as in Rao et al. (2022), which is paper 1.
 
-At each location where a width was measured, a row of the mask is cut across the crack. A regressor learns the width
-from that row. The same regressors are also swept on real brightness profiles, which the paper does not do.
+The data is a beam test: video frames of concrete beams under load, with crack widths measured at known locations. At
+each location, a row of the mask is cut across the crack, and a regressor learns the width from that row. The same
+regressors are also grid-searched (swept) on real brightness profiles, which the paper does not do.
 """
 
 import time
@@ -49,7 +50,7 @@ _AUTOCAST_TYPES = {"16-mixed": torch.float16, "bf16-mixed": torch.bfloat16}
 
 
 def require_beams(data: LabelledSet) -> Beams:
-    """Return the data set's beam test, or raise a DataError if it is only photos and masks."""
+    """Return the data set's beam test (frames with measured crack widths), or raise a DataError if it has none."""
     if data.beams is None:
         raise DataError(
             f"{data.name} has no widths.csv, so no regressor can be fitted: docs/reproducing.md describes the folder."
@@ -58,7 +59,10 @@ def require_beams(data: LabelledSet) -> Beams:
 
 
 def describe_beams(data: LabelledSet, workspace: Workspace) -> str:
-    """Log the counts, crack shares and widths behind paper 1's Tables 1 to 3 and Figure 4. Return the run's key."""
+    """Log a beam test's image counts, shares of crack pixels and measured widths to MLflow. Return the run's key.
+
+    The report builds its versions of Tables 1 to 3 and Figure 4 of Rao et al. (2022) from them.
+    """
     beams = require_beams(data)
     beam_of = {frame.sample.parent: frame.beam for frame in beams.frames}
 
@@ -89,13 +93,13 @@ def describe_beams(data: LabelledSet, workspace: Workspace) -> str:
 def frame_rows(
     frame: BeamFrame, segment: Callable[[np.ndarray, np.ndarray], np.ndarray], row_px_per_mm: float
 ) -> list[np.ndarray]:
-    """Cut a row of the mask at each of a frame's measured locations.
+    """Segment a frame, and return a horizontal row of its mask at each location where the width was measured.
 
     Args:
-        frame: A frame of a beam test.
-        segment: Returns a bool mask, given the frame's RGB pixels and a bool map of those that the rows read. It may
-            skip the tiles that hold none of them.
-        row_px_per_mm: The scale to which the rows are stretched, since a regressor knows only one.
+        frame: A video frame of a concrete beam under load.
+        segment: Returns a bool mask, given the frame's RGB pixels and a bool map of the pixels that the rows need. It
+            may skip the tiles that hold no needed pixel.
+        row_px_per_mm: The scale to which the rows are stretched, since a regressor works at only one scale.
     """
     rgb, stretch = frame.sample.read()[0], frame.px_per_mm / row_px_per_mm
     needed = np.zeros(rgb.shape[:2], bool)
@@ -111,7 +115,7 @@ def _load_module(trained: TrainedSegmenter) -> SegmentationModule:
 
 
 def _seconds_per_patch(trained: TrainedSegmenter) -> float:
-    """Time one patch in eager fp32 on the CPU, as the paper did. The first pass only warms up."""
+    """Return the median seconds to segment one 256 px patch after a warm-up, in eager fp32 on the CPU as published."""
     module, seconds = _load_module(trained), []
     patch = np.zeros((PATCH_PX, PATCH_PX, trained.record.settings["channels"]), np.uint8)
     for _ in range(1 + _TIMED_PATCHES):
@@ -142,7 +146,7 @@ def _log_sweep(run: TrackedRun, sweep: sweeps.SweepResult, test_scores: dict[str
 
 @dataclass(frozen=True)
 class FittedRegressor:
-    """A regressor that a sweep chose, with its run's key in MLflow, its errors in millimetres and its ONNX file."""
+    """A width regressor tuned by grid search, with its MLflow run's key, its errors in mm and its ONNX file."""
 
     key: str
     name: str
@@ -157,8 +161,8 @@ class BeamWidths:
     Every result is stored, so a call that has finished before only reads it.
 
     Args:
-        settings: Those that the segmenter was trained with. `settings.beams` also steers the sweeps.
-        data: A data set that holds a beam test.
+        settings: The segmenter's training settings. `settings.beams` also controls the grid searches.
+        data: A data set that holds a beam test: frames of loaded beams, with measured crack widths.
         trained: The segmenter.
         workspace: The `--out` folder.
     """
@@ -209,7 +213,7 @@ class BeamWidths:
         return sweeps.run_sweep(name, regressor, rows[chosen], self._widths_mm[chosen], self._group[chosen], **options)
 
     def _leave_each_beam_out(self, regressor: str, params: sweeps.Params) -> np.ndarray:
-        """Predict each beam's widths with a regressor that was fitted on the other beams."""
+        """Return every location's width in mm, as predicted by a regressor that was fitted only on the other beams."""
         settings, predicted_mm, rows = self._settings, np.empty(len(self._widths_mm)), self._rows
         for beam in self._beams.names:
             others = self._beam != beam
@@ -243,7 +247,7 @@ class BeamWidths:
         write_bytes(onnx_file, sweeps.regressor_to_onnx(fitted, ROW_PX))
 
     def regressor(self, name: str) -> FittedRegressor:
-        """Choose the settings of regressor `name` by cross-validation on the training frames, and test it once."""
+        """Return width regressor `name`, tuned by cross-validation on the training frames and then tested once."""
         model, plan = self._settings.model, self._settings.beams
         method = sweeps.grid_for(name, self._settings.budget), sweeps.SWEEP_VERSION, plan.retrain_without_each
         stage = self._workspace.stage(name, self.trained.key, self._inputs, method, plan.storage)
@@ -267,7 +271,7 @@ class BeamWidths:
         return FittedRegressor(key, name, metrics["cv_mae"], tested, onnx_file)
 
     def bundle_best(self, regressors: Sequence[FittedRegressor]) -> FittedRegressor:
-        """Add the regressor with the lowest cross-validated error to the segmenter's bundle, and return it."""
+        """Add the regressor with the lowest cross-validated error to the model bundle, and return that regressor."""
         best = min(regressors, key=lambda fitted: fitted.cv_mae)
         attach_regressor(self.trained.bundle, best.onnx_file.read_bytes(), best.name, ROW_PX, self._row_px_per_mm)
         run = self._tracker.search(key=self.trained.key)[0]
@@ -292,7 +296,7 @@ class BeamWidths:
         run.log_scores({"seconds_per_patch": _seconds_per_patch(self.trained)})
 
     def lengths(self) -> str:
-        """Log the errors in crack length on the test frames, and the time for a patch. Return the run's key."""
+        """Log the test frames' crack length errors and the time to segment a patch. Return the MLflow run's key."""
         return self._log_once(
             self._workspace.stage("lengths", self.trained.key, self._inputs, self.trained.test_scores),
             self._log_lengths,
@@ -305,7 +309,10 @@ class BeamWidths:
 def add_width_regressor(
     settings: RunSettings, data: LabelledSet, trained: TrainedSegmenter, workspace: Workspace
 ) -> None:
-    """Sweep each of `settings.beams.regressors` on a trained segmenter's rows, and add the best to its bundle."""
+    """Add the best width regressor to a trained segmenter's model bundle, and log the errors in crack length.
+
+    Each of `settings.beams.regressors` is tuned by grid search on rows cut from the segmenter's masks.
+    """
     widths = BeamWidths(settings, data, trained, workspace)
     widths.lengths()
     best = widths.bundle_best([widths.regressor(name) for name in settings.beams.regressors])
@@ -315,7 +322,7 @@ def add_width_regressor(
 
 
 def sweep_real_profiles(regressor: str, settings: RunSettings, workspace: Workspace) -> str:
-    """Score a regressor on the real width profiles by nested cross-validation, and return the run's key."""
+    """Score a width regressor on real brightness profiles by nested cross-validation. Return the MLflow run's key."""
     profiles, options = read_width_profiles(data_root() / PROFILES), _sweep_options(regressor, settings, workspace)
     search = partial(sweeps.sweep_profiles, profiles, regressor, **options)
 
@@ -338,10 +345,10 @@ def sweep_real_profiles(regressor: str, settings: RunSettings, workspace: Worksp
 
 
 def sweep_regressor(regressor: str, settings: RunSettings, out: Path) -> dict[str, float]:
-    """Run one regressor's sweep alone, as `crackgauge sweep` does, and return the errors that it logged.
+    """Run one width regressor's grid search, as `crackgauge sweep` does, and return the errors that it logged.
 
-    It sweeps on the real profiles if `settings.data` names them. Otherwise it sweeps on the rows of the segmenter
-    that `settings` describes, which is trained first if need be.
+    It uses real brightness profiles if `settings.data` is "width-profiles". Otherwise it uses rows cut from the masks
+    of the segmenter that `settings` describes, which is trained first if need be.
     """
     sweeps.grid_for(regressor, settings.budget)  # refuses a wrong name before anything is trained
     workspace = Workspace(out)

@@ -1,4 +1,7 @@
-"""`crackgauge reproduce`: every experiment of the three papers, as named steps that are cached and fail one by one."""
+"""`crackgauge reproduce`: runs every experiment of the three papers that `docs/reproducing.md` lists.
+
+Each experiment is a named step. Finished steps are cached, and a step that fails does not stop the others.
+"""
 
 import math
 import traceback
@@ -65,7 +68,7 @@ def _choose(steps: Steps, only: Sequence[str]) -> Steps:
 
 
 def _log_probability_maps(settings: RunSettings, data: LabelledSet, workspace: Workspace) -> str:
-    """Log each classifier's probability map of two test photos, for paper 2's Figure 2."""
+    """Log each classifier's crack probability map of two test photos, for the report. Return the MLflow run's key."""
     ensemble = train_ensemble(settings, data, workspace)
     names = [
         f"{member.classifier} by {member.kept_by}, {member.window_px} px" for member in settings.fourth_channel.ensemble
@@ -92,7 +95,7 @@ def _log_probability_maps(settings: RunSettings, data: LabelledSet, workspace: W
 
 
 class _BeamSteps:
-    """The steps of one of paper 1's segmenters. The first of them to run trains it."""
+    """The reproduction steps for one segmenter of Rao et al. (2022). Whichever step runs first trains the segmenter."""
 
     def __init__(self, settings: RunSettings, sets: LoadedSets) -> None:
         self._settings, self._sets, self._was_tried = settings, sets, False
@@ -123,13 +126,14 @@ class _BeamSteps:
 
 
 class Reproduction:
-    """The steps of all three papers, with one choice of budget, data and settings.
+    """The experiments (steps) of the three papers in `docs/reproducing.md`, at one budget, data set and settings.
 
     Args:
         out: The folder for runs and the report.
-        budget: "smoke", "cpu" or "paper". None chooses by whether there is a GPU.
-        beams: A folder with a beam test for paper 1. None takes the rendered stand-in.
-        seeds: How many seeds paper 2's segmenters get. None means 3 at the paper's budget, and otherwise 1.
+        budget: The size of the runs: "smoke", "cpu" or "paper". None chooses by whether there is a GPU.
+        beams: A folder of beam frames with measured widths, for paper 1 (Rao et al.). None takes synthetic beams.
+        seeds: The number of seeds for each segmenter of paper 2 (probability maps). None means 3 at the "paper"
+            budget, and otherwise 1.
         config: A YAML file of settings for every step.
         assignments: `KEY=VALUE` settings for every step, as `--set` gives them.
         flags: Settings from the command's own options.
@@ -162,7 +166,7 @@ class Reproduction:
         self.key = f"reproduction-{fingerprint(identity)}"
 
     def _settings(self, *assignments: str, **chosen: Any) -> RunSettings:
-        """Resolve one step's settings, using only as many devices as divide its batch, which stays the paper's."""
+        """Return one step's settings, with only as many devices as divide its batch size, so that the size is kept."""
         settings = resolve(
             self._config, [*self._assignments, *assignments], **self._flags, **chosen, budget=self.budget
         )

@@ -1,4 +1,7 @@
-"""YOLO11x-seg, the model that paper 2 compares with. It needs ultralytics, which is AGPL and in the `yolo` extra."""
+"""Trains and scores YOLO11x-seg, the model that paper 2 in `docs/reproducing.md` compares its segmenters with.
+
+It needs ultralytics, which is AGPL and in the `yolo` extra.
+"""
 
 import os
 import shutil
@@ -32,7 +35,7 @@ ARCHITECTURE = "yolo11x-seg"
 # are trained again. tests/experiments/test_yolo.py holds this version's known outputs.
 YOLO_VERSION = 1
 _PAPER_BATCH_SIZE = 8
-_SHORT_RUN_PX = 320  # half the paper's size, for the budgets at which segmenters train on crops, which YOLO cannot
+_SHORT_RUN_PX = 320  # half the paper's size; used where segmenters train on crops, since YOLO needs whole photos
 _BEST, _RESUME, _FITTED = "best.pt", "resume.pt", "fitted"
 # The paper trains every model alike: no augmentation, and one learning rate from the first step to the last.
 _AUGMENTATIONS = ("hsv_h", "hsv_s", "hsv_v", "translate", "scale", "fliplr", "mosaic", "close_mosaic")
@@ -48,7 +51,7 @@ class YoloSegmenter:
 
     model: Any
     image_size: int
-    batch_size: int  # ultralytics halves the recipe's if the GPU runs out of memory
+    batch_size: int  # ultralytics halves the requested size if the GPU runs out of memory
     best_epoch: int  # counted from 1
 
     def predict(self, rgb: np.ndarray) -> np.ndarray:
@@ -81,7 +84,7 @@ def is_available() -> bool:
 
 
 def run_yolo(settings: RunSettings, data: LabelledSet, workspace: Workspace) -> str:
-    """Train YOLO for as many epochs as the segmenters, score it by the same metrics, and return its run's key."""
+    """Train YOLO for as many epochs as the segmenters, score it by their metrics, and return its MLflow run's key."""
     recipe = Recipe(
         epochs=settings.epochs,
         image_size=settings.tiling.resize_px or _SHORT_RUN_PX,
@@ -141,7 +144,7 @@ def train_yolo(
 
 
 def _fit(ultralytics: Any, data_set: Path, folder: Path, recipe: Recipe, devices: int) -> None:
-    shutil.rmtree(folder / "run" / "weights", ignore_errors=True)  # a kill may have cut them short
+    shutil.rmtree(folder / "run" / "weights", ignore_errors=True)  # a kill may have truncated these files
     was_stopped = (folder / _RESUME).exists()
     if was_stopped:
         model = ultralytics.YOLO(folder / _RESUME)
@@ -169,7 +172,10 @@ def _fit(ultralytics: Any, data_set: Path, folder: Path, recipe: Recipe, devices
 
 
 def _keep_checkpoints(trainer: Any) -> None:
-    """Copy checkpoints atomically. ultralytics overwrites its own in place, and cannot resume from the final one."""
+    """Save atomic copies of the best and the latest checkpoint, or mark the training as finished.
+
+    ultralytics overwrites its own checkpoints in place, and cannot resume from the final one.
+    """
     folder, checkpoint = trainer.save_dir.parent, trainer.last.read_bytes()
     if trainer.fitness == trainer.best_fitness:
         write_bytes(folder / _BEST, checkpoint)
@@ -206,7 +212,7 @@ def mask_to_polygons(mask: np.ndarray) -> list[np.ndarray]:
 
 
 def _with_hole(outline: np.ndarray, hole: np.ndarray) -> np.ndarray:
-    """Join a hole to its outline, since a YOLO polygon has one ring and would otherwise cover the hole.
+    """Return a polygon's `outline` with a `hole` joined in, since a YOLO polygon has one ring and would cover it.
 
     The joining line runs straight up from the hole's top. It stays inside the crack if higher holes are joined first.
     """
@@ -240,7 +246,7 @@ def _cache_folder() -> Path:
 
 @contextmanager
 def _ultralytics() -> Iterator[Any]:
-    """Yield ultralytics, kept offline and apart from the user's own settings for it."""
+    """Yield the ultralytics module, set to work offline and to ignore the user's own ultralytics settings."""
     if not is_available():
         raise TrainingError('YOLO needs ultralytics, which is AGPL. To accept that: pip install "crackgauge[yolo]"')
     with _process_restored():
@@ -275,7 +281,7 @@ def _configure(ultralytics: Any) -> None:
 
 @contextmanager
 def _process_restored() -> Iterator[None]:
-    """Undo the thread counts and environment variables that ultralytics sets, which would slow every later run."""
+    """On exit, restore the thread counts and environment variables, which ultralytics changes to slower values."""
     environment, torch_threads, opencv_threads = os.environ.copy(), torch.get_num_threads(), cv2.getNumThreads()
     try:
         yield

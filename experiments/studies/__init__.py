@@ -1,5 +1,6 @@
 """Studies, which train many runs from one YAML file, and the tables that compare runs.
 
-`definition` reads the file. `running` trains its runs in `processes`, after any `tuning`. `tables` gathers finished
-runs into `rows`, adds confidence `intervals` and writes them by `typesetting`; none of those four needs torch.
+`definition` reads the file, `tuning` searches for settings, `running` schedules the runs, and `processes` gives each
+run its own process. `tables` compares finished runs: `rows` groups them, `intervals` computes confidence intervals, and
+`typesetting` formats the result. `tables`, `rows`, `intervals` and `typesetting` do not need torch.
 """

@@ -26,7 +26,7 @@ _LOSS = ("loss", "loss_options", "crack_weight", "side_weight")
 
 
 class Range(Strict):
-    """The numbers from which tuning draws a setting, both ends included."""
+    """The range of numbers from which hyperparameter tuning draws a setting's value, both ends included."""
 
     low: int | float
     high: int | float
@@ -48,7 +48,7 @@ SearchSpace = dict[str, Range | Values]
 
 
 def extremes(space: SearchSpace) -> Iterator[dict[str, Any]]:
-    """Yield each choice and each end of a range as `{setting: value}`, so that all can be checked before tuning."""
+    """Yield `{setting: value}` for each listed choice and each end of a range, to be validated before tuning."""
     for key, values in space.items():
         for value in (values.low, values.high) if isinstance(values, Range) else values:
             yield {key: value}
@@ -64,7 +64,7 @@ class Tuning(Strict):
 
 
 class StudyModel(Strict, extra="allow"):
-    """An entry under `models`: any training settings, and under `tune` those to search for this model alone."""
+    """One entry under `models` in a study's file: training settings, and under `tune` any to search for this model."""
 
     tune: SearchSpace = Field(default_factory=dict)
 
@@ -113,7 +113,7 @@ class StudyFile(Strict, coerce_numbers_to_str=True):
 def _explain(error: ValidationError) -> str:
     lines: dict[str, str] = {}
     for fault in error.errors():
-        # Each branch of a union complains, under its own name. The first complaint is the one to read.
+        # pydantic reports an error for each type in a union, under that type's name. Only the first is kept.
         key = ".".join(str(part) for part in fault["loc"] if "[" not in str(part) and part not in ("int", "float"))
         if fault["type"] == "extra_forbidden":
             hint = ", and training settings go under `settings`" * (len(fault["loc"]) == 1)
@@ -147,9 +147,10 @@ class Variant:
 
     Attributes:
         label: The row's name in its table.
-        table: The settings that name its table. It is empty unless the study varies the data or the budget.
+        table: The varied settings that name its table, such as "budget=cpu". It is empty unless the study varies the
+            data or the budget.
         chosen: The row's fixed settings, by dotted name.
-        space: The settings to tune.
+        space: The settings to tune, each with its range or choices.
     """
 
     label: str
@@ -159,7 +160,7 @@ class Variant:
 
     @property
     def name(self) -> str:
-        """The row's name within the whole study."""
+        """The row's label followed by the settings that name its table, which is unique within the study."""
         return ", ".join(filter(None, [self.label, self.table]))
 
     def settings(self, seed: int = 0, fold: int | None = None, tuned: Mapping[str, Any] | None = None) -> RunSettings:
@@ -201,7 +202,10 @@ def _cross(study: StudyFile, flags: Mapping[str, Any]) -> Iterator[Variant]:
 
 
 def plan(study: StudyFile, flags: Mapping[str, Any]) -> dict[str, list[Variant]]:
-    """Return the rows of each table of a study, with the baseline first. `flags` override the file's settings."""
+    """Return the rows of each table of a study, by the table's name and with the baseline row first.
+
+    `flags` are settings from the command line, which override the file's.
+    """
     if key := min(flags.keys() & study.vary.keys(), default=None):
         raise SettingsError(f"The study varies {key}, so --{key} cannot set it.")
     tables: dict[str, list[Variant]] = {}

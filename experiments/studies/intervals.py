@@ -16,17 +16,19 @@ from crackgauge.experiments.training.record import RunRecord
 from crackgauge.storage import fingerprint
 
 LEVEL = 0.95
-_MAX_BLOCKS = 50  # the jackknife leaves out blocks of groups: more would narrow its t by under 3%
+_MAX_BLOCKS = 50  # blocks of photo groups in the jackknife; more would lower its t value by under 3%
 
 
 @dataclass(frozen=True)
 class PairedDifference:
-    """How much higher one row scores than another. A half-width is None where there is too little to estimate it.
+    """How much higher one row of a results table scores than another, with 95% confidence intervals.
+
+    A half-width is None if there are too few seeds, folds or groups of test photos to estimate it.
 
     Attributes:
         mean: The mean difference.
         pairs: The number of pairs of runs.
-        over_seeds: The half-width of the interval for training both again and testing on the same photos.
+        over_seeds: The half-width of the interval for retraining both with new seeds and testing on the same photos.
         overall: The half-width of the interval that also covers other photos of the same kind.
     """
 
@@ -48,7 +50,10 @@ def _over_seeds(differences: np.ndarray) -> float | None:
 
 
 def _over_folds(differences: np.ndarray) -> float:
-    """Use Nadeau and Bengio's corrected variance, because folds share most of their training photos."""
+    """Return the half-width of the 95% interval over folds, from score differences of shape (folds, seeds).
+
+    It uses Nadeau and Bengio's corrected variance, because folds share most of their training photos.
+    """
     means, count = differences.mean(axis=1), len(differences)
     return _half_width(means.var(ddof=1) * (1 / count + 1 / (count - 1)), count)
 
@@ -59,7 +64,10 @@ def _over_photos(jackknifed: np.ndarray) -> float | None:
 
 
 def _scores_without_each_block(run: RunRecord) -> dict[str, np.ndarray]:
-    """Return each score's jackknife values, one for each block of test photos left out. One group gives none."""
+    """Return each score's jackknife values: the score with each block of test photos left out in turn.
+
+    A block holds whole groups of related photos. The arrays are empty if all test photos are in one group.
+    """
     groups = sorted({photo.group for photo in run.photos}, key=fingerprint)
     if len(groups) < 2:
         return defaultdict(lambda: np.empty(0))
@@ -81,7 +89,7 @@ def _scores_without_each_block(run: RunRecord) -> dict[str, np.ndarray]:
 
 
 class PairedComparison:
-    """Computes differences between rows, and caches each run's jackknife for all scores and rows."""
+    """Computes score differences between table rows, and caches each run's jackknife values for reuse."""
 
     def __init__(self) -> None:
         self._without: dict[str, dict[str, np.ndarray]] = {}
@@ -94,7 +102,10 @@ class PairedComparison:
     def difference(
         self, runs: Sequence[RunRecord], baseline: Sequence[RunRecord], score: str
     ) -> PairedDifference | None:
-        """Compare `score` over the seeds that both rows have on every fold. Return None if there is no such seed."""
+        """Return the mean of `score` in `runs` minus that in `baseline`, with its 95% intervals.
+
+        Runs are paired by fold and seed. Only seeds that both have on every fold count; with none, return None.
+        """
         ours, theirs = ({(run.fold, run.seed): run for run in row} for row in (runs, baseline))
         folds = list(dict.fromkeys(run.fold for run in (*baseline, *runs)))
         shared = ours.keys() & theirs.keys()

@@ -21,7 +21,7 @@ _EXIT_TIMEOUT_S = 20
 
 
 class JobInterrupted(CrackgaugeError):
-    """A job was stopped by something other than its own settings."""
+    """A job was stopped by an outside cause, such as changed code or a failed MLflow store, not by its settings."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,10 @@ class Job:
 
 
 def slots(gpus: Sequence[str], at_once: int | None) -> list[Slot]:
-    """Return `at_once` slots that take the GPUs in turn. The default is one slot for each GPU, or a single one."""
+    """Return the environment variables (a slot) for each of `at_once` parallel jobs, sharing out GPUs and CPU cores.
+
+    GPUs are assigned round-robin. The default is one slot for each GPU, or a single slot if there is no GPU.
+    """
     count = at_once or len(gpus) or 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     threads = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", str(max(cores // count, 1)))} if count > 1 else {}
@@ -58,7 +61,7 @@ def slots(gpus: Sequence[str], at_once: int | None) -> list[Slot]:
 
 
 def _end_with_parent() -> None:
-    """Exit when the study's process dies, so that a restarted study finds its GPUs free."""
+    """Wait for the parent process to die and then exit, so that a restarted study finds its GPUs free."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
@@ -110,7 +113,10 @@ def _wait_or_kill(process: BaseProcess) -> None:
 
 
 def run_jobs(next_job: Callable[[], Job | None], free: Sequence[Slot]) -> None:
-    """Run jobs in the free slots, asking `next_job` whenever one is free, until it has none and all have ended."""
+    """Run jobs in parallel, one in each `free` slot (a share of the GPUs and CPU cores).
+
+    `next_job` is called whenever a slot is free. The function returns once that gives None and all jobs have ended.
+    """
     context, free = multiprocessing.get_context("spawn"), list(free)
     running: dict[Any, tuple[Job, BaseProcess, Slot]] = {}
     process: BaseProcess
@@ -129,7 +135,7 @@ def run_jobs(next_job: Callable[[], Job | None], free: Sequence[Slot]) -> None:
                 job, process, slot = running[connection]
                 has_ended, outcome = _receive(connection, job, process)  # type: ignore[arg-type]
                 if has_ended:
-                    _wait_or_kill(process)  # its GPU is free only then
+                    _wait_or_kill(process)  # its GPU is free only once the process has exited
                     del running[connection]
                     free.append(slot)
                     job.on_end(outcome)

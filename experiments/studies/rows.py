@@ -1,4 +1,7 @@
-"""Decides which runs may share a table and which form one row, by their settings or by a study's manifest."""
+"""Decides which training runs may share a results table, and which of them form one row.
+
+Runs are grouped by their settings, or by a study's manifest (`study.json`), which lists the runs of each row.
+"""
 
 import json
 from collections import Counter, defaultdict
@@ -18,7 +21,7 @@ from crackgauge.workspace import Workspace
 
 _MANIFEST = "study.json"
 _REPEATS = ("seed", "split.fold")
-# These change no score, or act only through the data's fingerprint, which a table checks.
+# These settings change no score, or act only through the data's fingerprint, which `require_comparable` checks.
 _IGNORED = (
     *("devices", "nodes", "workers", "export", "int8", "trained_by"),
     *("deciding.min_length_px", "deciding.smoothing_px", "deciding.false_alarms"),
@@ -56,7 +59,10 @@ def _plain(text: str) -> str:
 
 
 def find_label(wanted: str, labels: Sequence[str]) -> str:
-    """Return the label that equals `wanted`, or else the only one with all of its parts, such as `channels=3`."""
+    """Return the row label that equals `wanted`, or else the only label with all of its comma-separated parts.
+
+    For example, "channels=3" finds "enet, channels=3". Raise a SettingsError unless exactly one label matches.
+    """
     parts = set(_plain(wanted).split(","))
     for found in (
         [label for label in labels if label == wanted],
@@ -82,7 +88,7 @@ def _equals(value: Any, text: str) -> bool:
 
 
 def select(runs: Sequence[RunRecord], conditions: Iterable[str]) -> list[RunRecord]:
-    """Return the runs that meet `key=value` and `key!=value` conditions. Several values of one key mean any of them."""
+    """Return the runs that meet all `key=value` and `key!=value` conditions. A repeated `key=` accepts each value."""
     facts, wanted, unwanted = [_facts(run) for run in runs], defaultdict(list), []
     for condition in conditions:
         left, equals, text = (part.strip() for part in condition.partition("="))
@@ -102,7 +108,10 @@ def select(runs: Sequence[RunRecord], conditions: Iterable[str]) -> list[RunReco
 
 
 def require_comparable(runs: Sequence[RunRecord]) -> None:
-    """Raise a DataError unless the runs share one budget, and one split or the folds of one cross-validation."""
+    """Raise a DataError unless the runs can share a table.
+
+    They must have the same training budget, and either the same data split or folds of the same cross-validation.
+    """
     splits = {(run.fold, run.data_fingerprint, run.test_fingerprint): run for run in runs}
     rules = {(run.data, repr(run.settings["split"] | {"fold": 0})) for run in runs}
     folds = Counter(fold for fold, _, _ in splits)
@@ -133,7 +142,10 @@ def _recipe(run: RunRecord) -> dict[str, Any]:
 
 
 def _differences(recipe: Mapping[str, Any], others: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Return the settings that tell `recipe` from the others. The code is named only where no setting differs."""
+    """Return the settings in which one row (`recipe`) differs from the `others`, for use in its label.
+
+    Fingerprints of the code are included only to tell apart rows whose settings are all equal.
+    """
 
     def differs(key: str, among: Sequence[Mapping[str, Any]]) -> bool:
         # Three channels have no `fourth_channel`, and an older version may lack a setting. Neither is a difference.
@@ -164,7 +176,7 @@ def rows_of(runs: Sequence[RunRecord]) -> list[TableRow]:
 
 
 class PlannedRow(Strict):
-    """One row of a study's table, as its manifest lists it."""
+    """One row of a study's table, as the study's manifest (`study.json`) lists it."""
 
     label: str
     table: str
@@ -177,7 +189,7 @@ class StudyManifest(Strict):
 
     format: Literal[1] = 1
     title: str
-    rows: list[PlannedRow]  # each table's baseline is its first
+    rows: list[PlannedRow]  # the first row of each table is its baseline
     runs_a_row: int
     tuning: str
     scores: tuple[str, ...]
@@ -189,7 +201,7 @@ class StudyManifest(Strict):
 
 
 def study_folder(workspace: Workspace, name: str) -> Path:
-    """Return the folder of a study's manifest and logs."""
+    """Return the folder that holds a study's manifest (`study.json`) and logs."""
     return workspace.folder / "studies" / name
 
 
@@ -199,7 +211,7 @@ def study_names(workspace: Workspace) -> list[str]:
 
 
 def read_manifest(workspace: Workspace, name: str) -> StudyManifest:
-    """Read the manifest of the study with this name."""
+    """Read the named study's manifest (`study.json`), which lists the runs of each table row."""
     path = study_folder(workspace, name) / _MANIFEST
     try:
         return StudyManifest.model_validate_json(path.read_bytes())

@@ -1,4 +1,4 @@
-"""`crackgauge study`: checks every job, then tunes each row that has settings to tune, and trains its seeds."""
+"""`crackgauge study`: checks every training job, tunes the table rows that ask for it, and trains each row's runs."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -82,7 +82,10 @@ def _check_study(
 def _train(
     settings: RunSettings, key: str, out: Path, is_tested: bool, should_stop: Callable[[int, Scores], bool]
 ) -> Scores | None:
-    """Train in a job's process. Return the test scores if `is_tested`, else those of validation, or None if pruned."""
+    """Train one run inside a job's process, and return its scores, or None if it was pruned.
+
+    The scores are those of the test set if `is_tested`, and otherwise those of the validation set.
+    """
 
     def on_epoch(epoch: int, val_scores: Scores) -> None:
         if should_stop(epoch, val_scores):
@@ -106,7 +109,7 @@ def _job_name(variant: Variant, fold: int | None) -> str:
 
 
 class Study:
-    """A study that is ready to run. Creating it checks every job, and trains nothing.
+    """A comparison of models, read from a YAML file. Creating it checks every training job, and `run` trains them.
 
     Args:
         file: The study's YAML file.
@@ -155,7 +158,7 @@ class Study:
         return run_key(settings, self._sets.load(settings), self.workspace)
 
     def _tag(self, variant: Variant, name: str, key: str) -> None:
-        """Name a run in MLflow as the study does. A run that several studies share shows the latest."""
+        """Set a run's name and its `study` and `row` tags in MLflow. A shared run shows the latest study."""
         with suppress(TrackingError):  # the job itself reports a store that fails
             tags = {"study": self.name, "row": variant.name, "mlflow.runName": name}
             open_tracker(self.workspace.folder).set_tags(key, **tags)
@@ -169,7 +172,10 @@ class Study:
         on_end: Callable[[JobResult], str],
         should_prune: Callable[[int, Scores], bool] | None = None,
     ) -> Job:
-        """Make a job. With `should_prune` it is a tuning trial, and is not tested. `on_end` returns a line to show."""
+        """Return the job that trains one run. With `should_prune` it is a tuning trial, and is not tested.
+
+        `on_end` takes the job's outcome and returns the line to print.
+        """
         bar, log = self._progress.add_task(name, total=settings.epochs), self._folder / "logs" / f"{key}.log"
 
         def should_stop(epoch: int, val_scores: Scores) -> bool:
@@ -203,7 +209,10 @@ class Study:
             self._waiting.append(partial(self._job, variant, name, settings, key, say))
 
     def _open_tuners(self, stack: ExitStack) -> Iterator[tuple[Variant, int | None, "Tuner"]]:
-        """Each fold is tuned alone, since its validation photos are another fold's test photos."""
+        """Yield (table row, fold, its Tuner) for every fold of each row that has settings to tune.
+
+        Each fold has its own hyperparameter search, since its validation photos are another fold's test photos.
+        """
         from crackgauge.experiments.studies.tuning import Tuner
         from crackgauge.sweeps.storage import DATABASE, open_storage
 
@@ -270,7 +279,7 @@ class Study:
         """Run the unfinished jobs, `at_once` at a time or one for each GPU. Return the names of those that failed."""
         with Stage(self._folder).locked(), ExitStack() as stack:
             open_tracker(self.workspace.folder)  # a store that cannot be reached fails the study, not each job
-            for seed in self.definition.seeds:  # seed by seed, so that a study that is cut short has pairs
+            for seed in self.definition.seeds:  # seed by seed, so that a study cut short has runs to compare
                 for fold in self._folds:
                     for variant in self._variants:
                         if not variant.space:

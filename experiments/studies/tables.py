@@ -49,12 +49,12 @@ _TEST_TUNED = {"ods", "ois"}
 _INTERVALS = ("seeds", "overall")
 _DEFAULT_SCORES = ("precision", "recall", "f1", "iou", "photo_f1", "centreline_iou", "ods", "ois")
 _PERCENT = f"{LEVEL:.0%}"
-_BAND_COLUMNS = 5  # in LaTeX, besides the labels; more would be too small to read across a page
+_BAND_COLUMNS = 5  # side by side in LaTeX, besides the labels; more would be too small to read across a page
 _LONGEST_CONDITIONS = 80  # characters of --where in a file's name
 
 
 def check_scores(shown: Sequence[str], compared: Sequence[str], runs: Sequence[RunRecord] = ()) -> None:
-    """Raise a SettingsError unless each score can be a column, and each of `compared` can also get an interval."""
+    """Raise a SettingsError unless all the score names are known, and each of `compared` can have an interval."""
     blank = np.zeros((1, 1), np.uint8)
     from_counts = scoring.scores([scoring.photo_counts(blank > 0, blank)]).keys()
     logged = {score.removesuffix("_test_tuned") for run in runs for score in run.test_scores}
@@ -72,7 +72,10 @@ def _heading(score: str) -> str:
 
 
 def _interval(difference: PairedDifference | None, kind: str) -> tuple[float, float] | None:
-    """Return the ends of a difference's interval, whose `kind` is "seeds" or "overall"."""
+    """Return the (low, high) ends of a score difference's 95% interval, or None if it has no such interval.
+
+    `kind` is "seeds" for the variation between seeds alone, or "overall" to include folds and test photos.
+    """
     if difference is None or (half := difference.over_seeds if kind == "seeds" else difference.overall) is None:
         return None
     return difference.mean - half, difference.mean + half
@@ -88,7 +91,10 @@ def _interval_text(ends: tuple[float, float] | None) -> str:
 
 
 def _band_breaks(group_sizes: Sequence[int]) -> Iterator[int]:
-    """Yield the columns at which a printed table starts a new band, given the sizes of groups to keep together."""
+    """Yield the column indices at which a wide LaTeX table is split into parts (bands), set one below another.
+
+    `group_sizes` gives the number of columns in each group that must stay together.
+    """
     start = end = 1
     for count in group_sizes:
         if end + count - start > _BAND_COLUMNS:
@@ -130,7 +136,10 @@ class _RunComparison:
         return {run.fold for run in row.runs} == self.folds
 
     def _spread(self, row: TableRow, score: str) -> tuple[float | None, float | None]:
-        """Return the mean, with each fold weighted equally, and the standard deviation between runs."""
+        """Return a score's mean over a row's runs, weighting folds equally, and its standard deviation between runs.
+
+        Both are None if the row lacks a fold or the score. The deviation is None for a single run.
+        """
         key = f"{score}_test_tuned" if score in _TEST_TUNED else score
         if not self._has_every_fold(row) or any(key not in run.test_scores for run in row.runs):
             return None, None
@@ -208,7 +217,7 @@ class _RunComparison:
                 yield f"{row.label} has no figures, since it lacks {'a fold' if row.runs else 'finished runs'}."
 
     def findings(self, compared: Sequence[str]) -> Iterator[str]:
-        """Yield a sentence for each row and score, saying whether the overall interval shows a difference."""
+        """Yield a sentence for each row and score, saying if its difference from the baseline row is significant."""
         for row in self.rows:
             for score in compared:
                 if not (self.baseline and (difference := self._difference(row, score))):
@@ -232,7 +241,7 @@ class _RunComparison:
         return Table(self.name, self.title, [Column("Model"), *columns, *costs], rows, notes)
 
     def summary(self, shown: Sequence[str], compared: Sequence[str]) -> Table:
-        """Return the table for people to read, with cells such as "0.830 ± 0.030"."""
+        """Return the table for Markdown and LaTeX, whose cells are mean ± deviation, such as "0.830 ± 0.030"."""
         shown, compared = shown or _DEFAULT_SCORES, compared if self.baseline else ()
         headings = ["n", *(_heading(score) + "*" * (score in _TEST_TUNED) for score in shown)]
         for score in compared:
@@ -254,7 +263,7 @@ class _RunComparison:
         return replace(table, breaks=list(_band_breaks([1] * single_columns + [3] * triples)))
 
     def in_full(self, shown: Sequence[str], compared: Sequence[str]) -> Table:
-        """Return the table for the CSV file, with all the usual scores as well, and one number in each cell."""
+        """Return the table for the CSV file: the requested and all standard scores, with one number in each cell."""
         shown = list(dict.fromkeys([*_HEADINGS, *shown, *compared]))
         usual = (score for score in _HEADINGS if score not in _TEST_TUNED)
         headings, compared = ["n"], list(dict.fromkeys([*usual, *compared])) if self.baseline else []
@@ -306,7 +315,10 @@ def _study_runs(workspace: Workspace, name: str, manifest: StudyManifest, where:
 
 
 def _find_study(workspace: Workspace, study: str) -> str:
-    """Find a study by its name or its file. The suffix that --budget adds may be left out if only one was run."""
+    """Return the stored name of a study, given its name or its YAML file.
+
+    The suffix that --budget adds, such as "-cpu", may be left out if the study was run at only one budget.
+    """
     names, stems = study_names(workspace), (study, Path(study).stem)
     for stem in stems:
         if stem in names:
@@ -319,7 +331,7 @@ def _find_study(workspace: Workspace, study: str) -> str:
 
 
 def _file_stem(name: str, where: Sequence[str]) -> str:
-    """Add the conditions to a file's name, so that a table of some runs never replaces the table of all."""
+    """Return `name` with the --where conditions added, so that a filtered table never overwrites the full one."""
     if not where:
         return name
     conditions = "-".join(sorted(where)).replace("!=", "-not-").replace("=", "-")
@@ -348,15 +360,16 @@ def write_tables(
     scores: Sequence[str] = (),
     compare: Sequence[str] = (),
 ) -> str:
-    """Write OUT/tables/NAME.md, .tex and .csv, and return the Markdown.
+    """Write the tables that compare finished runs to OUT/tables/NAME.md, .tex and .csv, and return the Markdown.
 
     Args:
         out: The folder that `train` or `study` wrote.
         study: A study's name or file. None takes every tested run in the folder.
-        baseline: The label of the row that the others are compared with. None takes the first.
+        baseline: The label of the row that the others are compared with. None takes the first row.
         where: Conditions on the runs' settings, each `key=value` or `key!=value`.
-        scores: The scores to show. If empty, the study's own or the usual eight.
-        compare: The scores that get an interval. If empty, the study's own or F1.
+        scores: The scores to show. If empty, those in the study's file, or else eight common ones.
+        compare: The scores whose difference from the baseline gets a confidence interval. If empty, those in the
+            study's file, or else F1.
     """
     workspace = Workspace(out)
     if study:

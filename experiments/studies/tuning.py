@@ -19,14 +19,14 @@ _UNPRUNED_TRIALS = 3
 
 
 def _choices(values: list[Any]) -> dict[Any, Any]:
-    """Map what Optuna stores to each choice. It takes only plain values, so a list or a mapping becomes JSON."""
+    """Return the choices keyed by the form that Optuna stores: a plain value as it is, a list or mapping as JSON."""
     return {json.dumps(value) if isinstance(value, list | dict) else value: value for value in values}
 
 
 class Tuner:
-    """An Optuna study that hands out trials and takes their results.
+    """A hyperparameter search, stored as an Optuna study, that hands out trials and records their results.
 
-    Only one process uses it at a time, so a trial that is running when it opens was interrupted, and is resumed.
+    Only one process uses the study at a time, so a trial found running on opening was interrupted, and is resumed.
 
     Args:
         name: The name of the Optuna study.
@@ -66,7 +66,7 @@ class Tuner:
         return self._study.get_trials(deepcopy=False)[: self.tuning.trials]
 
     def _takes_whole_numbers(self, key: str, values: Range) -> bool:
-        """Go by the setting's type and not by the ends, since a float may range from 0 to 1."""
+        """Return whether the setting `key` is an integer. Its type decides, since a float may range from 0 to 1 too."""
         ends = (dotted(self._settings_with({key: end}).model_dump())[key] for end in (values.low, values.high))
         return all(isinstance(end, int) for end in ends)
 
@@ -86,7 +86,7 @@ class Tuner:
         }
 
     def next_trial(self) -> Trial | None:
-        """Return an interrupted trial or a new one, or None once all have been handed out."""
+        """Return the next trial to train, interrupted ones first, or None once all have been handed out."""
         number = self._interrupted[0] if self._interrupted else len(self._trials())
         if number >= self.tuning.trials:
             return None
@@ -104,7 +104,10 @@ class Tuner:
         return trial.should_prune()
 
     def end(self, trial: Trial, outcome: Mapping[str, float] | JobFailure | None) -> None:
-        """Record a trial's validation scores, or None if it was pruned. If the machine failed it, it stays running."""
+        """Record a trial's outcome: its validation scores, None if it was pruned, or its failure.
+
+        If the machine caused the failure, as with a kill, the trial stays running so that a restart resumes it.
+        """
         if outcome is None:
             self._study.tell(trial, state=TrialState.PRUNED)
         elif not isinstance(outcome, JobFailure):

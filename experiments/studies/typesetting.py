@@ -49,7 +49,7 @@ _FONT_ADVICE = r"""% Plain pdfLaTeX stops at some letters of this table. Rename 
 
 @dataclass(frozen=True)
 class Column:
-    """A table's column. One that `is_published` holds a paper's figures."""
+    """A table's column. If `is_published`, it holds the figures that a paper published and not our own."""
 
     heading: str
     form: str = ""  # a format specification for its numbers
@@ -57,12 +57,12 @@ class Column:
 
     @property
     def full_heading(self) -> str:
-        """The heading, marked if the column is the paper's."""
+        """The heading, with ", paper" added if the column holds a paper's published figures."""
         return f"{self.heading}, paper" if self.is_published else self.heading
 
 
 def beside_paper(form: str, *headings: str) -> list[Column]:
-    """Return two columns for each heading: ours, and then the published one."""
+    """Return two columns for each heading, both in number format `form`: our figure, then the paper's published one."""
     return [Column(heading, form, is_published) for heading in headings for is_published in (False, True)]
 
 
@@ -99,8 +99,8 @@ class Table:
     title: str
     columns: Sequence[Column]
     rows: Sequence[Sequence[Cell]]
-    notes: Sequence[str]  # the first names the data and the budget
-    breaks: Sequence[int] = ()  # columns at which LaTeX starts a new band below, to keep a wide table readable
+    notes: Sequence[str]  # the first note names the data and the training budget
+    breaks: Sequence[int] = ()  # columns at which LaTeX splits a wide table, and continues it below
 
     def texts(self) -> list[list[str]]:
         """Return each row's cells as formatted, unescaped text."""
@@ -113,7 +113,7 @@ class Table:
         ]
 
     def _escaped(self, escape: Callable[[str], str]) -> list[list[str]]:
-        """Return the headings and then each row, escaped."""
+        """Return the row of headings and then each row of cells, with `escape` applied to every text."""
         headings = [column.full_heading for column in self.columns]
         return [[escape(text) for text in row] for row in (headings, *self.texts())]
 
@@ -145,7 +145,10 @@ class Table:
         return "\n\n".join(filter(None, paragraphs)) + "\n"
 
     def _latex_bands(self) -> list[str]:
-        """Return the lines of the tabular environment, in bands that each repeat the first column."""
+        """Return the lines of the LaTeX tabular environment.
+
+        A wide table is split at `breaks` into parts (bands), set one below another, that each repeat the first column.
+        """
         cells = self._escaped(_latex)
         spans = list(pairwise([1, *self.breaks, len(self.columns)]))
         count = max(end - start for start, end in spans)

@@ -1,4 +1,4 @@
-"""A run's test predictions: every mask is saved in its stage folder, and a few are pictured in MLflow."""
+"""Saves a run's predicted test masks in its cache (stage) folder, and logs pictures of a few to MLflow."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +16,7 @@ _LONGEST_SIDE_PX = 640
 
 
 def example_indices(count: int) -> list[int]:
-    """Choose up to six of `count` test photos to picture. They are evenly spread, never picked by their scores."""
+    """Return the indices of up to six of `count` test photos to show, evenly spread and never picked by score."""
     return sorted({int((place + 0.5) * count / _EXAMPLE_COUNT) for place in range(_EXAMPLE_COUNT)})
 
 
@@ -25,7 +25,7 @@ def _prediction_path(folder: Path, index: int) -> Path:
 
 
 def read_prediction(folder: Path, index: int) -> np.ndarray:
-    """Read from a run's stage folder the bool mask of its test photo number `index`, counted from 0."""
+    """Return the bool mask predicted for test photo `index`, counted from 0, from a run's cache (stage) folder."""
     path = _prediction_path(folder, index)
     return decode_channels(path.read_bytes(), path.name) > 0
 
@@ -36,7 +36,7 @@ class PredictionLog:
     Args:
         run: The MLflow run, which gets the pictures under `examples/`.
         samples: The test photos, in the order in which they are tested.
-        folder: The run's stage folder, which gets the masks under `predictions/`.
+        folder: The run's cache (stage) folder, which gets the masks under `predictions/`.
     """
 
     def __init__(self, run: TrackedRun, samples: Sequence[Sample], folder: Path) -> None:

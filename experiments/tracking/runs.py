@@ -1,7 +1,7 @@
 """The MLflow store of an `--out` folder, and the runs in it.
 
-Each run has a `key` tag, which is the name of its stage folder. Work that is resumed finds its run by that key, so
-one piece of work is always one run.
+Each run has a `key` tag, which is the name of the folder (stage) that caches its work. Work that is resumed finds its
+run by that key, so one piece of work is always one run.
 """
 
 import json
@@ -84,7 +84,7 @@ class Tracker:
             return self.client.search_runs([self.experiment_id], query, max_results=10_000)
 
     def search(self, **tags: str) -> list[Run]:
-        """Return the runs that have all of these tags, newest first, but not the empty run that groups helpers."""
+        """Return the runs that have all of these tags, newest first, except the empty parent run "helper runs"."""
         return [run for run in self._search(tags) if run.data.tags.get("key") != HELPERS]
 
     def is_finished(self, key: str) -> bool:
@@ -98,7 +98,7 @@ class Tracker:
                 self.client.log_batch(run.info.run_id, tags=[RunTag(*tag) for tag in tags.items()])
 
     def main_view(self) -> str:
-        """Store a view of the segmenters with their main scores, best first. Return its path in MLflow's UI."""
+        """Save an MLflow view that lists the segmenters' main test scores, best F1 first. Return its URL path."""
         columns = ["attributes.`Dataset`", "tags.`study`", "params.`budget`"]
         columns += [f"metrics.`test/{score}`" for score in ("f1", "iou", "precision", "recall", "centreline_iou")]
         view = {
@@ -135,14 +135,14 @@ class Tracker:
         data: str | None = None,
         parent: str | None = None,
     ) -> Iterator["TrackedRun"]:
-        """Open the run for `key`, creating it if there is none, and close it with the status that the block earns.
+        """Yield the MLflow run for `key`, creating it if there is none, and end it as finished, failed or killed.
 
         Args:
             name: The name that MLflow's UI shows. Any `seed` among the parameters is added to it.
             key: Identifies the work. The same key opens the same run again.
             kind: What sort of work it is, such as "segmenter" or "sweep".
             parameters: Settings to log. Nested ones get dotted names.
-            data: The data set's name, which a colon and its sizes may follow.
+            data: The data set's name, optionally followed by a colon and its sizes.
             parent: The key of the run to nest it under.
         """
         name += f", seed {parameters['seed']}" if "seed" in parameters else ""
@@ -166,7 +166,7 @@ class Tracker:
 
 @dataclass(frozen=True)
 class TrackedRun:
-    """One MLflow run, to log to."""
+    """A handle for logging parameters, scores and files to one MLflow run."""
 
     tracker: Tracker
     run_id: str
@@ -215,18 +215,18 @@ def log_once(
     parent: str | None = HELPERS,
     shared_work: Callable[[], object] | None = None,
 ) -> str:
-    """Do a stage's work inside its own MLflow run, unless both the stage and the run are finished.
+    """Call `work` inside its own MLflow run, unless its result is already cached and that run has finished.
 
     Args:
         workspace: The `--out` folder.
-        stage: The stage, whose folder's name is the run's key.
+        stage: The folder that caches the work. Its name is the run's key.
         work: Does the work, and logs it to the run that it is given.
         name: The run's name.
         kind: What sort of work it is, such as "classifier" or "sweep".
         parameters: Settings to log.
         data: A description of the data set.
         parent: The key of the run to nest it under, or None for the top level.
-        shared_work: Called before the stage is locked, so that other processes can take part in it.
+        shared_work: Work that other processes may share, such as a grid search. It is called before `stage` is locked.
 
     Returns:
         The run's key.
@@ -244,7 +244,7 @@ def log_once(
 
 
 def users_uri() -> str | None:
-    """Return the store that the user named in MLFLOW_TRACKING_URI, if any."""
+    """Return the URI of the MLflow store that the user set in MLFLOW_TRACKING_URI, or None."""
     return os.environ.get("MLFLOW_TRACKING_URI") or None
 
 
@@ -254,7 +254,7 @@ def has_store(out: Path) -> bool:
 
 
 def open_tracker(out: Path) -> Tracker:
-    """Open the SQLite store in the folder `out`, creating it if need be, or else the one in MLFLOW_TRACKING_URI."""
+    """Return a Tracker for the MLflow store in MLFLOW_TRACKING_URI, or else for `out`/mlflow.db, made if missing."""
     return _open_tracker(out.resolve(), users_uri())
 
 
@@ -288,7 +288,7 @@ def _experiment_id(uri: str, artifacts: str | None) -> str:
 
 
 def _folder_id(out: Path) -> str:
-    """Return a random name that is stored in the folder, and so survives a move."""
+    """Return the random ID that tags this folder's runs on a shared server. A file in `out` keeps it across moves."""
     path = out / "mlflow-owner.txt"
     if not path.exists():
         write_text(path, uuid.uuid4().hex)
@@ -308,7 +308,10 @@ def _create_database(database: Path) -> None:
 
 
 def _relocate_artifacts(database: Path, here: str) -> None:
-    """Point a moved folder's runs at its own artifacts. MLflow stores absolute paths, and has no call to change one."""
+    """Rewrite the artifact paths in MLflow's database to lie under `here`, after the `--out` folder has moved.
+
+    MLflow stores absolute paths, and has no call to change one.
+    """
     with closing(sqlite3.connect(database, timeout=_SQLITE_TIMEOUT_S)) as store, store:
         moved = "SELECT artifact_location FROM experiments WHERE name = ? AND artifact_location GLOB 'file:*/artifacts'"
         for (there,) in store.execute(moved, [EXPERIMENT]).fetchall():

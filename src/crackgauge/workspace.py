@@ -1,4 +1,7 @@
-"""The `--out` folder of training. Work is cached in stages that are named by their inputs, so none is ever stale."""
+"""The layout of the `--out` folder that training writes.
+
+Each piece of work is cached in its own folder (a stage), named by a hash of its inputs, so no cached result is stale.
+"""
 
 import re
 import shutil
@@ -18,13 +21,13 @@ _RESULT = "result.json"
 
 @dataclass(frozen=True)
 class Stage:
-    """The folder that holds the outputs of one piece of work."""
+    """A stage is the folder that caches the outputs of one piece of work, such as a training run."""
 
     folder: Path
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Create the folder and hold its lock, waiting for any other process that has it."""
+        """Create the stage's folder and hold its file lock, first waiting for any other process that holds the lock."""
         self.folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.folder / ".lock")
         try:
@@ -39,7 +42,7 @@ class Stage:
             lock.release()
 
     def _clear_scratch(self) -> None:
-        """Delete what a killed process was writing."""
+        """Delete the temporary files and folders that a killed process left half written."""
         for path in list(self.folder.rglob(SCRATCH_PATTERN)):
             shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
 
@@ -56,7 +59,7 @@ class Stage:
 
 
 class Workspace:
-    """The layout of an `--out` folder. Nothing is created until it is needed."""
+    """The paths in an `--out` folder: cached work (stages), model bundles and tables. Each is created on first use."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
@@ -65,6 +68,6 @@ class Workspace:
         self.tables = Stage(self.folder / "tables")
 
     def stage(self, name: str, *inputs: Any) -> Stage:
-        """Return the stage for work of this name with these inputs, which must be JSON-like values."""
+        """Return the cache folder (stage) for work of this name with these inputs, which must be JSON-like values."""
         plain = re.sub(r"[^\w.-]", "_", name)
         return Stage(self.stages / f"{plain}-{fingerprint(*inputs)}")

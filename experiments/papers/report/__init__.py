@@ -1,4 +1,4 @@
-"""The reproduction's page, with CSV and LaTeX for each table. It is built from MLflow alone."""
+"""Builds the HTML report of `crackgauge reproduce`, with CSV and LaTeX for each table, from MLflow's records alone."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from crackgauge.workspace import Workspace
 
 
 def write_report(out: Path) -> Path:
-    """Write report.html and the tables of the reproduction that ran last in the folder `out`. Return the page."""
+    """Write report.html and the tables for the latest `crackgauge reproduce` in `out`. Return the page's path."""
     results = Results(out)
     sections = {paper.TITLE: list(paper.tables_and_figures(results)) for paper in (paper1, paper2, paper3)}
     pages = Environment(

@@ -26,7 +26,7 @@ class Figure:
 def panels(
     rows: int, columns: int, width_in: float = _PANEL_IN, height_in: float = _PANEL_IN
 ) -> tuple[Plot, np.ndarray]:
-    """Return a plot and its 2-D array of axes, each of the given size in inches."""
+    """Return a matplotlib figure and its 2-D array of axes, each panel of the given size in inches."""
     plot = Plot(figsize=(width_in * columns, height_in * rows), layout="constrained")
     axes = plot.subplots(rows, columns, squeeze=False)
     for panel in axes.flat:
@@ -40,7 +40,7 @@ def escape_maths(text: str) -> str:
 
 
 def embedded(name: str, title: str, plot: Plot, notes: Sequence[str], kind: str = "png") -> Figure:
-    """Encode a plot as a figure, in the image format `kind`."""
+    """Return a matplotlib plot as a report Figure, encoded as a data URI in the image format `kind`."""
     file = io.BytesIO()
     plot.savefig(file, format=kind, dpi=_DPI)
     return Figure(name, title, f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}", notes)

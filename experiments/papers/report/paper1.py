@@ -1,4 +1,7 @@
-"""Paper 1's Tables 1 to 7 and Figures 4 to 10, and the regressors on real profiles."""
+"""Builds our versions of Tables 1 to 7 and Figures 4 to 10 of paper 1 (Rao et al., 2022).
+
+A further table scores the paper's width regressors on real brightness profiles.
+"""
 
 from collections.abc import Iterator
 from itertools import product
@@ -250,7 +253,7 @@ def _error_and_time(results: Results, notes: list[str]) -> Iterator[Figure]:
 
 
 def tables_and_figures(results: Results) -> Iterator[Table | Figure]:
-    """Yield the tables and figures of paper 1, in the order in which the report shows them."""
+    """Yield our versions of the tables and figures of Rao et al. (2022), in the report's order."""
     segmenters = [results.run(f"paper1/{model}/segmenter") for model in PAPER1_MODELS]
     notes = [results.provenance(segmenters), results.recipes(segmenters), _OTHER_DATA]
     if run := results.run("paper1/data"):

@@ -1,4 +1,8 @@
-"""Paper 2's Tables 1 and 3 to 8, its Figures 2 and 3, and the check with out-of-fold maps."""
+"""Builds our versions of Tables 1 and 3 to 8, and Figures 2 and 3, of paper 2 in `docs/reproducing.md`.
+
+That paper gives segmenters a crack probability map as a fourth channel. A further table checks the result with
+out-of-fold maps, which come from classifiers that never trained on the photo.
+"""
 
 from collections.abc import Iterator
 
@@ -29,7 +33,7 @@ _TABLES = {
 
 
 def _by_seed(results: Results, step: str, metric: str) -> dict[tuple[str, str], float]:
-    """Return a metric of each of a step's runs, by seed and data. Two runs are a pair only if they share both."""
+    """Return a metric of each run of one experiment (step), keyed by (seed, data fingerprint) for pairing runs."""
     return {
         (run.data.params["seed"], run.data.params["data_fingerprint"]): run.data.metrics[metric]
         for run in results.runs(f"paper2/{step}")
@@ -44,7 +48,10 @@ def _mean(results: Results, step: str, metric: str) -> float | str:
 
 
 def _change(results: Results, before: str, after: str, metric: str) -> list[Cell]:
-    """Return the mean change, its standard deviation over seeds, the number of seeds, and the change in per cent."""
+    """Return four table cells on how `metric` changes from experiment `before` to experiment `after`.
+
+    They are the mean change, its standard deviation over seeds, the number of seeds, and the change in per cent.
+    """
     old, new = _by_seed(results, before, metric), _by_seed(results, after, metric)
     if not (seeds := sorted(old.keys() & new.keys())):
         return [None] * 4
@@ -203,7 +210,7 @@ def _masks(results: Results) -> Iterator[Figure]:
 
 
 def tables_and_figures(results: Results) -> Iterator[Table | Figure]:
-    """Yield the tables and figures of paper 2, in the order in which the report shows them."""
+    """Yield our versions of the tables and figures of the paper on probability maps, in the report's order."""
     runs = [run for model in PAPER2_MODELS for run in results.runs(f"paper2/{model}")]
     tested = "Our scores pool the test split at full size; the paper's are on the split that chose its checkpoints."
     notes = [results.provenance(runs), results.recipes(runs), tested, _OTHER_DATA]

@@ -1,4 +1,7 @@
-"""The scores and training curves of paper 3's U-Net. The one page that we have of the paper gives no results."""
+"""Builds the table of scores and the training curves for the U-Net of paper 3 (Yeganehfallah et al., 2024).
+
+The one page that we have of the paper gives no results to compare with.
+"""
 
 from collections.abc import Iterator
 
@@ -20,7 +23,7 @@ _CURVES = {"Loss": ("train/loss", "val/loss"), "Validation score": ("val/f1", "v
 
 
 def tables_and_figures(results: Results) -> Iterator[Table | Figure]:
-    """Yield the tables and figures of paper 3, in the order in which the report shows them."""
+    """Yield the table of test scores and the training curves for the U-Net of Yeganehfallah et al. (2024)."""
     run = results.run(_STEP)
     notes = [results.provenance([run]), results.recipes([run]), "There is no published figure to compare with."]
     columns = [Column("Segmenter"), *(Column(heading, ".4f") for heading in _SCORES.values())]

@@ -1,14 +1,14 @@
-"""The published results of papers 1 and 2, which the report shows beside ours."""
+"""The published results of papers 1 and 2 in `docs/reproducing.md`, which the report shows beside ours."""
 
 # Paper 1
 PAPER1_MODELS = ("fcn-resnet101", "deeplabv3plus-resnet101", "unet-slim", "attention-unet", "attention-r2unet")
 REGRESSORS = ("rf", "nn", "svr", "gbr", "xgbr")
 BEAMS = ("C1", "C2", "C3")
-# Table 1: images, and those from each beam. The paper counts training and validation together.
+# Table 1: the number of images in all, and from each beam. The paper counts training and validation together.
 IMAGE_COUNTS = {"train": (3828, None), "val": (425, None), "train and val": (4253, 640), "test": (30, 10)}
-# Table 2
+# Table 2: the percentage of pixels that are crack
 CRACK_PERCENT = {"train": 1.40, "test": 1.52}
-# Table 3: samples, mean, standard deviation, median, maximum
+# Table 3, crack widths in mm: samples, mean, standard deviation, median, maximum
 WIDTH_STATISTICS = {
     ("train", "C1"): (80, 2.44, 2.78, 1.58, 8.95),
     ("train", "C2"): (80, 1.24, 1.12, 0.91, 4.37),
@@ -25,7 +25,7 @@ SEGMENTATION = {
     "attention-unet": (0.9362, 0.9212, 0.7844, 0.8917),
     "attention-r2unet": (0.9771, 0.9467, 0.7299, 0.9638),
 }
-# Table 5: RMSE, MAE, R², maximum error
+# Table 5, width errors in mm: RMSE, MAE, R², maximum error
 WIDTH_ERRORS = {
     ("fcn-resnet101", "rf"): (0.60, 0.46, 0.85, 1.74),
     ("fcn-resnet101", "nn"): (0.84, 0.53, 0.71, 3.28),
@@ -61,7 +61,7 @@ BEST_PAIRS = {
     "attention-unet": (34_878_573, "rf", 2.07),
     "attention-r2unet": (39_442_925, "rf", 1.30),
 }
-# Table 7: RMSE, MAE and R² on C1, C2 and C3
+# Table 7, length errors in mm: RMSE, MAE and R² on beams C1, C2 and C3
 LENGTH_ERRORS = {
     "fcn-resnet101": ((4.378, 2.423, 0.984), (3.133, 1.655, 0.993), (15.192, 7.348, 0.839)),
     "deeplabv3plus-resnet101": ((5.416, 2.813, 0.977), (7.907, 3.297, 0.955), (9.440, 4.908, 0.935)),
@@ -72,7 +72,7 @@ LENGTH_ERRORS = {
 
 # Paper 2
 PAPER2_MODELS = ("deeplabv3plus", "enet", "fastfcn", "hrnet", "segnet", "unet")
-# Table 1: loss and F1 when saved by loss, then when saved by F1
+# Table 1: loss and F1 at the checkpoint of lowest loss, then at that of highest F1
 CLASSIFIERS = {
     "mobilenetv2": (0.1950, 0.9234, 0.3784, 0.9346),
     "mobilenetv3-small": (0.2232, 0.9134, 0.2708, 0.9206),
@@ -80,7 +80,8 @@ CLASSIFIERS = {
     "alexnet": (0.3499, 0.8433, 0.6826, 0.8681),
     "shufflenetv2": (0.2201, 0.9095, 0.3901, 0.9254),
 }
-# Tables 3 to 8: with 3 channels, with 4, and the change in per cent; when saved by loss, then when saved by IoU
+# Tables 3 to 8: with 3 channels, with 4, and the change in per cent; at the checkpoint of lowest
+# loss, then at that of highest IoU
 BY_CHANNELS: dict[str, dict[str, tuple[float, ...]]] = {
     "precision": {
         "deeplabv3plus": (0.8659, 0.9003, 3.96, 0.8658, 0.8858, 2.31),

@@ -1,4 +1,4 @@
-"""Reads the scores, curves and artifacts of a reproduction's steps from MLflow."""
+"""Reads from MLflow the scores, curves and artifacts of each experiment (step) of `crackgauge reproduce`."""
 
 import json
 import tempfile
@@ -19,10 +19,10 @@ NOT_RUN, FAILED = "not run", "failed"
 
 
 class Results:
-    """The results of the reproduction that ran last in the folder `out`, by step name, such as "paper3/unet".
+    """The results of the latest `crackgauge reproduce` in `out`, by experiment (step), such as "paper3/unet".
 
     Attributes:
-        budget: The budget that it ran at.
+        budget: The size of its runs: "smoke", "cpu" or "paper".
         unfinished: For each step that failed or was not run, the reason.
         run: Returns a step's MLflow run, or None if it has no result.
     """
@@ -52,11 +52,11 @@ class Results:
         return [run for step in sorted(self.outcomes) if step.startswith(f"{prefix}/") and (run := self.run(step))]
 
     def score(self, step: str, metric: str) -> float | str:
-        """Return a step's metric, or the words that stand in its place in a table."""
+        """Return the metric that a step logged, or else "n/a", "not run" or "failed" to show in its table cell."""
         return run.data.metrics.get(metric, "n/a") if (run := self.run(step)) else self.why_missing(step)
 
     def why_missing(self, step: str) -> str:
-        """Return "failed" if this step, or one whose name starts with it, has failed, and otherwise "not run"."""
+        """Return "failed" if this step, or one named `step/...`, has failed, and otherwise "not run"."""
         outcomes = (outcome for name, outcome in self.outcomes.items() if f"{name}/".startswith(f"{step}/"))
         return FAILED if any(outcome.startswith(FAILED) for outcome in outcomes) else NOT_RUN
 
@@ -80,7 +80,7 @@ class Results:
         return decode_rgb(self._artifact(run, file), file)
 
     def provenance(self, runs: Iterable[Run | None]) -> str:
-        """Return the note that names the data and the budget of these runs."""
+        """Return the table footnote that names the data and the training budget of these runs."""
         data = dict.fromkeys(run.data.tags["data"] for run in runs if run)
         subsets = (
             "" if self.budget == "paper" else " Validation and test sets may be seeded subsets, of the sizes given."
@@ -88,7 +88,7 @@ class Results:
         return f"Data: {'; '.join(data) or 'none yet'}. Budget: {self.budget}.{subsets}"
 
     def recipes(self, runs: Iterable[Run | None]) -> str:
-        """Return the note that says how each network was trained, by its logged settings and not by its preset."""
+        """Return the table footnote that says how each network was trained, from the settings that its run logged."""
         models: dict[str, dict[str, None]] = {}
         for run in filter(None, runs):
             models.setdefault(_recipe(run.data.params), {})[run.data.params["model"]] = None

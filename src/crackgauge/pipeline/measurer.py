@@ -1,4 +1,4 @@
-"""Measures one photo in memory."""
+"""Finds, measures and grades the cracks in one photo, without writing any file."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ from crackgauge.scale import Scale, ScaleRequest, photo_scale, plan_scales
 from crackgauge.threads import one_blas_thread
 from crackgauge.width.rows import mask_row
 
-# Stored results are reused only by the same version of the method. It must rise with any change to what a photo gives;
+# Stored results are reused only by the same version of the method. It must rise with any change to a photo's result;
 # tests/pipeline/test_known_outputs.py checks that, and raises it when it is run as a script.
 METHOD_VERSION = 3
 
@@ -30,11 +30,11 @@ class Measurer:
     """Measures photos with one model and one set of options.
 
     Attributes:
-        bundle: The model.
-        scheme: Grades the photos whose element has no scheme of its own.
-        at: Points (x, y) to probe in every photo.
+        bundle: The model bundle, which holds the trained network and its settings.
+        scheme: The grading scheme for photos whose structural element (pier, deck) has none of its own.
+        at: Pixels (x, y) at which to measure the width in every photo.
         sensitivity: From 0 to 1. A higher one lowers the confidence that a crack needs to be graded or listed.
-        element_schemes: The schemes of structural elements, by `element_key`.
+        element_schemes: The grading schemes of structural elements, by `element_key`.
     """
 
     bundle: Bundle
@@ -50,11 +50,11 @@ class Measurer:
             )
 
     def scheme_of(self, element: str | None) -> Scheme:
-        """Return the scheme that grades this element."""
+        """Return the grading scheme for this structural element (pier, deck), or else the default scheme."""
         return scheme_of(element, self.element_schemes, self.scheme)
 
     def detect(self, photo: Photo) -> Detection:
-        """Run the model on a photo."""
+        """Run the segmentation model on a photo, and return the crack pixels that it finds."""
         return Detection.by(self.bundle, photo, self.sensitivity)
 
     def measure(self, photo: Photo | np.ndarray, scale: Scale | None) -> PhotoResult:
@@ -65,14 +65,20 @@ class Measurer:
     def conclude(
         self, analysis: PhotoAnalysis, element: str | None = None, corrections: Corrections | None = None
     ) -> PhotoResult:
-        """Correct and grade an analysed photo of this element, and return its complete result."""
+        """Apply a reviewer's corrections to an analysed photo, grade its cracks, and return its complete result.
+
+        `element` is the structural element (pier, deck) that the photo shows, which selects the grading scheme.
+        """
         draft = analysis.draft(self.scheme_of(element), self.at, corrections)
         result = draft.completed()
         probes = tuple(self._with_regressor(probed, np.asarray(result.mask), draft.scale) for probed in result.probes)
         return replace(result, element=element, probes=probes)
 
     def _with_regressor(self, probed: ProbeResult, mask: np.ndarray, scale: Scale | None) -> ProbeResult:
-        """Add the width that paper 1's regressor reads from the mask's row, if the bundle has that regressor."""
+        """Return `probed` with the width that the model bundle's regressor predicts from a row of the crack mask.
+
+        This is the method of Rao et al. (2022). Without a regressor or a scale there, `probed` is returned unchanged.
+        """
         spec, point = self.bundle.spec.regressor, [(probed.x, probed.y)]
         is_inside = 0 <= round(probed.y) < mask.shape[0] and 0 <= round(probed.x) < mask.shape[1]
         if spec is None or scale is None or not is_inside or not scale.covers(point)[0]:
@@ -103,17 +109,17 @@ def measure(
 
     Args:
         photo: A path, or an RGB or grey array.
-        mm_per_px: The size of a pixel. Without it the scale comes from `scale`, a printed marker or a GeoTIFF's
-            georeference. With none of these, the result is in pixels.
+        mm_per_px: The millimetres that one pixel spans. Without it the scale comes from `scale`, a printed marker or a
+            GeoTIFF's georeference. With none of these, the result is in pixels.
         at: Pixels (x, y) at which to probe the width.
-        model: A bundle's folder. The default is the shipped model.
+        model: The folder of a model bundle, as training exports it. The default is the shipped model.
         scale: Any other source of scale.
         scheme: The name of a grading scheme. The default is "aashto-reinforced".
         limits: Your own width limits in place of a scheme, in millimetres or as text with a unit.
         sensitivity: From 0 to 1. A higher one lowers the confidence that a crack needs to be graded or listed.
 
     Returns:
-        The graded `cracks`, the doubtful `candidates` that a person should check, and the photo's verdict.
+        The graded `cracks`, the doubtful detections (`candidates`) for a person to check, and the photo's verdict.
 
     Raises:
         CrackgaugeError: The photo, the scale, the model or an option cannot be used. The message names the cause.

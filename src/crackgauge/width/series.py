@@ -1,4 +1,7 @@
-"""Measure widths all along a line. Found cracks, drawn cracks, probes and gauges are all measured this way."""
+"""Measures a crack's width at points (stations) all along its centreline.
+
+Detected cracks, hand-drawn cracks, probed points and a load test's virtual gauges are all measured this way.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,28 +21,31 @@ from crackgauge.width.stations import Stations, place_stations, running_median, 
 SCOUTED_WIDEST_PX, SCOUTS = 300, 15
 BORDER_CLEARANCE_PX = 3
 COVERED_SHARE = 0.25  # under a local widening, the opening may be this much wider than beside it
-# A dip this deep with edges this sharp proves that the photo is good there, whatever the texture around it says.
+# A crack this dark, with edges this sharp, proves that the photo is sharp there, whatever its quality estimate says.
 SHARP_DEPTH, SHARP_BLUR_PX = 0.35, 1.2
 BATCH_POINTS = 12_000  # bounds the memory
 
 
 @dataclass(frozen=True, eq=False)
 class WidthSeries:
-    """Widths at the stations along one line. Every array has one row for each station, and there is at least one.
+    """The widths at the measuring points (stations) along one crack centreline.
+
+    Every array has one row for each station, and there is at least one station.
 
     Attributes:
         points: The stations' (x, y) positions.
         tangents: The line's unit direction. The width is measured at right angles to it.
-        width_px: The opening, as a running median over five stations: 15 px, or a quarter of the width if more.
+        width_px: The crack's width, as a running median over five stations. These span 15 px of the line, or a quarter
+            of the width if that is more.
         low_px: The low end of its 90% interval, without the scale's error.
-        high_px: The high end.
-        hidden_px: The part of `high_px` that allows for what a poor photo, or a widening over the crack, may hide.
-        roughness_px: The standard deviation of single profiles' widths around the running median.
+        high_px: The high end of the same interval.
+        hidden_px: The part of `high_px` that allows for width hidden by a poor photo, or by a pit, pop-out or stain.
+        roughness_px: The standard deviation of the unsmoothed widths around the running median.
         apparent_px: How wide the crack looks, with any pit, pop-out or stain around it.
-        depth: The share of the surface's brightness that the crack lacks at this one station.
-        texture: The standard deviation of the surface beside it, as a share of that brightness.
+        depth: How much darker the crack is than the surface, as a share of the surface's brightness. It is unsmoothed.
+        texture: The standard deviation of the surface's brightness beside the crack, as a share of that brightness.
         flags: `WidthFlag` bits.
-        length_px: The length of line that the station stands for. They add up to the line's length.
+        length_px: The length of line that the station stands for. These add up to the line's length.
     """
 
     points: NDArray
@@ -56,7 +62,7 @@ class WidthSeries:
     length_px: NDArray
 
     def nearest(self, x: float, y: float) -> int:
-        """Return the index of the station that is nearest to a point."""
+        """Return the index of the measuring point (station) that is nearest to the pixel (x, y)."""
         return int(np.hypot(*(self.points - (x, y)).T).argmin())
 
 
@@ -66,14 +72,14 @@ def measure_along(
     rough_width_px: ArrayLike | None = None,
     measurable: ArrayLike | None = None,
 ) -> WidthSeries:
-    """Measure the crack that a polyline follows to within about three pixels.
+    """Return the widths along a crack, given a polyline that lies within about three pixels of it.
 
     Args:
         image: An 8-bit RGB or grey photo.
         points: The line's (x, y) points, in pixels.
-        rough_width_px: At least half of the crack's width, for each point or for all. It only bounds the search.
-            Without it, cracks of up to 300 px are looked for.
-        measurable: False, for each point or for all, where a station should take its neighbours' width.
+        rough_width_px: A guess of at least half the crack's width, for each point or for all. It only bounds the
+            search. Without it, cracks of up to 300 px are looked for.
+        measurable: For each point or for all, False where the width should be interpolated from its neighbours.
 
     Raises:
         DataError: If the photo or the line is not as described.
@@ -97,7 +103,7 @@ def measure_along(
 def measure_lines(
     image: NDArray[np.uint8], lines: Sequence[Branch], quality: PhotoQuality | None = None
 ) -> list[WidthSeries]:
-    """Measure many lines of one photo. Each gets what `measure_along` would give it, but much sooner.
+    """Return the widths along each of many lines in one photo, as `measure_along` would but much faster.
 
     Args:
         image: An 8-bit RGB or grey photo.
@@ -138,7 +144,7 @@ def _batches(lines: Sequence[Branch]) -> Iterator[Sequence[Branch]]:
 
 
 def _scouted_width_px(image: NDArray[np.uint8], points: NDArray) -> NDArray:
-    """Estimate a rough width at each point from a few long profiles."""
+    """Estimate the crack's rough width at each point, from a few long brightness profiles across the line."""
     stations = place_stations([Branch(points, np.zeros(len(points)), np.ones(len(points), bool))])
     chosen = np.unique(np.linspace(0, len(stations.line) - 1, SCOUTS).round().astype(int))
     profiles = sample_profiles(image, stations.take(chosen), profile_length_px(SCOUTED_WIDEST_PX))
@@ -155,7 +161,7 @@ def _measure(image: NDArray[np.uint8], stations: Stations, quality: PhotoQuality
     seen = read_openings(image, chosen)
     near_border = to_border_px(image, chosen.points) < chosen.rough_width_px + BORDER_CLEARANCE_PX
     is_widening = ~_best_on_line(~find_widenings(seen, chosen, near_border), chosen.line)
-    # A stretch with no dip, between two that have one, is out of sight. At a line's end it is the closing tip.
+    # Where brightness does not dip, the crack is hidden if it shows on both sides. At a line's end it has closed.
     has_dip = ~is_widening & (seen.is_filled | (seen.depth >= FAINT_DEPTH))
     is_unseen = ~is_widening & ~has_dip & _lies_between(has_dip, chosen.line)
     is_sharp = (seen.depth > SHARP_DEPTH) & (seen.blur_px < SHARP_BLUR_PX)
@@ -189,26 +195,26 @@ def _measure(image: NDArray[np.uint8], stations: Stations, quality: PhotoQuality
 
 
 def _best_on_line(rank: NDArray, line: NDArray) -> NDArray[np.bool_]:
-    """Choose each line's best stations, so that a line with no good station is measured at its poor ones."""
+    """Return whether each measuring point (station) has the highest `rank` on its line, so every line keeps some."""
     return rank == np.maximum.reduceat(rank, np.flatnonzero(np.diff(line, prepend=-1)))[line]
 
 
 def _lies_between(chosen: NDArray, line: NDArray) -> NDArray[np.bool_]:
-    """Return whether each station has a chosen one of its own line both at or before it, and at or after it."""
+    """Return whether each measuring point (station) is `chosen`, or lies between two chosen ones of its own line."""
     before = np.maximum.accumulate(np.where(chosen, line, -1))
     after = np.minimum.accumulate(np.where(chosen, line, line[-1] + 1)[::-1])[::-1]
     return before == after
 
 
 def _spread(rows: NDArray, known: NDArray, line: NDArray) -> list[NDArray]:
-    """Interpolate rows from the known stations to all stations, never from one line to another."""
+    """Interpolate each row of values from the `known` measuring points (stations) to all, within each line."""
     first, last = known[np.searchsorted(line[known], line)], known[np.searchsorted(line[known], line, "right") - 1]
     index = np.arange(len(line)).clip(first, last)
     return [np.interp(index, known, row) for row in rows]
 
 
 def _at_border(image: NDArray, stations: Stations) -> NDArray[np.bool_]:
-    """Return whether the photo ends before the surface on either side of the crack has begun."""
+    """Return whether each measuring point (station) is too near the photo's edge to show surface on both sides."""
     reach_px = np.abs(stations.normals) * (stations.rough_width_px / 2 + BORDER_CLEARANCE_PX)[:, None]
     half_size = np.array(image.shape[1::-1]) / 2
     return (np.abs(stations.points + 0.5 - half_size) + reach_px > half_size + 0.5).any(axis=1)

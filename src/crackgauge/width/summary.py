@@ -1,4 +1,7 @@
-"""A crack's mean and greatest width, and a station's width, in the scale's units and with the scale's error."""
+"""Computes a crack's mean and greatest width, and its width at one measuring point (station).
+
+Widths are converted from pixels by the photo's scale, and their intervals include the scale's error.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +17,7 @@ from crackgauge.width.series import WidthSeries
 
 Z_90 = 1.6449  # a 90% interval reaches this many standard deviations to each side
 BORROWED = int(WidthFlag.AT_BORDER | WidthFlag.NOT_MEASURABLE | WidthFlag.LOCAL_WIDENING)
-OPEN_SHARE = 0.25  # if this much of a filled crack shows its opening, that gives the width
+OPEN_SHARE = 0.25  # if this share of a filled crack's length is open, only the open part gives the width
 MOST_WIDENINGS, SHOWN_RATIO = 20, 1.3  # a widening is listed if it is this many times the greatest opening
 MAXIMUM_NAME = (
     "the largest running median of the opening over 15 px of crack, or over a quarter of its width where that is "
@@ -34,11 +37,11 @@ class Width:
 
 @dataclass(frozen=True)
 class Widening:
-    """A pit, pop-out, stain or junction that looks wider than the crack's greatest opening, and does not grade it.
+    """A pit, pop-out, stain or junction that looks wider than the crack's greatest width. Grading ignores it.
 
     Attributes:
         at: The (x, y) pixel where it is widest.
-        width: Its width there, in the summary's units.
+        width: Its width there, in mm, or in pixels without a scale.
         length: Its length along the crack, in the same units.
     """
 
@@ -49,13 +52,13 @@ class Widening:
 
 @dataclass(frozen=True)
 class WidthSummary:
-    """The widths of one crack.
+    """The mean and greatest width of one crack, in mm, or in pixels without a scale.
 
     Attributes:
-        mean: The mean opening, weighted by length. It has the flags that hold on more than half of the crack.
-        maximum: The greatest opening, as `MAXIMUM_NAME` defines it.
-        maximum_at: The (x, y) pixel where that is.
-        widenings: The widest local widenings, widest first.
+        mean: The mean width, weighted by length. It has the flags that are set along more than half of the crack.
+        maximum: The greatest width, as `MAXIMUM_NAME` defines it.
+        maximum_at: The (x, y) pixel of the greatest width.
+        widenings: The pits, pop-outs, stains and junctions that look wider than `maximum`, widest first.
     """
 
     mean: Width
@@ -65,12 +68,12 @@ class WidthSummary:
 
 
 def summarise(series: Sequence[WidthSeries], mm_per_px: ArrayLike = 1.0, scale_error: ArrayLike = 0.0) -> WidthSummary:
-    """Sum up the branches of one crack, in pixels unless a scale is given.
+    """Return the mean and greatest width of one crack over all its branches, in mm, or in pixels without a scale.
 
     Args:
         series: The widths along each branch.
-        mm_per_px: The scale across the crack: one number, or one for every station of `series` in order.
-        scale_error: The scale's relative standard deviation, given in the same way.
+        mm_per_px: The scale across the crack: one number, or one for each measuring point (station) of `series`.
+        scale_error: The scale's relative standard deviation, likewise one number or one for each station in order.
     """
     if not series:
         raise DataError("A crack with no branch has no width: pass at least one WidthSeries.")
@@ -94,17 +97,17 @@ def summarise(series: Sequence[WidthSeries], mm_per_px: ArrayLike = 1.0, scale_e
     common_flags = np.packbits(weights @ np.unpackbits(crack.flags[:, None], axis=1) > 0.5)[0]
 
     candidates = np.flatnonzero(counted & is_own if (counted & is_own).any() else counted)
-    # A running median is level over several stations. The peak lies in the middle of them, however a scale rounds.
+    # A running median is flat over several stations. Take the middle one, allowing for rounding by the scale.
     level = candidates[rows[0, candidates] >= rows[0, candidates].max() * (1 - 1e-9)]
     widest = level[len(level) // 2]
     intervals = _with_errors(rows)
     maximum, flags = intervals[:, widest].copy(), crack.flags[widest]
-    # The greatest width is at least what any station vouches for, and rough edges can only add to it.
+    # The greatest width is at least the highest low end of any station's interval. Rough edges can only add to it.
     maximum[1] = _with_errors(rows[:-1, candidates])[1].max()
     maximum[2] = max(maximum[2], ((crack.width_px + crack.hidden_px) * scale)[counted].max())
     if filled_share >= FILLED_SHARE:
         maximum[2], flags = max(maximum[2], intervals[2, is_filled].max()), flags | WidthFlag.FILLED
-    # The stations share a camera and a floor, so their errors do not average out. Only the edges' roughness does.
+    # The stations share their systematic errors, so those do not average out. Only the edges' roughness does.
     return WidthSummary(
         _as_width(_with_errors(rows[:-1] @ weights), common_flags),
         _as_width(maximum, flags),
@@ -114,19 +117,28 @@ def summarise(series: Sequence[WidthSeries], mm_per_px: ArrayLike = 1.0, scale_e
 
 
 def width_at(series: WidthSeries, station: int, mm_per_px: float = 1.0, scale_error: float = 0.0) -> Width:
-    """Return the width at one station, such as `series.nearest(x, y)`. The scale is given as to `summarise`."""
+    """Return the crack's width at one measuring point (station), in mm, or in pixels without a scale.
+
+    `station` is an index, such as `series.nearest(x, y)`. `scale_error` is the scale's relative standard deviation.
+    """
     return _as_width(intervals_at(series, station, mm_per_px, scale_error), series.flags[station])
 
 
 def intervals_at(
     series: WidthSeries, stations: NDArray | int, mm_per_px: ArrayLike = 1.0, scale_error: ArrayLike = 0.0
 ) -> NDArray:
-    """Return rows of the width and its interval's two ends at these stations. The scale is given as to `summarise`."""
+    """Return three rows for these measuring points (stations): the width, and its 90% interval's low and high ends.
+
+    They are in mm, or in pixels without a scale. `scale_error` is the scale's relative standard deviation.
+    """
     return _with_errors(_rows(series, stations, mm_per_px, scale_error))
 
 
 def _counted_branches(crack: WidthSeries, branch: NDArray, is_own: NDArray) -> NDArray[np.bool_]:
-    """Leave out the stubs that tracing finds inside a junction or a pop-out, and short twigs wider than the crack."""
+    """Return whether each branch counts towards the crack's width.
+
+    Stubs traced inside a junction or a pop-out do not count, nor do short branches wider than all the long ones.
+    """
     own_px = np.bincount(branch, crack.length_px * is_own)
     widest_px = np.maximum.reduceat(crack.width_px * is_own, np.flatnonzero(np.diff(branch, prepend=-1)))
     is_long = own_px >= np.minimum(np.maximum(STAIN_SPAN.least_px, PIT_SPAN.widths * widest_px), own_px.max())
@@ -153,14 +165,21 @@ def _widenings(crack: WidthSeries, branch: NDArray, scale: NDArray, opening_px: 
 def _rows(
     series: WidthSeries, stations: NDArray | slice | int, mm_per_px: ArrayLike, scale_error: ArrayLike
 ) -> NDArray:
-    """Return the width, its interval's ends, and the standard deviations from the scale and the edges' roughness."""
+    """Return five rows for these measuring points (stations), each multiplied by `mm_per_px`.
+
+    They are the width, its interval's low and high ends, and its standard deviations due to the scale's error and to
+    the roughness of the crack's edges.
+    """
     width_px, low_px, high_px = series.width_px[stations], series.low_px[stations], series.high_px[stations]
     rows = np.array([width_px, low_px, high_px, width_px * np.asarray(scale_error), series.roughness_px[stations]])
     return rows * np.asarray(mm_per_px)
 
 
 def _with_errors(rows: NDArray) -> NDArray:
-    """Widen the interval in the first three rows by the independent standard deviations in the others."""
+    """Return rows of (width, low, high), with the interval widened by independent errors.
+
+    The first three of `rows` are the width and its interval's ends. Each further row is a standard deviation.
+    """
     width, low, high = rows[:3]
     below, above = np.hypot([width - low, high - width], Z_90 * np.hypot.reduce(rows[3:]))
     return np.array([width, np.maximum(width - below, 0), width + above])
