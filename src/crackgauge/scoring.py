@@ -205,7 +205,7 @@ def grading_counts(
     for share, points in zip(shares, centrelines, strict=True):
         x, y = np.rint(points).clip(0, np.array(label.shape[::-1]) - 1).astype(int).T
         share[:] = np.bincount(parts[y, x], minlength=count) / len(points)
-    pieces, is_found = (shares[:, long] > 0.5).sum(axis=0), shares[:, long].any(axis=0)
+    pieces, is_found = (shares[:, long] > 0.5).sum(axis=0), shares[:, long].sum(axis=0) > 0
     return {
         "cracked_photos": int(truth.any()),
         "graded_on_crack": int(is_on_crack),
