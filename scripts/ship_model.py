@@ -21,7 +21,7 @@ CONFIG = PRESETS / "shipped.yaml"
 STARTING_BUNDLE = "7917503:src/crackgauge/detection/gaugenet"
 ROUNDS = (
     "seed=3 crop_px=192 batch_size=8 steps_per_epoch=8000 optimiser.learning_rate=0.0015 deciding.false_alarms=null",
-    "seed=4 crop_px=256 batch_size=6 steps_per_epoch=9500 optimiser.learning_rate=0.001",
+    "seed=4 crop_px=256 batch_size=6 steps_per_epoch=9500 optimiser.learning_rate=0.001 start_share=0.35",
 )
 
 

@@ -15,6 +15,7 @@ CELL_PX = 4  # pixels in neighbouring cells belong to one candidate
 # defined otherwise needs a new name.
 _CHAIN_CELLS = 11  # candidates this near one another may be one crack
 _SURE_LOGIT, _TOP_LOGIT = logit(0.97), 8.0
+_WHOLE_VIEW_PX = 700  # in a smaller photo, even a long crack can show only a short piece
 _SURROUND_PX = 16
 _FILLS_SURROUND_PX, _FAR_CELLS = 10, 13  # for a wider candidate, the surface colour is taken farther off
 _FLARE = np.float32(8)  # grey levels; keeps ratios of near-black values finite
@@ -108,6 +109,7 @@ class Candidates:
             "strength": self.mean(strength),
             "sure": np.log1p(self.mean(strength > _SURE_LOGIT) * self.axes_px[0]),
             "at_border": self.mean(at_border) > 0,
+            "span": np.log(self.axes_px[0] / min(height, width, _WHOLE_VIEW_PX)),
             "chain_length": np.log(self.mean(chain_length_px[chain])),
             "chain_breadth": np.log(np.minimum(self.mean(chain_breadth_px[chain]), 40)),
             "chain_strength": self.mean((np.bincount(chain, strength) / np.bincount(chain))[chain]),
