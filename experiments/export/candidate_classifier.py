@@ -31,7 +31,7 @@ _WIDTHS_PX: WidthMix = ((0.45, 0.3, 1.0), (0.25, 1.0, 5.0), (0.3, 5.0, 110.0))
 _PLAIN_SHARE, _SPLIT_SHARE, _MAP_CRACKING_SHARE = 0.3, 0.15, 0.12
 _FULL_WEIGHT_PX = 300
 _MEMBERS = 8
-_LISTED_SHARE, _SURE_FROM = 0.5, 0.9  # chosen on the validation scenes
+_LISTED_SHARE, _SURE_FROM = 0.5, 0.8  # chosen on the validation scenes
 # When a network is fine-tuned, its classifier's odds are divided by each of these in turn, and then it is dropped.
 _EASINGS = (3, 10)
 _TRIAL_PHOTOS = 12
