@@ -9,6 +9,7 @@ from crackgauge.detection.bundle import SHIPPED, Bundle
 from crackgauge.detection.runtime import OnnxFunction
 from crackgauge.detection.tiles import segment
 from crackgauge.synthetic import Camera, Scene, concrete, render, wandering_crack
+from crackgauge.synthetic.weathering import damp, lime_filled
 
 
 def test_skipping_blank_tiles_costs_no_hairline():
@@ -54,3 +55,29 @@ def test_the_shipped_int8_network_agrees_with_fp32(wall):
         for kind in ("fp32", "int8")
     )
     assert (full & small).sum() / (full | small).sum() > 0.85
+
+
+def wall_with(crack, rng):
+    return render(Scene(concrete(rng, (400, 400)), 0.1, (crack,)), Camera.facing((500, 700), 0.1)).rgb
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_hairline_in_a_damp_band_is_one_crack_of_its_own_width(seed):
+    rng = np.random.default_rng(seed)
+    crack = damp(rng, wandering_crack(rng, (-3, 25), 0, 100, 0.25, unevenness=0.1), 0.1)
+    (found,) = crackgauge.measure(wall_with(crack, rng), 0.1).cracks
+    assert found.width_max_mm == pytest.approx(crack.width_mm.max(), abs=0.125)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_lime_filled_crack_is_found_and_gets_no_firm_low_grade(seed):
+    rng = np.random.default_rng(seed)
+    result = crackgauge.measure(wall_with(lime_filled(rng, wandering_crack(rng, (-3, 25), 0, 100, 1.6), 0.1), rng), 0.1)
+    assert "filled" in result.cracks[0].flags and result.cracks[0].width_max_interval_mm[1] > 1.6
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_nearly_straight_wide_crack_is_graded_as_severe(seed):
+    rng = np.random.default_rng(seed)
+    crack = wandering_crack(rng, (-3, 25), 0, 100, 1.5, wander=0.2)
+    assert crackgauge.measure(wall_with(crack, rng), 0.1).verdict == "CS3"

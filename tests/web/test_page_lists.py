@@ -28,11 +28,14 @@ def grade(user, scheme, element=None):
 @pytest.mark.parametrize("user", ["laptop", "tablet"], indirect=True)
 def test_choosing_a_crack_neither_hides_nor_moves_the_list(user):
     rows = user.page.locator("#cracks tbody tr")
-    before = rows.last.bounding_box()
+    expect(rows.last).to_be_visible()
+    # Found and measured in one step, since the page may draw its rows again between two.
+    last_box = "[...document.querySelectorAll('#cracks tbody tr')].at(-1).getBoundingClientRect().toJSON()"
+    before = user.page.evaluate(last_box)
     user.click(on_crack(MAIN))
     expect(user.page.locator("#width")).to_be_in_viewport(ratio=1)
     expect(rows.last).to_be_in_viewport(ratio=0.99)
-    assert rows.last.bounding_box() == before
+    assert user.page.evaluate(last_box) == before
 
 
 def test_an_element_s_scheme_is_changed_twice_and_removed_without_touching_the_others(user):
