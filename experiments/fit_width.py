@@ -103,7 +103,7 @@ def loss(weights: network.Weights, batch: SimulatedDips) -> torch.Tensor:
 
 
 def fit(examples: SimulatedDips, held_out: SimulatedDips, steps: int) -> dict[str, np.ndarray]:
-    """Train the network, and return its weights in half precision."""
+    """Train the width network on simulated profiles, print its error on `held_out`, and return float16 weights."""
     weights = {name: torch.randn(shape) / max(shape[0], 32) ** 0.5 for name, shape in LAYERS.items()}
     weights["out"] *= 0.1
     weights |= {f"{name}_bias": torch.zeros(shape[1]) for name, shape in LAYERS.items() if name not in UNBIASED}

@@ -31,7 +31,7 @@ _FINGERPRINTS = {"source": "source_fingerprint", "code": "code_fingerprint"}
 
 
 @dataclass(frozen=True)
-class TableRow:
+class RowOfRuns:
     """The runs behind one row of a table, which differ only in seed and fold."""
 
     label: str
@@ -161,7 +161,7 @@ def _differences(recipe: Mapping[str, Any], others: Sequence[Mapping[str, Any]])
     return {key: recipe[key] for key in [*named, *(key for key in _FINGERPRINTS if differs(key, twins))]}
 
 
-def rows_of(runs: Sequence[RunRecord]) -> list[TableRow]:
+def rows_of(runs: Sequence[RunRecord]) -> list[RowOfRuns]:
     """Group runs that differ only in seed and fold into rows, each named by its model and distinguishing settings."""
     require_comparable(runs)
     repeats: dict[str, dict[tuple, RunRecord]] = defaultdict(dict)
@@ -171,7 +171,7 @@ def rows_of(runs: Sequence[RunRecord]) -> list[TableRow]:
     recipes, rows = [_recipe(group[0]) for group in groups], []
     for recipe, group in zip(recipes, groups, strict=True):
         apart = _differences(recipe, [other for other in recipes if other["model"] == recipe["model"]])
-        rows.append(TableRow(", ".join(filter(None, [recipe["model"], settings_text(apart)])), group))
+        rows.append(RowOfRuns(", ".join(filter(None, [recipe["model"], settings_text(apart)])), group))
     return sorted(rows, key=lambda row: row.label)
 
 

@@ -16,8 +16,8 @@ from crackgauge import scoring
 from crackgauge.errors import DataError, SettingsError
 from crackgauge.experiments.studies.intervals import LEVEL, PairedComparison, PairedDifference
 from crackgauge.experiments.studies.rows import (
+    RowOfRuns,
     StudyManifest,
-    TableRow,
     find_label,
     read_manifest,
     require_comparable,
@@ -122,7 +122,7 @@ def _schedule(run: RunRecord) -> str:
 class _RunComparison:
     """The figures and notes of one table. Each row is compared with the one labelled `baseline`."""
 
-    def __init__(self, name: str, title: str, rows: Sequence[TableRow], baseline: str, where: Sequence[str]) -> None:
+    def __init__(self, name: str, title: str, rows: Sequence[RowOfRuns], baseline: str, where: Sequence[str]) -> None:
         self.name, self.title, self.rows, self.where = name, title, rows, where
         self.runs = [run for row in rows for run in row.runs]
         require_comparable(self.runs)
@@ -132,10 +132,10 @@ class _RunComparison:
         self.timed = Counter((run.cost.device, run.cost.tile_px) for run in self.runs).most_common(1)[0][0]
         self._paired = PairedComparison()
 
-    def _has_every_fold(self, row: TableRow) -> bool:
+    def _has_every_fold(self, row: RowOfRuns) -> bool:
         return {run.fold for run in row.runs} == self.folds
 
-    def _spread(self, row: TableRow, score: str) -> tuple[float | None, float | None]:
+    def _spread(self, row: RowOfRuns, score: str) -> tuple[float | None, float | None]:
         """Return a score's mean over a row's runs, weighting folds equally, and its standard deviation between runs.
 
         Both are None if the row lacks a fold or the score. The deviation is None for a single run.
@@ -147,14 +147,14 @@ class _RunComparison:
         deviation = float(np.std(np.concatenate(by_fold), ddof=1)) if len(row.runs) > 1 else None
         return float(np.mean([np.mean(values) for values in by_fold])), deviation
 
-    def _difference(self, row: TableRow, score: str) -> PairedDifference | None:
+    def _difference(self, row: RowOfRuns, score: str) -> PairedDifference | None:
         if self.baseline is None or row is self.baseline:
             return None
         if any(self._spread(each, score)[0] is None for each in (row, self.baseline)):
             return None
         return self._paired.difference(row.runs, self.baseline.runs, score)
 
-    def _cost(self, row: TableRow) -> list[Cell]:
+    def _cost(self, row: RowOfRuns) -> list[Cell]:
         costs = [run.cost for run in row.runs]
         figures = (
             [cost.parameters / 1e6 for cost in costs],
@@ -184,7 +184,7 @@ class _RunComparison:
             yield f"{'Training' if len(schedules) == 1 else '; '.join(labels)}: {schedule}."
         yield from (f"{row.label}: {row.note}." for row in self.rows if row.note)
 
-    def _pairing(self, baseline: TableRow) -> Iterator[str]:
+    def _pairing(self, baseline: RowOfRuns) -> Iterator[str]:
         sources = "the folds" if len(self.folds) > 1 else "the choice of test photos"
         yield f"Δ is against {baseline.label}, paired by seed."
         if len(self.folds) > 1 and len({run.seed for run in self.runs}) == 1:
@@ -233,7 +233,7 @@ class _RunComparison:
                 yield f"{row.label} against {self.baseline.label}: {change}, {finding}."
 
     def _table(
-        self, columns: Sequence[Column], cells: Callable[[TableRow], Iterator[Cell]], shown: Sequence[str]
+        self, columns: Sequence[Column], cells: Callable[[RowOfRuns], Iterator[Cell]], shown: Sequence[str]
     ) -> Table:
         costs = [Column("Parameters (M)", ".3g"), Column("GFLOPs", ".4g"), Column("Time (ms)", ".1f")]
         rows = [[row.label, *cells(row), *self._cost(row)] for row in self.rows]
@@ -247,7 +247,7 @@ class _RunComparison:
         for score in compared:
             headings += [f"Δ {_heading(score)}", *(f"{_PERCENT}, {kind}" for kind in _INTERVALS)]
 
-        def cells(row: TableRow) -> Iterator[Cell]:
+        def cells(row: RowOfRuns) -> Iterator[Cell]:
             yield f"{len(row.runs)} of {row.planned}" if len(row.runs) < (row.planned or 0) else str(len(row.runs))
             for mean, deviation in (self._spread(row, score) for score in shown):
                 yield None if mean is None else f"{mean:.3f}" + ("" if deviation is None else f" ± {deviation:.3f}")
@@ -273,7 +273,7 @@ class _RunComparison:
         ends = [f"{end}, {kind}" for kind in _INTERVALS for end in ("low", "high")]
         headings += [f"{_heading(score)} {part}" for score in compared for part in ("difference", *ends)]
 
-        def cells(row: TableRow) -> Iterator[Cell]:
+        def cells(row: RowOfRuns) -> Iterator[Cell]:
             yield len(row.runs)
             for score in shown:
                 yield from self._spread(row, score)
@@ -288,7 +288,7 @@ class _RunComparison:
 class _TablePlan(NamedTuple):
     name: str  # the stem of its files
     title: str
-    rows: list[TableRow]
+    rows: list[RowOfRuns]
 
 
 def _all_runs(workspace: Workspace, where: Sequence[str]) -> _TablePlan:
@@ -309,7 +309,7 @@ def _study_runs(workspace: Workspace, name: str, manifest: StudyManifest, where:
             own = [run for run in chosen if run.key in row.keys]
             tuning = f"{manifest.tuning} ({'; '.join(sorted(row.tuned))})" if row.tuned else None
             if own or not where:
-                rows.append(TableRow(row.label, own, manifest.runs_a_row, tuning))
+                rows.append(RowOfRuns(row.label, own, manifest.runs_a_row, tuning))
         title = f"{manifest.title} ({table})" if table else manifest.title
         yield _TablePlan(f"{name}-{number}" if len(tables) > 1 else name, title, rows)
 

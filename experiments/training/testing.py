@@ -53,7 +53,7 @@ class Checkpoint:
         return cls(checkpoint_path(folder, metric), epoch, stored["global_step"], stored["val_scores"])
 
     def load(self, settings: RunSettings) -> SegmentationModule:
-        """Load the checkpoint as a module on the CPU, with the run's current inference (`deciding`) settings."""
+        """Load the checkpoint on the CPU, with the inference settings of `settings.deciding` in place of its own."""
         return SegmentationModule.load_from_checkpoint(self.path, "cpu", deciding=settings.deciding.model_dump())
 
 

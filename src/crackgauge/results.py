@@ -140,7 +140,7 @@ class ProbeResult:
 
 @dataclass(frozen=True, kw_only=True)
 class ReadingResult:
-    """A width read from a hand gauge, beside the width measured there. It can raise a grade, but changes no width."""
+    """A hand-gauge reading and the photo's width at that spot. It can make a grade worse, but changes no width."""
 
     id: str  # the id of its correction
     x: float

@@ -15,7 +15,7 @@ from crackgauge.pipeline.results_folder import ResultsFolder
 from crackgauge.review.session import ReviewSession
 from crackgauge.web.app import create_app
 from crackgauge.web.server import listen
-from crackgauge.web.workspace import Workspace
+from crackgauge.web.workspace import PageBackend
 from tests.web import inspection
 
 # The command, in a Python that cannot import what the train extra brings.
@@ -51,7 +51,7 @@ def serve():
         def start(folder):
             results, listener = ResultsFolder(folder), stack.enter_context(listen("127.0.0.1", 0))
             stack.enter_context(results.claimed())
-            app = create_app(Workspace(ReviewSession(results, draw_pictures)))
+            app = create_app(PageBackend(ReviewSession(results, draw_pictures)))
             server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=5))
             thread = threading.Thread(target=server.run, args=([listener],))
             thread.start()

@@ -25,7 +25,7 @@ from crackgauge.web import tiles
 from crackgauge.web.app import create_app
 from crackgauge.web.background import DebouncedTask
 from crackgauge.web.messages import without_options
-from crackgauge.web.workspace import Workspace
+from crackgauge.web.workspace import PageBackend
 
 HERE = "http://127.0.0.1:8737"
 WALL = {"name": "wall.png"}
@@ -36,7 +36,7 @@ SCALE = {"kind": "scale", "points": [[10, 20], [410, 20]], "distance_mm": 40}
 def serving(folder, photo_folders=()):
     results = ResultsFolder(folder)
     with results.claimed():
-        app = create_app(Workspace(ReviewSession(results, draw_pictures, photo_folders)))
+        app = create_app(PageBackend(ReviewSession(results, draw_pictures, photo_folders)))
         with TestClient(app, base_url=HERE) as client:
             yield client
 

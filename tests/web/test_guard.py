@@ -14,7 +14,7 @@ from crackgauge.pipeline.results_folder import ResultsFolder
 from crackgauge.review.session import ReviewSession
 from crackgauge.web import guard, server
 from crackgauge.web.app import STATIC, create_app
-from crackgauge.web.workspace import Workspace
+from crackgauge.web.workspace import PageBackend
 
 WALL = {"name": "wall.png"}
 
@@ -23,7 +23,7 @@ WALL = {"name": "wall.png"}
 def serving(folder, secret=None):
     results = ResultsFolder(folder)
     with results.claimed():
-        app = create_app(Workspace(ReviewSession(results, draw_pictures)), secret)
+        app = create_app(PageBackend(ReviewSession(results, draw_pictures)), secret)
         with TestClient(app, base_url="http://127.0.0.1:8737") as client:
             yield client
 

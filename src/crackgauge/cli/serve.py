@@ -50,12 +50,12 @@ def serve(
     from crackgauge.pipeline.results_folder import REPORT_HTML, ResultsFolder
     from crackgauge.review.session import ReviewSession
     from crackgauge.web.server import ServerAddress, listen, run
-    from crackgauge.web.workspace import Workspace
+    from crackgauge.web.workspace import PageBackend
 
     results, request = ResultsFolder(folder), options.scale_request(marker_ruler=marker_ruler)
     _refuse_photos(results)
     with listen(host, port) as listener, results.claimed():
-        workspace = Workspace(ReviewSession(results, draw_pictures, photos or (), model=model, request=request))
+        workspace = PageBackend(ReviewSession(results, draw_pictures, photos or (), model=model, request=request))
         address = ServerAddress.at(*listener.getsockname()[:2])
         print(f"Reviewing {folder} at {address.url}", flush=True)
         if address.secret:

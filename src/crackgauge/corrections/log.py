@@ -28,12 +28,12 @@ _OUTDATED = Effect(False, "Made on an earlier version of this file, so it is not
 
 @dataclass(frozen=True)
 class Step:
-    """One thing that a reviewer did.
+    """One entry in a photo's log: a correction that was added, withdrawn or outdated, or a review of the photo.
 
     Attributes:
         action: "add", "remove", "review", or "outdated" for a correction made before the photo's pixels changed.
-        subject: The correction. For "remove" it is the correction's id. For "review" it is the record of the
-            detection that the reviewer saw, or None to mark the photo as not reviewed.
+        subject: The correction. For "remove" it is the correction's id. For "review" it is the record of all
+            the cracks that the reviewer saw, or None to mark the photo as not reviewed.
     """
 
     action: str

@@ -16,7 +16,7 @@ _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
 @dataclass(frozen=True)
-class Alignment:
+class LabelFit:
     """How one label relates to its photo.
 
     Attributes:
@@ -33,7 +33,7 @@ class Alignment:
     crack_width_px: float
 
 
-def measure_alignment(rgb: np.ndarray, is_crack: np.ndarray) -> Alignment | None:
+def measure_alignment(rgb: np.ndarray, is_crack: np.ndarray) -> LabelFit | None:
     """Compare a label with its photo, in one window around the label, so that a large photo costs little more.
 
     Args:
@@ -71,7 +71,7 @@ def measure_alignment(rgb: np.ndarray, is_crack: np.ndarray) -> Alignment | None
     lines = _clear_lines(darkness)
     missed = lines & (cv2.dilate(small_crack.view(np.uint8), reach) == 0)
     crack_width_px = width_px * _dark_share(fine_darkness, crack, width_px)
-    return Alignment(score, bool(missed.sum() > lines.sum() / 2), width_px, crack_width_px)
+    return LabelFit(score, bool(missed.sum() > lines.sum() / 2), width_px, crack_width_px)
 
 
 def _window_around(points: np.ndarray, side_px: int, shape: tuple[int, ...]) -> tuple[slice, ...]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from crackgauge.errors import CrackgaugeError
-from crackgauge.labels.alignment import Alignment, measure_alignment
+from crackgauge.labels.alignment import LabelFit, measure_alignment
 from crackgauge.labels.cache import cached, in_threads
 from crackgauge.labels.decoding import CRACK, IGNORED
 from crackgauge.labels.duplicates import thumbnail
@@ -79,7 +79,7 @@ def inspect_samples(samples: Sequence[Sample], cache: Path | None, findings: Fin
         except OSError as error:
             return f"{sample.name} or its label cannot be read: {error.strerror}."
         alignment = known.pop("alignment")
-        return replace(sample, facts=SampleFacts(**known, alignment=alignment and Alignment(**alignment)))
+        return replace(sample, facts=SampleFacts(**known, alignment=alignment and LabelFit(**alignment)))
 
     results = list(in_threads(check, samples, "Checking photos"))
     findings.errors += [result for result in results if isinstance(result, str)]
@@ -111,7 +111,7 @@ def check_labels(samples: Sequence[Sample], settings: LabelSettings, findings: F
         _check_thickness({name: found for name, found in measured.items() if found.score >= _MIN_FIT_SCORE}, findings)
 
 
-def _check_fit(measured: Mapping[str, Alignment], findings: Findings) -> None:
+def _check_fit(measured: Mapping[str, LabelFit], findings: Findings) -> None:
     """Report labels that lie on no visible crack.
 
     Such a label may mark a very faint crack, so it is an error only with more evidence: most other labels fit, the
@@ -140,7 +140,7 @@ def _check_fit(measured: Mapping[str, Alignment], findings: Findings) -> None:
         )
 
 
-def _check_thickness(measured: Mapping[str, Alignment], findings: Findings) -> None:
+def _check_thickness(measured: Mapping[str, LabelFit], findings: Findings) -> None:
     thick = {
         name: (found.label_width_px, found.crack_width_px)
         for name, found in measured.items()

@@ -60,9 +60,9 @@ def read_patches(subfolder: str, folder: Path) -> list[Sample]:
 
 @cache
 def screened_cracks() -> dict[str, list[tuple[int, int]]]:
-    """Map each photo of the sets `streets` and `spalls` that may show a crack to (x, y) points on its sure cracks.
+    """Map each possibly cracked photo of `streets` and `spalls` to (x, y) points on any cracks that are certain.
 
-    The list is model-labelled: a vision model looked at the two strongest detections in every photo.
+    The list is model-labelled: a vision model judged the segmenter's two most confident detections in every photo.
     """
     points = defaultdict[str, list[tuple[int, int]]](list)
     for row in csv.DictReader(_SCREENING.read_text(encoding="utf-8").splitlines()):

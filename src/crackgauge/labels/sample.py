@@ -16,7 +16,7 @@ from crackgauge.photos.pixels import decode_channels, open_photo, upright_rgb
 from crackgauge.storage import fingerprint, fingerprint_bytes
 
 if TYPE_CHECKING:
-    from crackgauge.labels.alignment import Alignment
+    from crackgauge.labels.alignment import LabelFit
 
 SPLITS = ("train", "val", "test")
 SQUARE_PX = 512
@@ -68,7 +68,7 @@ class SampleFacts:
     ignored_px: int
     was_turned: bool  # whether the label had to be rotated to match the upright photo
     thumbnail_hex: str
-    alignment: "Alignment | None" = None  # None if the label is empty or too short to judge
+    alignment: "LabelFit | None" = None  # None if the label is empty or too short to judge
 
     @property
     def area_px(self) -> int:

@@ -47,7 +47,7 @@ _DEPTH_OVER_GRAIN = 4.5
 _FLANK_PX = np.arange(6, 13)  # the surface is sampled this far beyond the crack's edges
 _ALIKE, _LEAST_LIGHT = 1.2, 0.25
 
-# One station in one frame. `Openings` and `DarkLineWidths` describe the fields.
+# One station in one frame. `Displacements` and `DarkLineWidths` describe the fields.
 READING = np.dtype(
     [
         ("point", "f4", 2),
@@ -59,7 +59,7 @@ _BLANK = np.array(((np.nan, np.nan), *[np.nan] * 5, False), READING)
 
 
 @dataclass(frozen=True)
-class Openings:
+class Displacements:
     """How far the crack's two sides have moved since the first frame, at each measuring point (station).
 
     Distances are in the first frame's pixels. They are NaN where a patch of texture could not be found.
@@ -80,7 +80,7 @@ class Extensometers:
     def __init__(self, first_grey: np.ndarray, lines: Sequence[StationLine], paths: Sequence[np.ndarray]) -> None:
         self._small, self._large = (_PatchPairs(first_grey, lines, paths, reduction) for reduction in _MOST_ERROR_PX)
 
-    def read(self, grey: np.ndarray, motion: SurfaceMotion) -> Openings:
+    def read(self, grey: np.ndarray, motion: SurfaceMotion) -> Displacements:
         """Return the opening at every measuring point in this grey frame. `motion` must have followed it already."""
         fine = self._small.read(grey, motion, np.ones(self._small.count, bool))
         if not (is_poor := ~(fine.error_px < _GOOD_ERROR_PX)).any():
@@ -137,7 +137,7 @@ class _PatchPairs:
     def _picture(self, grey: np.ndarray) -> np.ndarray:
         return softened(reduced(grey, self._reduction))
 
-    def read(self, grey: np.ndarray, motion: SurfaceMotion, is_wanted: np.ndarray) -> Openings:
+    def read(self, grey: np.ndarray, motion: SurfaceMotion, is_wanted: np.ndarray) -> Displacements:
         patches, image = self._patches, self._picture(grey)
         wanted = np.flatnonzero((is_wanted & self._is_usable).repeat(2))
         patches.release()
@@ -153,7 +153,7 @@ class _PatchPairs:
         jump = (lips[:, 1] - lips[:, 0]) / motion.zoom
         opening_px, slip_px = (jump * across(tangents)).sum(axis=1), -(jump * tangents).sum(axis=1)
         error_px = np.hypot(*patches.error_px(self._lips).reshape(-1, 2).T) * self._reduction
-        return Openings(lips.mean(axis=1), opening_px, slip_px, np.where(np.isnan(opening_px), np.nan, error_px))
+        return Displacements(lips.mean(axis=1), opening_px, slip_px, np.where(np.isnan(opening_px), np.nan, error_px))
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ _DATE_OR_NUMBER = re.compile(r"0\d+|\d+([-/.:,]\d+)+|\d+[eE]\d+|\d{12,}")
 
 
 @dataclass(frozen=True)
-class Figure:
+class RoundedNumber:
     """A number that is written with its own count of decimals, in place of `DECIMALS`."""
 
     value: float | None
@@ -33,7 +33,7 @@ def as_cell(value: Any, decimal_comma: bool = False) -> str:
         return "yes" if value else ""
     if isinstance(value, float):
         return _figure(value, DECIMALS, decimal_comma)
-    if isinstance(value, Figure):
+    if isinstance(value, RoundedNumber):
         return _figure(value.value, value.decimals, decimal_comma)
     if not isinstance(value, str):
         return str(value)

@@ -6,7 +6,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from crackgauge.outputs.spreadsheet import Figure, csv_rows, wants_decimal_comma
+from crackgauge.outputs.spreadsheet import RoundedNumber, csv_rows, wants_decimal_comma
 from crackgauge.outputs.writing import AddPhoto, OutputJob, json_list
 from crackgauge.pipeline.results_folder import CRACKS_CSV
 from crackgauge.results import RESULTS_FORMAT, CrackResult, PhotoResult
@@ -104,7 +104,9 @@ def table_file(path: Path, job: OutputJob, decimal_comma: bool = False) -> Itera
 
         def add(photo: PhotoResult) -> None:
             for row in rows_of(photo):
-                add_row(Figure(row.get(key), _DECIMALS[key]) if key in _DECIMALS else row.get(key) for key in columns)
+                add_row(
+                    RoundedNumber(row.get(key), _DECIMALS[key]) if key in _DECIMALS else row.get(key) for key in columns
+                )
 
         yield add
 

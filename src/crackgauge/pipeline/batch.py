@@ -270,13 +270,14 @@ def _pages(path: Path, name: str) -> list[str]:
 class Batch:
     """One run of `measure` over many photos.
 
-    Creating it checks the model, the scale and the structural elements' names, before anything is changed.
+    Before anything is changed, creating it checks the model, the scale, and that each structural element with a
+    grading scheme of its own has a photo.
 
     Args:
         inputs: The files, as `find_inputs` gives them.
         results: The results folder, which the caller has locked with `claimed`.
-        options: What the command stated, apart from the scale.
-        request: The sources of scale that the command gave.
+        options: The command-line options that were given, apart from those for the scale.
+        request: The options that set the millimetres per pixel, such as `--distance`.
 
     Attributes:
         jobs: The photos to measure. Each page of a TIFF is one.

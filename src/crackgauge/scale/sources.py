@@ -111,7 +111,7 @@ class TwoPoints(StatedScale):
         return Scale("points", description, mm_per_px, Projection.uniform(mm_per_px, camera.size_px), error, deviations)
 
     def as_measured_by(self, other: Scale) -> tuple[float, float]:
-        """Return `other`'s mean mm per pixel along the line between the two points, and its relative error."""
+        """Return `other`'s mean mm per pixel between this scale's two points, and its uncertainty as a fraction."""
         apart_mm = math.dist(*other.to_mm(self._ends))
         return apart_mm / self._apart_px, float(other.relative_error(self._ends).mean())
 

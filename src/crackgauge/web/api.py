@@ -26,12 +26,12 @@ from crackgauge.web import guard, tiles
 from crackgauge.web.downloads import DOWNLOADS, Download, prepare
 from crackgauge.web.messages import without_options
 from crackgauge.web.views import probe_view, scheme_view
-from crackgauge.web.workspace import Workspace
+from crackgauge.web.workspace import PageBackend
 
 router = APIRouter(prefix="/api")
 
 
-async def _workspace(request: Request, run: str | None = None) -> Workspace:
+async def _workspace(request: Request, run: str | None = None) -> PageBackend:
     """Return the workspace. Refuse a POST from a page loaded before a restart, whose crack numbers may be stale."""
     workspace = request.app.state.workspace
     if request.method == "POST" and run not in (None, workspace.run):
@@ -45,7 +45,7 @@ async def _download(kind: str) -> Download:
     return DOWNLOADS[kind]
 
 
-WorkspaceArg = Annotated[Workspace, Depends(_workspace)]
+WorkspaceArg = Annotated[PageBackend, Depends(_workspace)]
 DownloadArg = Annotated[Download, Depends(_download)]
 SeenAt = Annotated[Point | None, Body()]  # a point on the crack as the page shows it
 Index = Annotated[int, Query(ge=0)]
@@ -85,7 +85,7 @@ def _jpeg(content: bytes) -> Response:
     return Response(content, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=86400, immutable"})
 
 
-def _preview(workspace: Workspace, name: str) -> bytes:
+def _preview(workspace: PageBackend, name: str) -> bytes:
     if not (picture := stored_picture(workspace.results.folder, workspace.results.photo(name), PLAIN)):
         raise PhotoError(f"{name} has no picture.")
     return picture

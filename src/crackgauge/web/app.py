@@ -15,7 +15,7 @@ from crackgauge.review.open_photo import DoubtfulScale
 from crackgauge.web.api import router
 from crackgauge.web.guard import Guard
 from crackgauge.web.messages import invalid_request, without_options
-from crackgauge.web.workspace import Workspace
+from crackgauge.web.workspace import PageBackend
 
 STATIC = Path(__file__).parent / "static"
 # On Windows, `mimetypes` often calls a script plain text, and a browser then refuses to run it.
@@ -30,7 +30,7 @@ def _error_response(_: Request, error: Exception) -> Response:
     return JSONResponse({"detail": without_options(str(error)), "can_confirm": isinstance(error, DoubtfulScale)}, 400)
 
 
-def create_app(workspace: Workspace, secret: str | None = None) -> FastAPI:
+def create_app(workspace: PageBackend, secret: str | None = None) -> FastAPI:
     """Return the application, which closes the workspace when it stops. Requests must carry `secret`, if given."""
 
     @asynccontextmanager

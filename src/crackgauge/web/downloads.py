@@ -13,7 +13,7 @@ from crackgauge.outputs.assembly import Output, write_outputs
 from crackgauge.outputs.ledger import Ledger
 from crackgauge.review.label_export import export_labels
 from crackgauge.storage import move_over
-from crackgauge.web.workspace import Workspace
+from crackgauge.web.workspace import PageBackend
 
 _LABELS = "labels/"
 
@@ -30,7 +30,7 @@ class Download:
 
     path: str
     words: str
-    write: Callable[[Workspace, Path], list[str]]
+    write: Callable[[PageBackend, Path], list[str]]
 
     @property
     def file_name(self) -> str:
@@ -38,11 +38,11 @@ class Download:
         return self.path.replace("/", ".zip")
 
 
-def _write_output(output: Output, workspace: Workspace, folder: Path) -> list[str]:
+def _write_output(output: Output, workspace: PageBackend, folder: Path) -> list[str]:
     return write_outputs(workspace.results, [output], folder, Ledger.read(workspace.results.folder).title)
 
 
-def _write_labels(workspace: Workspace, folder: Path) -> list[str]:
+def _write_labels(workspace: PageBackend, folder: Path) -> list[str]:
     if not export_labels(workspace.results, folder / _LABELS, workspace.session.photo_folders):
         raise DataError("No photo is marked as reviewed yet, so there are no labels.")
     return []
@@ -54,7 +54,7 @@ DOWNLOADS = {
 }
 
 
-def prepare(workspace: Workspace, download: Download) -> list[str]:
+def prepare(workspace: PageBackend, download: Download) -> list[str]:
     """Write an export file into the workspace's scratch folder, and return any messages for the user."""
     # The page waits for its own uploads, but another tab or tablet may be adding photos too.
     notes = ["Photos are still being added, and this file lacks them. Export again later."] if workspace.uploads else []

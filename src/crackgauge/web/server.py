@@ -15,7 +15,7 @@ from crackgauge.errors import SettingsError
 from crackgauge.threads import one_blas_thread
 from crackgauge.web.app import create_app
 from crackgauge.web.guard import is_loopback
-from crackgauge.web.workspace import Workspace
+from crackgauge.web.workspace import PageBackend
 
 DEFAULT_PORT = 8737
 _SHUTDOWN_S = 10  # how long requests under way may take to finish after Ctrl+C
@@ -62,7 +62,7 @@ def _tune_for_latency() -> None:
     sys.setswitchinterval(0.001)  # the default makes a click wait 5 ms for each array operation of a background save
 
 
-def run(workspace: Workspace, listener: socket.socket, secret: str | None) -> None:
+def run(workspace: PageBackend, listener: socket.socket, secret: str | None) -> None:
     """Serve the page until Ctrl+C. Requests are not logged, since their addresses may hold the secret."""
     settings = uvicorn.Config(
         create_app(workspace, secret),

@@ -20,7 +20,7 @@ _OUTPUTS_DELAY_S, _OUTPUTS_DELAY_PER_PHOTO_S = 8, 0.1  # outputs that take longe
 _MAX_UNSAVED_PHOTOS = 2  # each holds its pixels in memory
 
 
-class Workspace:
+class PageBackend:
     """Applies the page's requests to a `ReviewSession`. Call `close` at the end.
 
     A correction is stored at once. The photo's record and pictures, and then the report and tables, are written in the

@@ -55,8 +55,8 @@ class WidthSummary:
     """The mean and greatest width of one crack, in mm, or in pixels without a scale.
 
     Attributes:
-        mean: The mean width, weighted by length. It has the flags that are set along more than half of the crack.
-        maximum: The greatest width, as `MAXIMUM_NAME` defines it.
+        mean: The mean width, weighted by length. It carries each warning that applies to over half the crack.
+        maximum: The greatest running median of the opening, away from junctions and local widenings.
         maximum_at: The (x, y) pixel of the greatest width.
         widenings: The pits, pop-outs, stains and junctions that look wider than `maximum`, widest first.
     """

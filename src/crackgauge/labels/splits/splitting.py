@@ -243,7 +243,9 @@ def _check_splits(samples: Sequence[Sample], findings: Findings) -> None:
 
 
 def split_checked(checked: CheckedSet, settings: SplitSettings, memory: SplitStore, findings: Findings) -> list[Sample]:
-    """Assign each sample of a user's set to a split: the user's own, else an earlier run's, else one drawn by group.
+    """Assign each sample of a user's set to a split: the user's own, else an earlier run's, else one at random.
+
+    The random draw keeps related photos, such as those of one structure, together.
 
     Args:
         checked: The set, from `check_set`.
@@ -252,8 +254,8 @@ def split_checked(checked: CheckedSet, settings: SplitSettings, memory: SplitSto
         findings: Receives notes on how the splits were drawn, and any leaks and errors.
 
     Returns:
-        Every sample that is used, with its split. Copies and overlapping views of a held-out photo are left out
-        of the other splits.
+        Every sample that is used, with its split. Copies and overlapping views of a held-out photo are dropped
+        if they lie in another split.
     """
     samples = list(subset(checked.samples, settings.max_photos, settings.seed))
     if not any(sample.checked.crack_share for sample in samples):
