@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from crackgauge.outputs.spreadsheet import Figure, write_csv
+from crackgauge.outputs.spreadsheet import RoundedNumber, write_csv
 
 Cell = float | str | None
 # pdfLaTeX cannot set these signs as text, and a model's label often has one.
@@ -120,7 +120,7 @@ class Table:
     def write_csv(self, path: Path) -> None:
         """Write the table as CSV, with numbers to six decimals and the notes in a last column."""
         rows = (
-            [*(Figure(cell, 6) if isinstance(cell, float) else cell for cell in row), " ".join(self.notes)]
+            [*(RoundedNumber(cell, 6) if isinstance(cell, float) else cell for cell in row), " ".join(self.notes)]
             for row in self.rows
         )
         write_csv(path, [*(column.full_heading for column in self.columns), "Notes"], rows)
