@@ -22,11 +22,10 @@ _GREATEST_SHORTFALL = 7.0  # in logits; capped, since an object in front of a cr
 
 @dataclass(frozen=True)
 class _End:
-    """The point where one piece of a crack comes nearest to another piece, with its direction and width there."""
+    """The point where one piece of a crack comes nearest to another piece, with its direction there."""
 
     point: complex
     heading: complex  # outward; its length is one at a tip, and near zero on the piece's side
-    width_px: float
 
     @classmethod
     def near(cls, cell: np.ndarray, logits: np.ndarray, level: float, pieces: np.ndarray) -> "_End":
@@ -40,7 +39,7 @@ class _End:
         point = points[distances_px <= CELL_PX].mean()
         behind = point - points[distances_px <= _TIP_PX]
         spread_px = np.abs(behind).mean() + 0.5
-        return cls(point, behind.mean() / spread_px, len(behind) / (2 * spread_px))
+        return cls(point, behind.mean() / spread_px)
 
     def aim_at(self, other: "_End") -> float:
         """Return one for a tip that points straight at the other end, and zero for a side or a tip turned away."""
