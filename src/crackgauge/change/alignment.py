@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 from crackgauge.photos.pixels import reduced
 from crackgauge.registration.correlation import best_shift, detail, normalised
 from crackgauge.registration.keypoints import Keypoints
-from crackgauge.registration.photo_pair import Registration, SurfacePhoto
+from crackgauge.registration.photo_pair import Registration, SurfacePhoto, register
 from crackgauge.registration.transforms import shrinking, transformed
 from crackgauge.results import PhotoResult
 from crackgauge.scale import Scale
@@ -144,6 +144,11 @@ class Alignment:
         distances_px, nearest = _nearest(self._sites, points)
         weights = np.exp(-np.square(distances_px / (SITE_PITCH * self.step_px)))[..., None]
         return (weights * self._shifts_px[nearest]).sum(axis=-2) / (weights.sum(axis=-2) + 1e-4)
+
+
+def align(before: Visit, after: Visit) -> Alignment:
+    """Find the mapping between two visits' photos. Raises `NoOverlap` if they show different places."""
+    return Alignment(before, after, register(before.photo, after.photo))
 
 
 def _nearest(sites: KDTree, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
