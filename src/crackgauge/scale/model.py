@@ -57,6 +57,10 @@ class Projection:
         """Return a projection in which every length is `factor` times as great."""
         return replace(self, homography=(*(factor * entry for entry in self.homography[:6]), *self.homography[6:]))
 
+    def followed_by(self, change: np.ndarray) -> "Projection":
+        """Return a projection that applies this one, and then the 3 x 3 homography `change` on the surface."""
+        return replace(self, homography=tuple((change @ np.reshape(self.homography, (3, 3))).ravel().tolist()))
+
     def to_mm(self, points: ArrayLike) -> np.ndarray:
         """Return the points' positions on the surface in millimetres, or NaN beyond its horizon."""
         on_surface, nearness = self._projected(points)
