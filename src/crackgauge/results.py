@@ -16,6 +16,9 @@ _SIGNIFICANT_DIGITS = 6
 Interval = tuple[float, float]
 Unit = Literal["mm", "px"]
 Problem = Literal["shaken", "blurred", "overexposed", "dark"]
+DefectKind = Literal["spall", "exposed_bar", "rust", "efflorescence"]
+# The flag of a crack that reaches beyond the stretch for which the engineer set a width or grade, as after a join.
+PARTLY_ASSESSED = "partly_assessed"
 T = TypeVar("T")
 
 
@@ -74,10 +77,12 @@ class WideningResult:
 class CrackResult:
     """The figures and grade of one crack, or of one candidate: a doubtful crack that a person should check.
 
-    A candidate's grade is the one that it would get if it were accepted.
+    A candidate's grade is the one that it would get if it were accepted. The `width_` fields are always as measured:
+    what the engineer set is in the `set_` fields, and `graded_width_mm` and `grade` take it into account.
     """
 
     id: int
+    name: str | None = None  # the name that a register of visits gave it, which it keeps for life
     candidate: bool = False
     confidence: float
     length_px: float
@@ -96,8 +101,15 @@ class CrackResult:
     grade: str | None = None
     grade_rank: int | None = None
     borderline: bool = False
+    measured_grade: str | None = None  # the grade without what the engineer set; None if nothing is set
+    set_width_mm: float | None = None  # the greatest width as the engineer set it
+    set_grade: str | None = None  # `has_set_grade` says whether it is in force
+    set_grade_scheme: str | None = None  # the title of the scheme that it was set under
+    set_reason: str = ""  # why the width or the grade was set
+    note: str = ""
+    recommendation: str = ""
     flags: tuple[str, ...]
-    manual: bool = False  # drawn, changed by a correction, or graded by a reading
+    manual: bool = False  # drawn, changed by a correction, or graded by a reading or by the engineer
     widenings: tuple[WideningResult, ...] = field(default=(), repr=False)  # widest first
     branches: tuple[np.ndarray, ...] = field(repr=False)
     along: tuple[Along, ...] = field(default=(), repr=False)  # one for each branch
@@ -108,9 +120,24 @@ class CrackResult:
         return "px" if self.width_max_mm is None else "mm"
 
     @property
+    def label(self) -> str:
+        """What to call the crack: its lifelong name if it has one, and otherwise its id."""
+        return self.name or str(self.id)
+
+    @property
     def is_graded_by_reading(self) -> bool:
-        """Whether a hand gauge read more than the photo shows, so that the reading decides the grade."""
-        return (self.reading_mm or 0) > (self.width_max_mm or 0)
+        """Whether a hand gauge read more than the photo shows, and the engineer set no width in its place."""
+        return self.set_width_mm is None and (self.reading_mm or 0) > (self.width_max_mm or 0)
+
+    @property
+    def graded_width_mm(self) -> float | None:
+        """The width that counts: the one that the engineer set, or else the greater of the photo's and a gauge's."""
+        return self.set_width_mm or (self.reading_mm if self.is_graded_by_reading else self.width_max_mm)
+
+    @property
+    def has_set_grade(self) -> bool:
+        """Whether `grade` is the one that the engineer set. A set grade can lapse, as under another scheme."""
+        return self.set_grade is not None and self.grade == self.set_grade
 
     def figure(self, name: str) -> Any:
         """Return a figure such as "length" or "width_max_interval" in this crack's `unit`."""
@@ -152,6 +179,35 @@ class ReadingResult:
 
 
 @dataclass(frozen=True, kw_only=True)
+class PointResult:
+    """A named measuring point that the engineer fixed on a crack, with the photo's width there."""
+
+    id: str  # the id of its correction
+    name: str
+    x: float
+    y: float
+    note: str = ""
+    measured: ProbeResult
+
+
+@dataclass(frozen=True, kw_only=True)
+class DefectResult:
+    """A defect other than a crack, such as a spall, that the engineer outlined.
+
+    Its area lies on the surface, with perspective allowed for. It leaves out what lies beyond the photo or inside an
+    earlier outline of the same kind, so that a photo's areas can be added.
+    """
+
+    id: str  # the id of its correction
+    kind: DefectKind
+    polygon: np.ndarray = field(repr=False)  # N x 2, as it was drawn
+    area_px2: float
+    area_mm2: float | None = None
+    area_interval_mm2: Interval | None = None  # from the scale's error alone
+    note: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
 class PhotoResult:
     """The result of measuring one photo.
 
@@ -176,6 +232,7 @@ class PhotoResult:
     verdict_rank: int | None = None
     verdict_reason: str | None = None
     verdict_borderline: bool = False
+    measured_verdict: str | None = None  # the verdict without what the engineer set; None if nothing is set
     retake_reason: str | None = None  # why the photo should be taken again
     blur_px: float | None = None
     photo_problem: Problem | None = None  # what limits the photo most, even where that does no harm
@@ -195,6 +252,8 @@ class PhotoResult:
     changed_since_review: bool = False  # a later model found another crack, so the review no longer holds
     corrections: tuple[dict[str, Any], ...] = field(default=(), repr=False)  # each with `matched` and `effect`
     readings: tuple[ReadingResult, ...] = ()
+    measuring_points: tuple[PointResult, ...] = ()
+    defects: tuple[DefectResult, ...] = ()
     # A result in a results folder also has these. The paths are relative to that folder.
     mask_file: str | None = field(default=None, repr=False)
     pictures: Mapping[str, str] = field(default_factory=dict, repr=False)  # by file suffix, as "overlay.jpg"
@@ -244,7 +303,6 @@ class PhotoResult:
             blurred = "The photo is too blurred, so thin cracks may be missed or misread. Take it sharper."
             reason, problem = (blurred, "blurred") if record["too_blurred"] else (record["verdict_reason"], None)
             record = {**record, "retake_reason": reason, "photo_problem": problem}
-        readings = record["readings"]
         return _read(
             cls,
             record,
@@ -254,8 +312,16 @@ class PhotoResult:
             cracks=tuple(map(_read_crack, record["cracks"])),
             candidates=tuple(map(_read_crack, record.get("candidates", ()))),
             probes=tuple(_read(ProbeResult, probe) for probe in record["probes"]),
-            readings=tuple(_read(ReadingResult, one, measured=_read(ProbeResult, one["measured"])) for one in readings),
+            readings=tuple(_read_probed(ReadingResult, reading) for reading in record["readings"]),
+            measuring_points=tuple(_read_probed(PointResult, point) for point in record.get("measuring_points", ())),
+            defects=tuple(
+                _read(DefectResult, defect, polygon=np.array(defect["polygon"])) for defect in record.get("defects", ())
+            ),
         )
+
+
+def _read_probed(kind: type[T], record: Mapping[str, Any]) -> T:
+    return _read(kind, record, measured=_read(ProbeResult, record["measured"]))
 
 
 def _read_crack(record: Mapping[str, Any]) -> CrackResult:
