@@ -1,4 +1,4 @@
-"""Any decoder of segmentation-models-pytorch on any timm encoder, named as `decoder/encoder`."""
+"""Any decoder of segmentation-models-pytorch on any encoder of its own or of timm, named as `decoder/encoder`."""
 
 from difflib import get_close_matches
 from typing import Any
@@ -11,21 +11,29 @@ from crackgauge.errors import SettingsError
 from crackgauge.lightning_modules.networks.layers import from_crack_prior, on_any_size
 from crackgauge.lightning_modules.networks.pretrained import from_imagenet
 
+_TIMM = "tu-"  # what smp puts before the name of a timm encoder
 _SMALLEST_SIDE_PX = {"pan": 128}  # it pools three times more below its encoder
 
 
 def _parts(name: str) -> tuple[str, str]:
+    """Split `decoder/encoder` into smp's names for the two. A name that both timm and smp have means timm's encoder."""
     import timm
     from segmentation_models_pytorch import MODEL_ARCHITECTURES_MAPPING as DECODERS
+    from segmentation_models_pytorch.encoders import get_encoder_names
 
     decoder, _, encoder = name.partition("/")
     if decoder.lower() not in DECODERS:
         raise SettingsError(
             f"In {name}, the decoder must be one of {', '.join(DECODERS)}. A file of your own is named module:callable."
         )
-    if not timm.is_model(encoder):
-        near = ", ".join(get_close_matches(encoder, timm.list_models())) or "resnet18 or convnext_tiny"
-        raise SettingsError(f"timm has no encoder {encoder!r}. It has {near}; timm.list_models() gives all.")
+    if timm.is_model(bare := encoder.removeprefix(_TIMM)):
+        return decoder.lower(), _TIMM + bare
+    if encoder not in get_encoder_names():
+        near = ", ".join(get_close_matches(bare, {*timm.list_models(), *get_encoder_names()})) or "resnet18 or mit_b0"
+        raise SettingsError(
+            f"Neither timm nor smp has an encoder {encoder!r}. Try {near}. "
+            "timm.list_models() and smp.encoders.get_encoder_names() list them all."
+        )
     return decoder.lower(), encoder
 
 
@@ -33,8 +41,9 @@ def fixed_side_px(name: str) -> int | None:
     """Return the only input side, in pixels, that the encoder in `decoder/encoder` takes, or None if it takes any."""
     from timm.models import get_pretrained_cfg
 
+    encoder = _parts(name)[1]
     try:
-        config = get_pretrained_cfg(_parts(name)[1])
+        config = get_pretrained_cfg(encoder.removeprefix(_TIMM)) if encoder.startswith(_TIMM) else None
     except RuntimeError as error:  # an unknown tag after the dot
         raise SettingsError(f"{name} cannot be built: {error}") from None
     return config.input_size[-1] if config and config.fixed_input_size else None
@@ -56,8 +65,9 @@ class Stock(nn.Module):
         self.window_px, self.smallest_px = fixed_side_px(name), _SMALLEST_SIDE_PX.get(decoder)
 
         def create(pretrained: bool, in_chans: int) -> nn.Module:
+            weights = (encoder.startswith(_TIMM) or "imagenet") if pretrained else None
             try:
-                return smp.create_model(decoder, f"tu-{encoder}", pretrained or None, in_chans, **options)
+                return smp.create_model(decoder, encoder, weights, in_chans, **options)
             except (TypeError, ValueError, AssertionError, IndexError, RuntimeError) as error:
                 if pretrained:
                     raise  # most likely a failed download, which `from_imagenet` explains to the user
@@ -66,7 +76,7 @@ class Stock(nn.Module):
                     "dpt, and deeplabv3, deeplabv3plus and pan need an encoder that can be dilated, such as a ResNet."
                 ) from error
 
-        self.smp = from_imagenet(encoder, create, channels, pretrained)
+        self.smp = from_imagenet(encoder.removeprefix(_TIMM), create, channels, pretrained)
         head = self.smp.get_submodule("segmentation_head").modules()
         from_crack_prior([layer for layer in head if isinstance(layer, nn.Conv2d)][-1])
 

@@ -221,7 +221,8 @@ def test_own_code_is_found_by_the_script_with_loader_workers_on_two_processes(fo
     ("name", "says"),
     [
         ("upernt/resnet18", "one of unet.*upernet"),
-        ("fpn/resnet_18", "It has resnet18"),
+        ("fpn/resnet_18", "Try resnet18"),
+        ("segformer/mit-b0", "Try mit_b0"),
         ("fpn/resnet18.nothing", "Invalid pretrained tag"),
         ("unet/test_vit", "needs the decoder dpt"),
     ],
@@ -236,7 +237,14 @@ DECODERS = "unet unetplusplus manet linknet fpn pspnet deeplabv3 deeplabv3plus p
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", [*(f"{decoder}/test_resnet" for decoder in DECODERS), "dpt/test_vit", "fpn/test_convnext"]
+    "name",
+    [
+        *(f"{decoder}/test_resnet" for decoder in DECODERS),
+        "dpt/test_vit",
+        "fpn/tu-test_convnext",
+        "segformer/mit_b0",
+        "unet/mobilenet_v2",
+    ],
 )
 def test_every_decoder_learns_from_small_crops_and_runs_on_any_tile(name):
     network = build(name, 4)
@@ -249,7 +257,15 @@ def test_every_decoder_learns_from_small_crops_and_runs_on_any_tile(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", ["unet/test_resnet", "fpn/test_convnext", "pan/test_resnet", "pspnet/test_resnet", "upernet/test_resnet"]
+    "name",
+    [
+        "unet/test_resnet",
+        "fpn/test_convnext",
+        "pan/test_resnet",
+        "pspnet/test_resnet",
+        "upernet/test_resnet",
+        "segformer/mit_b0",
+    ],
 )
 def test_a_stock_network_exports_for_tiles_of_any_size(name, folder):
     from crackgauge.detection.runtime import OnnxFunction
