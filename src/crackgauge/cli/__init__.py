@@ -11,6 +11,7 @@ import typer
 from crackgauge.cli.compare import compare
 from crackgauge.cli.data import data
 from crackgauge.cli.demo import demo
+from crackgauge.cli.details import details
 from crackgauge.cli.evaluate import evaluate
 from crackgauge.cli.marker import marker
 from crackgauge.cli.measure import measure
@@ -46,7 +47,7 @@ def run_alone(command: Callable[..., None]) -> None:
 
 def main() -> None:
     """Run the command that the arguments name. An error that the user can act on exits with status 2."""
-    measuring = measure, serve, compare, marker, demo
+    measuring = measure, serve, details, compare, marker, demo
     training = train, evaluate, study, table, sweep, reproduce, report, mlflow_ui, fetch_weights
     app = _app(*measuring, *training, help="Find concrete cracks in photos and measure them in millimetres.")
     app.add_typer(data, name="data")

@@ -1,7 +1,7 @@
 """Writes the report, tables and exports of a results folder, from its stored results alone."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import version
@@ -16,6 +16,7 @@ from crackgauge.outputs.report.document import report_file
 from crackgauge.outputs.spreadsheet import wants_decimal_comma
 from crackgauge.outputs.tables import CANDIDATES_CSV, PHOTOS_CSV, decimal_comma_folder, results_json, table_file
 from crackgauge.outputs.writing import OutputJob, Writer
+from crackgauge.pipeline.inspection import change_details, read_details
 from crackgauge.pipeline.measurer import METHOD_VERSION
 from crackgauge.pipeline.results_folder import CRACKS_CSV, OWN_FOLDERS, REPORT_HTML, RESULTS_JSON, ResultsFolder
 from crackgauge.storage import fingerprint, fingerprint_file
@@ -58,16 +59,22 @@ def _export_names(typed: Iterable[str]) -> set[str]:
     return names
 
 
-def ask_for(results: ResultsFolder, exports: Iterable[str] = (), title: str | None = None) -> None:
-    """Record in a results folder the report's title and further exports, which `assemble` writes from then on.
+def ask_for(
+    results: ResultsFolder,
+    exports: Iterable[str] = (),
+    title: str | None = None,
+    details: Mapping[str, str | None] | None = None,
+) -> None:
+    """Record in a results folder the report's title and details and further exports, for `assemble` to write.
 
     Args:
         results: The folder.
         exports: Names from `EXPORTS`. 'all' is every one, and 'none' drops those that were asked for earlier.
         title: The report's heading. None keeps the earlier one.
+        details: The details of the inspection that change, as for `InspectionDetails.changed`.
 
     Raises:
-        SettingsError: An export is unknown, or one of the user's files has an output's name.
+        SettingsError: An export is unknown, a detail cannot be read, or one of the user's files has an output's name.
     """
     names = _export_names(exports)
     with FileLock(results.folder / _LOCK):
@@ -86,6 +93,8 @@ def ask_for(results: ResultsFolder, exports: Iterable[str] = (), title: str | No
                     f"{results.folder} already holds {path.name}, which crackgauge did not write. "
                     "Rename it, or choose another --out."
                 )
+        if details:
+            change_details(results.folder, details)
         if ledger != earlier:
             ledger.save(results.folder)
 
@@ -97,12 +106,13 @@ def _sources(results: ResultsFolder, ledger: Ledger) -> str:
         with suppress(OSError):  # the review page may be replacing it
             stored.append((path.name, path.stat().st_mtime_ns, path.suffix == ".json" and fingerprint_file(path)))
     program = (version("crackgauge"), METHOD_VERSION, wants_decimal_comma())
-    return fingerprint(stored, ledger.exports, ledger.title, results.passed_over(), program)
+    details = vars(read_details(results.folder))
+    return fingerprint(stored, ledger.exports, ledger.title, details, results.passed_over(), program)
 
 
 def write_outputs(results: ResultsFolder, outputs: Iterable[Output], folder: Path, title: str | None) -> list[str]:
     """Write these outputs into a folder in one pass over the results, and return notes for the user."""
-    job = OutputJob(results, title)
+    job = OutputJob(results, title, read_details(results.folder))
     with ExitStack() as writing:
         adders = [writing.enter_context(output.writer(folder / output.path, job)) for output in outputs]
         for photo in results.photos():

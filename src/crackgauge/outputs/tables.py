@@ -130,5 +130,13 @@ def decimal_comma_folder(folder: Path, job: OutputJob) -> Iterator[AddPhoto]:
 def results_json(path: Path, job: OutputJob) -> Iterator[AddPhoto]:
     """Write `results.json`, with each photo's whole result on a line of its own."""
     head = {"format": RESULTS_FORMAT, "width_max_is": MAXIMUM_NAME, "passed_over": job.results.passed_over()}
-    with json_list(path, head, "photos") as add_record:
-        yield lambda photo: add_record(photo.record())
+    inspection: dict[str, Any] = {"title": job.title or None, **vars(job.details)}
+    capture_times = set()
+    with json_list(path, head, "photos", {"inspection": inspection}) as add_record:
+
+        def add(photo: PhotoResult) -> None:
+            capture_times.add(photo.captured_at)
+            add_record(photo.record())
+
+        yield add
+        inspection["inspection_days"] = job.details.inspection_days(capture_times)

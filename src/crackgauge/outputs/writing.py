@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from crackgauge.pipeline.inspection import InspectionDetails
 from crackgauge.pipeline.results_folder import ResultsFolder
 from crackgauge.results import PhotoResult
 
@@ -16,13 +17,14 @@ AddPhoto = Callable[[PhotoResult], None]
 
 @dataclass(frozen=True)
 class OutputJob:
-    """The results folder and report title that every output writer is given.
+    """The results folder, the report's title and the details of the inspection, which every output writer is given.
 
     Writers append to `notes` a sentence for the user about anything that they left out.
     """
 
     results: ResultsFolder
     title: str | None
+    details: InspectionDetails
     notes: list[str] = field(default_factory=list)
 
 
