@@ -14,6 +14,7 @@ from crackgauge.scale.units import parse_length_mm, split_unit
 
 DEFAULT_SCHEME = "aashto-reinforced"
 _UNGRADED_VERDICTS = {"no_cracks": "no cracks found", "not_assessable": "not assessable", "no_scale": "not graded"}
+_ROUNDING = 1e-9  # a width within this share of a limit is at the limit
 _WHOLLY_EXCLUDED = 0.95  # an outline drawn by hand round a whole photo leaves slivers at its edges
 
 
@@ -24,11 +25,9 @@ class Limit:
     width_mm: float
     reached_at_equal: bool = False
 
-    def is_reached_by(self, width_mm: float) -> bool:
-        """Return whether a crack of this width gets the worse of the two grades."""
-        if math.isclose(width_mm, self.width_mm, rel_tol=1e-9):
-            return self.reached_at_equal
-        return width_mm > self.width_mm
+    def is_reached_by(self, width_mm: Any) -> Any:
+        """Return whether a crack of this width gets the worse of the two grades. An array gives an array."""
+        return width_mm > self.width_mm * (1 - _ROUNDING if self.reached_at_equal else 1 + _ROUNDING)
 
 
 @dataclass(frozen=True)
