@@ -9,11 +9,12 @@ from typing import Any
 
 from crackgauge.errors import SettingsError
 from crackgauge.photos.quality import ADVICE, BLIND_PX
-from crackgauge.results import CrackResult, PhotoResult
+from crackgauge.results import PARTLY_ASSESSED, CrackResult, PhotoResult
 from crackgauge.scale.units import parse_length_mm, split_unit
 
 DEFAULT_SCHEME = "aashto-reinforced"
 _UNGRADED_VERDICTS = {"no_cracks": "no cracks found", "not_assessable": "not assessable", "no_scale": "not graded"}
+_CONDITION_STATES = ("CS1", "CS2", "CS3", "CS4")  # no width gives the last, which is an engineer's call
 _ROUNDING = 1e-9  # a width within this share of a limit is at the limit
 _WHOLLY_EXCLUDED = 0.95  # an outline drawn by hand round a whole photo leaves slivers at its edges
 
@@ -74,6 +75,11 @@ class Scheme:
         """The width at which the best grade ends."""
         return self.limits[0].width_mm
 
+    @property
+    def grades(self) -> tuple[str, ...]:
+        """All the grades that an engineer can set, by rank: `labels`, and under AASHTO also CS4."""
+        return _CONDITION_STATES if self.labels == _CONDITION_STATES[:-1] else self.labels
+
     def grade(self, width_mm: float, low_mm: float, high_mm: float) -> Grade:
         """Grade a width whose interval runs from `low_mm` to `high_mm`."""
         rank = self._rank(width_mm)
@@ -90,12 +96,43 @@ def grade_photo(photo: PhotoResult, scheme: Scheme) -> PhotoResult:
 
     Only the result's figures are used, so a stored result can be graded again without its photo.
     """
+    graded = _graded(photo, scheme)
+    if not any(map(_is_set, photo.cracks)):
+        return graded
+    unset = tuple(replace(crack, set_width_mm=None, set_grade=None) for crack in photo.cracks)
+    measured = _graded(replace(photo, cracks=unset), scheme)
+    cracks = tuple(
+        replace(crack, measured_grade=as_measured.grade) if _is_set(crack) else crack
+        for crack, as_measured in zip(graded.cracks, measured.cracks, strict=True)
+    )
+    reasons, is_borderline = [graded.verdict_reason], graded.verdict_borderline
+    if (graded.verdict, is_borderline) != (measured.verdict, measured.verdict_borderline):
+        as_measured = f"{measured.verdict}{' (borderline)' * measured.verdict_borderline}"
+        reasons.append(f"It rests on what the engineer set. As measured, it is {as_measured}.")
+    for crack in cracks:
+        if crack.set_grade and not crack.has_set_grade:
+            reasons.append(f"The grade that the engineer set for crack {crack.id}, {crack.set_grade}, no longer holds.")
+            is_borderline = True
+    return replace(
+        graded,
+        cracks=cracks,
+        measured_verdict=measured.verdict,
+        verdict_reason=" ".join(filter(None, reasons)),
+        verdict_borderline=is_borderline,
+    )
+
+
+def _is_set(crack: CrackResult) -> bool:
+    return bool(crack.set_width_mm or crack.set_grade)
+
+
+def _graded(photo: PhotoResult, scheme: Scheme) -> PhotoResult:
     grades = {crack.id: grade for crack in photo.all_cracks if (grade := _grade_crack(crack, scheme))}
 
     def graded(crack: CrackResult) -> CrackResult:
         if (grade := grades.get(crack.id)) is None:
-            return crack
-        is_borderline = grade.borderline or (bool(photo.scale_warnings) and not crack.is_graded_by_reading)
+            return crack if crack.grade is None else replace(crack, grade=None, grade_rank=None, borderline=False)
+        is_borderline = grade.borderline or (bool(photo.scale_warnings) and not _is_by_hand(crack, grade.label))
         return replace(crack, grade=grade.label, grade_rank=grade.rank, borderline=is_borderline)
 
     # Blur or poor exposure does no harm if the photo is so close up that a crack at the lowest limit still shows.
@@ -116,7 +153,30 @@ def grade_photo(photo: PhotoResult, scheme: Scheme) -> PhotoResult:
     return replace(photo, retake_reason=" ".join([*reasons, *photo.scale_warnings]) or None)
 
 
+def _is_by_hand(crack: CrackResult, grade: str | None) -> bool:
+    """Return whether a crack's grade comes from a hand gauge or the engineer, and so not from the photo."""
+    return crack.is_graded_by_reading or bool(crack.set_width_mm) or (grade is not None and grade == crack.set_grade)
+
+
 def _grade_crack(crack: CrackResult, scheme: Scheme) -> Grade | None:
+    """Return the grade that the engineer set if it holds, and otherwise the grade of the crack's width.
+
+    Under another scheme, or on a crack that now reaches beyond what was assessed, a set grade never lowers the grade.
+    """
+    by_width = _grade_width(crack, scheme)
+    if crack.set_grade is None or crack.set_grade not in scheme.grades:
+        return by_width
+    rank = scheme.grades.index(crack.set_grade)
+    if crack.set_grade_scheme == scheme.title and PARTLY_ASSESSED not in crack.flags:
+        return Grade(crack.set_grade, rank, rank, rank)
+    if by_width and by_width.rank > rank:
+        return by_width
+    return Grade(crack.set_grade, rank, rank, max(rank, by_width.high_rank if by_width else 0))
+
+
+def _grade_width(crack: CrackResult, scheme: Scheme) -> Grade | None:
+    if crack.set_width_mm:
+        return scheme.grade(crack.set_width_mm, crack.set_width_mm, crack.set_width_mm)
     low_mm, high_mm = crack.width_max_interval_mm or (0, 0)
     if crack.reading_mm and crack.is_graded_by_reading:
         # Away from the gauge, the crack may still be as wide as its interval allows.
@@ -132,7 +192,7 @@ def _with_verdict(photo: PhotoResult, scheme: Scheme, grades: Mapping[int, Grade
     def verdict(status: str, *reasons: str | None, borderline: bool = False) -> PhotoResult:
         return replace(
             photo,
-            verdict=_UNGRADED_VERDICTS.get(status, scheme.labels[rank]),
+            verdict=_UNGRADED_VERDICTS.get(status, scheme.grades[rank]),
             verdict_status=status,
             verdict_rank=rank if status == "graded" else None,
             verdict_reason=" ".join(filter(None, (*reasons, *photo.scale_warnings))),
@@ -143,7 +203,7 @@ def _with_verdict(photo: PhotoResult, scheme: Scheme, grades: Mapping[int, Grade
         return verdict("not_assessable", "The whole photo is excluded, so none of it was examined.")
     if photo.smallest_width_mm is None:
         if rank:  # hand-gauge readings can prove that a limit is reached, but never that it is not
-            reason = "The photo has no scale, so only hand-gauge readings are graded."
+            reason = "The photo has no scale, so only hand-gauge readings and what the engineer set are graded."
             return verdict("graded", reason, borderline=rank < len(scheme.limits))
         if _is_blind(photo) and not photo.cracks:
             return verdict("not_assessable", _why_too_poor(photo, scheme.lowest_limit_mm))
@@ -159,15 +219,15 @@ def _with_verdict(photo: PhotoResult, scheme: Scheme, grades: Mapping[int, Grade
     uncertain = "The interval of a crack's width spans a limit, so another grade is possible." if spans_limit else None
     # Blur can also make a crack read too wide, so one that is narrower than a poor photo can show has no firm grade.
     widest_mm = max(crack.width_max_mm or 0 for crack in photo.cracks)
-    if rank and photo.photo_problem and _hides(photo, widest_mm) and not _is_graded_by_reading(photo, rank):
+    if rank and photo.photo_problem and _hides(photo, widest_mm) and not _is_graded_by_hand(photo, rank):
         unseen = unseen or _why_too_poor(photo, scheme.lowest_limit_mm)
     if unchecked or unseen or uncertain or photo.scale_warnings:
         return verdict("graded", unchecked, unseen, uncertain, borderline=True)
     return verdict("graded", "The grade of the worst crack.")
 
 
-def _is_graded_by_reading(photo: PhotoResult, rank: int) -> bool:
-    return any(crack.is_graded_by_reading and crack.grade_rank == rank for crack in photo.cracks)
+def _is_graded_by_hand(photo: PhotoResult, rank: int) -> bool:
+    return any(_is_by_hand(crack, crack.grade) and crack.grade_rank == rank for crack in photo.cracks)
 
 
 def _is_blind(photo: PhotoResult) -> bool:
@@ -217,7 +277,7 @@ def _why_candidates_matter(photo: PhotoResult, scheme: Scheme) -> str | None:
 def _aashto(name: str, title: str, fair_from: str, poor_above: str) -> Scheme:
     limits = (Limit(parse_length_mm(fair_from), reached_at_equal=True), Limit(parse_length_mm(poor_above)))
     note = "Condition states by width alone: AASHTO also grades by spacing, and CS4 is an engineer's call."
-    return Scheme(name, f"AASHTO element inspection, {title}", limits, ("CS1", "CS2", "CS3"), note)
+    return Scheme(name, f"AASHTO element inspection, {title}", limits, _CONDITION_STATES[:-1], note)
 
 
 def _design_limit(name: str, title: str, limit_mm: float) -> Scheme:
