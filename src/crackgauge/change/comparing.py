@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from crackgauge.change.alignment import Alignment, Visit
+from crackgauge.change.alignment import Alignment, Visit, align
 from crackgauge.change.classification import compare_cracks
 from crackgauge.change.results import Comparison, CrackChange, PhotoPair, UnpairedPhoto
 from crackgauge.detection.bundle import SHIPPED, Bundle
@@ -24,7 +24,7 @@ from crackgauge.photos.photo import Photo, read_photo
 from crackgauge.pipeline.measurer import Measurer
 from crackgauge.pipeline.results_folder import ResultsFolder
 from crackgauge.registration.keypoints import Keypoints, PairCoverage, propose_pair, shortlist
-from crackgauge.registration.photo_pair import NoOverlap, register, require_size
+from crackgauge.registration.photo_pair import NoOverlap, require_size
 from crackgauge.registration.transforms import LocalScale, spread_points
 from crackgauge.results import CrackResult
 from crackgauge.scale import Scale, ScalePlan, ScaleRequest, find_scale, photo_scale, plan_scales
@@ -49,8 +49,8 @@ OnPair = Callable[[ComparedPair], None]
 
 def compare_visits(before: Visit, after: Visit) -> ComparedPair:
     """Compare the cracks in two photos, doubtful ones included. Raises `NoOverlap` if they show different places."""
-    registration = register(before.photo, after.photo)
-    alignment = Alignment(before, after, registration)
+    alignment = align(before, after)
+    registration = alignment.registration
     pair = PhotoPair(
         before_file=before.photo.name,
         after_file=after.photo.name,

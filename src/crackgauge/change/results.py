@@ -11,6 +11,7 @@ import numpy as np
 CHANGES_FORMAT = 1
 Change = Literal["new", "grown", "gone", "not_covered", "unchanged"]
 CHANGES: tuple[Change, ...] = ("grown", "new", "gone", "not_covered", "unchanged")  # as outputs order them
+Evidence = Literal["texture", "dark_line"]
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,29 @@ class Stretch:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Movement:
+    """How a crack's two sides have moved at one place. Each `_uncertainty` is 2.5 standard deviations."""
+
+    at: tuple[float, float]
+    evidence: Evidence  # the dark line gives no slip
+    opening_mm: float | None = None
+    opening_uncertainty_mm: float | None = None
+    slip_mm: float | None = None  # positive if, looking across the crack, the opposite side has moved to the right
+    slip_uncertainty_mm: float | None = None
+    opening_px: float | None = None
+    opening_uncertainty_px: float | None = None
+    slip_px: float | None = None
+    slip_uncertainty_px: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class CrackChange:
     """What became of one crack between two visits. A change counts only if it exceeds its `_uncertainty` field."""
 
     change: Change
     notes: tuple[str, ...] = ()  # how it grew, or why it is not covered
+    evidence: Evidence | None = None  # what `width_change_mm` was read from
+    suspected: Literal["new", "grown", "gone"] | None = None  # a change too doubtful to count
     before_file: str | None = None
     after_file: str | None = None
     before_ids: tuple[int, ...] = ()  # several, where the model found one crack in pieces
@@ -42,6 +61,8 @@ class CrackChange:
     width_change_uncertainty_mm: float | None = None
     local_width_change_mm: float | None = None
     local_width_change_uncertainty_mm: float | None = None
+    slip_mm: float | None = None  # the whole crack's mean
+    slip_uncertainty_mm: float | None = None
     length_mm: float | None = None
     length_change_mm: float | None = None
     length_change_uncertainty_mm: float | None = None
@@ -51,15 +72,18 @@ class CrackChange:
     width_change_uncertainty_px: float | None = None
     local_width_change_px: float | None = None
     local_width_change_uncertainty_px: float | None = None
+    slip_px: float | None = None
+    slip_uncertainty_px: float | None = None
     length_px: float | None = None
     length_change_px: float | None = None
     length_change_uncertainty_px: float | None = None
     stretches: tuple[Stretch, ...] = field(default=(), repr=False)
+    movements: tuple[Movement, ...] = field(default=(), repr=False)  # along the crack
 
     @property
     def is_to_check(self) -> bool:
-        """Whether this is a doubtful line (a candidate) that seems new or grown, so that a person should check it."""
-        return self.candidate and self.change in ("new", "grown")
+        """Whether a person should check this: a doubtful change, or a doubtful line that seems new or grown."""
+        return self.suspected is not None or (self.candidate and self.change in ("new", "grown"))
 
     @property
     def urgency(self) -> tuple[Any, ...]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from crackgauge.change.notes import NOTE_WORDS
 from crackgauge.change.results import CHANGES, CHANGES_FORMAT, Comparison, CrackChange
 from crackgauge.outputs.changes.pictures import PairGallery, pair_urgency
 from crackgauge.outputs.ledger import Ledger, publish
@@ -18,18 +19,6 @@ from crackgauge.outputs.wording import counted
 from crackgauge.pipeline.places import note_place
 from crackgauge.results import as_record
 from crackgauge.storage import fingerprint, write_text
-
-NOTE_WORDS = {
-    "wider": "wider",
-    "wider_locally": "wider along a stretch",
-    "longer": "longer",
-    "narrower": "narrower than it was",
-    "shorter": "a part is no longer seen",
-    "out_of_view": "at or beyond the edge of a photo, under a marker, or excluded",
-    "surface_differs": "the surface there is hidden, coated or repaired in one photo",
-    "too_fine": "too fine for the other photo to show",
-    "no_partner": "its photo has no partner",
-}
 
 CHANGES_HTML, CHANGES_CSV, CHANGES_JSON = "changes.html", "changes.csv", "changes.json"
 _WORK = ".crackgauge-changes"
