@@ -2,8 +2,14 @@
 
 import os
 import re
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
 from importlib.metadata import version
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import torch
 
@@ -13,8 +19,39 @@ NATIVE_BF16 = (8, 0)  # Ampere; a V100 only emulates it
 OLDEST_CARD = (5, 0)
 OLDEST_CARD_OF_CUDA_13 = (7, 5)
 _LAST_FOR_CUDA_12_6 = {"torch": "2.14.1", "torchvision": "0.29.1"}  # later releases have no kernels for a V100
+_OLDEST_DRIVER, _OLDEST_DRIVER_OF_CUDA_13 = 525, 580
+_NVIDIA_SMI_TIMEOUT_S = 60
 
 Capability = tuple[int, int]
+
+
+class Machine(NamedTuple):
+    """What decides a run's default settings: whether it trains on a GPU, and Lightning's fastest precision there."""
+
+    has_gpu: bool
+    precision: str
+
+
+_elsewhere: ContextVar[Machine | None] = ContextVar("elsewhere", default=None)
+
+
+def training_machine() -> Machine:
+    """Describe the machine that will train. It is this one, except inside `training_on`."""
+    if machine := _elsewhere.get():
+        return machine
+    if has_gpu():
+        return Machine(True, default_precision())
+    return Machine(False, "bf16-mixed" if cpu_has_bf16() else "32-true")
+
+
+@contextmanager
+def training_on(machine: Machine | None) -> Iterator[None]:
+    """Inside this context, take default settings from `machine`, as a login node must for its cluster's workers."""
+    token = _elsewhere.set(machine)
+    try:
+        yield
+    finally:
+        _elsewhere.reset(token)
 
 
 def has_gpu() -> bool:
@@ -29,7 +66,12 @@ def visible_gpus() -> list[str]:
 
 
 def check_card() -> None:
-    """Raise `TrainingError` if the installed torch has no kernels for a GPU, which would fail in the first step."""
+    """Raise `TrainingError` if the machine has a GPU that the installed torch cannot use.
+
+    Training would otherwise fail in its first step, or silently run on the CPU.
+    """
+    if not has_gpu():
+        _refuse_unseen_cards()
     if not has_gpu() or torch.version.cuda is None:  # ROCm builds name their targets otherwise
         return
     targets = torch.cuda.get_arch_list()
@@ -52,6 +94,52 @@ def cpu_has_bf16() -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
+def srun_cpu_options(tasks_per_node: int) -> list[str]:
+    """Return the option that gives each task of `srun` its cores, which Slurm 22.05 and 23.02 do not inherit."""
+    if not (asked := os.environ.get("SLURM_CPUS_PER_TASK")):
+        return []
+    # A job that asked for fewer tasks than it starts must share its cores among them.
+    on_node = int(os.environ.get("SLURM_CPUS_ON_NODE", int(asked) * tasks_per_node))
+    return [f"--cpus-per-task={max(min(int(asked), on_node // tasks_per_node), 1)}"]
+
+
+@cache
+def _ask_driver(nvidia_smi: str) -> str:
+    with suppress(OSError, subprocess.TimeoutExpired):
+        query = [nvidia_smi, "--query-gpu=name,driver_version", "--format=csv,noheader"]
+        return subprocess.run(query, capture_output=True, text=True, timeout=_NVIDIA_SMI_TIMEOUT_S).stdout
+    return ""
+
+
+def _refuse_unseen_cards() -> None:
+    """Raise `TrainingError` if NVIDIA's driver knows of a card that the user has not hidden. torch sees none."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() in ("", "-1", "NoDevFiles"):  # the last is Slurm's
+        return
+    answer = _ask_driver(program) if (program := shutil.which("nvidia-smi")) else ""
+    if "version mismatch" in answer:
+        card, remedy = "an NVIDIA card", "Its driver was updated while it was loaded: restart the machine."
+    elif found := re.search(r"^(.+), *(\d+)\.", answer, re.MULTILINE):
+        card, remedy = f"a GPU ({found[1]}, driver {found[2]})", _driver_remedy(int(found[2]))
+    elif torch.cuda.device_count():  # it asks the driver's own library, which answers even where CUDA cannot start
+        card, remedy = "an NVIDIA card", "Update its driver, or run `make install` on this machine."
+    else:
+        return
+    raise TrainingError(
+        f"This machine has {card}, but torch {torch.__version__} cannot use it. "
+        f"To train on the CPU all the same, set CUDA_VISIBLE_DEVICES=-1. {remedy}"
+    )
+
+
+def _driver_remedy(driver: int) -> str:
+    if driver < _OLDEST_DRIVER:
+        return f"To use the card, update its driver to version {_OLDEST_DRIVER} or later."
+    if driver < _OLDEST_DRIVER_OF_CUDA_13 and not (torch.version.cuda or "").startswith("12."):
+        return _install("cu126")
+    if torch.version.cuda is None:
+        return _install("cu130")
+    return "The driver suits this torch, so check that CUDA_VISIBLE_DEVICES names the card, or restart the machine."
+
+
 def _capabilities() -> list[Capability]:
     return [torch.cuda.get_device_capability(index) for index in range(torch.cuda.device_count())]
 
@@ -68,7 +156,10 @@ def _runs_on(target: str, card: Capability) -> bool:
 def _remedy(card: Capability) -> str:
     if card < OLDEST_CARD:
         return "No current build supports it: set CUDA_VISIBLE_DEVICES to another card, or to -1 to use the CPU."
-    build = "cu126" if card < OLDEST_CARD_OF_CUDA_13 else "cu130"
+    return _install("cu126" if card < OLDEST_CARD_OF_CUDA_13 else "cu130")
+
+
+def _install(build: str) -> str:
     installed = {name: version(name).partition("+")[0] for name in _LAST_FOR_CUDA_12_6}
     versions = _LAST_FOR_CUDA_12_6 if build == "cu126" else installed
     packages = " ".join(f"{name}=={number}+{build}" for name, number in versions.items())

@@ -19,8 +19,14 @@ CU126_ARGUMENTS = (
 
 
 @pytest.fixture
-def machine(monkeypatch):
-    def fit(cards, targets=CUDA_13):
+def machine(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+    def fit(cards, targets=CUDA_13, nvidia_smi=None):
+        if nvidia_smi:
+            (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{nvidia_smi}'\n")
+            (tmp_path / "nvidia-smi").chmod(0o755)
         monkeypatch.setattr(torch.version, "cuda", "13.0")
         monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(cards))
         monkeypatch.setattr(torch.cuda, "device_count", lambda: len(cards))
@@ -61,6 +67,43 @@ def test_supported_cards_pass_and_get_their_native_precision(machine, cards, tar
 def test_a_card_without_kernels_is_refused_with_the_fix(machine, cards, targets, fix):
     machine(cards, targets)
     with pytest.raises(TrainingError, match=fix):
+        hardware.check_card()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the stand-in for nvidia-smi is a shell script")
+@pytest.mark.parametrize(
+    ("answer", "build", "fix"),
+    [
+        ("Tesla V100-SXM2-32GB, 535.104.05", "13.0", "torch==2.14.1+cu126"),
+        ("Tesla V100-SXM2-32GB, 470.57.02", "12.6", "update its driver to version 525"),
+        ("NVIDIA RTX 4060, 581.29", None, "/cu130"),
+        ("NVIDIA A100, 580.65.06", "13.0", "check that CUDA_VISIBLE_DEVICES"),
+        ("Failed to initialize NVML: Driver/library version mismatch", "13.0", "restart the machine"),
+    ],
+)
+def test_cards_that_torch_cannot_see_are_refused_unless_hidden(
+    machine, command, monkeypatch, tmp_path, answer, build, fix
+):
+    machine([], nvidia_smi=answer)
+    monkeypatch.setattr(torch.version, "cuda", build)
+    status, printed = command("train", "--model", "enet", "--budget", "paper", "--devices", 4, "--out", tmp_path / "o")
+    assert status == 2 and fix in printed and "CUDA_VISIBLE_DEVICES=-1" in printed and not (tmp_path / "o").exists()
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    hardware.check_card()
+
+
+def test_a_node_whose_cards_belong_to_other_jobs_passes_and_one_without_nvidia_smi_is_asked(machine, monkeypatch):
+    machine([], nvidia_smi="No devices were found")
+    hardware.check_card()
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    with pytest.raises(TrainingError, match="Update its driver"):
+        hardware.check_card()
+
+
+def test_the_remedy_for_a_v100_names_the_last_torch_that_has_its_kernels(machine, monkeypatch):
+    machine([V100])
+    monkeypatch.setattr(hardware, "version", lambda name: "3.0.0")
+    with pytest.raises(TrainingError, match=r"torch==2\.14\.1\+cu126"):
         hardware.check_card()
 
 
