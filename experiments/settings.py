@@ -181,13 +181,12 @@ class RunSettings(Schedule):
 
 def default_budget() -> str:
     """Return the default size of a run: `paper` (the full schedule) with a GPU, and otherwise `cpu` (a short run)."""
-    return "paper" if hardware.has_gpu() else "cpu"
+    return "paper" if hardware.training_machine().has_gpu else "cpu"
 
 
 def _machine_defaults() -> dict[str, Any]:
-    if hardware.has_gpu():
-        return {"precision": hardware.default_precision(), "workers": 4}
-    return {"precision": "bf16-mixed" if hardware.cpu_has_bf16() else "32-true"}
+    machine = hardware.training_machine()
+    return {"precision": machine.precision} | ({"workers": 4} if machine.has_gpu else {})
 
 
 def _read_yaml(path: Path) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from crackgauge.experiments.tracking.runs import (
     has_store,
     log_once,
     open_tracker,
+    use_tracker,
     users_uri,
 )
 
@@ -19,5 +20,6 @@ __all__ = [
     "has_store",
     "log_once",
     "open_tracker",
+    "use_tracker",
     "users_uri",
 ]

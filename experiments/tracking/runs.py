@@ -38,6 +38,7 @@ DATABASE = "mlflow.db"
 EXPERIMENT = "crackgauge"
 HELPERS = "helper runs"  # the key and name of the run that groups classifiers and the like, apart from the segmenters
 _SQLITE_TIMEOUT_S = 60
+_given: dict[Path, "Tracker"] = {}
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
 logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)  # it prints the tracebacks of what it raises
@@ -255,7 +256,12 @@ def has_store(out: Path) -> bool:
 
 def open_tracker(out: Path) -> Tracker:
     """Return a Tracker for the MLflow store in MLFLOW_TRACKING_URI, or else for `out`/mlflow.db, made if missing."""
-    return _open_tracker(out.resolve(), users_uri())
+    return _given.get(out.resolve()) or _open_tracker(out.resolve(), users_uri())
+
+
+def use_tracker(out: Path, tracker: Tracker) -> None:
+    """Make `open_tracker` give this Tracker for `out`, in a process that must not open the store itself."""
+    _given[out.resolve()] = tracker
 
 
 @cache

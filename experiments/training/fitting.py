@@ -236,6 +236,7 @@ def _launcher(settings: RunSettings) -> list[str]:
         f"--nodes={settings.nodes}",
         f"--ntasks-per-node={settings.devices}",
         f"--ntasks={settings.processes}",  # or it takes the job's count, even for a fit on fewer devices
+        *hardware.srun_cpu_options(settings.devices),
         "--kill-on-bad-exit=1",  # or the others wait for a task that has failed
     ]
 

@@ -91,7 +91,8 @@ def build(name: str, channels: int = 3, pretrained: bool = False, **options: Any
         name: A key of `SEGMENTERS`, `decoder/encoder` from smp and timm, or `module:callable`.
         channels: 3 or 4.
         pretrained: Whether the encoder, if there is one, starts from ImageNet weights.
-        options: Keywords for the network. The U-Nets and SegNet take `width`, the channels of their first level (64).
+        options: Keywords for the network. The U-Nets and SegNet take `width`, the channels of their first level (64),
+            and `unet` also takes `batch_norm`.
     """
     if channels not in (3, 4):
         raise SettingsError(f"A network takes 3 channels (RGB) or 4 (RGB and a probability map), not {channels!r}.")
@@ -121,11 +122,15 @@ def _build_own(name: str, channels: int, pretrained: bool, options: dict[str, An
 def _check_options(name: str, options: dict[str, Any]) -> None:
     narrowable = [other for other, spec in SEGMENTERS.items() if spec.narrowable]
     for option, value in options.items():
-        if option != "width" or name not in narrowable:
+        if (name, option) == ("unet", "batch_norm"):
+            if not isinstance(value, bool):
+                raise SettingsError(f"batch_norm must be true or false, not {value!r}.")
+        elif option != "width" or name not in narrowable:
             raise SettingsError(
-                f"{name} has no option {option!r}. The only option is width, for {', '.join(narrowable)}."
+                f"{name} has no option {option!r}. The only options are width, for {', '.join(narrowable)}, "
+                "and batch_norm, for unet."
             )
-        if not isinstance(value, int) or value < MIN_WIDTH:
+        elif not isinstance(value, int) or value < MIN_WIDTH:
             raise SettingsError(f"width must be a whole number of channels, {MIN_WIDTH} or more, not {value!r}.")
 
 
