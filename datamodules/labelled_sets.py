@@ -145,13 +145,15 @@ def stand_in_beams(plan: BeamSettings, split: SplitSettings, rendering: Renderin
     machine, and are rendered if those give too few.
     """
     seed = split.seed
-    beams, names = read_beams(rendered_beams(plan, seed, workspace)), _present(_PATCH_SETS)
+    folder, surfaces = rendered_beams(plan, rendering, seed, workspace)
+    beams, names = read_beams(folder), _present(_PATCH_SETS)
     patches = subset([patch for sample in _pooled(names) for patch in cut_patches(sample)], plan.extra_patches, seed)
     if missing := plan.extra_patches - len(patches):
         rendering = rendering.model_copy(update={"photos": missing, "side_px": min(PATCH_PX, plan.frame_px)})
         rendered, backgrounds = rendered_photos(rendering, seed, workspace)
         patches, names = (*patches, *prefixed(RENDERED, rendered)), names + backgrounds
     beams = replace(beams, patches=patches)
+    names = list(dict.fromkeys(names + surfaces))
     name = f"stand-in (rendered beams{', with patches of ' + ', '.join(names) if names else ''})"
     return LabelledSet(name, beam_splits(beams, split, plan.held_out), (RENDERS, *public_credits(names)), beams)
 

@@ -1,5 +1,6 @@
 """Synthetic (rendered) data sets, which are written once as ordinary folders of photos and masks."""
 
+from collections import defaultdict
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -18,12 +19,14 @@ from crackgauge.photos.folders import list_photos
 from crackgauge.photos.pixels import write_image
 from crackgauge.progress import track
 from crackgauge.storage import fingerprint, fingerprint_bytes, write_text
-from crackgauge.synthetic.beam import bending_beam, loading_times
+from crackgauge.synthetic.beam import loading_times
+from crackgauge.synthetic.laboratory import filmed_beam
 from crackgauge.width.rows import vertical_extent_px
 from crackgauge.workspace import Workspace
 
 RENDERS = DataCredit(name="rendered", licence="Apache-2.0", credit="crackgauge's own renderer")
 _FRAME_PX = 1024
+_WALLS_TO_CHOOSE_FROM = 12  # those with the most patches, so that a beam repeats few
 # For each of paper 1's beams, its pixels per millimetre and the greatest crack width in mm (its Table 3).
 _BEAMS = {"C1": (10.78803, 8.95), "C2": (10.65113, 4.37), "C3": (10.60151, 3.80)}
 
@@ -49,8 +52,7 @@ class BeamSettings(Strict):
 def _renderer_fingerprint() -> str:
     """Return a hash of a few small renders, so that cached sets are rendered again when the renderer changes."""
     views = [synthetic.random_photo((0, index), (64, 64)) for index in range(8)]
-    beam = bending_beam(np.random.default_rng(0), 128, 1.0, 4.0)
-    views.append(synthetic.render(beam.scene, synthetic.Camera.facing((128, 128), 1.0), 1.0))
+    views.append(filmed_beam(np.random.default_rng(0), 128, 1.0, 4.0, [views[0].rgb]).frame(1.0, 0)[0])
     return fingerprint([fingerprint_bytes(view.rgb.tobytes() + view.mask.tobytes()) for view in views])
 
 
@@ -98,26 +100,42 @@ def rendered_photos(plan: Rendering, seed: int, workspace: Workspace) -> tuple[l
     ], names
 
 
-def rendered_beams(plan: BeamSettings, seed: int, workspace: Workspace) -> Path:
-    """Render frames of three beams cracking under load, with masks and true widths, and return their folder.
+def _surfaces(rendering: Rendering, seed: int) -> tuple[list[list[Sample]], list[str]]:
+    """Return crack-free patches of a different real wall for each beam, if there are any, and their sets' names."""
+    available, names = _backgrounds(rendering.backgrounds)
+    walls = defaultdict(list)
+    for sample in available:
+        walls[sample.parent].append(sample)
+    largest = sorted(walls.values(), key=len, reverse=True)[:_WALLS_TO_CHOOSE_FROM] or [[]]
+    order = np.random.default_rng(seed).permutation(len(largest))
+    return [largest[index] for index in np.resize(order, len(_BEAMS))], names
+
+
+def rendered_beams(plan: BeamSettings, rendering: Rendering, seed: int, workspace: Workspace) -> tuple[Path, list[str]]:
+    """Render frames of three beams that crack under load in a laboratory, with masks and true widths.
 
     The beams imitate those of paper 1 in docs/reproducing.md. A smaller `plan.frame_px` shows them from farther away.
+
+    Returns:
+        Their folder, and the names of the public sets that gave them real concrete.
     """
+    surfaces, names = _surfaces(rendering, seed)
 
     def render_all(folder: Path) -> None:
         rows = [",".join(COLUMNS)]
         for number, (name, (full_px_per_mm, final_width_mm)) in enumerate(_BEAMS.items()):
             rng, px_per_mm = np.random.default_rng((seed, number)), full_px_per_mm * plan.frame_px / _FRAME_PX
-            beam = bending_beam(rng, plan.frame_px, px_per_mm, final_width_mm)
-            camera = synthetic.Camera.facing((plan.frame_px,) * 2, 1 / px_per_mm, synthetic.Optics.random(rng))
+            surface = [sample.read()[0] for sample in surfaces[number]]
+            filmed = filmed_beam(rng, plan.frame_px, px_per_mm, final_width_mm, surface)
             for index, time in enumerate(track(loading_times(plan.frames_per_beam).tolist(), f"Rendering beam {name}")):
-                view, frame = synthetic.render(beam.scene, camera, time, seed=index), f"{name}/{index:04}"
+                (view, gauges_px), frame = filmed.frame(time, int(rng.integers(2**32))), f"{name}/{index:04}"
                 _write_pair(folder, frame, view.rgb, view.mask, "frames")
                 length_mm = vertical_extent_px(view.mask) / px_per_mm
-                for (x, y), width_mm in zip(camera.to_px(beam.gauge_points_mm), beam.widths_mm(time), strict=True):
+                for (x, y), width_mm in zip(gauges_px, filmed.beam.widths_mm(time), strict=True):
                     rows.append(f"{frame},{x:.0f},{y:.0f},{width_mm:.4f},{length_mm:.4f},{px_per_mm:.5f}")
         write_text(folder / WIDTHS_TABLE, "\n".join(rows) + "\n")
 
-    stage = workspace.stage("beams", _renderer_fingerprint(), plan.frames_per_beam, plan.frame_px, seed)
+    concrete = [content_fingerprint(surface) for surface in surfaces]
+    stage = workspace.stage("beams", _renderer_fingerprint(), plan.frames_per_beam, plan.frame_px, seed, concrete)
     stage.once(render_all)
-    return stage.folder
+    return stage.folder, names

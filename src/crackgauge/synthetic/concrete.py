@@ -1,5 +1,8 @@
 """Surfaces to render on: procedural concrete, or a crack-free photo."""
 
+from collections.abc import Sequence
+from itertools import product
+
 import cv2
 import numpy as np
 
@@ -31,3 +34,20 @@ def concrete(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
 def photo_albedo(rgb: np.ndarray) -> np.ndarray:
     """Convert a crack-free 8-bit sRGB photo to a linear RGB albedo, on which cracks can be rendered."""
     return to_linear(np.ascontiguousarray(rgb))
+
+
+def quilted_albedo(rng: np.random.Generator, photos: Sequence[np.ndarray], side_px: int) -> np.ndarray:
+    """Blend small crack-free photos of one surface into a square albedo, at their own resolution and without seams."""
+    patch_px = min(side for photo in photos for side in photo.shape[:2])
+    step_px = patch_px - patch_px // 4
+    ramp = np.minimum(np.arange(1, patch_px + 1), np.arange(patch_px, 0, -1)).clip(max=patch_px // 4)
+    weight = np.outer(ramp, ramp).astype(np.float32)[..., None]
+    patches = [photo_albedo(photo[:patch_px, :patch_px]) + np.float32(1e-3) for photo in photos]
+    grain, power = (np.zeros((side_px + patch_px, side_px + patch_px, 3), np.float32) for _ in range(2))
+    for top, left in product(range(0, side_px, step_px), repeat=2):
+        patch = np.log(np.rot90(patches[rng.integers(len(patches))], rng.integers(4)))
+        where = np.s_[top : top + patch_px, left : left + patch_px]
+        grain[where] += weight * (patch - patch.mean(axis=(0, 1)))
+        power[where] += weight**2  # dividing by its root keeps the contrast where two patches blend
+    colour = np.mean([patch.mean(axis=(0, 1)) for patch in patches], axis=0)
+    return colour * np.exp(grain[:side_px, :side_px] / np.sqrt(power[:side_px, :side_px]))

@@ -67,5 +67,7 @@ def render(scene: Scene, camera: Camera, time: float = 1.0, seed: int = 0) -> Vi
         draw(light, mark, camera)
     standing = filter(None, (crack.at(time) for crack in scene.cracks))
     cracks = [draw_crack(light, mask, crack, camera) for crack in standing]
+    for mark in scene.foreground:
+        draw(light, mark, camera)
     rgb = camera.optics.develop(light, np.random.default_rng(seed))
     return View(rgb, mask, tuple(crack for crack in cracks if crack.length_mm > 0))

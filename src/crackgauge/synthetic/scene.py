@@ -97,10 +97,12 @@ class Crack:
 class Scene:
     """A flat surface with its cracks and clutter, ready to render.
 
-    Texel (0, 0) of the albedo lies at the origin, and the albedo is mirrored beyond its edges.
+    Texel (0, 0) of the albedo lies at the origin, and the albedo is mirrored beyond its edges. Cracks are drawn over
+    the `clutter`, and the `foreground` over the cracks. A crack's mask goes on behind the foreground.
     """
 
     albedo: np.ndarray
     mm_per_texel: float
     cracks: tuple[Crack, ...] = ()
     clutter: tuple[Mark, ...] = ()
+    foreground: tuple[Mark, ...] = ()
