@@ -22,21 +22,22 @@ budgets:
       crop_px: 96
       crack_share: 0.8
       augment: flips
-      epochs: 4
-      steps_per_epoch: 175
+      # One epoch, so that the last weights are kept. A few validation photos can prefer half-trained ones by chance.
+      epochs: 1
+      steps_per_epoch: 700
       tiling: {resize_px: null, tile_px: 576, overlap_px: 64}
       split: {max_val: 16, max_test: 100}
     models:
-      enet: {steps_per_epoch: 225}
-      hrnet: {steps_per_epoch: 75, optimiser: {learning_rate: 2.0e-3}}
+      enet: {steps_per_epoch: 900}
+      hrnet: {steps_per_epoch: 300, optimiser: {learning_rate: 2.0e-3}}
       # These two pool over all that they see, so their tiles must be about as small as their crops.
       deeplabv3plus: &pooling
-        steps_per_epoch: 50
+        steps_per_epoch: 200
         optimiser: {learning_rate: 1.0e-3}
         tiling: {tile_px: 128, overlap_px: 32}
       fastfcn: *pooling
     data:
-      rendered: {epochs: 7, crack_share: 0.35}  # its clutter takes longer to learn, and must be in more of the crops
+      rendered: {crack_share: 0.35}  # its clutter must be in more of the crops
   smoke:
     narrow_to: 4
     settings:
