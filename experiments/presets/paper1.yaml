@@ -31,13 +31,14 @@ budgets:
       optimiser: {name: adam, learning_rate: 3.0e-3, schedule: cosine}
       batch_size: 8
       crop_px: 96
-      crack_share: 0.7
+      crack_share: 0.6
       augment: flips
-      epochs: 2
-      steps_per_epoch: 150
-      split: {max_val: 24, max_test: 12}
+      epochs: 1  # so that the last weights are kept, as for paper 2
+      steps_per_epoch: 600
+      split: {max_val: 64, max_test: 12}
+      beams: {extra_patches: 240}  # with all 2333, a short run meets too few of the beams' pen lines and wires
     models:
-      fcn-resnet101: &large {crop_px: 64, epochs: 1, steps_per_epoch: 50, optimiser: {learning_rate: 5.0e-4}}
+      fcn-resnet101: &large {crop_px: 64, steps_per_epoch: 100, optimiser: {learning_rate: 5.0e-4}}
       deeplabv3plus-resnet101: *large
   smoke:
     narrow_to: 4

@@ -8,12 +8,14 @@ settings:
   keep_by: [loss]
   tiling: {resize_px: 256, tile_px: 256, overlap_px: 0}
   split: {val_share: 0.1, test_share: 0.1, max_photos: 8192}  # its 20% is halved, so that we test on photos that chose nothing
+models:
+  unet: {model_options: {batch_norm: false}}  # its text names none
 
 budgets:
   cpu:
     narrow_to: 16
     settings:
-      optimiser: {learning_rate: 3.0e-3, schedule: cosine}
+      optimiser: {learning_rate: 1.0e-3, schedule: cosine}
       batch_size: 8
       crop_px: 96
       crack_share: 0.8

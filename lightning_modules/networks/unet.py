@@ -61,6 +61,14 @@ def _plain_block(inputs: int, outputs: int) -> nn.Module:
     return nn.Sequential(conv_norm_relu(inputs, outputs, bias=True), conv_norm_relu(outputs, outputs, bias=True))
 
 
+def _unnormalised_block(inputs: int, outputs: int) -> nn.Module:
+    """Build the original U-Net's block. Without batch norm, only He's initialisation keeps the signal from fading."""
+    first, second = (nn.Conv2d(channels, outputs, 3, padding=1) for channels in (inputs, outputs))
+    for convolution in (first, second):
+        nn.init.kaiming_normal_(convolution.weight, nonlinearity="relu")
+    return nn.Sequential(first, nn.ReLU(inplace=True), second, nn.ReLU(inplace=True))
+
+
 def _projection(inputs: int, outputs: int) -> nn.Module:
     return nn.Sequential(nn.Conv2d(inputs, outputs, 1), nn.BatchNorm2d(outputs))
 
@@ -97,6 +105,7 @@ class UNet(nn.Module):
             the bottom and each decoder block end half as wide.
         attention: Whether the skip connections pass through attention gates.
         recurrent: Whether the blocks are recurrent and residual.
+        batch_norm: Whether batch norm follows each convolution of a plain block. Recurrent blocks always have it.
     """
 
     def __init__(
@@ -107,9 +116,10 @@ class UNet(nn.Module):
         upsampling: Upsampling = "transposed",
         attention: bool = False,
         recurrent: bool = False,
+        batch_norm: bool = True,
     ) -> None:
         super().__init__()
-        block = RecurrentResidualBlock if recurrent else _plain_block
+        block = RecurrentResidualBlock if recurrent else _plain_block if batch_norm else _unnormalised_block
         skips = [8 * width, 4 * width, 2 * width, width]
         bottom, *decoded = [*skips, width] if upsampling == "bilinear" else [16 * width, *skips]
         self.encoder = nn.ModuleList(block(*ends) for ends in pairwise([channels, *reversed(skips), bottom]))
