@@ -19,7 +19,7 @@ $(BIN)/python:
 
 .venv/all-installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python scripts/install_torch.py
-	$(PIP) --editable ".[heic,train,dev]"
+	$(PIP) --editable ".[heic,train,cluster,dev]"
 	@touch $@ .venv/base-installed
 
 demo: .venv/base-installed  ## Install the base alone, measure a rendered sample, and say where the report is
