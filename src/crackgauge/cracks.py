@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from crackgauge.geometry import TracedCrack, nearest_point, orientation_deg
 from crackgauge.geometry.polyline import arc_lengths
@@ -14,10 +15,11 @@ from crackgauge.scale import Scale
 from crackgauge.width import WidthSeries, summarise, width_at
 from crackgauge.width.dips import profile_length_px
 from crackgauge.width.stations import Stations, sample_profiles
-from crackgauge.width.summary import intervals_at
+from crackgauge.width.summary import WidthSummary, intervals_at
 
 EXTRAPOLATED, BEYOND_SCALE = "scale_extrapolated", "beyond_scale"
-ACCEPTED, KEPT_FROM_REVIEW = "accepted", "kept_from_review"
+ACCEPTED, KEPT_FROM_REVIEW, GRADED_BY_READING = "accepted", "kept_from_review", "graded_by_reading"
+DRAWN, EXTENDED, NOT_SNAPPED, TRIMMED, JOINED, SPLIT = "drawn", "extended", "not_snapped", "trimmed", "joined", "split"
 PROBE_REACH_PX = 10
 # Centreline points lie 1 px apart, and the points where widths are measured (stations) 3 px apart.
 _STORED_STEP = 3  # a result keeps every third of each
@@ -33,6 +35,7 @@ class MeasuredCrack:
     confidence: float
     changes: tuple[str, ...] = ()  # flags for what corrections did to it
     is_candidate: bool = False
+    parts: tuple[int, ...] = ()  # if a person joined it from several cracks, which of them each branch was in
 
     @cached_property
     def accepted(self) -> "MeasuredCrack":
@@ -69,10 +72,38 @@ class MeasuredCrack:
         """For each branch, the distance along the centreline from its first point to each of its points."""
         return list(map(arc_lengths, self.lines_px))
 
+    def summary(self, mm_per_px: ArrayLike = 1.0, scale_error: ArrayLike = 0.0) -> WidthSummary:
+        """Return the mean and the greatest width. The arguments are those of `summarise`.
+
+        A joined crack is as wide as its widest part. Taken as a whole, a short and wide part would pass for a pit.
+        """
+        whole = summarise(self.widths, mm_per_px, scale_error)
+        if len(set(self.parts)) < 2:
+            return whole
+        part_of = np.repeat(self.parts, [len(series.points) for series in self.widths])
+        scales, errors = (np.broadcast_to(values, len(part_of)) for values in (mm_per_px, scale_error))
+        summaries = [
+            summarise(
+                [series for series, own in zip(self.widths, self.parts, strict=True) if own == part],
+                scales[part_of == part],
+                errors[part_of == part],
+            )
+            for part in sorted(set(self.parts))
+        ]
+        widest = max(summaries, key=lambda summary: summary.maximum.value)
+        low, high = (max(getattr(summary.maximum, end) for summary in summaries) for end in ("low", "high"))
+        widenings = [widening for summary in summaries for widening in summary.widenings]
+        return replace(
+            widest,
+            mean=whole.mean,
+            maximum=replace(widest.maximum, low=low, high=high),
+            widenings=tuple(sorted(widenings, key=lambda widening: -widening.width)),
+        )
+
     @cached_property
     def in_pixels(self) -> CrackResult:
         """The crack's figures without a scale or a grade."""
-        lines, widths = self.lines_px, summarise(self.widths)
+        lines, widths = self.lines_px, self.summary()
         return CrackResult(
             id=self.number,
             candidate=self.is_candidate,
@@ -144,9 +175,9 @@ def _in_millimetres(crack: MeasuredCrack, lines_mm: list[np.ndarray] | None, sta
     result = crack.in_pixels
     if lines_mm is None or np.isnan(stations).any():
         return replace(result, flags=(*result.flags, BEYOND_SCALE))
-    widths = summarise(crack.widths, stations[:, 0], stations[:, 1])
+    widths = crack.summary(stations[:, 0], stations[:, 1])
     by_branch = _split(stations, [len(series.points) for series in crack.widths])
-    along, length_mm = [], 0.0
+    along, length_mm, widenings = [], 0.0, {widening.at: widening for widening in widths.widenings}
     for in_px, series, here, arc_px, line_mm in zip(
         result.along, crack.widths, by_branch, crack.arcs_px, lines_mm, strict=True
     ):
@@ -165,8 +196,8 @@ def _in_millimetres(crack: MeasuredCrack, lines_mm: list[np.ndarray] | None, sta
         width_max_at=widths.maximum_at,
         flags=(*result.flags, EXTRAPOLATED) if stations[:, 2].any() else result.flags,
         widenings=tuple(
-            replace(in_px, width_mm=in_mm.width, length_mm=in_mm.length)
-            for in_px, in_mm in zip(result.widenings, widths.widenings, strict=True)
+            replace(in_px, width_mm=widenings[in_px.at].width, length_mm=widenings[in_px.at].length)
+            for in_px in result.widenings
         ),
         along=tuple(along),
     )

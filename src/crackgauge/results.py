@@ -83,6 +83,7 @@ class CrackResult:
 
     id: int
     name: str | None = None  # the name that a register of visits gave it, which it keeps for life
+    other_names: tuple[str, ...] = ()  # the names of younger cracks that have joined it
     candidate: bool = False
     confidence: float
     length_px: float

@@ -2,26 +2,38 @@
 
 from crackgauge.corrections.kinds import (
     Acceptance,
+    Assessment,
     CopiedScale,
     Correction,
+    Defect,
     Drawn,
     Exclusion,
+    Join,
     ManualScale,
+    MeasuringPoint,
     Reading,
     RectangleScale,
     Rejection,
+    SetGrade,
+    Split,
     TypedScale,
 )
 
 __all__ = [
     "Acceptance",
+    "Assessment",
     "CopiedScale",
     "Correction",
+    "Defect",
     "Drawn",
     "Exclusion",
+    "Join",
     "ManualScale",
+    "MeasuringPoint",
     "Reading",
     "RectangleScale",
     "Rejection",
+    "SetGrade",
+    "Split",
     "TypedScale",
 ]

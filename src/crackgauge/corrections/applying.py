@@ -9,38 +9,48 @@ import numpy as np
 from crackgauge.corrections.kinds import (
     MAX_POINTS,
     Acceptance,
-    CopiedScale,
+    Assessment,
+    Branches,
     Correction,
     Drawn,
     Exclusion,
     HandScale,
-    ManualScale,
+    Join,
     Reading,
     Rejection,
-    TypedScale,
+    Reshaping,
+    Split,
 )
-from crackgauge.corrections.log import Effect
-from crackgauge.corrections.overlap import Lines, Region
+from crackgauge.corrections.log import Effect, cracks_named
+from crackgauge.corrections.overlap import TIPS_SHARE, Lines, Region, is_apart, is_traced_by, lines_along
+from crackgauge.corrections.regrouping import joined_outlines, split_by
+from crackgauge.corrections.scales import corrected_scale
 from crackgauge.corrections.snapping import Snapped, snap
-from crackgauge.cracks import KEPT_FROM_REVIEW, MeasuredCrack, probe
-from crackgauge.errors import DataError, ScaleError
-from crackgauge.geometry import Branch, TracedCrack, polyline_length, resample
+from crackgauge.cracks import (
+    DRAWN,
+    EXTENDED,
+    JOINED,
+    KEPT_FROM_REVIEW,
+    NOT_SNAPPED,
+    SPLIT,
+    TRIMMED,
+    MeasuredCrack,
+    probe,
+)
+from crackgauge.errors import DataError
+from crackgauge.geometry import Branch, TracedCrack, nearest_point, polyline_length, resample
 from crackgauge.geometry.outlines import outlines_with, outlines_without
 from crackgauge.geometry.polyline import runs
 from crackgauge.photos.photo import Photo
 from crackgauge.photos.quality import PhotoQuality
-from crackgauge.scale import PixelSize, Rectangle, Scale, TwoPoints, checked_scale, copied_scale
+from crackgauge.scale import Scale
 from crackgauge.width import WidthSeries, measure_lines
 
-DRAWN, EXTENDED, NOT_SNAPPED, TRIMMED = "drawn", "extended", "not_snapped", "trimmed"
 SHORTEST_STROKE_PX, LONGEST_STROKE_PX = 10, 50_000
 # After a cut, a shorter remnant of a branch, or of a crack, is dropped: two tracings of one crack differ by that much.
 _SHORTEST_PIECE_PX, _SHORTEST_REST_PX = 12, 20
 _JOINING_PX = 6
-_SAME_CRACK_PX = 4.0  # two models' tracings of one crack lie this close, or within half its width
-_LOST_SHARE = 0.2  # of a reviewed crack's length; two models may differ by less than this at its tips
 Cracks = tuple[MeasuredCrack, ...]
-Reshaping = Rejection | Acceptance | Exclusion | Drawn
 
 
 def _cut(branch: Branch, is_gone: np.ndarray) -> tuple[list[Branch], list[Branch]]:
@@ -57,12 +67,6 @@ def _length_px(branches: Sequence[Branch]) -> float:
     return sum(polyline_length(branch.points) for branch in branches)
 
 
-def _named(numbers: Sequence[int]) -> str:
-    if len(numbers) > 5:
-        return f"{len(numbers)} cracks"
-    return f"crack{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
-
-
 def graded(cracks: Sequence[MeasuredCrack]) -> Cracks:
     """Return the cracks that are graded, leaving out the candidates (doubtful cracks)."""
     return tuple(crack for crack in cracks if not crack.is_candidate)
@@ -72,53 +76,38 @@ def _lines_of(cracks: Sequence[MeasuredCrack]) -> Lines:
     return Lines([line for crack in cracks for line in crack.lines_px])
 
 
-def _is_traced_by(crack: MeasuredCrack, lines: Lines) -> bool:
-    """Return whether a crack and some lines run together for half the length of the shorter."""
-    shorter_px = min(len(crack.points), len(lines.points))
-    return crack.may_reach(*lines.box) and lines.followed_px(crack.traced.branches) >= shorter_px / 2
-
-
 def _accepted_along(cracks: Cracks, lines: Lines) -> tuple[Cracks, list[int]]:
     """Accept the candidates (doubtful cracks) that follow `lines`. Return all cracks, and the accepted numbers."""
-    numbers = [crack.number for crack in cracks if crack.is_candidate and _is_traced_by(crack, lines)]
+    numbers = [crack.number for crack in cracks if crack.is_candidate and is_traced_by(crack, lines)]
     return tuple(crack.accepted if crack.number in numbers else crack for crack in cracks), numbers
 
 
-def _is_apart(crack: MeasuredCrack, points: np.ndarray, others: Lines | None) -> np.ndarray:
-    """Return a mask of the crack's `points` that lie too far from the `others` lines to be the same crack."""
-    if others is None:
-        return np.ones(len(points), bool)
-    return np.isinf(others.nearest(points, max(_SAME_CRACK_PX, crack.widest_mask_px / 2))[0])
+def _free_number(cracks: Cracks, least: int) -> int:
+    return max([least, *(crack.number + 1 for crack in cracks)])
+
+
+def _exchanged(cracks: Cracks, old: Sequence[MeasuredCrack], new: Sequence[MeasuredCrack]) -> Cracks:
+    """Return the cracks with `new` in place of `old`, in order of number."""
+    return tuple(sorted((*(crack for crack in cracks if crack not in old), *new), key=lambda crack: crack.number))
+
+
+def _joined_parts(sources: Sequence[MeasuredCrack], branches: Sequence[Branch]) -> tuple[int, ...]:
+    """Return `MeasuredCrack.parts` for a joined crack: for each branch, the crack that it was before any join."""
+    known: dict[Branch, int] = {}
+    for source in sources:
+        first, parts = max(known.values(), default=-1) + 1, source.parts or [0] * len(source.widths)
+        known |= {branch: first + part for branch, part in zip(source.traced.branches, parts, strict=True)}
+    lines, parts = [branch.points for branch in known], list(known.values())
+    return tuple(
+        known[branch] if branch in known else parts[nearest_point(lines, *branch.points[len(branch.points) // 2])[0]]
+        for branch in branches
+    )
 
 
 def missing_from(others: Sequence[MeasuredCrack], cracks: Sequence[MeasuredCrack]) -> set[MeasuredCrack]:
     """Return the `cracks` that lie mostly away from all the `others`."""
     lines = _lines_of(others) if others else None
-    return {crack for crack in cracks if _is_apart(crack, crack.points, lines).mean() > 0.5}
-
-
-def _hand_scale(stated: HandScale, photo: Photo, own: Scale | None) -> Scale:
-    """Return the scale that a reviewer's correction sets. `own` is the photo's scale before any correction."""
-    camera = photo.camera
-    if isinstance(stated, CopiedScale):
-        if sorted(stated.size_px) != sorted(camera.size_px):
-            raise ScaleError(f"{stated.source} has another size in pixels, so its scale does not hold for this photo.")
-        description = f"{stated.mm_per_px:.4g} mm per pixel, copied by hand from {stated.source}"
-        return checked_scale(
-            copied_scale(stated.mm_per_px, stated.relative_error, camera, description), photo.rgb, camera
-        )
-    if isinstance(stated, TypedScale):
-        scale = PixelSize(stated.mm_per_px).scale(camera)
-    elif isinstance(stated, ManualScale):
-        scale = TwoPoints((*stated.points[0], *stated.points[1]), stated.distance_mm).scale(camera)
-        if own and own.source == "georeference":  # its pixels may be oblong, and it has no tilt
-            factor = stated.distance_mm / polyline_length(own.to_mm(stated.points))
-            projection, mm_per_px = own.projection.scaled(factor), own.mm_per_px * factor
-            scale = replace(scale, projection=projection, mm_per_px=mm_per_px, deviations=())
-    else:
-        scale = Rectangle(stated.corners, stated.width_mm, stated.height_mm).scale(camera)
-    scale = checked_scale(scale, photo.rgb, camera)
-    return replace(scale, source="manual", description=f"{scale.description}, set by hand")
+    return {crack for crack in cracks if is_apart(crack, crack.points, lines).mean() > 0.5}
 
 
 class Corrector:
@@ -152,7 +141,12 @@ class Corrector:
         Returns:
             The cracks and candidates that remain, the scale, and each correction's effect by its id.
         """
-        cracks, last_number, effects = self._reshaped([each for each in corrections if isinstance(each, Reshaping)])
+        steps = [
+            each
+            for each in corrections
+            if isinstance(each, Reshaping) or (isinstance(each, Assessment) and each.sets_a_value)
+        ]
+        cracks, last_number, effects = self._reshaped(steps)
         if reviewed:
             cracks = self._with_reviewed(cracks, reviewed, last_number)
         for reading in corrections:
@@ -160,23 +154,11 @@ class Corrector:
                 on = probe(reading.x, reading.y, cracks, None).crack_id
                 cracks = tuple(each.accepted if each.number == on and each.is_candidate else each for each in cracks)
                 effects[reading.id] = Effect(bool(on), f"On crack {on}." if on else "No crack is here.")
-        scale, scale_effects = self._scaled([each for each in corrections if isinstance(each, HandScale)])
+        scales = [each for each in corrections if isinstance(each, HandScale)]
+        scale, scale_effects = corrected_scale(scales, self._photo, self._scale)
         return cracks, scale, effects | scale_effects
 
-    def _scaled(self, scales: Sequence[HandScale]) -> tuple[Scale | None, dict[str, Effect]]:
-        """Return the last usable scale set by hand, or else the photo's own, and each correction's effect by id."""
-        effects = {stated.id: Effect(True, "A later scale replaces it.") for stated in scales}
-        for stated in reversed(scales):
-            try:
-                scale = _hand_scale(stated, self._photo, self._scale)
-            except ScaleError as error:
-                effects[stated.id] = Effect(False, str(error))
-            else:
-                instead = f", in place of {self._scale.mm_per_px:.4g}" if self._scale else ""
-                return scale, effects | {stated.id: Effect(True, f"{scale.mm_per_px:.4g} mm a pixel{instead}.")}
-        return self._scale, effects
-
-    def _reshaped(self, corrections: Sequence[Reshaping]) -> tuple[Cracks, int, dict[str, Effect]]:
+    def _reshaped(self, corrections: Sequence[Reshaping | Assessment]) -> tuple[Cracks, int, dict[str, Effect]]:
         """Return the cracks after these corrections, the highest crack number used, and each one's effect by id."""
         cracks, last_number, effects = self._found, len(self._found), {}
         for index, correction in enumerate(corrections):
@@ -189,7 +171,7 @@ class Corrector:
         return cracks, last_number, effects
 
     def _step(
-        self, cracks: Cracks, correction: Reshaping, number: int, exclusions: Sequence[Exclusion] = ()
+        self, cracks: Cracks, correction: Reshaping | Assessment, number: int, exclusions: Sequence[Exclusion] = ()
     ) -> tuple[Cracks, Effect]:
         """Apply one correction, and return the cracks and its effect.
 
@@ -201,10 +183,14 @@ class Corrector:
         if isinstance(correction, Exclusion):
             region = Region(np.array(correction.polygon), self._photo.camera.size_px)
             return self._without(cracks, hash(correction), region.box, region.holds, region.corners)
+        if isinstance(correction, Split):
+            return self._with_split(cracks, np.array(correction.points), number)
+        if isinstance(correction, Join):
+            return self._with_joined(cracks, correction, number, exclusions)
         if isinstance(correction, Drawn):
             added, effect = self._with_drawn(cracks, correction, number)
         else:
-            added, effect = self._with_accepted(cracks, correction, number)
+            added, effect = self._with_accepted(cracks, correction.branches, number)
         left = added
         for exclusion in exclusions:
             left, _ = self._step(left, exclusion, number)
@@ -214,22 +200,62 @@ class Corrector:
             return cracks, Effect(False, "It lies in an excluded region, so it is not measured.")
         return left, Effect(effect.matched, f"{effect.effect} The part in an excluded region is not measured.")
 
-    def _with_accepted(self, cracks: Cracks, acceptance: Acceptance, number: int) -> tuple[Cracks, Effect]:
-        branches = list(map(np.array, acceptance.branches))
-        lines = Lines(branches)
+    def _with_joined(
+        self, cracks: Cracks, join: Join, number: int, exclusions: Sequence[Exclusion]
+    ) -> tuple[Cracks, Effect]:
+        """Make one graded crack of those along the join's parts. A part that the model misses is measured as drawn."""
+        for part in join.parts:
+            acceptance = Acceptance(id=join.id, made_at="", branches=part)
+            cracks, _ = self._step(cracks, acceptance, _free_number(cracks, number), exclusions)
+        lines = list(map(lines_along, join.parts))
+        parts = [crack for crack in graded(cracks) if any(is_traced_by(crack, each) for each in lines)]
+        if len(parts) < 2:
+            return cracks, Effect(bool(parts), "They are one crack already." if parts else "No crack is found here.")
+        branches = [branch for part in parts for branch in part.traced.branches]
+        outlines, confidence = joined_outlines([part.traced for part in parts]), max(part.confidence for part in parts)
+        whole = self._assembled(parts[0].number, parts, branches, outlines, confidence, (JOINED,))
+        effect = f"Joins {cracks_named([part.number for part in parts])} as crack {whole.number}."
+        return _exchanged(cracks, parts, [whole]), Effect(True, effect)
+
+    def _with_split(self, cracks: Cracks, line: np.ndarray, number: int) -> tuple[Cracks, Effect]:
+        """Split each crack that the line crosses. Its longest part keeps its number."""
+        effects, why_not = [], "The line crosses no crack, so nothing is split."
+        for crack in [crack for crack in cracks if crack.may_reach(line.min(axis=0), line.max(axis=0))]:
+            if not (traced := split_by(crack.traced, line)):
+                continue
+            if len(traced) == 1:
+                why_not = (
+                    f"Crack {crack.number} is not split: the line is too near its end, or its two sides meet "
+                    "elsewhere. Draw one line across every place where they meet."
+                )
+                continue
+            first = _free_number(cracks, number)
+            numbers = [crack.number, *range(first, first + len(traced) - 1)]
+            parts = [
+                self._assembled(own, [crack], part.branches, part.outlines, crack.confidence, (SPLIT,))
+                for own, part in zip(numbers, traced, strict=True)
+            ]
+            cracks = _exchanged(cracks, [crack], parts)
+            effects.append(f"Splits crack {crack.number} into {cracks_named(numbers)}.")
+        return cracks, Effect(bool(effects), " ".join(effects) or why_not)
+
+    def _with_accepted(self, cracks: Cracks, branches: Branches, number: int) -> tuple[Cracks, Effect]:
+        lines = lines_along(branches)
         cracks, accepted = _accepted_along(cracks, lines)
         if accepted:
-            return cracks, Effect(True, f"Accepts {_named(accepted)}.")
-        if known := [crack.number for crack in cracks if _is_traced_by(crack, lines)]:
-            return cracks, Effect(True, f"Already graded as {_named(known)}.")
+            return cracks, Effect(True, f"Accepts {cracks_named(accepted)}.")
+        if known := [crack.number for crack in cracks if is_traced_by(crack, lines)]:
+            return cracks, Effect(True, f"Already graded as {cracks_named(known)}.")
         # A later model no longer finds the crack, so its accepted centreline is measured as if it had been drawn.
         before = cracks
         for branch in branches:
             with suppress(DataError):  # a twig that is too short to measure
-                stroke = Drawn(id=acceptance.id, made_at="", points=branch[:MAX_POINTS].tolist(), reach_px=4)
-                cracks, _ = self._with_drawn(cracks, stroke, max([number, *(crack.number + 1 for crack in cracks)]))
+                stroke = Drawn(id="0", made_at="", points=branch[:MAX_POINTS], reach_px=4)
+                cracks, _ = self._with_drawn(cracks, stroke, _free_number(cracks, number))
         if added := [crack.number for crack in cracks if crack not in before]:
-            return cracks, Effect(True, f"The model finds nothing here, so the line is measured as {_named(added)}.")
+            return cracks, Effect(
+                True, f"The model finds nothing here, so the line is measured as {cracks_named(added)}."
+            )
         return cracks, Effect(False, "No crack is found here.")
 
     def _with_reviewed(self, cracks: Cracks, reviewed: Cracks, last_number: int) -> Cracks:
@@ -243,7 +269,7 @@ class Corrector:
 
         cracks = tuple(
             kept(crack, crack.number)
-            if crack.is_candidate and any(_is_traced_by(crack, lines) for lines in (all_seen, *seen))
+            if crack.is_candidate and any(is_traced_by(crack, lines) for lines in (all_seen, *seen))
             else crack
             for crack in cracks
         )
@@ -253,10 +279,10 @@ class Corrector:
 
     def _lost_part(self, crack: MeasuredCrack, found: Lines | None) -> MeasuredCrack | None:
         """Return the part of a reviewed crack that is no longer found, if it is long or holds the greatest width."""
-        has_lost_widest = _is_apart(crack, np.array([crack.in_pixels.width_max_at]), found)[0]
-        if not has_lost_widest and _is_apart(crack, crack.points, found).mean() < _LOST_SHARE:
+        has_lost_widest = is_apart(crack, np.array([crack.in_pixels.width_max_at]), found)[0]
+        if not has_lost_widest and is_apart(crack, crack.points, found).mean() < TIPS_SHARE:
             return None
-        rest = self._trim(crack, lambda branch: ~_is_apart(crack, branch.points, found), None)
+        rest = self._trim(crack, lambda branch: ~is_apart(crack, branch.points, found), None)
         return rest and replace(rest, changes=crack.changes)
 
     def _without(
@@ -269,9 +295,9 @@ class Corrector:
             left[crack] = self._trimmed.get((key, crack), crack)
         removed = [crack.number for crack, rest in left.items() if rest is None]
         trimmed = [crack.number for crack, rest in left.items() if rest not in (None, crack)]
-        parts = [f"Removes {_named(removed)}."] if removed else []
+        parts = [f"Removes {cracks_named(removed)}."] if removed else []
         if trimmed:
-            parts.append(f"Removes a part of {_named(trimmed)}; the rest is still measured.")
+            parts.append(f"Removes a part of {cracks_named(trimmed)}; the rest is still measured.")
         return tuple(filter(None, left.values())), Effect(bool(parts), " ".join(parts) or "No crack is found here.")
 
     def _trim(
@@ -309,7 +335,11 @@ class Corrector:
             changes = tuple(flag for flag in changes if flag != DRAWN)
         traced = TracedCrack(ordered, outlines)
         is_candidate = any(source.is_candidate for source in sources)
-        return MeasuredCrack(number, traced, [widths[branch] for branch in ordered], confidence, changes, is_candidate)
+        series, parts = (
+            [widths[branch] for branch in ordered],
+            _joined_parts(sources, ordered) if JOINED in changes else (),
+        )
+        return MeasuredCrack(number, traced, series, confidence, changes, is_candidate, parts)
 
     def _snap(self, drawn: Drawn) -> Snapped:
         if drawn not in self._snapped:
@@ -336,15 +366,12 @@ class Corrector:
         parts, whole = self._joined[drawn, near, number]
         numbers = [part.number for part in parts]
         if whole is None and accepted:
-            return cracks, Effect(True, f"Accepts {_named(accepted)}.")
+            return cracks, Effect(True, f"Accepts {cracks_named(accepted)}.")
         if whole is None:
-            return cracks, Effect(True, f"Already measured as {_named(numbers)}, so nothing is added.")
-        effect = f"Extends {_named(numbers)}." if parts else f"Adds crack {whole.number}."
+            return cracks, Effect(True, f"Already measured as {cracks_named(numbers)}, so nothing is added.")
+        effect = f"Extends {cracks_named(numbers)}." if parts else f"Adds crack {whole.number}."
         effect += "" if snapped.is_on_a_line else " No dark line lies near it, so it is measured as drawn."
-        cracks = tuple(
-            sorted((*(crack for crack in cracks if crack not in parts), whole), key=lambda crack: crack.number)
-        )
-        return cracks, Effect(snapped.is_on_a_line, effect)
+        return _exchanged(cracks, parts, [whole]), Effect(snapped.is_on_a_line, effect)
 
     def _join(
         self, snapped: Snapped, stray_px: float, near: Cracks, number: int
@@ -366,9 +393,9 @@ class Corrector:
         for crack, line in lines.items():
             reach_px = _JOINING_PX + max(np.median(series.width_px) for series in crack.widths) / 2
             for index, piece in enumerate(pieces):
-                is_apart = np.isinf(line.nearest(piece.points, reach_px)[0])
-                pieces[index] = replace(piece, measurable=piece.measurable & is_apart)  # a junction reads too wide
-                if not is_apart[[0, -1]].all():
+                is_clear = np.isinf(line.nearest(piece.points, reach_px)[0])
+                pieces[index] = replace(piece, measurable=piece.measurable & is_clear)  # a junction reads too wide
+                if not is_clear[[0, -1]].all():
                     parts.add(crack)
         sources = tuple(crack for crack in near if crack in parts)
         if not pieces:

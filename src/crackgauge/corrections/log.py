@@ -1,7 +1,7 @@
 """The log of a reviewer's steps on one photo. Undo removes the last step."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
-from crackgauge.corrections.kinds import Correction
+from crackgauge.corrections.kinds import Assessment, Correction
 from crackgauge.errors import DataError
 from crackgauge.storage import fingerprint, read_json, write_bytes
 
-CORRECTIONS_FORMAT = 2  # a reader of format 1 would take the newer kinds of correction for damage
+CORRECTIONS_FORMAT = 3  # a reader of an earlier format would take the newer kinds of correction for damage
 
 
 class Effect(NamedTuple):
@@ -24,6 +24,13 @@ class Effect(NamedTuple):
 
 
 _OUTDATED = Effect(False, "Made on an earlier version of this file, so it is not applied.")
+
+
+def cracks_named(numbers: Sequence[int]) -> str:
+    """Name some cracks for an effect's sentence: "crack 3", "cracks 3, 5" or, if there are many, "12 cracks"."""
+    if len(numbers) > 5:
+        return f"{len(numbers)} cracks"
+    return f"crack{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
 
 
 @dataclass(frozen=True)
@@ -77,12 +84,14 @@ class Corrections:
 
     @cached_property
     def standing(self) -> dict[str, Step]:
-        """The steps whose corrections were not removed later, by correction id and oldest first."""
+        """The steps whose corrections were not removed or replaced later, by correction id and oldest first."""
         standing: dict[str, Step] = {}
         for step in self.steps:
             if step.action == "remove":
                 standing.pop(step.subject, None)
             elif step.action != "review":
+                for replaced in step.subject.replaces if isinstance(step.subject, Assessment) else ():
+                    standing.pop(replaced, None)
                 standing[step.subject.id] = step
         return standing
 

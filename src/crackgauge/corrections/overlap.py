@@ -1,11 +1,14 @@
 """Finds the stretches of a crack that run along other lines, or that lie inside an outline."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
+from crackgauge.corrections.kinds import Branches
+from crackgauge.cracks import MeasuredCrack
 from crackgauge.geometry import Branch, resample
 from crackgauge.geometry.polyline import runs
 
@@ -16,6 +19,8 @@ _LAPSE_PX = 8  # two tracings may part for this long around a grain
 # that cross stay close for 12 such distances only if they meet at under 10 degrees.
 _FOLLOWING, _FOLLOWING_TO_AN_END, _CROSSING = 12, 4, 3
 _MOST = 0.8
+_SAME_CRACK_PX = 4.0  # two models' tracings of one crack lie this close, or within half its width
+TIPS_SHARE = 0.2  # of a crack's length; two models may differ by less than this at its tips
 
 
 class Lines:
@@ -68,6 +73,25 @@ class Lines:
     def followed_px(self, branches: Sequence[Branch]) -> int:
         """Return the length in pixels over which the branches follow these lines."""
         return sum(int(self.followed_by(branch).sum()) for branch in branches)
+
+
+@lru_cache(maxsize=256)
+def lines_along(branches: Branches) -> Lines:
+    """Return the lines of a correction. They are kept, since each later correction of the photo needs them again."""
+    return Lines(list(map(np.array, branches)))
+
+
+def is_traced_by(crack: MeasuredCrack, lines: Lines) -> bool:
+    """Return whether a crack and some lines run together for half the length of the shorter."""
+    shorter_px = min(len(crack.points), len(lines.points))
+    return crack.may_reach(*lines.box) and lines.followed_px(crack.traced.branches) >= shorter_px / 2
+
+
+def is_apart(crack: MeasuredCrack, points: np.ndarray, others: Lines | None) -> np.ndarray:
+    """Return a mask of the crack's `points` that lie too far from the `others` lines to be the same crack."""
+    if others is None:
+        return np.ones(len(points), bool)
+    return np.isinf(others.nearest(points, max(_SAME_CRACK_PX, crack.widest_mask_px / 2))[0])
 
 
 class Region:

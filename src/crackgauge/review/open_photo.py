@@ -1,14 +1,24 @@
 """A photo under review. Each correction is stored as it is made, and the photo's result follows at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from threading import Lock, RLock
 
 import numpy as np
 
-from crackgauge.corrections import Acceptance, Correction, Rejection
-from crackgauge.corrections.kinds import HandScale
+from crackgauge.corrections import (
+    Acceptance,
+    Assessment,
+    Correction,
+    Defect,
+    Join,
+    MeasuringPoint,
+    Rejection,
+    SetGrade,
+    Split,
+)
+from crackgauge.corrections.kinds import NO_REASON, HandScale
 from crackgauge.corrections.log import Corrections
 from crackgauge.cracks import PROBE_REACH_PX, Section, section
 from crackgauge.errors import DataError, ScaleError
@@ -17,7 +27,7 @@ from crackgauge.photos.photo import read_photo
 from crackgauge.pipeline.analysis import Detection, DraftResult, PhotoAnalysis
 from crackgauge.pipeline.batch import DrawPictures
 from crackgauge.pipeline.results_folder import ResultsFolder, StoredPhoto
-from crackgauge.results import PhotoResult
+from crackgauge.results import CrackResult, PhotoResult
 from crackgauge.scale import Scale
 
 
@@ -70,10 +80,14 @@ class OpenPhoto:
             stored = self._results.corrections(self._origin.content)
             if correction.id in stored.standing:
                 raise DataError(f"{self.name} already has this correction.")
+            if isinstance(correction, MeasuringPoint):
+                _check_name_is_free(correction, stored)
             corrections = stored.then("add", correction)
             draft = self._draft_with(corrections)
             if isinstance(correction, HandScale):
                 _check_new_scale(draft, confirmed)
+            elif isinstance(correction, Split | Defect) and not (made := draft.result.corrections[-1])["matched"]:
+                raise DataError(made["effect"])
             self._results.write_corrections(self._origin.content, corrections)
             self._corrections, self._draft = corrections, draft
             return self.result
@@ -87,6 +101,62 @@ class OpenPhoto:
         """Reject a crack or a doubtful line (candidate). With the index `branch`, reject only that branch of it."""
         with self._changing:
             return self.correct(Rejection(branches=self._branches(crack_id, branch)))
+
+    def reject_all(self, crack_ids: Sequence[int]) -> PhotoResult:
+        """Reject several cracks or doubtful lines (candidates) in one step."""
+        with self._changing:
+            return self.correct(Rejection(branches=[line for each in crack_ids for line in self._branches(each)]))
+
+    def join(self, crack_ids: Sequence[int]) -> PhotoResult:
+        """Make one graded crack of several. The gaps between them add nothing to its length."""
+        if len(set(crack_ids)) < 2:
+            raise DataError("Choose at least two cracks to join.")
+        with self._changing:
+            return self.correct(Join(parts=list(map(self._branches, dict.fromkeys(crack_ids)))))
+
+    def assess(
+        self,
+        crack_id: int,
+        *,
+        note: str = "",
+        recommendation: str = "",
+        width_mm: float | None = None,
+        grade: str | None = None,
+        reason: str = "",
+    ) -> PhotoResult:
+        """Store what the engineer says of a crack, in place of all that they said of it before.
+
+        Args:
+            crack_id: The crack. Setting a width or a grade on a doubtful line (candidate) accepts it.
+            note: Any remark.
+            recommendation: What should be done about the crack.
+            width_mm: Its greatest width, in place of the measured one, which is still reported.
+            grade: Its grade, in place of the one that its width gives: any of the photo's `Scheme.grades`.
+            reason: Why the width or the grade is set. It is required for either.
+        """
+        sets_a_value = width_mm is not None or bool(grade)
+        if sets_a_value and not reason.strip():
+            raise DataError(NO_REASON)
+        with self._changing:
+            crack, scheme = self._crack(crack_id), Scheme.from_record(self._origin.scheme or {})
+            if grade and grade not in scheme.grades:
+                raise DataError(f"{scheme.title} has no grade {grade!r}. Choose from: {'; '.join(scheme.grades)}.")
+            earlier = [made for made in self.result.corrections if crack_id in made.get("crack_ids", ())]
+            # One that also lies on another crack, as after a split, must stay for that crack.
+            replaced = [made["id"] for made in earlier if made["crack_ids"] == [crack_id]]
+            if not (sets_a_value or note.strip() or recommendation.strip()) and len(earlier) == len(replaced) <= 1:
+                return self.remove(replaced[0]) if replaced else self.result
+            assessment = Assessment(
+                branches=self._branches(crack_id),
+                widest_at=crack.width_max_at,
+                note=note,
+                recommendation=recommendation,
+                width_mm=width_mm,
+                grade=SetGrade(label=grade, rank=scheme.grades.index(grade), scheme=scheme.title) if grade else None,
+                reason=reason if sets_a_value else "",
+                replaces=replaced,
+            )
+            return self.correct(assessment)
 
     def remove(self, correction_id: str) -> PhotoResult:
         """Take back one correction. This is itself a step that can be undone."""
@@ -146,12 +216,16 @@ class OpenPhoto:
         with self._saving:
             self._is_closed = True
 
+    def _crack(self, crack_id: int) -> CrackResult:
+        if (crack := next((each for each in self.result.all_cracks if each.id == crack_id), None)) is None:
+            raise DataError(f"{self.name} has no crack {crack_id}.")
+        return crack
+
     def _branches(self, crack_id: int, only: int | None = None) -> tuple:
-        branches = next((crack.branches for crack in self.result.all_cracks if crack.id == crack_id), ())
+        branches = self._crack(crack_id).branches
         chosen = tuple(line.round(2).tolist() for index, line in enumerate(branches) if only in (None, index))
         if not chosen:
-            missing = f"crack {crack_id}" if only is None else f"such branch of crack {crack_id}"
-            raise DataError(f"{self.name} has no {missing}.")
+            raise DataError(f"{self.name} has no such branch of crack {crack_id}.")
         return chosen
 
     def _draft_with(self, corrections: Corrections) -> DraftResult:
@@ -163,6 +237,12 @@ class OpenPhoto:
             kept = tuple(replace(new, regressor_width_mm=old.regressor_width_mm) for new, old in pairs)
             result = replace(result, probes=kept)
         return replace(draft, result=result)
+
+
+def _check_name_is_free(point: MeasuringPoint, corrections: Corrections) -> None:
+    taken = (each.name for each in corrections.applied if isinstance(each, MeasuringPoint))
+    if point.name.casefold() in map(str.casefold, taken):
+        raise DataError(f"This photo already has a measuring point named {point.name}. Choose another name.")
 
 
 def _check_new_scale(draft: DraftResult, confirmed: bool) -> None:

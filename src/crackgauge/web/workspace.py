@@ -72,14 +72,14 @@ class PageBackend:
             change(photo)
             self._unsaved[photo.name] = photo
             self._records.is_due = True
-            self._changed(photo.name)
+            self.changed(photo.name)
             return self.view(photo.result, photo.can_undo)
 
     def add(self, wanted_name: str, file: Path) -> View:
         """Store an uploaded file, measure it unless it has a result already, and return the view of its first page."""
         with self._measuring:
             pages = self.session.measure(self.session.added.receive(wanted_name, file))
-        self._changed()
+        self.changed()
         views = [self.view(page) for page in pages]
         return views[0]
 
@@ -89,7 +89,7 @@ class PageBackend:
             self._records.run()
             self.session.discard(name)
             self.summaries.pop(name, None)
-        self._changed()
+        self.changed()
 
     def set_scheme(self, scheme: Scheme | None, element: str | None) -> None:
         """Set the grading scheme of a structural element, or of the whole folder if None, and regrade the photos."""
@@ -97,7 +97,7 @@ class PageBackend:
             self._records.run()
             self.session.set_scheme(scheme, element)
             self._read_summaries()
-        self._changed()
+        self.changed()
 
     def save_all(self) -> list[str]:
         """Save every photo's result with its latest corrections, and return a message for each where that failed."""
@@ -113,7 +113,8 @@ class PageBackend:
     def _read_summaries(self) -> None:
         self.summaries = {photo.file: summary_view(photo) for photo in self.results.photos()}
 
-    def _changed(self, name: str | None = None) -> None:
+    def changed(self, name: str | None = None) -> None:
+        """Have the report and tables written again after a pause. `name` is the photo that the user is working on."""
         self._outputs.is_due = True
         self._schedule(name)
 
