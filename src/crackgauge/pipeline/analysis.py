@@ -212,6 +212,10 @@ class PhotoAnalysis:
             corrections=corrections.listed(effects),
             readings=readings,
         )
+        if corrections.applied:
+            from crackgauge.corrections.annotating import annotated  # SciPy and Shapely are slow to import
+
+            result = annotated(result, cracks, scale, corrections.applied)
         return DraftResult(grade_photo(result, scheme), cracks, scale)
 
     def _corrected(

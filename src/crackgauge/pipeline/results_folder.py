@@ -17,6 +17,7 @@ from crackgauge.corrections.log import Corrections
 from crackgauge.errors import PhotoError, SettingsError
 from crackgauge.photos.folders import list_photos, name_key, natural_key
 from crackgauge.photos.pixels import encode
+from crackgauge.pipeline.crack_names import CRACK_NAMES, names_file, read_named_lines, with_names
 from crackgauge.pipeline.places import find_place
 from crackgauge.results import PhotoResult
 from crackgauge.scale import Scale
@@ -35,7 +36,7 @@ from crackgauge.storage import (
 FOLDER_FORMAT = 2
 RESULTS_JSON, CRACKS_CSV, REPORT_HTML = "results.json", "cracks.csv", "report.html"
 _RECORDS, _MASKS, _PICTURES, _CORRECTIONS, ADDED = "records", "masks", "pictures", "corrections", "added-photos"
-OWN_FOLDERS = (_RECORDS, _MASKS, _PICTURES, _CORRECTIONS, ADDED)
+OWN_FOLDERS = (_RECORDS, _MASKS, _PICTURES, _CORRECTIONS, ADDED, CRACK_NAMES)
 STAMP = ".crackgauge"
 NOT_PHOTOS = ".crackgauge-output"  # an empty file that keeps `measure` out of the folder which holds it
 PAGE_MARK = "_p"  # joins a hash of a file to the number of a page after its first
@@ -62,7 +63,7 @@ class Origin:
         finding_key: A hash of all that decides its detection.
         finding: The record of its `Detection`.
         scale_plan: A hash of the options that gave its scale.
-        scale: The record of its `Scale` before any correction.
+        scale: The record of its `Scale` before any correction. For a photo with none of its own, that of its face.
         scheme: The record of its `Scheme`.
         checksums: The hashes of its mask and pictures, by path.
     """
@@ -190,11 +191,16 @@ class ResultsFolder:
             record = read_json(path)
             if record["scale"] and "assumption" not in record["scale"]:  # from before a scale stated one
                 record["scale"] = Scale.from_record(record["scale"]).record()
-            return StoredPhoto(PhotoResult.from_record(record), Origin(**record["origin"]))
+            result, origin = PhotoResult.from_record(record), Origin(**record["origin"])
         except (ValueError, KeyError, TypeError, AttributeError):  # as a power cut can leave it
             name = path.relative_to(self.folder / _RECORDS).as_posix().removesuffix(".json")
             error = f"The stored result of {name} is damaged. Measure the photo again."
             return StoredPhoto(PhotoResult(file=name, error=error), Origin())
+        return StoredPhoto(self.named(result, origin), origin)
+
+    def named(self, result: PhotoResult, origin: Origin) -> PhotoResult:
+        """Return a photo's result with the lifelong names that `compare` gave its cracks."""
+        return with_names(result, read_named_lines(names_file(self.folder, origin.pixels)))
 
     def load_all(self) -> Iterator[StoredPhoto]:
         """Yield every photo measured into this folder so far, in order of name."""
@@ -246,7 +252,7 @@ class ResultsFolder:
         self.update(result, replace(origin, checksums=checksums), files)
         replaced = set(map(name_key, files))  # after a change of case, the old name may be the new file's
         self._delete(path for path in earlier if name_key(path) not in replaced)
-        return result
+        return self.named(result, origin)
 
     def update(self, result: PhotoResult, origin: Origin, files: Mapping[str, bytes] | None = None) -> None:
         """Write a photo's record again. Any `files` are written first, so the record never names a missing file."""

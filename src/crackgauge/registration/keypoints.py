@@ -1,6 +1,6 @@
 """SIFT keypoints, the homographies that their matches suggest, and which of many photos probably overlap."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -34,17 +34,21 @@ class Keypoints:
     descriptors: np.ndarray  # 128 bytes for each point
     shape: tuple[int, int]  # of the thumbnail
 
+    def strongest(self, count: int) -> "Keypoints":
+        """Return only the first `count` keypoints."""
+        return Keypoints(self.points[:count], self.descriptors[:count], self.shape)
+
 
 def thumbnail_reduction(shape: Sequence[int]) -> float:
     """Return by how much a photo of this shape is reduced before its keypoints are found."""
     return max(1.0, (shape[0] * shape[1] / THUMBNAIL_PIXELS) ** 0.5)
 
 
-def find_keypoints(thumbnail: np.ndarray, usable: np.ndarray) -> Keypoints:
+def find_keypoints(thumbnail: np.ndarray, usable: np.ndarray, most_fine: int = FINE_KEYPOINTS) -> Keypoints:
     """Find keypoints where `usable` is true: coarse ones for a smooth wall, and fine ones for a rough one."""
     half = detail(reduced(thumbnail, 2), 0.7, 16)
     coarse = _sift(np.tanh(half / max(2 * half.std(), 0.02)), reduced(usable.view(np.uint8), 2), COARSE_KEYPOINTS)
-    fine = _sift(normalised(detail(thumbnail, 0.6, 12), 16), usable.view(np.uint8), FINE_KEYPOINTS)
+    fine = _sift(normalised(detail(thumbnail, 0.6, 12), 16), usable.view(np.uint8), most_fine)
     return Keypoints(np.vstack([2 * coarse[0] + 0.5, fine[0]]), np.vstack([coarse[1], fine[1]]), thumbnail.shape)
 
 
@@ -128,21 +132,25 @@ class ProposedPair:
     shown: tuple[np.ndarray, np.ndarray]  # which of each photo's `spread_points` the other photo holds
 
 
-def _votes(before: list[Keypoints], after: list[Keypoints]) -> np.ndarray:
-    """Count, for each earlier and each later photo, the later one's keypoints with a distinct match in the earlier."""
-    indexed = [each.descriptors[:INDEXED_KEYPOINTS] for each in before]
-    owner = np.repeat(np.arange(len(before)), list(map(len, indexed)))
-    votes = np.zeros((len(before), len(after)))
-    if len(owner) <= NEIGHBOURS:
-        return votes
-    descriptors = root_sift(np.concatenate(indexed))
-    index = cv2.flann_Index(descriptors, _KD_TREES)
-    for column, keypoints in enumerate(after):
-        if len(queries := keypoints.descriptors[:INDEXED_KEYPOINTS]):
-            nearest, squares = index.knnSearch(root_sift(queries), NEIGHBOURS, params={"checks": 64})
-            is_striking = squares < VOTE_RATIO**2 * squares[:, -1:]
-            votes[:, column] = np.bincount(owner[nearest[is_striking]], minlength=len(before))
-    return votes
+def count_votes(
+    indexed: Sequence[Keypoints], queries: Iterable[Keypoints], neighbours: int = NEIGHBOURS, checks: int = 64
+) -> Iterator[np.ndarray]:
+    """For each photo of `queries`, count its keypoints that have a distinct match in each of the `indexed` photos.
+
+    A match is distinct if it is clearly nearer than the last of a keypoint's `neighbours`. More `checks` of the index
+    find more matches, more slowly.
+    """
+    owner, index = np.repeat(np.arange(len(indexed)), [len(each.points) for each in indexed]), None
+    if len(owner) > neighbours:
+        cv2.setRNGSeed(0)  # the trees are random
+        descriptors = np.concatenate([root_sift(each.descriptors) for each in indexed])
+        index = cv2.flann_Index(descriptors, _KD_TREES)
+    for keypoints in queries:
+        voted = owner[:0]
+        if index is not None and len(keypoints.points):
+            nearest, squares = index.knnSearch(root_sift(keypoints.descriptors), neighbours, params={"checks": checks})
+            voted = owner[nearest[squares < VOTE_RATIO**2 * squares[:, -1:]]]
+        yield np.bincount(voted, minlength=len(indexed))
 
 
 def shortlist(before: Mapping[str, Keypoints], after: Mapping[str, Keypoints]) -> list[tuple[str, str]]:
@@ -150,7 +158,9 @@ def shortlist(before: Mapping[str, Keypoints], after: Mapping[str, Keypoints]) -
 
     One index serves all the photos, so the cost does not grow with the number of possible pairs.
     """
-    votes, first, second = _votes(list(before.values()), list(after.values())), list(before), list(after)
+    indexed, queries = ([each.strongest(INDEXED_KEYPOINTS) for each in visit.values()] for visit in (before, after))
+    first, second = list(before), list(after)
+    votes = np.reshape(list(count_votes(indexed, queries)), (len(second), len(first))).T
     pairs = {(row, column) for row, best in enumerate(np.argsort(-votes)[:, :SHORTLISTED]) for column in best}
     pairs |= {(row, column) for column, best in enumerate(np.argsort(-votes.T)[:, :SHORTLISTED]) for row in best}
     namesakes = {PurePosixPath(name.casefold()).with_suffix(""): row for row, name in enumerate(first)}

@@ -44,6 +44,7 @@ class SurfacePhoto:
 
     Attributes:
         name: What to call it in messages.
+        rgb: Its pixels, in colour or in grey.
         crack_lines: Its cracks' centrelines, which decide between placements if the texture repeats.
         markers: Polygons around scale markers. No keypoint lies on them, since a card is the same wherever it is put.
         excluded: Further polygons in which the surface does not count as shown.
@@ -63,7 +64,7 @@ class SurfacePhoto:
     @cached_property
     def grey(self) -> np.ndarray:
         """The photo in grey."""
-        return cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY)
+        return self.rgb if self.rgb.ndim == 2 else cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY)
 
     @cached_property
     def to_thumbnail(self) -> np.ndarray:
@@ -113,6 +114,8 @@ class Registration:
     to_cells: np.ndarray = field(default_factory=lambda: np.eye(3))
     error_px: float = 0.0  # in the first photo; the true position is rarely farther off
     ties: np.ndarray = field(default_factory=lambda: np.zeros((0, 2)))  # the tie points, in the first photo
+    ties_after: np.ndarray = field(default_factory=lambda: np.zeros((0, 2)))  # where the second photo shows them
+    patches: int = 0  # how many were tried, with texture or without
     tied_share: float = 0.0  # the share of the textured overlap that has tie points
     correlation: float = 0.0
 
@@ -147,7 +150,7 @@ def register(before: SurfacePhoto, after: SurfacePhoto) -> Registration:
         middle = _overlap(before, after, homography).mean(axis=0, keepdims=True)
         if np.isfinite(middle).all() and not any(_is_near(each, homography, middle, after) for each in placements):
             zoom = float(np.abs(stretches(homography, middle[0]).prod()) ** 0.5)
-            placed = _with_tie_points(Registration(homography, zoom), before, after)
+            placed = with_tie_points(Registration(homography, zoom), before, after)
             if len(placed.ties) >= FEWEST_TIES and placed.tied_share >= SMALLEST_TIED_SHARE:
                 placements.append(placed)
     if not placements:
@@ -158,7 +161,7 @@ def register(before: SurfacePhoto, after: SurfacePhoto) -> Registration:
     best = _chosen(placements, before, after)
     # Each pass starts from the last one's field, and so follows a curved or stepped surface a little farther.
     for _ in range(MOST_PASSES):
-        if best.tied_share > 0.97 or len((further := _with_tie_points(best, before, after)).ties) <= 1.02 * len(
+        if best.tied_share > 0.97 or len((further := with_tie_points(best, before, after)).ties) <= 1.02 * len(
             best.ties
         ):
             break
@@ -180,8 +183,8 @@ def _is_near(placed: Registration, homography: np.ndarray, point: np.ndarray, af
     return bool(apart_px * after.to_thumbnail[0, 0] < 3 * REACH_PX)
 
 
-def _with_tie_points(start: Registration, before: SurfacePhoto, after: SurfacePhoto) -> Registration:
-    """Refine a registration by matching a grid of patches. Those that move like their neighbours are tie points."""
+def with_tie_points(start: Registration, before: SurfacePhoto, after: SurfacePhoto, cells: int = CELLS) -> Registration:
+    """Refine a registration by matching about `cells` patches. Those that move like their neighbours are tie points."""
     zoom = start.zoom * after.to_thumbnail[0, 0] / before.to_thumbnail[0, 0]
     first, to_frame = reduced(before.thumbnail, max(1 / zoom, 1)), shrinking(max(1 / zoom, 1)) @ before.to_thumbnail
     from_frame, from_after = np.linalg.inv(to_frame), shrinking(max(zoom, 1)) @ after.to_thumbnail
@@ -194,7 +197,7 @@ def _with_tie_points(start: Registration, before: SurfacePhoto, after: SurfacePh
     patterns = [np.pad(normalised(each, 6), REACH_PX) for each in details]
     clearness = np.minimum(np.maximum(*(contrast(each, 8) for each in details)) / CLEAR_CONTRAST, 1) ** 4
 
-    pitch = max(PATCH_PX * 3 // 4, round((inside.sum() / CELLS) ** 0.5))
+    pitch = max(PATCH_PX * 3 // 4, round((inside.sum() / cells) ** 0.5))
     tops, lefts = (np.arange(0, max(side - PATCH_PX, 0) + 1, pitch) for side in first.shape)
     found, weights = np.zeros((len(tops), len(lefts), 3)), np.zeros((len(tops), len(lefts)))
     for row, column in np.ndindex(weights.shape):
@@ -217,6 +220,8 @@ def _with_tie_points(start: Registration, before: SurfacePhoto, after: SurfacePh
         to_cells=np.array([[1, 0, -middle], [0, 1, -middle], [0, 0, pitch]]) / pitch @ to_frame,
         error_px=TIE_AGREEMENT_PX * from_frame[0, 0],
         ties=transformed(centres[is_tie], from_frame),
+        ties_after=start.to_after(transformed((centres + found[..., :2])[is_tie], from_frame)),
+        patches=np.count_nonzero(weights),
         tied_share=float(is_tie.sum() / np.maximum(weights, is_tie).sum()),
         correlation=float(np.average(found[..., 2], weights=weights)),
     )

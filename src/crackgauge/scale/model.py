@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-Source = Literal["typed", "points", "distance", "rectangle", "marker", "georeference", "manual"]
+Source = Literal["typed", "points", "distance", "rectangle", "marker", "georeference", "manual", "face"]
 Polygon = tuple[tuple[float, float], ...]
 
 TYPED_ERROR = 0.01
@@ -25,6 +25,7 @@ ASSUMPTIONS = {
     "rectangle": "The rectangle is assumed to lie flat on the cracked surface, and that surface to be flat.",
     "marker": "The marker is assumed to lie flat on the cracked surface, and that surface to be flat.",
     "georeference": "The surface is assumed to lie in the plane of the orthophoto.",
+    "face": "The surface is assumed to be flat from the photo that has the scale to this one.",
 }
 _GRID_STEPS = 33
 _DIRECTIONS = np.array([[np.cos(angle), np.sin(angle)] for angle in np.arange(6) * np.pi / 6])
@@ -116,6 +117,7 @@ class Scale:
         assumption: A sentence that says what the scale takes for granted, because one photo cannot prove it.
         warnings: Sentences that say why the scale is in doubt. With any warning, the photo gets no firm grade.
         options: The command-line options that gave the scale.
+        known_between_px: The two points whose distance gave the scale, if it comes from two points.
     """
 
     source: Source
@@ -129,6 +131,7 @@ class Scale:
     assumption: str = ""
     warnings: tuple[str, ...] = ()
     options: tuple[str, ...] = ()
+    known_between_px: Polygon = ()
 
     def __post_init__(self) -> None:
         if not self.assumption:

@@ -108,7 +108,8 @@ class TwoPoints(StatedScale):
             for moved in tilt_and_lens_deviations(mm_per_px, camera, likely_focal_length_px(camera))
         )
         description = f"two points {self.apart_mm:g} mm apart"
-        return Scale("points", description, mm_per_px, Projection.uniform(mm_per_px, camera.size_px), error, deviations)
+        projection, ends = Projection.uniform(mm_per_px, camera.size_px), tuple(map(tuple, self._ends.tolist()))
+        return Scale("points", description, mm_per_px, projection, error, deviations, known_between_px=ends)
 
     def as_measured_by(self, other: Scale) -> tuple[float, float]:
         """Return `other`'s mean mm per pixel between this scale's two points, and its uncertainty as a fraction."""
