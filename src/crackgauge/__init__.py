@@ -15,12 +15,14 @@ for _name, _value in {
 
 if TYPE_CHECKING:
     from crackgauge.change.comparing import compare
+    from crackgauge.outputs.maps.running import map_results
     from crackgauge.pipeline import measure
     from crackgauge.width import profile_width
 
-__all__ = ["compare", "measure", "profile_width"]
+__all__ = ["compare", "map_results", "measure", "profile_width"]
 _HOMES = {
     "compare": "crackgauge.change.comparing",
+    "map_results": "crackgauge.outputs.maps.running",
     "measure": "crackgauge.pipeline",
     "profile_width": "crackgauge.width",
 }

@@ -15,6 +15,7 @@ from crackgauge.scale.units import parse_length_mm, split_unit
 DEFAULT_SCHEME = "aashto-reinforced"
 _UNGRADED_VERDICTS = {"no_cracks": "no cracks found", "not_assessable": "not assessable", "no_scale": "not graded"}
 _CONDITION_STATES = ("CS1", "CS2", "CS3", "CS4")  # no width gives the last, which is an engineer's call
+_PATTERN_SPACINGS_MM = (914.4, 304.8)  # 3 ft and 1 ft: AASHTO's moderate and heavy pattern (map) cracking
 _ROUNDING = 1e-9  # a width within this share of a limit is at the limit
 _WHOLLY_EXCLUDED = 0.95  # an outline drawn by hand round a whole photo leaves slivers at its edges
 
@@ -84,6 +85,11 @@ class Scheme:
         """Grade a width whose interval runs from `low_mm` to `high_mm`."""
         rank = self._rank(width_mm)
         return Grade(self.labels[rank], rank, self._rank(low_mm), self._rank(high_mm))
+
+    def pattern_rank(self, spacing_mm: float) -> int:
+        """Return the rank of the grade of map cracking with cells of this size. Only AASHTO grades it."""
+        limits_mm = _PATTERN_SPACINGS_MM if self.name.startswith("aashto") else ()
+        return sum(spacing_mm < limit_mm for limit_mm in limits_mm)
 
     def _rank(self, width_mm: float) -> int:
         if math.isnan(width_mm):
@@ -175,8 +181,8 @@ def _grade_crack(crack: CrackResult, scheme: Scheme) -> Grade | None:
 
 
 def _grade_width(crack: CrackResult, scheme: Scheme) -> Grade | None:
-    if crack.set_width_mm:
-        return scheme.grade(crack.set_width_mm, crack.set_width_mm, crack.set_width_mm)
+    if crack.set_width_mm and (width_mm := crack.graded_width_mm):
+        return scheme.grade(width_mm, width_mm, width_mm)
     low_mm, high_mm = crack.width_max_interval_mm or (0, 0)
     if crack.reading_mm and crack.is_graded_by_reading:
         # Away from the gauge, the crack may still be as wide as its interval allows.

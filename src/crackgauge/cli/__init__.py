@@ -13,6 +13,7 @@ from crackgauge.cli.data import data
 from crackgauge.cli.demo import demo
 from crackgauge.cli.details import details
 from crackgauge.cli.evaluate import evaluate
+from crackgauge.cli.map import map
 from crackgauge.cli.marker import marker
 from crackgauge.cli.measure import measure
 from crackgauge.cli.papers import report, reproduce, sweep
@@ -47,7 +48,7 @@ def run_alone(command: Callable[..., None]) -> None:
 
 def main() -> None:
     """Run the command that the arguments name. An error that the user can act on exits with status 2."""
-    measuring = measure, serve, details, compare, marker, demo
+    measuring = measure, map, serve, details, compare, marker, demo
     training = train, evaluate, study, table, sweep, reproduce, report, mlflow_ui, fetch_weights
     app = _app(*measuring, *training, help="Find concrete cracks in photos and measure them in millimetres.")
     app.add_typer(data, name="data")

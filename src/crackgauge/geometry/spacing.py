@@ -9,6 +9,7 @@ from crackgauge.geometry.packed import PackedLines, as_complex, unit
 PROBES = 256
 MOST_SEGMENTS = 4000  # denser lines are thinned out first, to bound the time
 NETWORK_SHARE = 0.25  # a crack whose own branches flank this share of it on both sides is map cracking
+LEAST_CELLS, STOUT = 4, 0.03  # a cell is stout from this area over its squared girth, as a rectangle of 1 by 6 has
 PARALLEL_COSINE = np.cos(np.radians(35))
 # Two cracks are neighbours if they run side by side for at least these shares of three lengths: the distance between
 # them, the shorter crack's longest branch, and the longest branch of any crack.
@@ -100,3 +101,28 @@ def _crossings(points: np.ndarray, origins: np.ndarray, headings: np.ndarray) ->
     probe, first = np.divmod(np.flatnonzero(np.diff(ahead > (origins * turn).real[:, None])), len(points) - 1)
     before, after = (points[[first, first + 1]] - origins[probe]) * turn[probe]  # real: ahead; imaginary: aside
     return probe, first, np.imag(before + (after - before) * before.real / (before.real - after.real))
+
+
+def pattern_spacing(lines: Sequence[np.ndarray], gap: float) -> float | None:
+    """Return the typical size of the cells of map cracking, or None if the lines enclose no network of cells.
+
+    A network has at least four cells, not counting the slivers between the strands of a braided crack. A cell's size is
+    the square root of its area, and the typical one is the median by area.
+
+    Args:
+        lines: (N, 2) arrays of points in any unit.
+        gap: Lines that come this near each other count as touching.
+    """
+    import shapely  # which measuring a photo does not need
+
+    strips = shapely.buffer(
+        shapely.simplify([shapely.LineString(line) for line in lines], gap / 4), gap / 2, quad_segs=2
+    )
+    areas = []
+    for network in shapely.get_parts(shapely.union_all(strips)):
+        cells = [shapely.Polygon(ring).buffer(gap / 2) for ring in network.interiors]
+        stout = [cell.area for cell in cells if cell.area > max(STOUT * cell.convex_hull.length**2, (5 * gap) ** 2)]
+        areas += stout if len(stout) >= LEAST_CELLS else []
+    if not areas:
+        return None
+    return float(np.sqrt(np.quantile(areas, 0.5, weights=areas, method="inverted_cdf")))

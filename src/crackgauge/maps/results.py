@@ -17,7 +17,8 @@ from crackgauge.results import Along, CrackResult, DefectResult, Unit, _read, _r
 from crackgauge.storage import read_json
 
 MAP_FORMAT = 1
-MAP_JSON = "map.json"
+MAP_JSON, MAPS, CACHE = "map.json", "maps", ".crackgauge-map"  # in the results folder
+STORED_STEP = 3  # `along` has every third point of a branch, and its last
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,11 +29,13 @@ class Source:
         photo: The photo's name in the results.
         crack_id: The crack's id in that photo.
         at: An (x, y) pixel of that photo where it shows the map's crack.
+        length_px: About how much of the photo's crack lies on the map's crack, in that photo's pixels.
     """
 
     photo: str
     crack_id: int
     at: tuple[float, float]
+    length_px: float
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -40,6 +43,8 @@ class MapAlong(Along):
     """The widths along one branch of a map's crack. The first and last measuring points lie at the branch's ends."""
 
     source: np.ndarray  # the index in the crack's `sources` of the view that shows each point best
+    photo_x: np.ndarray  # the point's pixel in that view
+    photo_y: np.ndarray
     views: np.ndarray  # the number of photos that show each point
 
 
@@ -51,12 +56,21 @@ class MapCrack(CrackResult):
 
     Attributes:
         id: The face's name and a number, such as "pier-1". It stays the same while the crack stays in its place.
-        sources: The photos' cracks that it was merged from. The first gives its greatest width, at its `at`.
+        sources: The photos' cracks that it was merged from. The first gives its greatest width, at its `at`, and
+            the others follow from the best view to the worst.
+        unassessed_width_mm: The greatest width beyond the photos in which the engineer set a width or grade, if it is
+            of a worse grade than the engineer's.
     """
 
     id: str  # type: ignore[assignment]
     sources: tuple[Source, ...] = field(repr=False)
     along: tuple[MapAlong, ...] = field(default=(), repr=False)
+    unassessed_width_mm: float | None = None
+
+    @property
+    def graded_width_mm(self) -> float | None:
+        """The width that counts, as for a photo's crack. A set width does not hide a worse stretch in another photo."""
+        return max(super().graded_width_mm or 0, self.unassessed_width_mm or 0) or self.width_max_mm
 
     @property
     def number(self) -> int:
@@ -111,11 +125,14 @@ class FaceMap:
         mm_per_px: The size of one of the face's pixels, or None if it has no scale or is not flat.
         notes: Sentences for the user, such as why a photo stands alone or that two scales disagree.
         grading: The grading scheme, as `Scheme.from_record` reads it, or None if nothing is graded.
-        grade: The worst crack's grade. `borderline` says whether another is possible.
+        classes: The width classes, as `WidthClasses.of_face` reads them, or None if no width is in millimetres.
+        grade: The worst crack's grade, or that of map cracking if it is worse. `borderline` says whether another grade
+            is possible, and `grade_reason` why, or why there is none.
         area_mm2: The area that the photos show, without what a reviewer excluded.
         length_mm: The length of all cracks, without the candidates (doubtful cracks).
         density_m_per_m2: The metres of crack on a square metre.
         spacing_mm: The median distance between cracks that run side by side, or None if none do.
+        pattern_spacing_mm: The typical size of the cells of map cracking, or None if the cracks form no such network.
         quantities: A row for each width class, narrowest first. A face without a scale has one row with no figures.
         mosaic: The path in the results folder of a picture that covers exactly `size_px`, at any resolution.
         made_from: A hash of all that the face's map was made from.
@@ -125,20 +142,23 @@ class FaceMap:
     element: str | None = None
     photos: tuple[str, ...]
     outlines: tuple[np.ndarray, ...] = field(default=(), repr=False)
-    size_px: tuple[int, int]
+    size_px: tuple[float, float]
     mm_per_px: float | None = None
     is_flat: bool = True
     notes: tuple[str, ...] = ()
     grading: dict[str, Any] | None = field(default=None, repr=False)
+    classes: dict[str, Any] | None = field(default=None, repr=False)
     grade: str | None = None
     grade_rank: int | None = None
     borderline: bool = False
+    grade_reason: str = ""
     area_mm2: float | None = None
     length_px: float = 0.0
     length_mm: float | None = None
     density_m_per_m2: float | None = None
     spacing_px: float | None = None
     spacing_mm: float | None = None
+    pattern_spacing_mm: float | None = None
     cracks: tuple[MapCrack, ...] = field(default=(), repr=False)
     candidates: tuple[MapCrack, ...] = field(default=(), repr=False)
     defects: tuple[MapDefect, ...] = field(default=(), repr=False)
