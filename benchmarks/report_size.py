@@ -64,7 +64,7 @@ def main():
         command = shutil.which("crackgauge", path=Path(sys.executable).parent)
         arguments = ["measure", *photos, "--out", out, "--mm-per-px", "0.1", "--same-for-all"]
         subprocess.run([command, *arguments], check=True, capture_output=True)
-        print("| Photos | Cracks | Report (MB) | With a section | Close-ups | CPU ms a photo | Peak memory (MB) |")
+        print("| Photos | Cracks | Report (MB) | With a section | Cards | CPU ms a photo | Peak memory (MB) |")
         print("|---|---|---|---|---|---|---|")
         for count in options.counts:
             results = Repeated(out, count)

@@ -47,9 +47,9 @@ def rows(path):
 def test_the_report_lists_them_to_check_below_what_is_graded(out):
     page = (out / "report.html").read_text("utf-8")
     text = " ".join(html.unescape(re.sub(r"<(style|script)>.*?</\1>|<[^>]*>", " ", page, flags=re.S)).split())
-    assert re.search(r"Worst crack 0\.[456]\d mm CS2 borderline", text) and "could raise 2 grades" in text
-    assert re.findall("<h3>(.*?)</h3>", page) == ["both.png", "alone.png"] and "every photo is usable" in text
-    assert "Candidate" not in text[text.index("The worst cracks") : text.index("To check")]
+    assert re.search(r"Worst crack 0\.[456]\d mm \S+ CS2 borderline", text) and "grade may rise 2" in text
+    assert re.findall(r"<h3>(\S*?)</h3>", page) == ["both.png", "alone.png"] and "every photo is usable" in text
+    assert "Candidate" not in text[text.index("The cracks that matter") : text.index("What was")]
     assert text.count("may rise to CS3") == text.count("Would be CS3") == page.count('class="dashes"') == 2
 
 

@@ -49,7 +49,7 @@ def test_an_export_stays_up_to_date_until_it_is_dropped(measure, out):
 def test_a_run_that_changes_nothing_writes_nothing_and_still_tells_what_is_left_out(measure, out, monkeypatch):
     measure("--export", "dxf")
     with monkeypatch.context() as patch:
-        patch.delattr("crackgauge.outputs.assembly.write_outputs")
+        patch.delattr("crackgauge.outputs.assembly._write")
         assert "DXF is in millimetres" in measure()
     measure("--title", "Pier 4")
     assert "Pier 4" in (out / "report.html").read_text("utf-8")

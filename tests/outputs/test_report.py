@@ -25,6 +25,7 @@ from crackgauge.outputs import assemble, pages
 from crackgauge.outputs.colours import WIDTH_COLOURS, as_rgb, lines_by_band, width_band
 from crackgauge.outputs.overlay import tags_of
 from crackgauge.outputs.pictures import OVERLAY, TILE_HEIGHT_PX, TILE_WIDTH_PX, draw_pictures
+from crackgauge.outputs.ranking import worst_first
 from crackgauge.outputs.report.cards import BOTTOM, width_chart
 from crackgauge.outputs.scale_bar import scale_bar
 from crackgauge.outputs.wording import width_text
@@ -83,7 +84,12 @@ def bridge(tmp_path, report):
 
 
 def words(page):
-    return " ".join(html.unescape(re.sub(r"<(style|script)>.*?</\1>|<[^>]*>", " ", page, flags=re.S)).split())
+    text = re.sub(r"<(style|script)>.*?</\1>|<[^>]*>", " ", page.replace("<wbr>", ""), flags=re.S)
+    return " ".join(html.unescape(text).split())
+
+
+def part(page, name):
+    return page.partition(f'<section id="{name}"')[2].partition("</section>")[0]
 
 
 def sections(page):
@@ -98,18 +104,18 @@ def pictures(page):
 def test_the_worst_grade_comes_first_even_where_a_stricter_scheme_makes_it_the_thinner_crack(bridge):
     found = sections(bridge)
     assert list(found) == ["girder/c.png", "deck/b.jpg", ODD_NAME, "deck/blurred.png"]
-    assert re.findall(r"Crack \d (CS\d)", words(found["deck/b.jpg"])) == ["CS2", "CS1"]
-    assert re.search(r"Worst crack 0\.[345]\d mm CS3", words(bridge))
+    assert re.findall(r" \d (CS\d)", words(found["deck/b.jpg"])) == ["CS2", "CS1"]
+    assert re.search(r"Worst crack 0\.[345]\d mm \S+ CS3", words(bridge))
 
 
 def test_the_report_states_how_it_was_measured_and_what_failed(bridge, out):
     text, photo = words(bridge), ResultsFolder(out).photo("deck/b.jpg")
-    assert "Bridge <i>12" in text and "No count in this report is a count of distinct cracks" in text
-    assert f"{photo.model} (4 photos)" in text and "Typed in: 4 photos" in text
+    assert "Bridge <i>12" in text and "no count in this report is a count of distinct cracks" in text
+    assert f"{photo.model} (4 photos)" in text and "Typed in : 4 photos" in text
     assert re.search(r"girder AASHTO[^;]*? prestressed .*? deck AASHTO[^;]*? reinforced", text)
     assert "girder/empty.jpg failed girder/empty.jpg is not a photo" in text and "deck/blurred.png too blurred" in text
     section = words(sections(bridge)["deck/b.jpg"])
-    assert "Element deck Taken 2026-05-04 09:30 Position -33.500000, 151.250000" in section
+    assert "Element deck. Taken 2026-05-04 09:30. Position -33.500000, 151.250000" in section
     for crack in photo.cracks:
         widths = crack.width_max_mm, *crack.width_max_interval_mm
         assert "{} mm {}–{}".format(*(width_text(width, (0.3048, 1.27)) for width in widths)) in section
@@ -118,13 +124,14 @@ def test_the_report_states_how_it_was_measured_and_what_failed(bridge, out):
 def test_the_report_speaks_to_a_client_and_gives_each_crack_s_length(bridge, out):
     assert "typed 0.1 mm per pixel" in words(bridge) and "--mm-per-px" not in bridge
     for crack in ResultsFolder(out).photo("deck/b.jpg").cracks:
-        assert f"Length {crack.length_mm:.1f} mm" in words(sections(bridge)["deck/b.jpg"])
+        assert f"{crack.length_mm:.1f} mm" in words(sections(bridge)["deck/b.jpg"])
 
 
 def test_the_report_is_one_file_that_gives_nothing_away(bridge, out, tmp_path):
     section = sections(bridge)["deck/b.jpg"]
-    assert [picture.size for picture in pictures(section)] == [(420, 300), *[(TILE_WIDTH_PX, TILE_HEIGHT_PX)] * 2]
-    assert section.count('class="chart"') == 2 and "left-out" not in bridge
+    assert [picture.size for picture in pictures(section)] == [(420, 300)]
+    assert [picture.size for picture in pictures(part(bridge, "matter"))] == [(TILE_WIDTH_PX, TILE_HEIGHT_PX)] * 4
+    assert bridge.count('class="chart"') == 4 and "left-out" not in bridge
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', bridge))
     assert set(re.findall(r'href="#([^"]+)', bridge)) <= set(re.findall(r' id="([^"]+)', bridge))
     assert all([name for name, _ in picture.applist] == ["APP0"] for picture in pictures(bridge))
@@ -143,20 +150,20 @@ def test_the_overlay_is_coloured_by_width_and_the_close_up_shows_the_widest_poin
         assert f'stroke="{colour}"' in page
     tips = re.findall(r'class="arrows" d="M(-?\d+) ?(-?\d+)[^M]*M(-?\d+) ?(-?\d+)', page)
     widths_px = sorted((crack.width_max_px for crack in photo.cracks), reverse=True)
-    for close_up, arrows, width_px in zip(pictures(page)[1:], tips, widths_px, strict=True):
+    for close_up, arrows, width_px in zip(pictures(page)[:2], tips, widths_px, strict=True):
         first, second = np.array(arrows, int).reshape(2, 2) / 10
         x, y = ((first + second) / 2).astype(int).clip(0, (TILE_WIDTH_PX - 1, TILE_HEIGHT_PX - 1))
         grey = np.asarray(close_up.convert("L"))
         assert grey[y, x] < 0.7 * np.median(grey)
         assert np.linalg.norm(first - second) == pytest.approx(3 + width_px, abs=0.2)
     bars = re.findall(r'class="bar" style="[^"]*width:([\d.]+)%"><i>(\d+) mm', page)
-    assert [int(mm) / float(share) * 100 for share, mm in bars] == pytest.approx([42, 20.8, 20.8], rel=0.001)
+    assert [int(mm) / float(share) * 100 for share, mm in bars] == pytest.approx([20.8, 20.8, 42], rel=0.001)
 
 
 def test_without_a_scale_the_report_has_no_millimetres(report, tmp_path):
     write_image(tmp_path / "photos/a.png", cracked(0.4))
     page = report()
-    assert "No scale for 1 photo" in words(page) and not re.search(r"\bmm\b|CS\d", words(sections(page)["a.png"]))
+    assert "Photos with no scale: 1" in words(page) and not re.search(r"\bmm\b|CS\d", words(sections(page)["a.png"]))
 
 
 def test_corrections_and_readings_are_listed_and_marked(report, tmp_path, out):
@@ -181,9 +188,9 @@ def test_corrections_and_readings_are_listed_and_marked(report, tmp_path, out):
         assemble(results)
     page = (out / "report.html").read_text("utf-8")
     section, listed = words(sections(page)["a.png"]), words(page.partition('id="corrections"')[2])
-    assert re.search(r"Crack \d+ CS1 manual", section) and "Scale manual" in section and "reviewed" in section
-    assert re.search(r"R1 manual .* 0\.\d\d mm .* 2\.50 mm outside the interval <b>by card", section)
-    assert "1 correction matches no crack" in words(page) and listed.count("no match") == 1
+    assert re.search(r"\d CS1 .{,40} Manual. Drawn", section) and "Scale manual" in section and "not rev" not in section
+    assert re.search(r"R1 .* 0\.\d\d mm .* 2\.50 mm outside the interval <b>by card", words(part(page, "points")))
+    assert "match no crack that was found: 1" in words(page) and listed.count("no match") == 1
     assert sections(page)["a.png"].count('<path class="scale"') == 1
     assert all(
         kind in listed for kind in ("Crack rejected", "Crack drawn", "Scale set", "Region excluded", ": 2.50 mm")
@@ -196,34 +203,45 @@ def test_the_list_of_photos_marks_one_whose_only_crack_was_rejected(report, tmp_
     report()
     ReviewSession(ResultsFolder(out), draw_pictures).open("a.png").reject(1)
     index = report().partition('id="index"')[2].partition("</table>")[0]
-    assert [" manual" in words(row) for row in index.split("<tr>")[2:]] == [False, True]
+    assert [" manual" in words(row) for row in index.split("<tr")[2:]] == [False, True]
 
 
-@pytest.mark.parametrize(("count", "all_have_a_section"), [(40, True), (150, False)])
+@pytest.mark.parametrize(("count", "all_have_a_section"), [(50, True), (150, False)])
 def test_a_large_folder_stays_within_the_budget_and_spends_it_on_the_worst(
     report, tmp_path, out, monkeypatch, count, all_have_a_section
 ):
     write_image(tmp_path / "photos/a.png", np.tile(cracked(0.2, 0.4, 0.7), (3, 1, 1)))
     report("--mm-per-px", 0.1)
-    found = len(ResultsFolder(out).photo("a.png").cracks)
     monkeypatch.setattr(pages, "MAX_PAGE_BYTES", 1_800_000)
     (out / "report.html").unlink()
     assemble(Repeated(out, count))
     page = (out / "report.html").read_text("utf-8")
-    cards = [section.count("<article") for section in sections(page).values()]
-    assert 1_500_000 < len(page.encode()) <= 1_800_000 and (len(cards) == count) == all_have_a_section
-    assert cards[0] > cards[-1] >= 1 and all('class="picture overlay"' in each for each in sections(page).values())
-    assert f"no close-up or chart for {found * count - sum(cards):,} lesser cracks" in words(page)
-    assert (f"no section for the last {count - len(cards)} photos" in words(page)) != all_have_a_section
+    sizes = list(map(len, sections(page).values()))
+    assert 1_500_000 < len(page.encode()) <= 1_800_000 and (len(sizes) == count) == all_have_a_section
+    assert sizes[0] == max(sizes) > np.median(sizes) and all(
+        'class="picture overlay"' in each for each in sections(page).values()
+    )
+    assert page.count("<article") == 16 and "overlays shrunk" in words(page)
+    assert (f"no section for the last {count - len(sizes)} photos" in words(page)) != all_have_a_section
     assert f"{count - 1}/a.png" in words(page)
 
 
-def test_a_small_report_does_not_blame_its_size_for_a_crack_without_a_card(report, tmp_path, monkeypatch):
-    for module in ("pictures", "report.sections"):
-        monkeypatch.setattr(f"crackgauge.outputs.{module}.MAX_CLOSE_UPS", 1)
+def test_a_crack_without_a_stored_close_up_gets_one_from_the_reduced_photo(report, tmp_path, out, monkeypatch):
     write_image(tmp_path / "photos/a.png", cracked(0.2, 0.7))
-    page = report("--mm-per-px", 0.1)
-    assert page.count("<article") == 1 and "Widest at pixel" in page and "To stay under" not in page
+    stored = pictures(report("--mm-per-px", 0.1))[1]
+    monkeypatch.setattr("crackgauge.outputs.pictures.MAX_CLOSE_UPS", 0)
+    cut = pictures(report("--title", "Again"))[1]
+    assert 0 < np.abs(np.asarray(cut, int) - np.asarray(stored)).mean() < 4
+
+
+def test_minor_cracks_are_rows_and_the_least_of_many_are_summed_up(report, tmp_path, out, monkeypatch):
+    monkeypatch.setattr("crackgauge.outputs.report.sections.NUMBERED_CRACKS", 3)
+    write_image(tmp_path / "photos/a.png", np.tile(cracked(0.2, 0.4, 0.7), (3, 1, 1)))
+    page, cracks = report("--mm-per-px", 0.1), worst_first(ResultsFolder(out).photo("a.png"))
+    assert page.count("<article") == 4 and "To stay under" not in page
+    assert re.findall(r"<tbody><tr><td>(\d+)", page) == [str(crack.id) for crack in cracks[:3]]
+    assert f"Not listed: {len(cracks) - 3} more cracks, up to {cracks[3].width_max_mm:.2f} mm wide" in words(page)
+    assert "Not listed" not in report("--limits", "0.1mm")  # no crack of the last grade is left out
 
 
 def test_deleted_pictures_cost_only_themselves(report, tmp_path, out):
@@ -232,7 +250,7 @@ def test_deleted_pictures_cost_only_themselves(report, tmp_path, out):
     for path in ResultsFolder(out).photo("a.png").pictures.values():
         (out / path).unlink()
     assemble(ResultsFolder(out))
-    assert re.search(r"picture was deleted .* Crack 1 CS2", words((out / "report.html").read_text("utf-8")))
+    assert re.search(r"Crack 1 CS2 .* picture was deleted .* 1 CS2", words((out / "report.html").read_text("utf-8")))
 
 
 @pytest.mark.parametrize("shape", [(100, 3000), (300, 160), (130, 200)])
@@ -240,7 +258,7 @@ def test_a_photo_smaller_than_a_close_up_still_has_one(report, tmp_path, shape):
     top = (SHAPE[0] - shape[0]) // 2
     rgb = np.pad(cracked(0.7), ((0, 0), (0, 3000), (0, 0)), "symmetric")[top:][: shape[0], : shape[1]]
     write_image(tmp_path / "photos/a.png", rgb)
-    _, close_up, *_ = pictures(report())
+    close_up, *_ = pictures(report())
     assert close_up.size == (TILE_WIDTH_PX, TILE_HEIGHT_PX) and np.ptp(np.asarray(close_up)) > 80
 
 
@@ -299,7 +317,7 @@ def test_the_report_alone_in_a_browser_and_on_paper(bridge, tmp_path, open_page)
     assert page.locator("h1").inner_text() == "Bridge <i>12" and page.locator(".photo").count() == 4
     paper = pypdfium2.PdfDocument(page.pdf(format="A4"))
     texts = [sheet.get_textpage().get_text_range() for sheet in paper]
-    assert "The worst cracks" in texts[0] and "How this was measured" in texts[-1] and len(texts) <= 4
+    assert "The cracks that matter" in texts[0] and "how this was measured" in texts[-1] and len(texts) <= 7
     printed = sum(len(list(sheet.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE]))) for sheet in paper)
     assert printed == len(pictures(bridge)) and "Show marks" not in "".join(texts)
 

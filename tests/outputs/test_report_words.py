@@ -56,9 +56,9 @@ def test_a_reading_that_decides_a_grade_leads_the_report_and_is_in_the_tables(me
     photo.save()
     assemble(results)
     text = report_words(results)
-    assert "Worst crack 1.274 mm CS3 hand gauge" in text
+    assert "Worst crack 1.274 mm hand gauge CS3" in text
     assert re.search(
-        rf"The worst cracks .{{,9}}b.png Crack {thinnest.id} CS3 manual 1.274 mm hand gauge Photo \d", text
+        rf"lists the rest. .{{,9}}b.png Crack {thinnest.id} CS3 manual 1.274 mm hand gauge Photo: \d", text
     )
     (row,) = (row for row in rows(results, "cracks.csv") if row["reading_mm"])
     assert (row["file"], int(row["id"]), row["reading_mm"], row["grade"]) == ("b.png", thinnest.id, "1.2739", "CS3")
@@ -75,7 +75,7 @@ def test_a_reading_that_decides_a_grade_leads_the_report_and_is_in_the_tables(me
 def test_a_borderline_photo_says_only_why_and_no_flag_contradicts_the_first_page(measure):
     widest_mm = max(crack.width_max_mm for crack in measure("--mm-per-px", 0.1).photo("a.png").cracks)
     text = report_words(measure("--mm-per-px", 0.1, "--limits", f"{widest_mm:.2f}mm"))
-    assert "borderline The interval of a crack's width spans a limit" in text and "The grade of the worst" not in text
+    assert "The interval of a crack's width spans a limit" in text and "The grade of the worst" not in text
     assert "every photo is usable" in text and "too blurred" not in text + " ".join(FLAG_WORDS.values())
 
 

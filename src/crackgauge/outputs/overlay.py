@@ -1,6 +1,6 @@
 """Draws the overlay picture: a photo with its cracks, their numbers, a scale bar and a legend."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -21,7 +21,7 @@ from crackgauge.outputs.scale_bar import scale_bar
 from crackgauge.results import CrackResult, PhotoResult
 
 NUMBERED_CRACKS, NUMBERED_CANDIDATES = 40, 12  # the widest; more numbers would hide the photo
-_INK, _PAPER = (20, 24, 30), (255, 255, 255)
+_INK, _PAPER, _DEFECT_COLOUR = (20, 24, 30), (255, 255, 255), (140, 74, 18)
 _FONT, _FONT_SIZE = cv2.FONT_HERSHEY_SIMPLEX, 0.5
 _LETTER_PX, _SUBPIXEL_BITS = 9, 4
 _LEGEND_HEIGHT_PX, _LEGEND_LEFT_PX, _SWATCH_PX = 44, 104, 40
@@ -54,10 +54,14 @@ def _crack_tag(crack: CrackResult) -> Tag:
 
 
 def _point_tags(photo: PhotoResult) -> list[Tag]:
-    """Return labels for the `--at` points (P1, P2...) and hand-gauge readings (R1, R2...) that lie in the photo."""
+    """Return labels for the `--at` points (P1), hand-gauge readings (R1), measuring points (M1) and defects (D1)."""
     width_px, height_px = photo.size_px
     tags = [Tag(f"P{number}", probe.x, probe.y) for number, probe in enumerate(photo.probes, 1)]
-    tags += [Tag(f"R{number}", each.x, each.y, manual=True) for number, each in enumerate(photo.readings, 1)]
+    for letter, points in (("R", photo.readings), ("M", photo.measuring_points)):
+        tags += [Tag(f"{letter}{number}", each.x, each.y, manual=True) for number, each in enumerate(points, 1)]
+    for number, defect in enumerate(photo.defects, 1):
+        x, y = defect.polygon.mean(axis=0).tolist()
+        tags.append(Tag(f"D{number}", x, y, manual=True))
     return [tag for tag in tags if 0 <= tag.x < width_px and 0 <= tag.y < height_px]
 
 
@@ -71,7 +75,13 @@ def _plates(text: str, at: Cell, extent: Cell) -> dict[Cell, set[Cell]]:
     }
 
 
-def tags_of(photo: PhotoResult, cracks: Sequence[CrackResult], count: int, letter_px: float) -> list[Tag]:
+def tags_of(
+    photo: PhotoResult,
+    cracks: Sequence[CrackResult],
+    count: int,
+    letter_px: float,
+    texts: Mapping[int, str] | None = None,
+) -> list[Tag]:
     """Return the labels of a photo's overlay, placed so that they hide as little of each other as they can.
 
     Args:
@@ -79,6 +89,7 @@ def tags_of(photo: PhotoResult, cracks: Sequence[CrackResult], count: int, lette
         cracks: Its cracks, worst first.
         count: How many of the cracks to label. Those that a reviewer changed are always labelled.
         letter_px: The width of one letter, in the photo's pixels.
+        texts: Labels to use in place of the cracks' ids, by id. A crack that has none is then not labelled.
     """
 
     def cell(x: float, y: float) -> Cell:
@@ -86,6 +97,9 @@ def tags_of(photo: PhotoResult, cracks: Sequence[CrackResult], count: int, lette
 
     named = [crack for rank, crack in enumerate(cracks) if rank < count or crack.manual]
     wanted = [*map(_crack_tag, named), *_point_tags(photo), *map(_crack_tag, to_check(photo)[:NUMBERED_CANDIDATES])]
+    if texts is not None:
+        wanted = [replace(tag, text=texts.get(tag.crack_id, "")) if tag.crack_id else tag for tag in wanted]
+        wanted = list({tag.text: tag for tag in reversed(wanted) if tag.text}.values())[::-1]
     taken = {cell(tag.x, tag.y) for tag in wanted}
     tags: list[Tag] = []
     for tag in wanted:
@@ -108,6 +122,9 @@ def draw_cracks(picture: np.ndarray, photo: PhotoResult) -> np.ndarray:
     """Return a copy of a picture of the whole photo, with cracks coloured by width and doubtful ones dashed."""
     drawn, side_px = picture.copy(), max(picture.shape)
     thinnest_px = max(side_px / 750, min(side_px / 270, 1.5), 1)  # on a small picture, bolder than in proportion
+    for defect in photo.defects:
+        corners = np.rint(_placed(defect.polygon, photo, picture)).astype(np.int32)
+        cv2.polylines(drawn, [corners], True, _DEFECT_COLOUR, round(1.5 * thinnest_px), cv2.LINE_AA)
     for line in (line for candidate in photo.candidates for line in candidate.branches):
         points = np.rint(resample(_placed(line, photo, picture), _DASH_PX) * 2**_SUBPIXEL_BITS).astype(np.int32)
         dashes = [points[start : start + 2] for start in range(0, len(points), 2)]

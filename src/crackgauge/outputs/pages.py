@@ -3,12 +3,14 @@
 import base64
 import io
 import math
+import re
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
+from markupsafe import Markup, escape
 from PIL import Image
 
 from crackgauge.outputs import colours, ranking, wording
@@ -21,6 +23,22 @@ if TYPE_CHECKING:
 
 MAX_PAGE_BYTES = 18_000_000  # mail adds a third, and most servers take 25 MB
 _THRIFTY_QUALITY = 58
+_LONGEST_WORD = 36  # letters; a table's column has room for this many
+
+
+def breakable(text: str) -> Markup:
+    """Escape text for a page. A name too long for a column, such as a path, may then break after its punctuation."""
+
+    def with_breaks(word: str) -> str:
+        pieces = re.findall(rf"[^/_.]{{1,{_LONGEST_WORD}}}[/_.]?|[/_.]", word) if len(word) > _LONGEST_WORD else [word]
+        return "<wbr>".join(map(escape, pieces))
+
+    return Markup(re.sub(r"\S+", lambda word: with_breaks(word[0]), text))
+
+
+def css_string(text: str) -> Markup:
+    """Quote text for a style sheet, in which it can then neither end the string nor the sheet."""
+    return Markup('"' + re.sub(r"[^\w ,.]", lambda sign: f"\\{ord(sign[0]):06x} ", text) + '"')
 
 
 @cache
@@ -48,13 +66,18 @@ def templates() -> "Environment":
         "counted": wording.counted,
         "time": wording.time_text,
         "flag_words": wording.flag_words,
+        "day": wording.day_text,
+        "area_in": wording.area_text,
+        "crack_name": wording.name_text,
+        "breakable": breakable,
+        "css_string": css_string,
     }
     pages.globals |= {
         "WIDTH_COLOURS": colours.WIDTH_COLOURS,
         "BAND_EDGES": colours.BAND_EDGES,
         "CORRECTION_WORDS": wording.CORRECTION_WORDS,
+        "DEFECT_WORDS": wording.DEFECT_WORDS,
         "SCALE_WORDS": wording.SCALE_WORDS,
-        "limits_of": ranking.limits_of,
         "retake_label": ranking.retake_label,
     }
     return pages

@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 
 from crackgauge.outputs.overlay import NUMBERED_CANDIDATES, annotate
-from crackgauge.outputs.ranking import to_check, worst_first
 from crackgauge.photos.pixels import encode, reduced
 from crackgauge.results import CrackResult, PhotoResult, as_record
 
@@ -58,8 +57,17 @@ def draw_pictures(rgb: np.ndarray, photo: PhotoResult) -> dict[str, bytes]:
 
 
 def with_close_ups(photo: PhotoResult, suffix: str) -> list[CrackResult]:
-    """Return the cracks that have a close-up in the stored picture with this file suffix, from its top down."""
-    return worst_first(photo)[:MAX_CLOSE_UPS] if suffix == CLOSE_UPS else to_check(photo)[:NUMBERED_CANDIDATES]
+    """Return the cracks that have a close-up in the stored picture with this file suffix, from its top down.
+
+    They go by their stored widths and not by grade, since a photo can be graded again without drawing it again.
+    """
+
+    def widest_first(crack: CrackResult) -> tuple[float, float, int]:
+        width_mm = max(crack.width_max_mm or 0.0, crack.reading_mm or 0.0)
+        return -as_record(width_mm), -as_record(crack.width_max_px), crack.id
+
+    cracks, most = (photo.cracks, MAX_CLOSE_UPS) if suffix == CLOSE_UPS else (photo.candidates, NUMBERED_CANDIDATES)
+    return sorted(cracks, key=widest_first)[:most]
 
 
 def stored_picture(folder: Path, photo: PhotoResult, suffix: str) -> bytes | None:

@@ -1,7 +1,7 @@
 """Orders cracks and photos from the worst down, and gives each result its label and colour."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple, Protocol
 
 from crackgauge.outputs.wording import PROBLEM_WORDS, counted, width_text
 from crackgauge.results import CrackResult, Interval, PhotoResult, as_record
@@ -10,13 +10,30 @@ from crackgauge.results import CrackResult, Interval, PhotoResult, as_record
 _UNGRADED, _NO_CRACKS, _FAILED = -1, -2, -3
 
 
+class Graded(Protocol):
+    """A photo or a face: something whose cracks were graded under one scheme."""
+
+    @property
+    def limits_mm(self) -> list[float]:
+        """The scheme's width limits, or an empty list if nothing was graded."""
+
+    @property
+    def cracks(self) -> Sequence[CrackResult]:
+        """The graded cracks."""
+
+    @property
+    def candidates(self) -> Sequence[CrackResult]:
+        """The doubtful cracks that a person should check."""
+
+
 class GradedWidth(NamedTuple):
     """The width that decides a crack's grade, with the grading limits, which decide how many digits are shown."""
 
     value: float
-    interval: Interval | None  # a hand gauge's reading has none
+    interval: Interval | None  # only a width that was measured in a photo has one
     unit: str
     limits: list[float]
+    source: Literal["photo", "hand gauge", "set"] = "photo"
 
     @property
     def text(self) -> str:
@@ -24,51 +41,69 @@ class GradedWidth(NamedTuple):
         return f"{width_text(self.value, self.limits)} {self.unit}"
 
 
-def limits_of(photo: PhotoResult, unit: str) -> list[float]:
-    """Return the width limits of the photo's grading scheme if `unit` is "mm", and an empty list for pixels."""
-    return photo.limits_mm if unit == "mm" else []
+def limits_of(surface: Graded, unit: str) -> list[float]:
+    """Return the width limits of a photo's or face's grading scheme if `unit` is "mm", and none for pixels."""
+    return surface.limits_mm if unit == "mm" else []
 
 
-def graded_width(photo: PhotoResult, crack: CrackResult) -> GradedWidth:
-    """Return what a crack is graded and ranked by: its greatest width, or a greater hand-gauge reading."""
-    if crack.reading_mm and crack.is_graded_by_reading:
-        return GradedWidth(crack.reading_mm, None, "mm", photo.limits_mm)
+def measured_width(surface: Graded, crack: CrackResult) -> GradedWidth:
+    """Return a crack's greatest width as it was measured in the photos."""
     width, interval = crack.figure("width_max"), crack.figure("width_max_interval")
-    return GradedWidth(width, interval, crack.unit, limits_of(photo, crack.unit))
+    return GradedWidth(width, interval, crack.unit, limits_of(surface, crack.unit))
 
 
-def _graded_mm(crack: CrackResult) -> float:
-    return as_record(max(crack.width_max_mm or 0.0, crack.reading_mm or 0.0))
+def graded_width(surface: Graded, crack: CrackResult) -> GradedWidth:
+    """Return the width that counts: the one that the engineer set, a greater gauge reading, or the measured one."""
+    if crack.graded_width_mm and (crack.set_width_mm or crack.is_graded_by_reading):
+        is_set = crack.graded_width_mm == crack.set_width_mm
+        return GradedWidth(crack.graded_width_mm, None, "mm", surface.limits_mm, "set" if is_set else "hand gauge")
+    return measured_width(surface, crack)
 
 
-def _widest_first(cracks: Iterable[CrackResult]) -> list[CrackResult]:
-    """Sort by the widths as they are stored, so that the order is the same before and after storing."""
-    return sorted(cracks, key=lambda crack: (-_graded_mm(crack), -as_record(crack.width_max_px), crack.id))
+def crack_urgency(surface: Graded, crack: CrackResult) -> tuple[float, float]:
+    """Return a sort key that is greater for a worse crack, under any scheme: by its grade, and then by its width.
+
+    Widths count as they are stored, so that an order is the same before and after storing.
+    """
+    if crack.grade_rank is None:
+        return _UNGRADED, as_record(crack.width_max_px)
+    return _severity(surface, crack.grade_rank), as_record(crack.graded_width_mm or 0.0)
 
 
-def worst_first(photo: PhotoResult) -> list[CrackResult]:
-    """Return the photo's graded cracks, widest first."""
-    return _widest_first(photo.cracks)
+def _worst_first(surface: Graded, cracks: Iterable[CrackResult]) -> list[CrackResult]:
+    return sorted(
+        cracks, key=lambda crack: (crack_urgency(surface, crack), as_record(crack.width_max_px)), reverse=True
+    )
 
 
-def to_check(photo: PhotoResult) -> list[CrackResult]:
-    """Return the photo's candidates (doubtful cracks that a person should check), widest first."""
-    return _widest_first(photo.candidates)
+def worst_first(surface: Graded) -> list[CrackResult]:
+    """Return the graded cracks of a photo or face, by grade and then by width."""
+    return _worst_first(surface, surface.cracks)
 
 
-def worst_crack(photo: PhotoResult) -> CrackResult | None:
-    """Return the photo's widest graded crack, which sets its grade, or None if it has no graded crack."""
-    return next(iter(worst_first(photo)), None)
+def to_check(surface: Graded) -> list[CrackResult]:
+    """Return the candidates (doubtful cracks that a person should check) of a photo or face, widest first."""
+    return _worst_first(surface, surface.candidates)
 
 
-def _severity(photo: PhotoResult, rank: int) -> float:
-    """Return a grade's rank as a share of its scheme's number of limits, so that schemes can be compared."""
-    return rank / len(photo.limits_mm)
+def worst_crack(surface: Graded) -> CrackResult | None:
+    """Return the crack that sets the grade of a photo or face, or None if it has no graded crack."""
+    return next(iter(worst_first(surface)), None)
 
 
-def tone(photo: PhotoResult, rank: int | None) -> str:
+def _severity(surface: Graded, rank: int) -> float:
+    """Return a grade's rank as a share of its scheme's number of limits, so that schemes can be compared.
+
+    It is above 1 for a grade that only an engineer can give, such as CS4.
+    """
+    return rank / len(surface.limits_mm)
+
+
+def tone(surface: Graded, rank: int | None) -> str:
     """Return the colour class for a grade that reaches `rank` limits: "good", "fair", "poor", or "" for no grade."""
-    return "" if rank is None else {0.0: "good", 1.0: "poor"}.get(_severity(photo, rank), "fair")
+    if rank is None:
+        return ""
+    return "good" if not rank else "poor" if _severity(surface, rank) >= 1 else "fair"
 
 
 def retake_label(photo: PhotoResult) -> str | None:
@@ -103,9 +138,7 @@ def urgency(photo: PhotoResult) -> tuple[float, float]:
     if not (worst := worst_crack(photo)):
         is_in_doubt = verdict_of(photo)[1] != "good"
         return _NO_CRACKS, 2 * is_in_doubt + bool(photo.candidates)
-    if worst.grade_rank is None:
-        return _UNGRADED, worst.width_max_px
-    return _severity(photo, worst.grade_rank), _graded_mm(worst)
+    return crack_urgency(photo, worst)
 
 
 def headline(photo: PhotoResult) -> str:
@@ -114,12 +147,13 @@ def headline(photo: PhotoResult) -> str:
         return f"FAILED: {photo.error}"
     parts = [f"{photo.verdict}{' (borderline)' * photo.verdict_borderline}"]
     if worst := worst_crack(photo):
-        parts.insert(0, f"{counted(len(photo.cracks), 'crack')}, up to {graded_width(photo, worst).text} wide")
+        widest = max([worst, *photo.cracks], key=lambda crack: crack.graded_width_mm or 0)  # the worst may be thin
+        parts.insert(0, f"{counted(len(photo.cracks), 'crack')}, up to {graded_width(photo, widest).text} wide")
     elif photo.verdict_status == "no_scale" and not (photo.retake_reason or photo.candidates):
         parts = ["no cracks found"]
     if photo.candidates:
-        widest = graded_width(photo, to_check(photo)[0])
-        parts.append(f"{counted(len(photo.candidates), 'candidate')} to check, up to {widest.text} wide")
+        doubted = graded_width(photo, to_check(photo)[0])
+        parts.append(f"{counted(len(photo.candidates), 'candidate')} to check, up to {doubted.text} wide")
     if label := retake_label(photo):
         parts.append(f"take again: {label}")
     if photo.corrections:

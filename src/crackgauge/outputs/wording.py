@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import date, datetime
+
+from crackgauge.results import CrackResult
 
 _MOST_DECIMALS = 6
 FLAG_WORDS = {
@@ -24,7 +26,11 @@ FLAG_WORDS = {
     "filled": "filled or sealed: the opening is hidden",
     "local_widening": "at a pit, pop-out or stain",
     "overexposed": "on an overexposed surface",
+    "joined": "joined by the inspector",
+    "split": "split by the inspector",
+    "partly_assessed": "reaches beyond the stretch that was assessed",
 }
+DEFECT_WORDS = {"spall": "Spall", "exposed_bar": "Exposed bar", "rust": "Rust", "efflorescence": "Efflorescence"}
 PROBLEM_WORDS = {"shaken": "camera shake", "blurred": "too blurred", "overexposed": "overexposed", "dark": "too dark"}
 CORRECTION_WORDS = {
     "rejection": "Crack rejected",
@@ -36,6 +42,11 @@ CORRECTION_WORDS = {
     "copied_scale": "Scale copied",
     "rectangle_scale": "Scale from a rectangle",
     "reading": "Gauge reading",
+    "join": "Cracks joined",
+    "split": "Crack split",
+    "assessment": "Crack assessed",
+    "defect": "Defect outlined",
+    "point": "Measuring point",
 }
 SCALE_WORDS = {
     "typed": "typed in",
@@ -44,6 +55,7 @@ SCALE_WORDS = {
     "rectangle": "the corners of a known rectangle",
     "marker": "a printed marker in the photo",
     "georeference": "the orthophoto's georeference",
+    "face": "carried over from an overlapping photo",
     "manual": "set or copied by hand in review",
 }
 
@@ -72,6 +84,30 @@ def length_text(length: float, unit: str) -> str:
     return f"{length:.{int(unit == 'mm' and length < 100)}f}\u00a0{unit}"
 
 
+def area_text(area: float, unit: str) -> str:
+    """Format an area that is in square millimetres or square pixels. The former is shown in square metres."""
+    return f"{significant(area / 1e6, 3)}\u00a0m²" if unit == "mm" else f"{area:,.0f}\u00a0px²"
+
+
+def name_text(crack: CrackResult) -> str:
+    """Return a crack's lifelong name with those of the cracks that grew into it, as "C3 (also C9)", or else ""."""
+    others = f" (also {', '.join(crack.other_names)})" if crack.other_names else ""
+    return f"{crack.name}{others}" if crack.name else ""
+
+
+def setting_text(crack: CrackResult, limits: Sequence[float]) -> str:
+    """Return sentences on the width and grade that the engineer set, each beside the measured one, or else ""."""
+    sentences = []
+    if crack.set_width_mm:
+        measured = f"{width_text(crack.figure('width_max'), limits if crack.unit == 'mm' else ())} {crack.unit}"
+        sentences.append(f"Width set to {width_text(crack.set_width_mm, limits)} mm (measured: {measured}).")
+    if crack.has_set_grade:
+        sentences.append(f"Grade set to {crack.set_grade} (measured: {crack.measured_grade or 'no grade'}).")
+    elif crack.set_grade:
+        sentences.append(f"The grade {crack.set_grade} was set, but no longer applies.")
+    return " ".join(sentences)
+
+
 def significant(value: float, digits: int = 2) -> str:
     """Format a number to this many significant digits, without an exponent."""
     return f"{value:.{max(digits - 1 - math.floor(math.log10(value or 1)), 0)}f}"
@@ -80,6 +116,12 @@ def significant(value: float, digits: int = 2) -> str:
 def counted(count: int, noun: str) -> str:
     """Return a count with its noun, such as "1 crack" or "2 cracks"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def day_text(iso: str) -> str:
+    """Format a day given as YYYY-MM-DD, such as "3 May 2026", which no reader can take for another."""
+    day = date.fromisoformat(iso)
+    return f"{day.day}\u00a0{day:%B}\u00a0{day.year}"
 
 
 def time_text(iso: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from crackgauge.maps.results import CrackMap
 from crackgauge.pipeline.inspection import InspectionDetails
 from crackgauge.pipeline.results_folder import ResultsFolder
 from crackgauge.results import PhotoResult
@@ -25,6 +26,7 @@ class OutputJob:
     results: ResultsFolder
     title: str | None
     details: InspectionDetails
+    crack_map: CrackMap | None = None  # up to date, if the folder is mapped and an output shows the map
     notes: list[str] = field(default_factory=list)
 
 

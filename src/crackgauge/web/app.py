@@ -12,6 +12,7 @@ from starlette.requests import ClientDisconnect
 
 from crackgauge.errors import CrackgaugeError
 from crackgauge.review.open_photo import DoubtfulScale
+from crackgauge.web import report_details
 from crackgauge.web.api import router
 from crackgauge.web.guard import Guard
 from crackgauge.web.messages import invalid_request, without_options
@@ -42,6 +43,7 @@ def create_app(workspace: PageBackend, secret: str | None = None) -> FastAPI:
     app.state.workspace = workspace
     app.add_middleware(Guard, secret=secret)
     app.include_router(router)
+    app.include_router(report_details.router)
     for kind in (CrackgaugeError, RequestValidationError, OSError, ClientDisconnect):
         app.add_exception_handler(kind, _error_response)
     files = {path.name: path for path in STATIC.iterdir() if path.suffix in _MEDIA_TYPES}

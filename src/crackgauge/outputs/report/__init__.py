@@ -1,1 +1,1 @@
-"""`report.html`: one file that shows a folder's photos, worst first, and stays small enough to mail."""
+"""`report.html`: the one file that an engineer signs, with the maps, quantities and cracks, small enough to mail."""

@@ -1,15 +1,19 @@
 """A crack's card in the report: its close-up, figures and chart."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
-from crackgauge.outputs.pages import decode_reduced, embed, macros
+from crackgauge.maps.results import Source
+from crackgauge.outputs.pages import decode_reduced, embed
 from crackgauge.outputs.pictures import (
+    CANDIDATE_CLOSE_UPS,
     CLOSE_UPS,
+    PLAIN,
     TILE_HEIGHT_PX,
     TILE_WIDTH_PX,
     CloseUpWindow,
@@ -17,7 +21,7 @@ from crackgauge.outputs.pictures import (
     stored_picture,
     with_close_ups,
 )
-from crackgauge.outputs.ranking import graded_width, limits_of, tone
+from crackgauge.outputs.report.summary import CrackRow
 from crackgauge.outputs.scale_bar import round_length
 from crackgauge.results import Along, CrackResult, PhotoResult
 from crackgauge.scale import Scale
@@ -27,7 +31,7 @@ _BAR_SHARE = 0.3  # of a close-up's width, at most
 LEFT, RIGHT, TOP, BOTTOM = 0, 400, 12, 150  # of a chart's plot, in its own units
 _MAX_POINTS, _MAX_JOINTS = 64, 12
 _LABEL_HEIGHT = 20
-PHOTO_TEMPLATE = "report/templates/report_photo.html"
+_EDGE_PX = 12  # of a close-up; a point nearer to its border is not shown well
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,7 @@ def width_chart(crack: CrackResult, limits: Sequence[float]) -> WidthChart:
         np.concatenate([getattr(branch, name) for branch in crack.along])
         for name in ("x", "y", f"width_{unit}", f"low_{unit}", f"high_{unit}")
     )
-    distance, starts = _end_to_end(crack.along, unit)
+    distance, starts = _end_to_end(crack.along, "px" if crack.along[0].distance_mm is None else unit)
     greatest = crack.figure("width_max")
     # Cap the y axis, so that one wide interval does not flatten the chart, but extend it to show a nearby limit.
     ceiling = max(min(high.max(), 2 * greatest), crack.figure("width_max_interval")[1], 1e-3)
@@ -130,40 +134,61 @@ def _arrows(crack: CrackResult, window: CloseUpWindow) -> str:
     return "".join(f"{path_data(10 * (centre + side * arrow))}z" for side in (1, -1))
 
 
-def _close_up(source: str, photo: PhotoResult, crack: CrackResult, scale: Scale | None) -> CloseUp:
-    window = close_up_window(crack, photo.size_px)
+def _moved(crack: CrackResult, at: tuple[float, float]) -> CrackResult:
+    """Return a photo's crack as if it were widest at another point, with the width that it has there."""
+    x, y, width = (np.concatenate([getattr(each, name) for each in crack.along]) for name in ("x", "y", "width_px"))
+    return replace(crack, width_max_at=at, width_max_px=float(width[np.hypot(x - at[0], y - at[1]).argmin()]))
+
+
+def _tile(folder: Path, photo: PhotoResult, crack: CrackResult, shown: CrackResult) -> tuple[Any, CloseUpWindow]:
+    """Return the pixels and window of a close-up of `shown`, which is `crack`, perhaps with its widest point moved.
+
+    The stored close-up is the sharpest. If it lacks that point, the tile is cut from the reduced photo. The pixels are
+    None if the user deleted the pictures.
+    """
+    suffix, window = CANDIDATE_CLOSE_UPS if crack.candidate else CLOSE_UPS, close_up_window(crack, photo.size_px)
+    ids, size = [each.id for each in with_close_ups(photo, suffix)], np.array([TILE_WIDTH_PX, TILE_HEIGHT_PX])
+    in_tile = (np.array(shown.width_max_at) - (window.left, window.top)) / window.reduction
+    has_point = shown is crack or ((in_tile > _EDGE_PX) & (in_tile < size - _EDGE_PX)).all()
+    if crack.id in ids and has_point and (sheet := stored_picture(folder, photo, suffix)):
+        tiles = decode_reduced(sheet).reshape(-1, TILE_HEIGHT_PX, TILE_WIDTH_PX, 3)
+        if len(tiles) == len(ids):
+            return tiles[ids.index(crack.id)], window
+    window = close_up_window(shown, photo.size_px)
+    if not (plain := stored_picture(folder, photo, PLAIN)):
+        return None, window
+    rgb = decode_reduced(plain)
+    factors = np.divide(rgb.shape[1::-1], photo.size_px)
+    origin = (np.add((window.left, window.top), window.reduction / 2)) * factors - 0.5
+    to_plain = np.column_stack([np.diag(factors * window.reduction), origin])
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(rgb, to_plain, size.tolist(), flags=flags, borderValue=(255, 255, 255)), window
+
+
+def _close_up(folder: Path, photo: PhotoResult, crack: CrackResult, at: tuple[float, float]) -> CloseUp | None:
+    shown = crack if np.allclose(at, crack.width_max_at, atol=1) else _moved(crack, at)
+    tile, window = _tile(folder, photo, crack, shown)
+    if tile is None:
+        return None
     shown_width: float = TILE_WIDTH_PX * window.reduction
-    if scale:
-        rightwards_mm = scale.projection.jacobians(crack.width_max_at)[0, :, 0]
+    if photo.scale and crack.unit == "mm":
+        rightwards_mm = Scale.from_record(photo.scale).projection.jacobians(at)[0, :, 0]
         shown_width *= float(np.hypot(*rightwards_mm))
     length, label = round_length(_BAR_SHARE * shown_width, crack.unit)
-    return CloseUp(source, _arrows(crack, window), length / shown_width, label)
+    return CloseUp(embed(tile), _arrows(shown, window), length / shown_width, label)
 
 
-def crack_cards(
-    folder: Path, photo: PhotoResult, anchor: str, suffix: str = CLOSE_UPS, *, thrifty: bool = False, away: bool = False
-) -> Iterator[str]:
-    """Yield an HTML card (close-up, figures and chart) for each of a photo's cracks, widest first.
+def crack_card(folder: Path, photo: PhotoResult, row: CrackRow, source: Source | None) -> dict[str, Any]:
+    """Return the `row`, `close_up` and `chart` of a crack's card.
 
     Args:
         folder: The results folder.
-        photo: The stored result.
-        anchor: The id of the photo's section.
-        suffix: `CLOSE_UPS` for the graded cracks, or `CANDIDATE_CLOSE_UPS` for the candidates (doubtful cracks).
-        thrifty: Compress the close-ups harder.
-        away: The cards stand outside the photo's section, so each names the photo.
+        photo: The stored result of the photo that shows the crack widest.
+        row: The crack, which is one of that photo's or of a map's.
+        source: For a map's crack, where that photo shows it widest.
     """
-    sheet = stored_picture(folder, photo, suffix)
-    tiles = decode_reduced(sheet).reshape(-1, TILE_HEIGHT_PX, TILE_WIDTH_PX, 3) if sheet else ()
-    scale = Scale.from_record(photo.scale) if photo.scale else None
-    for rank, crack in enumerate(with_close_ups(photo, suffix)):
-        close_up = None
-        if rank < len(tiles):
-            source = embed(tiles[rank], thrifty=thrifty)
-            close_up = _close_up(source, photo, crack, scale if crack.unit == "mm" else None)
-        graded = graded_width(photo, crack)
-        if crack.candidate:
-            yield macros(PHOTO_TEMPLATE).candidate_card(crack, graded, close_up, anchor)
-        else:
-            chart, grade_tone = width_chart(crack, limits_of(photo, crack.unit)), tone(photo, crack.grade_rank)
-            yield macros(PHOTO_TEMPLATE).card(photo, crack, graded, grade_tone, close_up, chart, anchor, away)
+    crack_id, at = (source.crack_id, source.at) if source else (row.crack.id, row.crack.width_max_at)
+    in_photo = next((crack for crack in photo.all_cracks if crack.id == crack_id), None)
+    close_up = _close_up(folder, photo, in_photo, at) if in_photo else None
+    chart = None if row.crack.candidate else width_chart(row.crack, row.measured.limits)
+    return {"row": row, "close_up": close_up, "chart": chart, "has_manual_scale": photo.scale_source == "manual"}

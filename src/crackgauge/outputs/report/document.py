@@ -1,227 +1,144 @@
-"""Writes the report: a summary of the folder, and photo sections that share a fixed size limit, worst photo first."""
+"""Writes the report: the findings and a signature block, and then a section for each photo, within a size limit."""
 
-from collections import Counter, defaultdict
+import math
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
-from crackgauge.grading import Scheme, raising_candidates
+from crackgauge.maps.results import MapCrack
 from crackgauge.outputs import pages
-from crackgauge.outputs.ranking import (
-    GradedWidth,
-    graded_width,
-    retake_label,
-    to_check,
-    urgency,
-    verdict_of,
-    worst_crack,
-)
-from crackgauge.outputs.report.cards import crack_cards
+from crackgauge.outputs.report.cards import crack_card
+from crackgauge.outputs.report.faces import face_sections, map_numbers
 from crackgauge.outputs.report.sections import LEAST_BYTES, PhotoSection, complete_bytes, photo_section
+from crackgauge.outputs.report.summary import (
+    CardChoice,
+    CrackRow,
+    FolderSummary,
+    PhotoSummary,
+    Surface,
+    by_element,
+    total,
+)
 from crackgauge.outputs.writing import AddPhoto, OutputJob
-from crackgauge.photos.folders import natural_key
-from crackgauge.pipeline.results_folder import ResultsFolder
-from crackgauge.results import PhotoResult
 from crackgauge.width import MAXIMUM_NAME
 
-MAX_CORRECTIONS = 2000  # the most that are listed; matched and unmatched corrections each have this limit
 MAX_LISTED = 5000  # rows of one table
-_HIGHLIGHTS = 4
+_CARDS_A_ROW, _CARDS_OF_A_SMALL_JOB, _PHOTOS_A_CARD = 4, 12, 2
+_CARD_BYTES, _SHARE_FOR_CARDS, _SHARE_FOR_MAPS = 14_000, 0.1, 0.6
+_LARGE_PICTURES_UP_TO = 4  # photos; more are printed at half the page's width
 _LINK_BYTES, _NOTICE_BYTES = 40, 4_000
 _RECOVERY = 4  # excess bytes are won back this many times faster than evenly, so the last photos keep their sections
 _SHARE_FOR_LEAST = 0.85  # the most of the bytes that go to giving every photo a small section
 _SHARE_OF_SPARE = 0.12  # the least of the spare bytes that the next photo may take
 
 
-@dataclass(frozen=True, slots=True)
-class PhotoSummary:
-    """The figures that the report's tables show for one photo, few enough to keep in memory for a whole folder."""
-
-    file: str
-    element: str | None
-    scheme: str | None
-    captured_at: str | None
-    verdict: str
-    tone: str
-    urgency: tuple[float, float]
-    borderline: bool
-    cracks: int
-    widest: GradedWidth | None
-    candidates: int
-    widest_candidate: GradedWidth | None
-    raised_grade: str | None  # the worst grade that a candidate could give the photo, if that is worse than its own
-    failed: bool
-    retake_label: str | None
-    retake_reason: str | None
-    reviewed: bool
-    manual: bool  # a correction changed its cracks or its scale
-    complete_bytes: int
-
-    @classmethod
-    def of(cls, photo: PhotoResult, complete_bytes: int) -> "PhotoSummary":
-        """Summarise a photo. `complete_bytes` is the size of its report section with nothing left out."""
-        worst, doubted = worst_crack(photo), next(iter(to_check(photo)), None)
-        is_corrected = any(made["matched"] and made["kind"] != "reading" for made in photo.corrections)
-        return cls(
-            photo.file,
-            photo.element,
-            photo.scheme,
-            photo.captured_at,
-            *verdict_of(photo),
-            urgency=urgency(photo),
-            borderline=photo.verdict_borderline,
-            cracks=len(photo.cracks),
-            widest=graded_width(photo, worst) if worst else None,
-            candidates=len(photo.candidates),
-            widest_candidate=graded_width(photo, doubted) if doubted else None,
-            raised_grade=raising_candidates(photo, Scheme.from_record(photo.grading))[1] if photo.grading else None,
-            failed=bool(photo.error),
-            retake_label="failed" if photo.error else retake_label(photo),
-            retake_reason=photo.error or photo.retake_reason,
-            reviewed=photo.reviewed,
-            manual=is_corrected or any(crack.manual for crack in photo.cracks),
-            complete_bytes=complete_bytes,
-        )
+def _chosen(choices: list[CardChoice], photo_count: int) -> list[CardChoice]:
+    """Return the cracks that get a card, worst first: those that matter, and the next worst to fill the last row."""
+    most = max(_CARDS_OF_A_SMALL_JOB, photo_count / _PHOTOS_A_CARD)
+    wanted = min(sum(choice.matters for choice in choices), most, _SHARE_FOR_CARDS * pages.MAX_PAGE_BYTES / _CARD_BYTES)
+    count = _CARDS_A_ROW * max(math.ceil(wanted / _CARDS_A_ROW), 1)
+    best = sorted(choices, key=lambda choice: (choice.matters, choice), reverse=True)[:count]
+    return sorted(best, key=lambda choice: (-choice.severity, -choice.width, choice.file))
 
 
-@dataclass(frozen=True)
-class ElementSummary:
-    """The photos of one structural element (pier, deck), worst first."""
-
-    name: str | None
-    entries: list[PhotoSummary]
-
-    @property
-    def schemes(self) -> list[str]:
-        """The titles of the grading schemes that were used on these photos."""
-        return list(dict.fromkeys(entry.scheme for entry in self.entries if entry.scheme))
-
-    @property
-    def verdicts(self) -> Counter[tuple[str, str]]:
-        """The number of photos with each pair of verdict label and colour class."""
-        return Counter((entry.verdict, entry.tone) for entry in self.entries)
+def _cards(job: OutputJob, choices: list[CardChoice], surface_of: dict[str, Surface]) -> list[dict[str, object]]:
+    """Return the contents of each chosen crack's card."""
+    cards, read = [], lru_cache(maxsize=8)(job.results.photo)
+    for choice in choices:
+        photo = read(choice.file)
+        shown_in = surface_of[choice.file].face or photo
+        # The review page may have rejected the crack since the photo was first read.
+        if crack := next((crack for crack in shown_in.all_cracks if crack.id == choice.crack_id), None):
+            source = crack.sources[0] if isinstance(crack, MapCrack) else None
+            cards.append(crack_card(job.results.folder, photo, CrackRow.of(shown_in, crack), source))
+    return cards
 
 
-@dataclass
-class FolderSummary:
-    """The photo summaries and totals that the report collects while it reads a folder's results."""
-
-    entries: list[PhotoSummary] = field(default_factory=list)
-    models: Counter[tuple[str | None, float | None]] = field(default_factory=Counter)  # with the sensitivity
-    scale_sources: Counter[str | None] = field(default_factory=Counter)
-    schemes: dict[str | None, dict[str, Any]] = field(default_factory=dict)
-    # These two are keyed by whether the correction still matches.
-    correction_counts: Counter[bool] = field(default_factory=Counter)
-    corrections: dict[bool, list[dict[str, Any]]] = field(default_factory=lambda: {False: [], True: []})
-
-    def add(self, photo: PhotoResult, complete_bytes: int) -> None:
-        """Add a photo to the summary. `complete_bytes` is the size of its report section with nothing left out."""
-        self.entries.append(PhotoSummary.of(photo, complete_bytes))
-        if not photo.error:
-            self.models[photo.model, photo.sensitivity] += 1
-            self.scale_sources[photo.scale_source] += 1
-        if photo.grading:
-            self.schemes[photo.scheme] = photo.grading
-        for made in photo.corrections:
-            self.correction_counts[made["matched"]] += 1
-            if len(listed := self.corrections[made["matched"]]) < MAX_CORRECTIONS:
-                told = {name: made.get(name) for name in ("kind", "made_at", "note", "effect", "matched", "width_mm")}
-                listed.append(told | {"file": photo.file})
-
-
-def _by_element(entries: list[PhotoSummary]) -> list[ElementSummary]:
-    """Group photos by structural element, in order of first appearance. The list is empty if no photo has one."""
-    groups = defaultdict(list)
-    for entry in entries:
-        groups[entry.element].append(entry)
-    return [ElementSummary(name, group) for name, group in groups.items()] if any(groups) else []
-
-
-def _anchor(rank: int) -> str:
-    return f"photo-{rank}"
-
-
-def _sections(results: ResultsFolder, entries: list[PhotoSummary], budget_bytes: int) -> dict[str, PhotoSection]:
-    """Return the photos' report sections by file name, within `budget_bytes` in all.
-
-    Each photo is allotted a small section while the bytes last, and spare bytes go to the worst photos first.
-    """
-    promised: list[int] = []
-    promised_bytes = 0
-    for entry in entries:
-        least_bytes = min(entry.complete_bytes, LEAST_BYTES)
-        if promised_bytes + least_bytes > _SHARE_FOR_LEAST * budget_bytes:
+def _allotted(photos: list[PhotoSummary], budget_bytes: int) -> list[int]:
+    """Return the bytes of a small section for each photo, for as many photos as the budget reaches."""
+    allotted, left_bytes = [], _SHARE_FOR_LEAST * budget_bytes
+    for photo in photos:
+        if (left_bytes := left_bytes - (least_bytes := min(photo.complete_bytes, LEAST_BYTES))) < 0:
             break
-        promised.append(least_bytes)
-        promised_bytes += least_bytes
-    shown = entries[: len(promised)]
-    wished_bytes = sum(entry.complete_bytes for entry in shown) - promised_bytes
+        allotted.append(least_bytes)
+    return allotted
+
+
+def _sections(job: OutputJob, photos: list[PhotoSummary], budget_bytes: int) -> dict[str, PhotoSection]:
+    """Return the photos' sections by file name, within `budget_bytes` in all. Spare bytes go to the first photos."""
+    promised = _allotted(photos, budget_bytes)
+    shown, promised_bytes = photos[: len(promised)], sum(promised)
+    wished_bytes = sum(photo.complete_bytes for photo in shown) - promised_bytes
+    numbers, is_large = map_numbers(job.crack_map), len(photos) <= _LARGE_PICTURES_UP_TO and not job.crack_map
     sections = {}
-    for rank, (entry, least_bytes) in enumerate(zip(shown, promised, strict=True), 1):
-        wish_bytes = entry.complete_bytes - least_bytes
+    for rank, (photo, least_bytes) in enumerate(zip(shown, promised, strict=True)):
+        wish_bytes = photo.complete_bytes - least_bytes
         spare_bytes = budget_bytes - promised_bytes
         if spare_bytes < 0:  # earlier sections took a little more than they were allowed
-            allowed_bytes = least_bytes + _RECOVERY * spare_bytes // (len(shown) - rank + 1)
+            allowed_bytes = least_bytes + _RECOVERY * spare_bytes // (len(shown) - rank)
         elif wished_bytes <= spare_bytes:
             allowed_bytes = least_bytes + wish_bytes + spare_bytes - wished_bytes
         else:
             allowed_bytes = least_bytes + round(spare_bytes * max(wish_bytes / wished_bytes, _SHARE_OF_SPARE))
-        section = photo_section(results.folder, results.photo(entry.file), _anchor(rank), allowed_bytes)
-        budget_bytes -= len(section.html.encode())
+        result = job.results.photo(photo.file)
+        section = photo_section(job.results.folder, result, allowed_bytes, numbers.get(photo.file), is_large)
+        budget_bytes -= section.size_bytes
         if budget_bytes < 0:
             break
-        sections[entry.file] = section
+        sections[photo.file] = section
         promised_bytes -= least_bytes
         wished_bytes -= wish_bytes
     return sections
 
 
-def _highlights(results: ResultsFolder, entries: list[PhotoSummary]) -> list[str]:
-    """Return the HTML card of the worst graded crack in each of the worst photos."""
-    return [
-        card
-        for rank, entry in enumerate(entries[:_HIGHLIGHTS], 1)
-        if (card := next(crack_cards(results.folder, results.photo(entry.file), _anchor(rank), away=True), None))
-    ]
-
-
-def _write(path: Path, overview: FolderSummary, job: OutputJob) -> None:
-    by_name = sorted(overview.entries, key=lambda entry: natural_key(entry.file))
-    entries = sorted(by_name, key=lambda entry: entry.urgency, reverse=True)
-    measured = [entry for entry in entries if not entry.failed]
+def _write(path: Path, summary: FolderSummary, job: OutputJob) -> None:
+    surfaces = summary.surfaces()
+    surface_of = {photo.file: surface for surface in surfaces for photo in surface.photos}
+    photos = [photo for surface in surfaces for photo in surface.photos]
+    groups = by_element(surfaces)
+    element_numbers = {id(surface): number for number, group in enumerate(groups) for surface in group}
     page = partial(
         pages.templates().get_template("report/templates/report.html").generate,
-        title=job.title,
-        overview=overview,
-        entries=entries,
-        measured=measured,
-        doubted=sorted((entry for entry in entries if entry.candidates), key=lambda entry: not entry.raised_grade),
+        title=job.title or job.details.structure,
+        details=job.details,
+        days=job.details.inspection_days(photo.captured_at for photo in photos),
+        summary=summary,
+        is_mapped=any(surface.face for surface in surfaces),
+        surfaces=surfaces,
+        photos=photos,
+        ranks={photo.file: rank for rank, photo in enumerate(photos, 1)},
+        surface_of=surface_of,
+        number_of={photo.file: number for number, surface in enumerate(surfaces) for photo in surface.photos},
+        # The first entry is for the whole folder, and the others for its structural elements.
+        totals=[total(surfaces), *map(total, groups)],
+        verdicts=list(Counter(surface.verdict for surface in surfaces)),
+        elements=groups if any(surface.element for surface in surfaces) else [],
+        filter_data=[(each.search_text, element_numbers[id(each)] + 1, each.figures) for each in surfaces[:MAX_LISTED]],
+        cards=_cards(job, _chosen(summary.cards, len(photos)), surface_of),
+        candidate_cards=_cards(job, sorted(summary.candidate_cards, reverse=True), surface_of),
         passed_over=job.results.passed_over(),
-        whole=ElementSummary(None, entries),
-        elements=_by_element(entries),
-        highlights=_highlights(job.results, measured) if len(measured) > 1 else [],
         max_listed=MAX_LISTED,
         max_megabytes=pages.MAX_PAGE_BYTES // 10**6,
         maximum_name=MAXIMUM_NAME,
         version=version("crackgauge"),
     )
-    frame_bytes = sum(len(text.encode()) for text in page(sections={}, anchors={}))
-    # A photo's name becomes a link in up to four tables, and beside each of its corrections.
-    links = 4 * min(len(entries), MAX_LISTED) + sum(map(len, overview.corrections.values()))
-    links_bytes = _LINK_BYTES * links + _NOTICE_BYTES
-    sections = _sections(job.results, measured, pages.MAX_PAGE_BYTES - frame_bytes - links_bytes)
-    anchors = {file: _anchor(rank) for rank, file in enumerate(sections, 1)}
+    frame_bytes = sum(len(text.encode()) for text in page(sections={}, maps={}))
+    # The name of a photo or face becomes a link in up to three tables, and in each listed entry.
+    links = 3 * min(len(photos), MAX_LISTED) + sum(map(len, summary.listed.values())) + len(summary.cards)
+    budget_bytes = pages.MAX_PAGE_BYTES - frame_bytes - _LINK_BYTES * links - _NOTICE_BYTES
+    maps = face_sections(job.results.folder, surfaces, _SHARE_FOR_MAPS * budget_bytes)
+    budget_bytes -= sum(section.size_bytes for section in maps.values())
+    sections = _sections(job, [photo for photo in photos if not photo.failed], budget_bytes)
     with path.open("w", encoding="utf-8", newline="") as file:
-        file.writelines(page(sections=sections, anchors=anchors))
+        file.writelines(page(sections=sections, maps=maps))
 
 
 @contextmanager
 def report_file(path: Path, job: OutputJob) -> Iterator[AddPhoto]:
     """Write the report, once every photo has been added."""
-    overview = FolderSummary()
-    yield lambda photo: overview.add(photo, complete_bytes(job.results.folder, photo))
-    _write(path, overview, job)
+    summary = FolderSummary(job.crack_map)
+    yield lambda photo: summary.add(photo, complete_bytes(job.results.folder, photo))
+    _write(path, summary, job)

@@ -2,9 +2,8 @@
 
 import io
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import cv2
@@ -12,33 +11,35 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
+from crackgauge.maps.results import FaceMap
 from crackgauge.outputs.colours import LINE_COLOURS, LINE_WEIGHTS, lines_by_band
 from crackgauge.outputs.overlay import NUMBERED_CANDIDATES, NUMBERED_CRACKS, draw_cracks, tags_of
 from crackgauge.outputs.pages import data_uri, decode_reduced, embed, macros
-from crackgauge.outputs.pictures import CANDIDATE_CLOSE_UPS, CLOSE_UPS, MAX_CLOSE_UPS, PLAIN, stored_picture
-from crackgauge.outputs.ranking import to_check, tone, verdict_of, worst_first
-from crackgauge.outputs.report.cards import PHOTO_TEMPLATE, crack_cards, path_data
+from crackgauge.outputs.pictures import PLAIN, stored_picture
+from crackgauge.outputs.ranking import graded_width, to_check, tone, verdict_of, worst_first
+from crackgauge.outputs.report.cards import path_data
+from crackgauge.outputs.report.summary import CrackRow, is_assessed
 from crackgauge.outputs.scale_bar import scale_bar
-from crackgauge.results import PhotoResult
+from crackgauge.results import CrackResult, PhotoResult
 
-LEAST_BYTES = 26_000  # a small overlay and the worst crack's card
-MAX_ROWS = 300  # of the cracks that get no card
-_TEXT_BYTES, _CARD_TEXT_BYTES, _ROW_BYTES, _STATION_BYTES = 2_200, 2_300, 420, 4
-_LEAST_OVERLAY_BYTES, _FAIR_OVERLAY_BYTES, _THRIFTY_BELOW_BYTES = 4_000, 16_000, 100_000
-_OVERLAY_SHARE, _ROWS_SHARE, _CANDIDATES_SHARE = 0.55, 0.1, 0.25
+PARTS_TEMPLATE = "report/templates/report_parts.html"
+LEAST_BYTES = 22_000  # a small overlay, and rows for the worst cracks
+FRAME_BYTES = 150  # of the tags that the report puts round a section
+MAX_ROWS = 300  # of one photo's or face's cracks
+_TEXT_BYTES, _ROW_BYTES, _STATION_BYTES = 2_200, 480, 4  # a row's bytes include its label on the overlay
+_LEAST_OVERLAY_BYTES, _LEAST_ROWS, _ROWS_SHARE = 4_000, 3, 0.3
+_ROWS_A_WIDTH, _ROWS_OF_FACTS = 17, 4  # as high as half the page is wide; as high as a photo's facts
+_STRAY_ROWS, _ROWS_A_BLOCK = 3, 24  # too few for a pair of tables; in one pair, which a page keeps whole
 _GRID_STEPS = 2000  # that lines are rounded to, along the photo's longer side
-_SMALL_SIDE_PX = 700
-_CARD_HEIGHT = 1.45  # in columns of the page's grid
-_LETTERS_A_COLUMN = 32
+_LETTERS_ACROSS, _TALLEST = 70, 0.8  # of an overlay at half the page's width; its height as a share of that width
 
 
 @dataclass(frozen=True)
 class PhotoSection:
-    """The HTML of a photo's report section, with its number of crack cards and what was cut to save room."""
+    """The HTML of a photo's report section, the bytes that it takes in the page, and whether its picture was shrunk."""
 
     html: str
-    cards: int
-    lacks_cards: bool  # for want of room
+    size_bytes: int
     is_shrunk: bool
 
 
@@ -53,32 +54,14 @@ class OverlayView:
     source: str
     lines: list[tuple[str, float, str]]  # a colour or a CSS class, a weight, and SVG path data
     is_shrunk: bool
-    is_small: bool
-
-    @property
-    def size_bytes(self) -> int:
-        """The number of bytes that the overlay takes in the page."""
-        return len(self.source) + sum(len(path) for _, _, path in self.lines)
-
-
-def _embedded_bytes(folder: Path, photo: PhotoResult, suffix: str) -> int:
-    path = folder / photo.pictures.get(suffix, "")
-    return path.stat().st_size * 4 // 3 if path.is_file() else 0
-
-
-def _cracks_bytes(folder: Path, photo: PhotoResult) -> int:
-    cards = min(len(photo.cracks), MAX_CLOSE_UPS)
-    rows = min(len(photo.cracks) - cards, MAX_ROWS)
-    return _embedded_bytes(folder, photo, CLOSE_UPS) + cards * (_CARD_TEXT_BYTES + 1000) + rows * _ROW_BYTES
 
 
 def complete_bytes(folder: Path, photo: PhotoResult) -> int:
     """Estimate the size of the photo's report section with nothing left out, erring on the high side."""
+    path = folder / photo.pictures.get(PLAIN, "")
+    picture_bytes = path.stat().st_size * 4 // 3 if path.is_file() else 0
     stations = sum(len(branch.x) for crack in photo.all_cracks for branch in crack.along)
-    overlay_bytes = _embedded_bytes(folder, photo, PLAIN) + stations * _STATION_BYTES
-    candidates_bytes = min(len(photo.candidates), NUMBERED_CANDIDATES) * _CARD_TEXT_BYTES
-    candidates_bytes += _embedded_bytes(folder, photo, CANDIDATE_CLOSE_UPS)
-    return _TEXT_BYTES + overlay_bytes + _cracks_bytes(folder, photo) + candidates_bytes
+    return _TEXT_BYTES + picture_bytes + stations * _STATION_BYTES + min(len(photo.all_cracks), MAX_ROWS) * _ROW_BYTES
 
 
 def _path(photo: PhotoResult, lines: Iterable[ArrayLike]) -> str:
@@ -103,16 +86,16 @@ def _view(plain: bytes, photo: PhotoResult, max_bytes: float) -> OverlayView:
     lines = _lines(photo, max(max_bytes - len(source), max_bytes / 3))
     max_bytes -= sum(len(path) for _, _, path in lines or ())
     if lines is not None and len(source) <= max_bytes:
-        return OverlayView(source, lines, False, side_px < _SMALL_SIDE_PX)
+        return OverlayView(source, lines, False)
     side_px *= min(1.25 * math.sqrt(max_bytes / len(source)), 1)  # a shrunk picture is also packed harder
     picture = decode_reduced(plain, side_px)
     picture = draw_cracks(picture, photo) if lines is None else picture
-    return OverlayView(embed(picture, max_bytes, thrifty=True), lines or [], True, side_px < _SMALL_SIDE_PX)
+    return OverlayView(embed(picture, max_bytes, thrifty=True), lines or [], True)
 
 
 def _corrections(photo: PhotoResult) -> list[tuple[str, str]]:
-    """Return the kind and SVG path data of each excluded region, rejected crack and hand-set scale, for the overlay."""
-    paths = []
+    """Return the kind and SVG path data of each defect, excluded region, rejected crack and hand-set scale."""
+    paths = [("defect", _path(photo, [defect.polygon]) + "z") for defect in photo.defects]
     for made in photo.corrections:
         if made["kind"] == "exclusion":
             paths.append(("exclusion", _path(photo, [made["polygon"]]) + "z"))
@@ -125,70 +108,74 @@ def _corrections(photo: PhotoResult) -> list[tuple[str, str]]:
     return paths
 
 
-def _span(photo: PhotoResult, view: OverlayView | None) -> dict[str, float]:
-    """Return the columns and rows that the overlay spans in the grid of cards, and the share of that width it fills."""
-    aspect = photo.size_px[0] / photo.size_px[1]
-    columns = 2 if aspect < 1.05 or not view or view.is_small else 3 if aspect < 2.2 else 4
-    height = min(columns / aspect, 2 * _CARD_HEIGHT)
-    return {"columns": columns, "rows": max(round(height / _CARD_HEIGHT), 1), "share": height * aspect / columns}
+def crack_tables(
+    shown_in: PhotoResult | FaceMap, ordinary_rows: int, most_rows: int = MAX_ROWS, rows_beside: int = 0
+) -> tuple[str, str]:
+    """Return the HTML tables of a photo's or face's cracks and candidates (doubtful cracks), worst first.
 
+    The rows are shared out among tables of half the page's width here, since browsers print CSS columns unreliably.
 
-def _contents(
-    folder: Path, photo: PhotoResult, waiting: Iterator[str], left_bytes: float
-) -> tuple[OverlayView | None, list[str], int]:
-    """Return the overlay, the crack cards from `waiting` and the number of table rows that fit in `left_bytes`."""
-    count = len(photo.cracks)
-    cards = list(islice(waiting, 1))
-    left_bytes -= sum(map(len, cards))
-    others_bytes = _cracks_bytes(folder, photo) * (1 - 1 / max(count, 1))  # that the other cracks would like
+    Args:
+        shown_in: The photo or face.
+        ordinary_rows: Beyond this many, a crack gets a row only if it has the scheme's last grade or the engineer
+            assessed it. A line below the tables sums up the others.
+        most_rows: The most rows in all.
+        rows_beside: The rows that fit beside the picture.
 
-    fair_bytes = max(_OVERLAY_SHARE * left_bytes, min(left_bytes, _FAIR_OVERLAY_BYTES), _LEAST_OVERLAY_BYTES)
-    plain = stored_picture(folder, photo, PLAIN)
-    view = _view(plain, photo, max(left_bytes - others_bytes, fair_bytes)) if plain else None
-    left_bytes -= view.size_bytes if view else 0
-
-    rows_bytes = min(_ROWS_SHARE * left_bytes, count * _ROW_BYTES) if others_bytes > left_bytes else 0
-    while left_bytes - rows_bytes > _CARD_TEXT_BYTES:
-        card = next(waiting, None)
-        if card is None or len(card) > left_bytes - rows_bytes:
-            break
-        cards.append(card)
-        left_bytes -= len(card)
-    return view, cards, min(int(max(left_bytes, 0) // _ROW_BYTES), MAX_ROWS)
-
-
-def photo_section(folder: Path, photo: PhotoResult, anchor: str, max_bytes: float) -> PhotoSection:
-    """Build a photo's report section, of about `max_bytes`.
-
-    The section always has the overlay and the worst crack's card, even if they exceed that size.
+    Returns:
+        The table beside the picture, and the pairs of tables below it.
     """
-    cracks, corrections = worst_first(photo), _corrections(photo)
-    thrifty, candidate_cards = max_bytes < _THRIFTY_BELOW_BYTES, list[str]()
-    left_bytes = max_bytes - _TEXT_BYTES - sum(len(path) for _, path in corrections)
-    is_roomy = max_bytes >= complete_bytes(folder, photo)
-    spare_bytes = left_bytes if is_roomy else _CANDIDATES_SHARE * left_bytes
-    for card in crack_cards(folder, photo, anchor, CANDIDATE_CLOSE_UPS, thrifty=thrifty):
-        if (spare_bytes := spare_bytes - len(card)) < 0:
-            break
-        candidate_cards.append(card)
-    left_bytes -= sum(map(len, candidate_cards))
-    view, cards, row_count = _contents(folder, photo, crack_cards(folder, photo, anchor, thrifty=thrifty), left_bytes)
-    rows = cracks[len(cards) : len(cards) + row_count]
-    span = _span(photo, view)
-    letter_px = photo.size_px[0] / (_LETTERS_A_COLUMN * span["columns"] * span["share"])
-    html = macros(PHOTO_TEMPLATE).section(
+    listed: list[CrackResult] = []
+    others: list[CrackResult] = []
+    for rank, crack in enumerate(worst_first(shown_in)):
+        is_wanted = rank < ordinary_rows or is_assessed(crack) or tone(shown_in, crack.grade_rank) == "poor"
+        (listed if is_wanted and len(listed) < most_rows else others).append(crack)
+    candidates = to_check(shown_in)[: min(NUMBERED_CANDIDATES, most_rows - len(listed))]
+    rows = [CrackRow.of(shown_in, crack) for crack in listed + candidates]
+    if rows_beside and len(rows) <= rows_beside + _STRAY_ROWS:
+        rows_beside = len(rows)
+    blocks = [rows[start : start + _ROWS_A_BLOCK] for start in range(rows_beside, len(rows), _ROWS_A_BLOCK)]
+    widest = max(others, key=lambda crack: crack.graded_width_mm or 0, default=None)
+    below = macros(PARTS_TEMPLATE).crack_tables(
+        blocks, len(others), widest and graded_width(shown_in, widest), len(shown_in.candidates) - len(candidates)
+    )
+    return macros(PARTS_TEMPLATE).crack_table(rows[:rows_beside]), below
+
+
+def photo_section(
+    folder: Path, photo: PhotoResult, max_bytes: float, map_numbers: Mapping[int, str] | None, is_large: bool
+) -> PhotoSection:
+    """Build a photo's report section.
+
+    Args:
+        folder: The results folder.
+        photo: The stored result.
+        max_bytes: The size to aim for. A small overlay and the worst cracks' rows are there even if they exceed it.
+        map_numbers: The labels on the map of the photo's cracks, by id, or None if the photo is on no map. The cracks
+            of a mapped photo are listed with its face, so its section has no table.
+        is_large: Whether the picture takes the page's whole width, and not half of it.
+    """
+    marks, is_whole = _corrections(photo), max_bytes >= complete_bytes(folder, photo)
+    rows = MAX_ROWS if is_whole else min(max(int(_ROWS_SHARE * max_bytes / _ROW_BYTES), _LEAST_ROWS), MAX_ROWS)
+    aspect = photo.size_px[0] / photo.size_px[1]
+    share = min(_TALLEST * aspect, 1)
+    rows_beside = 1 if is_large else max(round(_ROWS_A_WIDTH * share / aspect) - _ROWS_OF_FACTS, 1)
+    tables = crack_tables(photo, NUMBERED_CRACKS, rows, rows_beside) if map_numbers is None else ("", "")
+    letter_px = photo.size_px[0] / (_LETTERS_ACROSS * share * (1 + is_large))
+    tags = tags_of(photo, worst_first(photo), min(rows, NUMBERED_CRACKS), letter_px, map_numbers)
+    left_bytes = max_bytes - _TEXT_BYTES - len("".join(tables)) - 80 * len(tags) - sum(len(path) for _, path in marks)
+    plain = stored_picture(folder, photo, PLAIN)
+    view = _view(plain, photo, math.inf if is_whole else max(left_bytes, _LEAST_OVERLAY_BYTES)) if plain else None
+    html = macros(PARTS_TEMPLATE).photo_section(
         photo=photo,
-        anchor=anchor,
-        verdict=verdict_of(photo),
+        verdict=verdict_of(photo) if map_numbers is None else None,
         view=view,
-        span=span,
+        share=share,
+        is_large=is_large,
         grid=[side * _GRID_STEPS / max(photo.size_px) for side in photo.size_px],
         bar=scale_bar(photo),
-        tags=tags_of(photo, cracks, max(len(cards), min(len(cards) + len(rows), NUMBERED_CRACKS)), letter_px),
-        with_cards={crack.id for crack in cracks[: len(cards)] + to_check(photo)[: len(candidate_cards)]},
-        corrections=corrections,
-        cards=cards,
-        candidate_cards=candidate_cards,
-        rows=[(crack, tone(photo, crack.grade_rank)) for crack in rows],
+        tags=tags,
+        marks=marks,
+        tables=tables,
     )
-    return PhotoSection(html, len(cards), len(cards) < min(len(cracks), MAX_CLOSE_UPS), bool(view and view.is_shrunk))
+    return PhotoSection(html, len(html.encode()) + FRAME_BYTES, bool(view and view.is_shrunk))
