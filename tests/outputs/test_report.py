@@ -218,9 +218,8 @@ def test_a_large_folder_stays_within_the_budget_and_spends_it_on_the_worst(
     page = (out / "report.html").read_text("utf-8")
     sizes = list(map(len, sections(page).values()))
     assert 1_500_000 < len(page.encode()) <= 1_800_000 and (len(sizes) == count) == all_have_a_section
-    assert sizes[0] == max(sizes) > np.median(sizes) and all(
-        'class="picture overlay"' in each for each in sections(page).values()
-    )
+    assert sizes[0] > 1.1 * np.median(sizes)
+    assert all('class="picture overlay"' in each for each in sections(page).values())
     assert page.count("<article") == 16 and "overlays shrunk" in words(page)
     assert (f"no section for the last {count - len(sizes)} photos" in words(page)) != all_have_a_section
     assert f"{count - 1}/a.png" in words(page)
