@@ -132,7 +132,9 @@ def paired_widths(face, photos):
     traces = trace_table(views)
     merged = merge(views, traces)
     is_graded = np.array([not crack.candidate for view in views for crack in view.photo.all_cracks])
-    is_used = is_graded[traces.crack[merged.seen]] & (traces.flags[merged.seen] & BORROWED == 0) & (merged.kept % 3 == 0)
+    is_used = (
+        is_graded[traces.crack[merged.seen]] & (traces.flags[merged.seen] & BORROWED == 0) & (merged.kept % 3 == 0)
+    )
     shown = np.full((len(traces), len(views)), -1)
     shown[merged.kept[is_used], traces.view[merged.seen[is_used]]] = merged.seen[is_used]
     pairs = np.concatenate([shown[:, pair] for pair in combinations(range(len(views)), 2)])
@@ -169,7 +171,9 @@ def speed(count, scratch):
     for label, arguments in {"measure": measuring, "map": ("map", out), "map again": ("map", out)}.items():
         timed = subprocess.run([sys.executable, "-c", TIMER, COMMAND, *arguments], check=True, capture_output=True)
         seconds, peak = map(float, timed.stdout.split())
-        print(f"{label:10} {count} photos of 12 MP: {seconds:.1f} s, {peak / (1e9 if sys.platform == 'darwin' else 1e6):.2f} GB")
+        print(
+            f"{label:10} {count} photos of 12 MP: {seconds:.1f} s, {peak / (1e9 if sys.platform == 'darwin' else 1e6):.2f} GB"
+        )
 
 
 def main():

@@ -8,7 +8,7 @@ from PIL import Image
 
 from crackgauge.maps.results import FaceMap, MapCrack
 from crackgauge.outputs.colours import as_rgb
-from crackgauge.outputs.exports import APPLICATION, CANDIDATES, LABELS, _layer_name, _literal
+from crackgauge.outputs.exports import APPLICATION, CANDIDATES, LABELS, layer_name, literal
 from crackgauge.outputs.maps.layout import (
     CANDIDATE_COLOUR,
     DEFECT_COLOUR,
@@ -51,7 +51,7 @@ def face_dxf(face: FaceMap, mosaic: Path | None) -> "Drawing":
     space = drawing.modelspace()
 
     def layer(name: str, colour: str | None = None, **style: object) -> str:
-        if (name := _layer_name(name)) not in drawing.layers:
+        if (name := layer_name(name)) not in drawing.layers:
             added = drawing.layers.add(name, dxfattribs=style)
             if colour:
                 added.rgb = as_rgb(colour)  # type: ignore[assignment]
@@ -70,7 +70,7 @@ def face_dxf(face: FaceMap, mosaic: Path | None) -> "Drawing":
 
     def write(text: str, baseline: np.ndarray, on: str) -> None:
         space.add_text(
-            _literal(text), height=letter_mm, dxfattribs={"layer": on, "insert": in_mm(baseline)[0].tolist()}
+            literal(text), height=letter_mm, dxfattribs={"layer": on, "insert": in_mm(baseline)[0].tolist()}
         )
 
     if mosaic:
