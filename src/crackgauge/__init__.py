@@ -15,15 +15,17 @@ for _name, _value in {
 
 if TYPE_CHECKING:
     from crackgauge.change.comparing import compare
+    from crackgauge.measuring import measure_photos
     from crackgauge.outputs.maps.running import map_results
     from crackgauge.pipeline import measure
     from crackgauge.width import profile_width
 
-__all__ = ["compare", "map_results", "measure", "profile_width"]
+__all__ = ["compare", "map_results", "measure", "measure_photos", "profile_width"]
 _HOMES = {
     "compare": "crackgauge.change.comparing",
     "map_results": "crackgauge.outputs.maps.running",
     "measure": "crackgauge.pipeline",
+    "measure_photos": "crackgauge.measuring",
     "profile_width": "crackgauge.width",
 }
 

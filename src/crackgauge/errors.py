@@ -31,3 +31,7 @@ class TrainingError(CrackgaugeError):
 
 class FileInUse(CrackgaugeError, PermissionError):
     """A file cannot be replaced, as on Windows while a spreadsheet has it open."""
+
+
+class ClusterError(CrackgaugeError):
+    """A Dask scheduler cannot be reached, or one of its workers cannot do the work as this machine would."""

@@ -11,6 +11,7 @@ import typer
 from crackgauge.cli import output_options
 from crackgauge.cli import scale_options as options
 from crackgauge.cli import sequence_options as filming
+from crackgauge.cli.training_options import Scheduler
 from crackgauge.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ def _point(text: str) -> tuple[float, float]:
     return x, y
 
 
+@output_options.with_details
 def measure(
     photos: Annotated[
         list[Path], typer.Argument(metavar="PHOTO|FOLDER|VIDEO...", help="Folders are searched at any depth.")
@@ -47,6 +49,7 @@ def measure(
     forget: Annotated[
         bool, typer.Option("--forget", help="Use the defaults, not the options that --out remembers from earlier runs.")
     ] = False,
+    scheduler: Scheduler = None,
     mm_per_px: options.MmPerPx = None,
     points: options.Points = None,
     known_distance: options.KnownDistance = None,
@@ -76,6 +79,7 @@ def measure(
     time_column: filming.TimeColumn = None,
     load_offset: filming.LoadOffset = None,
     load_event: filming.LoadEvent = None,
+    details: output_options.Details = output_options.NO_DETAILS,
 ) -> None:
     """Find, measure and grade the cracks in photos, or follow them through a video.
 
@@ -111,11 +115,16 @@ def measure(
         from crackgauge.cli.sequence import measure_sequence
 
         for_photos = {"scheme": scheme, "limits": limits, "element-scheme": element_scheme, "export": export}
-        if given := [name for name, value in (for_photos | {"title": title}).items() if value]:
+        for_photos |= {"title": title} | {name.replace("_", "-"): text for name, text in details.items()}
+        if given := [name for name, value in for_photos.items() if value]:
             raise SettingsError(f"--{given[0]} is for photos: a load test is not graded, and has outputs of its own.")
+        if scheduler is not None:
+            raise SettingsError(
+                "--scheduler is for photos: a load test's frames are followed in order, on one machine."
+            )
         measure_sequence(photos, out, stated, request, test)
     else:
-        _measure_photos(photos, out, stated, request, export or [], title)
+        _measure_photos(photos, out, stated, request, export or [], title, details, scheduler)
 
 
 def _measure_photos(
@@ -125,44 +134,36 @@ def _measure_photos(
     request: "ScaleRequest",
     exports: list[str],
     title: str | None,
+    details: output_options.Details,
+    scheduler: str | None,
 ) -> None:
-    from crackgauge.outputs import ask_for, assemble
-    from crackgauge.outputs.pictures import draw_pictures
+    from crackgauge.measuring import measure_into
     from crackgauge.outputs.ranking import headline
-    from crackgauge.pipeline.batch import Batch
-    from crackgauge.pipeline.naming import find_inputs
-    from crackgauge.pipeline.results_folder import REPORT_HTML, ResultsFolder
-    from crackgauge.progress import console, track
-    from crackgauge.review.session import ReviewSession
+    from crackgauge.progress import console
 
-    inputs, results, summary = find_inputs(photos), ResultsFolder(out), _RunSummary()
-    with results.claimed():
-        ask_for(results, exports, title)
-        batch = Batch(inputs, results, stated, request)
-        for warning in batch.warnings:
-            console.print(f"Warning: {warning}")
-        for photo in track(batch.run(draw_pictures), "Measuring", len(batch.jobs)):
-            line = headline(photo)
-            console.print(f"{photo.file}: {options.with_option_names(line) if photo.error else line}")
-            summary.add(photo)
-        faults = ReviewSession(results, draw_pictures).save_all()
-        for warning in (*inputs.warnings, *faults, *results.take_notes(), *assemble(results)):
-            console.print(f"Warning: {warning}")
+    summary = _RunSummary()
+
+    def show(photo: "PhotoResult") -> None:
+        line = headline(photo)
+        console.print(f"{photo.file}: {options.with_option_names(line) if photo.error else line}")
+        summary.add(photo)
+
+    done = measure_into(photos, out, stated, request, exports, title, details, scheduler, show)
     for line in summary.lines():
         console.print(line)
-    if batch.remembers:
+    if done.remembered:
         console.print("Options that you left out are as in the earlier run. To start from the defaults, add --forget.")
-    if batch.earlier_photos:
-        console.print(f"The results also hold {batch.earlier_photos} photo(s) from earlier runs, as measured then.")
+    if done.earlier_photos:
+        console.print(f"The results also hold {done.earlier_photos} photo(s) from earlier runs, as measured then.")
     console.print(f'To check and correct the cracks: crackgauge serve "{out}"')
-    print(f"Report: {(out / REPORT_HTML).resolve()}")
-    if summary.counts["failed"]:
-        console.print(f"{summary.counts['failed']} of {len(batch.jobs)} photos could not be measured.")
+    print(f"Report: {done.report}")
+    if done.failed:
+        console.print(f"{len(done.failed)} of {done.count} photos could not be measured.")
         raise typer.Exit(1)
 
 
 class _RunSummary:
-    """Counts the models, grading schemes, scales, warnings and failures of a run, for its closing summary."""
+    """Counts the models, grading schemes, scales and warnings of a run, for its closing summary."""
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
@@ -170,7 +171,6 @@ class _RunSummary:
 
     def add(self, photo: "PhotoResult") -> None:
         if photo.error:
-            self.counts["failed"] += 1
             return
         self.counts.update(unscaled=not photo.scale, candidates=len(photo.candidates))
         self._used["Model"][f"{photo.model}, at sensitivity {photo.sensitivity}"] += 1

@@ -24,6 +24,10 @@ Assignments = Annotated[
 Devices = Annotated[int | None, typer.Option(help="GPUs on each node, or CPU processes.")]
 Nodes = Annotated[int | None, typer.Option(help="Nodes of a SLURM job.")]
 NoPretrained = Annotated[bool, typer.Option("--no-pretrained", help="Start from random weights; download nothing.")]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Share the work among a Dask scheduler's workers, which share this disk."),
+]
 
 
 def require_train_extra() -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from crackgauge.corrections.kinds import HandScale
 from crackgauge.corrections.log import Corrections
 from crackgauge.detection.runtime import usable_cores
-from crackgauge.errors import BundleError, CrackgaugeError, PhotoError, ScaleError, SettingsError
+from crackgauge.errors import BundleError, ClusterError, CrackgaugeError, PhotoError, ScaleError, SettingsError
 from crackgauge.grading import Scheme, innermost_key, lies_in
 from crackgauge.photos.folders import page_name, page_number
 from crackgauge.photos.photo import Photo, read_header, read_photo
@@ -42,8 +42,9 @@ _LARGE_PX = 60_000_000  # no two photos above this size are in memory together
 _MOST_PX_IN_FLIGHT = 2 * _LARGE_PX  # the limit for all smaller photos together
 _HASHED_ROW_STEP = 8
 _QUICKLY_HASHED_BYTES = 100_000_000
-_PHOTOS_OWN_SCALES = ("marker", "georeference")
+_PHOTOS_OWN_SCALES = ("marker", "georeference", "face")
 _NOTHING = StoredPhoto(PhotoResult(), Origin())
+_room_for_large = Lock()
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class PhotoJob:
         plan: The sources of scale that the command gives for it.
         subfolder: Its folder below the one that the user gave.
         element: Its structural element (pier, deck), if a table names one. Otherwise the subfolder is the element.
+        size_px: Its number of pixels, or 0 if that is not known.
     """
 
     name: str
@@ -63,6 +65,7 @@ class PhotoJob:
     plan: ScalePlan
     subfolder: str | None = None
     element: str | None = None
+    size_px: int = 0
 
 
 @dataclass(frozen=True)
@@ -86,11 +89,11 @@ class Recorder:
     options: MeasureOptions = field(default_factory=MeasureOptions)
     known: Mapping[str | None, StoredPhoto] = field(default_factory=dict)
 
-    def measure(self, job: PhotoJob) -> PhotoResult:
+    def measure(self, job: PhotoJob, fault: PhotoError | None = None) -> PhotoResult:
         """Measure and store one photo, unless its stored result is up to date, and return the result.
 
         A photo that fails gives a result with `error` set. Only faults that would stop every photo are raised:
-        `BundleError` and `OSError`.
+        `BundleError`, `ClusterError` and `OSError`. With `fault`, the photo is not measured, but fails for that reason.
         """
         earlier = self.results.lookup(job.name) or _NOTHING
         before, subfolder = earlier.origin, _subfolder(job, earlier.origin)
@@ -107,11 +110,14 @@ class Recorder:
             scaled_as = remembered.origin if _keeps_scale(job.plan, remembered.origin) else None
             origin = _keyed(origin, job.plan, scaled_as, measurer, element)
             if not self._still_holds(earlier, job.name, origin):
-                return self._measure_anew(job, measurer, element, origin, before, scaled_as)
+                if fault:
+                    raise fault
+                with _room_for_large if job.size_px > _LARGE_PX else nullcontext():
+                    return self._measure_anew(job, measurer, element, origin, before, scaled_as)
             if (before.source, before.place) != (source, place):  # the file has moved
                 self.results.update(earlier.result, replace(before, source=source, place=place))
             return earlier.result
-        except (BundleError, OSError):
+        except (BundleError, ClusterError, OSError):
             raise
         except Exception as error:
             failed = PhotoResult(file=job.name, error=_cause(error, job.name), element=element)
@@ -263,6 +269,19 @@ def photos_in_flight(sizes_px: Sequence[int], cores: int) -> int:
     return max(min(cores // 2, megapixels, _MOST_PX_IN_FLIGHT // max(usual_px)), 2)
 
 
+def measure_here(recorder: Recorder, jobs: Sequence[PhotoJob]) -> Iterator[PhotoResult]:
+    """Measure photos on this machine's cores, and yield their results in order."""
+    pool = ThreadPoolExecutor(photos_in_flight([job.size_px for job in jobs], usable_cores()))
+    try:
+        with one_blas_thread():
+            yield from pool.map(recorder.measure, jobs)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+MeasureAll = Callable[[Recorder, Sequence[PhotoJob]], Iterator[PhotoResult]]
+
+
 def _pages(path: Path, name: str) -> list[str]:
     return page_names(path, name) if path.suffix.lower() in (".tif", ".tiff") else [name]
 
@@ -299,15 +318,15 @@ class Batch:
             page: read_header(path, page) for path, given in inputs.photos.items() for page in _pages(path, given)
         }
         plans = plan_scales(request, cameras)
-        self.jobs, self._sizes_px = [], {}
+        self.jobs: list[PhotoJob] = []
         for name, path in assign_names(inputs.photos, entries).items():
             for page in _pages(path, inputs.photos[path]):
                 own_name, camera = page_name(name, page_number(page)), cameras[page]
-                job = PhotoJob(own_name, path, plans.by_photo[page], subfolder_of(page), plans.elements.get(page))
-                self.jobs.append(job)
-                self._sizes_px[own_name] = camera.width_px * camera.height_px
+                element, size_px = plans.elements.get(page), camera.width_px * camera.height_px
+                self.jobs.append(PhotoJob(own_name, path, plans.by_photo[page], subfolder_of(page), element, size_px))
         self.warnings, self.earlier_photos = plans.warnings, 0
-        self._others = [entry for entry in entries if entry.name not in self._sizes_px]
+        names = {job.name for job in self.jobs}
+        self._others = [entry for entry in entries if entry.name not in names]
         self._known = {entry.origin.content: entry for entry in entries}
         self._require_elements(
             {job.element or job.subfolder for job in self.jobs} | {each.result.element for each in entries}
@@ -320,24 +339,17 @@ class Batch:
                 known = ", ".join(sorted(filter(None, elements))[:20]) or "none; use subfolders or --photo-table"
                 raise SettingsError(f"--element-scheme: no photo is of the element {key}. The elements are: {known}.")
 
-    def run(self, draw_pictures: DrawPictures) -> Iterator[PhotoResult]:
-        """Yield each photo's result once it is stored. A photo that fails has an `error`, and the rest go on."""
+    def run(self, draw_pictures: DrawPictures, measure_all: MeasureAll = measure_here) -> Iterator[PhotoResult]:
+        """Yield each photo's result once it is stored. A photo that fails has an `error`, and the rest go on.
+
+        `measure_all` decides where the photos are measured.
+        """
         self._settings.write(self._results)
         self._results.note_passed_over(self._inputs.passed_over)
         recorder = Recorder(self._results, self._measurer, draw_pictures, self._options, self._known)
-        room_for_large, measured_contents = Lock(), set()
-
-        def measure(job: PhotoJob) -> PhotoResult:
-            with room_for_large if self._sizes_px[job.name] > _LARGE_PX else nullcontext():
-                return recorder.measure(job)
-
-        pool = ThreadPoolExecutor(photos_in_flight(list(self._sizes_px.values()), usable_cores()))
-        try:
-            with one_blas_thread():
-                for result in pool.map(measure, self.jobs):
-                    if not result.error:
-                        measured_contents.add(result.content)
-                    yield result
-        finally:
-            pool.shutdown(cancel_futures=True)
+        measured_contents = set()
+        for result in measure_all(recorder, self.jobs):
+            if not result.error:
+                measured_contents.add(result.content)
+            yield result
         self.earlier_photos = drop_superseded(self._results, self._others, measured_contents)
