@@ -36,6 +36,7 @@ from crackgauge.review.session import ReviewSession
 from crackgauge.scale import Scale
 from crackgauge.scale.model import Projection
 from crackgauge.synthetic import Camera, Scene, concrete, render, wandering_crack
+from tests.outputs.reading import part, words
 
 SHAPE = (300, 420)
 ODD_NAME = f"deck/a {'' if sys.platform == 'win32' else '<b>'}thin &amp; 50%.png"  # Windows allows no <
@@ -83,15 +84,6 @@ def bridge(tmp_path, report):
     return report("--mm-per-px", 0.1, *arguments, expected=1)
 
 
-def words(page):
-    text = re.sub(r"<(style|script)>.*?</\1>|<[^>]*>", " ", page.replace("<wbr>", ""), flags=re.S)
-    return " ".join(html.unescape(text).split())
-
-
-def part(page, name):
-    return page.partition(f'<section id="{name}"')[2].partition("</section>")[0]
-
-
 def sections(page):
     found = re.findall(r'<section class="photo.*?<h3>(.*?)</h3>(.*?)</section>', page, re.S)
     return {html.unescape(name): body for name, body in found}
@@ -111,7 +103,7 @@ def test_the_worst_grade_comes_first_even_where_a_stricter_scheme_makes_it_the_t
 def test_the_report_states_how_it_was_measured_and_what_failed(bridge, out):
     text, photo = words(bridge), ResultsFolder(out).photo("deck/b.jpg")
     assert "Bridge <i>12" in text and "no count in this report is a count of distinct cracks" in text
-    assert f"{photo.model} (4 photos)" in text and "Typed in : 4 photos" in text
+    assert f"{photo.model} (4 photos)" in text and "Typed in: 4 photos" in text
     assert re.search(r"girder AASHTO[^;]*? prestressed .*? deck AASHTO[^;]*? reinforced", text)
     assert "girder/empty.jpg failed girder/empty.jpg is not a photo" in text and "deck/blurred.png too blurred" in text
     section = words(sections(bridge)["deck/b.jpg"])

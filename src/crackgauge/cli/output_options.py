@@ -35,7 +35,7 @@ _DETAIL_OPTIONS = {
     "reference": ("TEXT", "The job's or the report's number."),
     "inspector": ("NAME", "Who took the photos."),
     "inspected_on": ("DATE", "Like 2026-05-03. Default: the photos' own dates."),
-    "reported_on": ("DATE", "The report's date, or 'today'. Default: a blank to fill in."),
+    "reported_on": ("DATE", "The report's date, or 'today'."),
     "temperature": ("DEGREES", "During the inspection, like 12 (Celsius) or '54 F'."),
     "signatory": ("NAME", "Who signs the report."),
     "signatory_role": ("TEXT", "That person's position, qualification or licence number."),

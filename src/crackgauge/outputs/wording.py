@@ -29,6 +29,10 @@ FLAG_WORDS = {
     "joined": "joined by the inspector",
     "split": "split by the inspector",
     "partly_assessed": "reaches beyond the stretch that was assessed",
+    "unconfirmed": "only one of several good photos shows it",
+    "rejected_elsewhere": "the rest of a crack that was rejected in another photo",
+    "disputed": "rejected in one photo, accepted in another",
+    "gap_closed": "a gap is closed by a candidate that several photos show",
 }
 DEFECT_WORDS = {"spall": "Spall", "exposed_bar": "Exposed bar", "rust": "Rust", "efflorescence": "Efflorescence"}
 PROBLEM_WORDS = {"shaken": "camera shake", "blurred": "too blurred", "overexposed": "overexposed", "dark": "too dark"}
@@ -85,8 +89,10 @@ def length_text(length: float, unit: str) -> str:
 
 
 def area_text(area: float, unit: str) -> str:
-    """Format an area that is in square millimetres or square pixels. The former is shown in square metres."""
-    return f"{significant(area / 1e6, 3)}\u00a0m²" if unit == "mm" else f"{area:,.0f}\u00a0px²"
+    """Format an area that is in square millimetres or square pixels. The former is in square metres from 0.001."""
+    if unit == "px":
+        return f"{area:,.0f}\u00a0px²"
+    return f"{significant(area, 3)}\u00a0mm²" if area < 1000 else f"{significant(area / 1e6, 3)}\u00a0m²"
 
 
 def name_text(crack: CrackResult) -> str:

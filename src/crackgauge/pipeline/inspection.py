@@ -159,6 +159,8 @@ def _stored(folder: Path) -> dict[str, Any]:
         for name in set(_FIELDS) & set(stored):
             if not isinstance(stored[name], (float | int if name == "temperature_c" else str) | None):
                 raise TypeError(name)
+            if name.endswith("_on") and stored[name]:
+                date.fromisoformat(stored[name])
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (ValueError, KeyError, TypeError):

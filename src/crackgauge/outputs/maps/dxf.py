@@ -69,9 +69,7 @@ def face_dxf(face: FaceMap, mosaic: Path | None) -> "Drawing":
         return polyline
 
     def write(text: str, baseline: np.ndarray, on: str) -> None:
-        space.add_text(
-            literal(text), height=letter_mm, dxfattribs={"layer": on, "insert": in_mm(baseline)[0].tolist()}
-        )
+        space.add_text(literal(text), height=letter_mm, dxfattribs={"layer": on, "insert": in_mm(baseline)[0].tolist()})
 
     if mosaic:
         with Image.open(mosaic) as picture:

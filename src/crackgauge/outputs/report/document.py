@@ -11,7 +11,7 @@ from pathlib import Path
 from crackgauge.maps.results import MapCrack
 from crackgauge.outputs import pages
 from crackgauge.outputs.report.cards import crack_card
-from crackgauge.outputs.report.faces import face_sections, map_numbers
+from crackgauge.outputs.report.faces import face_sections, photos_on_map
 from crackgauge.outputs.report.sections import LEAST_BYTES, PhotoSection, complete_bytes, photo_section
 from crackgauge.outputs.report.summary import (
     CardChoice,
@@ -72,7 +72,7 @@ def _sections(job: OutputJob, photos: list[PhotoSummary], budget_bytes: int) -> 
     promised = _allotted(photos, budget_bytes)
     shown, promised_bytes = photos[: len(promised)], sum(promised)
     wished_bytes = sum(photo.complete_bytes for photo in shown) - promised_bytes
-    numbers, is_large = map_numbers(job.crack_map), len(photos) <= _LARGE_PICTURES_UP_TO and not job.crack_map
+    on_map, is_large = photos_on_map(job.crack_map), len(photos) <= _LARGE_PICTURES_UP_TO and not job.crack_map
     sections = {}
     for rank, (photo, least_bytes) in enumerate(zip(shown, promised, strict=True)):
         wish_bytes = photo.complete_bytes - least_bytes
@@ -84,7 +84,7 @@ def _sections(job: OutputJob, photos: list[PhotoSummary], budget_bytes: int) -> 
         else:
             allowed_bytes = least_bytes + round(spare_bytes * max(wish_bytes / wished_bytes, _SHARE_OF_SPARE))
         result = job.results.photo(photo.file)
-        section = photo_section(job.results.folder, result, allowed_bytes, numbers.get(photo.file), is_large)
+        section = photo_section(job.results.folder, result, allowed_bytes, on_map.get(photo.file), is_large)
         budget_bytes -= section.size_bytes
         if budget_bytes < 0:
             break

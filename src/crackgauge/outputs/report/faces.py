@@ -1,18 +1,19 @@
 """Builds each face's parts of the report: its map with its quantities, and the table of its cracks."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from crackgauge.maps.results import CrackMap
+from crackgauge.maps.results import CrackMap, FaceMap
 from crackgauge.outputs.pages import macros
-from crackgauge.outputs.report.sections import FRAME_BYTES, PARTS_TEMPLATE, crack_tables
+from crackgauge.outputs.report.sections import FRAME_BYTES, PARTS_TEMPLATE, OnMap, crack_tables
 from crackgauge.outputs.report.summary import Surface, quantity_figures
 
 _MOST_MOSAIC_BYTES, _LEAST_MOSAIC_BYTES, _MOSAIC_SHARE = 400_000, 12_000, 0.6
 _ORDINARY_ROWS = 100
 # A map's size on paper. It takes the page's width, or leaves room for its quantities beside it.
-_PAGE_WIDTH_MM, _BESIDE_WIDTH_MM, _LEAST_WIDTH_MM, _HEIGHT_MM = 182, 116, 85, 100
+_PAGE_WIDTH_MM, _BESIDE_WIDTH_MM, _LEAST_WIDTH_MM = 182, 116, 80
+_HEIGHT_MM, _TALLEST_MM = 100, 170  # as a rule; of a face that is much higher than wide
+_SMALL_HEIGHT_MM, _FEW_FACES = 60, 4  # among more faces than a few, that of a single photo is drawn small
 _UNITS_A_MM = 4.4  # makes the drawing's letters 2.5 mm high
 
 
@@ -25,15 +26,23 @@ class FaceSection:
     size_bytes: int
 
 
-def map_numbers(crack_map: CrackMap | None) -> dict[str, dict[int, str]]:
-    """Return for each mapped photo the labels on the map of its cracks, by their ids in the photo."""
-    numbers: dict[str, dict[int, str]] = defaultdict(dict)
+def photos_on_map(crack_map: CrackMap | None) -> dict[str, OnMap]:
+    """Return the face of each mapped photo and the map's labels of its cracks, by the photo's name."""
+    on_map: dict[str, OnMap] = {}
     for face in crack_map.faces if crack_map else ():
-        numbers |= {name: {} for name in face.photos}
+        on_map |= {name: OnMap(face.name, {}) for name in face.photos}
         for crack in reversed(face.all_cracks):  # where a photo's crack shows two, a graded and longer one names it
             for source in crack.sources:
-                numbers[source.photo][source.crack_id] = f"{crack.number}{'?' * crack.candidate}"
-    return numbers
+                on_map[source.photo].labels[source.crack_id] = f"{crack.number}{'?' * crack.candidate}"
+    return on_map
+
+
+def _size_mm(face: FaceMap, is_small: bool) -> tuple[float, float]:
+    """Return the width and the greatest height of a face's map on paper."""
+    if is_small:
+        return _LEAST_WIDTH_MM, _SMALL_HEIGHT_MM
+    width_mm = max(_HEIGHT_MM * face.size_px[0] / face.size_px[1], _LEAST_WIDTH_MM)
+    return min(width_mm, _PAGE_WIDTH_MM if width_mm > 1.3 * _BESIDE_WIDTH_MM else _BESIDE_WIDTH_MM), _TALLEST_MM
 
 
 def face_sections(folder: Path, surfaces: list[Surface], budget_bytes: float) -> dict[str, FaceSection]:
@@ -45,10 +54,10 @@ def face_sections(folder: Path, surfaces: list[Surface], budget_bytes: float) ->
     sections = {}
     for rank, (surface, face) in enumerate(faces):
         fair_bytes = _MOSAIC_SHARE * budget_bytes / (len(faces) - rank)
-        width_mm = max(_HEIGHT_MM * face.size_px[0] / face.size_px[1], _LEAST_WIDTH_MM)
-        width_mm = min(width_mm, _PAGE_WIDTH_MM if width_mm > 1.3 * _BESIDE_WIDTH_MM else _BESIDE_WIDTH_MM)
+        width_mm, height_mm = _size_mm(face, len(face.photos) == 1 and len(faces) > _FEW_FACES)
         mosaic_bytes = round(min(max(fair_bytes, _LEAST_MOSAIC_BYTES), _MOST_MOSAIC_BYTES))
-        drawing = face_svg(face, folder, mosaic_bytes=mosaic_bytes, width=round(_UNITS_A_MM * width_mm))
+        width, height = round(_UNITS_A_MM * width_mm), round(_UNITS_A_MM * height_mm)
+        drawing = face_svg(face, folder, mosaic_bytes=mosaic_bytes, width=width, height=height)
         quantities = [(row, quantity_figures(row)) for row in face.quantities]
         map_html = macros(PARTS_TEMPLATE).face_map(surface, drawing, width_mm / _PAGE_WIDTH_MM, quantities)
         _, table_html = crack_tables(face, _ORDINARY_ROWS)

@@ -2,9 +2,10 @@
 
 import io
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -29,9 +30,17 @@ MAX_ROWS = 300  # of one photo's or face's cracks
 _TEXT_BYTES, _ROW_BYTES, _STATION_BYTES = 2_200, 480, 4  # a row's bytes include its label on the overlay
 _LEAST_OVERLAY_BYTES, _LEAST_ROWS, _ROWS_SHARE = 4_000, 3, 0.3
 _ROWS_A_WIDTH, _ROWS_OF_FACTS = 17, 4  # as high as half the page is wide; as high as a photo's facts
-_STRAY_ROWS, _ROWS_A_BLOCK = 3, 24  # too few for a pair of tables; in one pair, which a page keeps whole
+_STRAY_ROWS, _ROWS_A_BLOCK = 3, 36  # too few for a pair of tables; in one pair, which a page keeps whole
+_MARKED_ON_MAPPED = 6
 _GRID_STEPS = 2000  # that lines are rounded to, along the photo's longer side
 _LETTERS_ACROSS, _TALLEST = 70, 0.8  # of an overlay at half the page's width; its height as a share of that width
+
+
+class OnMap(NamedTuple):
+    """The name of a mapped photo's face, and the map's labels of the photo's cracks, by their ids in the photo."""
+
+    face: str
+    labels: dict[int, str]
 
 
 @dataclass(frozen=True)
@@ -143,7 +152,7 @@ def crack_tables(
 
 
 def photo_section(
-    folder: Path, photo: PhotoResult, max_bytes: float, map_numbers: Mapping[int, str] | None, is_large: bool
+    folder: Path, photo: PhotoResult, max_bytes: float, on_map: OnMap | None, is_large: bool
 ) -> PhotoSection:
     """Build a photo's report section.
 
@@ -151,8 +160,7 @@ def photo_section(
         folder: The results folder.
         photo: The stored result.
         max_bytes: The size to aim for. A small overlay and the worst cracks' rows are there even if they exceed it.
-        map_numbers: The labels on the map of the photo's cracks, by id, or None if the photo is on no map. The cracks
-            of a mapped photo are listed with its face, so its section has no table.
+        on_map: The photo's place on the map, if it has one. Its cracks are then listed with its face, and not here.
         is_large: Whether the picture takes the page's whole width, and not half of it.
     """
     marks, is_whole = _corrections(photo), max_bytes >= complete_bytes(folder, photo)
@@ -160,15 +168,18 @@ def photo_section(
     aspect = photo.size_px[0] / photo.size_px[1]
     share = min(_TALLEST * aspect, 1)
     rows_beside = 1 if is_large else max(round(_ROWS_A_WIDTH * share / aspect) - _ROWS_OF_FACTS, 1)
-    tables = crack_tables(photo, NUMBERED_CRACKS, rows, rows_beside) if map_numbers is None else ("", "")
-    letter_px = photo.size_px[0] / (_LETTERS_ACROSS * share * (1 + is_large))
-    tags = tags_of(photo, worst_first(photo), min(rows, NUMBERED_CRACKS), letter_px, map_numbers)
+    tables = crack_tables(photo, NUMBERED_CRACKS, rows, rows_beside) if on_map is None else ("", "")
+    letter_px = photo.size_px[0] / (_LETTERS_ACROSS * share * (2 if is_large else 2 / 3 if on_map else 1))
+    tags = tags_of(photo, worst_first(photo), min(rows, NUMBERED_CRACKS), letter_px, on_map and on_map.labels)
+    if on_map:  # the map is the place to look a crack up, so only the worst are marked on its small photos
+        tags = [tag for rank, tag in enumerate(tags) if tag.corner and (rank < _MARKED_ON_MAPPED or tag.manual)]
     left_bytes = max_bytes - _TEXT_BYTES - len("".join(tables)) - 80 * len(tags) - sum(len(path) for _, path in marks)
     plain = stored_picture(folder, photo, PLAIN)
     view = _view(plain, photo, math.inf if is_whole else max(left_bytes, _LEAST_OVERLAY_BYTES)) if plain else None
     html = macros(PARTS_TEMPLATE).photo_section(
         photo=photo,
-        verdict=verdict_of(photo) if map_numbers is None else None,
+        verdict=None if on_map else verdict_of(photo),
+        face=on_map and on_map.face,
         view=view,
         share=share,
         is_large=is_large,

@@ -250,6 +250,9 @@ class FolderSummary:
         figures = {**total(photos), **figures, **counts, f"is {verdict[0]}": 1}
         face = shown_in if isinstance(shown_in, FaceMap) else None
         lengths = [getattr(crack, f"length_{shown_in.unit}") or 0 for crack in cracks]
+        urgency = ranking.crack_urgency(shown_in, cracks[0]) if cracks else min(photo.urgency for photo in photos)
+        if face and face.grade_rank:  # a close pattern of cracks can grade a face worse than any one of them
+            urgency = face.grade_rank / len(face.limits_mm), urgency[1]
         surface = Surface(
             shown_in.name if isinstance(shown_in, FaceMap) else shown_in.file,
             shown_in.element,
@@ -258,7 +261,7 @@ class FolderSummary:
             face,
             verdict,
             borderline,
-            ranking.crack_urgency(shown_in, cracks[0]) if cracks else min(photo.urgency for photo in photos),
+            urgency,
             ranking.graded_width(shown_in, cracks[0]) if cracks else None,
             length_text(sum(lengths), shown_in.unit) if cracks and (not face or face.is_flat) else "",
             raised_grade,
