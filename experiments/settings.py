@@ -22,6 +22,7 @@ from crackgauge.lightning_modules.networks import HUBLESS_WEIGHTS, SEGMENTERS, c
 from crackgauge.lightning_modules.networks.stock import fixed_side_px
 from crackgauge.lightning_modules.optimisation import Optimisation
 from crackgauge.lightning_modules.own_code import validated
+from crackgauge.scoring import MAX_TOLERANCE_PX, TOLERANCE_PX
 from crackgauge.tables import decode_text
 
 PRESETS = Path(__file__).parent / "presets"
@@ -74,7 +75,7 @@ class BeamTest(BeamSettings):
 
 
 class Component(Strict):
-    """A callback or a step of a transform: its class's name or `module:callable`, and the keywords to build it with."""
+    """A callback, a metric or a step of a transform: its class's name or `module:callable`, and its keywords."""
 
     name: str
     options: dict[str, Any] = Field(default_factory=dict)
@@ -87,6 +88,9 @@ def _as_components(given: Any) -> Any:
 
 
 Components = Annotated[tuple[Component, ...], BeforeValidator(_as_components)]
+NamedComponent = Annotated[
+    Component, BeforeValidator(lambda given: {"name": given} if isinstance(given, str) else given)
+]
 
 
 class RunSettings(Schedule):
@@ -120,6 +124,8 @@ class RunSettings(Schedule):
     # The best checkpoint by each of these scores is saved and tested. That of the first score is exported.
     keep_by: tuple[Literal["loss", "iou", "f1", "f1_tolerant", "best_f1", "centreline_iou"], ...] = Field(min_length=1)
     threshold: Probability | None = 0.5  # None takes the threshold with the best F1 on validation
+    tolerance_px: int = Field(default=TOLERANCE_PX, ge=0, le=MAX_TOLERANCE_PX)  # of the test's `_tolerant` scores
+    metrics: dict[str, NamedComponent] = Field(default_factory=dict)  # torchmetrics metrics, by their scores' names
     tiling: Tiling = Tiling()
     deciding: Postprocessing = Postprocessing()
     trainer: dict[str, Any] = Field(default_factory=dict)  # further arguments of Lightning's Trainer
@@ -165,7 +171,7 @@ class RunSettings(Schedule):
         )
 
     def own_code(self) -> list[str]:
-        """List every `module:callable` that these settings name."""
+        """List every `module:callable` in these settings that training depends on."""
         names = [self.model, self.loss, self.optimiser.name, self.optimiser.schedule]
         return [name for name in names + [item.name for item in (*self.transform, *self.callbacks)] if ":" in name]
 

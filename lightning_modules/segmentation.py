@@ -25,11 +25,12 @@ from crackgauge.lightning_modules.base import (
 )
 from crackgauge.lightning_modules.batches import CropBatch, LabelledPhoto, as_labels, unpack
 from crackgauge.lightning_modules.losses import SURELY_SOUND_LOGIT, build_loss
-from crackgauge.lightning_modules.metrics import CrackScores
+from crackgauge.lightning_modules.metrics import CrackScores, OwnMetrics
 from crackgauge.lightning_modules.networks import build
 from crackgauge.lightning_modules.networks.outputs import checked_outputs
 from crackgauge.lightning_modules.own_code import source_fingerprint, validated
 from crackgauge.lightning_modules.provenance import Provenance
+from crackgauge.scoring import TOLERANCE_PX
 
 _DEFAULT_THRESHOLD = 0.5
 _NO_RANGE = (math.inf, -math.inf)
@@ -59,6 +60,9 @@ class SegmentationModule(BaseModule):
         lr_scheduler: A function from the optimiser to a scheduler, in place of the one in `optimisation`.
         threshold: The probability above which a pixel is crack. With None, validation is scored at 0.5, and tests
             and bundles use the threshold that was best on validation.
+        tolerance_px: How far a crack pixel may lie from the other mask's nearest one, in the `_tolerant` scores.
+        metrics: Further scores to log: for each name, a torchmetrics `Metric` of (probabilities, target), or an entry
+            of the `metrics` setting of docs/settings.md. Checkpoints do not store them.
         tiling: The `tiling` settings of docs/settings.md: how a whole photo is cut up for the network.
         deciding: The `deciding` settings of docs/settings.md: multi-scale inference and post-processing.
         normalisation: The `mean` and `std` of each channel, on a scale of 0 to 1. The default is ImageNet's, unless
@@ -84,6 +88,8 @@ class SegmentationModule(BaseModule):
         optimizer: OptimizerCallable | None = None,
         lr_scheduler: LRSchedulerCallable | None = None,
         threshold: float | None = _DEFAULT_THRESHOLD,
+        tolerance_px: int = TOLERANCE_PX,
+        metrics: dict[str, Any] | None = None,
         tiling: dict[str, Any] | None = None,
         deciding: dict[str, Any] | None = None,
         normalisation: dict[str, Any] | None = None,
@@ -94,13 +100,18 @@ class SegmentationModule(BaseModule):
         network = resolve_network(model, lambda name: build(name, channels, pretrained, **model_options or {}))
         super().__init__(network, learning_rate, optimisation, optimizer, lr_scheduler, channels_last)
         objects = [name for name, value in (("model", model), ("loss", loss)) if callable(value)]
-        self.save_hyperparameters(ignore=[*objects, "optimizer", "lr_scheduler", "provenance"])
+        self.save_hyperparameters(ignore=[*objects, "optimizer", "lr_scheduler", "metrics", "provenance"])
         self.channels, self.ignore_index = channels, ignore_index
         self.loss = build_loss(loss, loss_options or {}, crack_weight, side_weight)
         self.tiling = validated(Tiling, tiling or {}, "tiling")
         self.deciding = validated(Postprocessing, deciding or {}, "deciding")
         self.provenance = Provenance.from_stored(provenance or {})
         self.scores: dict[int, CrackScores] = {}  # by loader; each photo's counts stay here after a test
+        self.own_metrics: dict[int, OwnMetrics] = {}  # by loader
+        self.tolerance_px, self._metrics = tolerance_px, dict(metrics or {})
+        if not isinstance(tolerance_px, int) or tolerance_px < 0:
+            raise SettingsError(f"tolerance_px must be a whole number of pixels, 0 or more, not {tolerance_px!r}.")
+        OwnMetrics(self._metrics, _DEFAULT_THRESHOLD).try_out()
         self._source = source_fingerprint(model, required=False) if isinstance(model, str) and ":" in model else None
         self._fixed_threshold = threshold
         self._normalisation = normalisation and validated(Normalisation, normalisation, "normalisation")
@@ -212,6 +223,7 @@ class SegmentationModule(BaseModule):
     def start_scoring(self) -> None:
         super().start_scoring()
         self.scores.clear()
+        self.own_metrics.clear()
 
     def _score(self, batch: Any, dataloader_idx: int, threshold: float) -> dict[str, Tensor]:
         """Add a batch to its loader's scores, and return its logits and masks of shape (N, 1, H, W) for callbacks."""
@@ -223,14 +235,20 @@ class SegmentationModule(BaseModule):
             images, labels = self._images_and_labels(batch)
             logits = self._logits(images)
         if dataloader_idx not in self.scores:
-            self.scores[dataloader_idx] = CrackScores().to(self.device)
+            self.scores[dataloader_idx] = CrackScores(self.tolerance_px).to(self.device)
+            self.own_metrics[dataloader_idx] = OwnMetrics(self._metrics, threshold).to(self.device)
         counted = self.count_unpadded(len(logits), dataloader_idx)
         for index, (own, label) in enumerate(zip(logits, labels, strict=True)):
             loss = self.loss(own[None], (), label[None]).item()
             scene = int(batch.scene) if isinstance(batch, LabelledPhoto) else None
             arrays = own[0].cpu().numpy(), label[0].cpu().numpy()
             self.scores[dataloader_idx].update(*arrays, threshold, loss, scene, is_counted=index < counted)
+            if index < counted:
+                self.own_metrics[dataloader_idx].update(own[0], label[0])
         return {"logits": logits, "masks": logits > logit(threshold)}
+
+    def _computed(self, split: str) -> dict[str, float]:
+        return by_loader(own.compute()[split] | self.own_metrics[at].compute() for at, own in self.scores.items())
 
     @override
     def validation_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> dict[str, Tensor]:
@@ -238,7 +256,7 @@ class SegmentationModule(BaseModule):
 
     @override
     def on_validation_epoch_end(self) -> None:
-        self.log_validation(by_loader(scores.compute()["val"] for scores in self.scores.values()))
+        self.log_validation(self._computed("val"))
 
     @override
     def test_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> dict[str, Tensor]:
@@ -246,7 +264,7 @@ class SegmentationModule(BaseModule):
 
     @override
     def on_test_epoch_end(self) -> None:
-        self.log_test(by_loader(scores.compute()["test"] for scores in self.scores.values()))
+        self.log_test(self._computed("test"))
 
     @override
     def predict_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> Tensor:

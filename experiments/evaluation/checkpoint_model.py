@@ -15,6 +15,8 @@ from crackgauge.lightning_modules.own_code import source_fingerprint
 from crackgauge.lightning_modules.segmentation import SegmentationModule
 from crackgauge.storage import fingerprint_file
 
+_HALF_TYPES = {"16-mixed": torch.float16, "bf16-mixed": torch.bfloat16}
+
 
 def checkpoint_model(path: Path) -> ScorableModel:
     """Load a `SegmentationModule`'s checkpoint for scoring.
@@ -37,7 +39,15 @@ def checkpoint_model(path: Path) -> ScorableModel:
         module = SegmentationModule.load_from_checkpoint(path, "cpu", pretrained=False, loss="bce", loss_options=None)
     except RuntimeError as error:
         raise BundleError(f"The weights in {path} do not fit {network} as it is built now. {error}") from None
-    module.to("cuda" if hardware.has_gpu() else "cpu")
+    return module_model(module, path)
+
+
+def module_model(module: SegmentationModule, path: Path, precision: str = "32-true") -> ScorableModel:
+    """Wrap the module that was loaded from the checkpoint at `path` for scoring, in one of Lightning's precisions."""
+    device, half = "cuda" if hardware.has_gpu() else "cpu", _HALF_TYPES.get(precision)
+    if half and device == "cpu":
+        half = torch.bfloat16  # as Lightning does, since a CPU has no fp16 autocast to speak of
+    module.to(device)
     classifiers, files = module.provenance.classifiers, module.provenance.classifier_files
     if any(name not in files for name, *_ in classifiers):
         raise BundleError(
@@ -48,8 +58,10 @@ def checkpoint_model(path: Path) -> ScorableModel:
         Member(OnnxFunction(path, files[name]), window_px, input_px) for name, window_px, input_px in classifiers
     ]
 
-    def run(rgb: np.ndarray) -> tuple[np.ndarray, None]:
-        return module.photo_logits(with_probability_map(rgb, members, module.normalisation) if members else rgb), None
+    def run(_: str, rgb: np.ndarray) -> tuple[np.ndarray, None]:
+        pixels = with_probability_map(rgb, members, module.normalisation) if members else rgb
+        with torch.autocast(device, half, enabled=half is not None):
+            return module.photo_logits(pixels), None
 
-    name = f"{network} checkpoint {fingerprint_file(path)[:8]}"
+    name = f"{module.hparams['model']} checkpoint {fingerprint_file(path)[:8]}"
     return ScorableModel(name, module.threshold, module.provenance.training_photos, run)

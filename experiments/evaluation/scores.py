@@ -1,9 +1,10 @@
 """Scores any model on labelled photos that it has not seen."""
 
 import heapq
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,11 +12,13 @@ from crackgauge import scoring
 from crackgauge.detection.bundle import Bundle
 from crackgauge.detection.postprocess import postprocess
 from crackgauge.detection.tiles import logit
-from crackgauge.errors import DataError
 from crackgauge.experiments.evaluation.pictures import ErrorView, error_views, grading_tile
+from crackgauge.experiments.evaluation.probability_maps import MapWriter
 from crackgauge.experiments.evaluation.seen_photos import training_hashes, without_seen
+from crackgauge.experiments.evaluation.sets import PhotosToScore
+from crackgauge.experiments.training.record import ScoreRecord
 from crackgauge.grading import find_scheme
-from crackgauge.labels.sample import SPLITS, Sample
+from crackgauge.labels.sample import Sample
 from crackgauge.photos.photo import Photo
 from crackgauge.pipeline.analysis import Detection, PhotoAnalysis
 from crackgauge.pipeline.measurer import Measurer
@@ -23,8 +26,8 @@ from crackgauge.progress import track
 from crackgauge.results import CrackResult, PhotoResult
 
 PIXELS, REPORTED = "pixels", "reported"  # the thresholded logits, and the cracks that `measure` grades
-ALL = "all"
 _MOST_GRADING_TILES = 240
+OnPhoto = Callable[[Sample, np.ndarray, np.ndarray], None]  # gets a sample, its logits and its label
 
 
 @dataclass(frozen=True)
@@ -35,20 +38,22 @@ class ScorableModel:
         name: How the page names it.
         threshold: The probability above which a pixel is crack.
         seen_hashes: The perceptual hashes of the photos that it trained or validated on.
-        run: Takes an RGB photo, and returns its logits and, for a bundle, what `measure` reports of it.
+        run: Takes a photo's name and RGB pixels, and returns its logits and, for a bundle, what `measure` reports.
+        note: What a table must say about it.
     """
 
     name: str
     threshold: float
     seen_hashes: Sequence[str]
-    run: Callable[[np.ndarray], tuple[np.ndarray, PhotoResult | None]]
+    run: Callable[[str, np.ndarray], tuple[np.ndarray, PhotoResult | None]]
+    note: str | None = None
 
 
 def bundle_model(bundle: Bundle) -> ScorableModel:
     """Wrap a model bundle for scoring. Its network runs once a photo, for both the logits and the measured result."""
     measurer = Measurer(bundle, find_scheme(None, None))
 
-    def run(rgb: np.ndarray) -> tuple[np.ndarray, PhotoResult]:
+    def run(_: str, rgb: np.ndarray) -> tuple[np.ndarray, PhotoResult]:
         photo, prediction = Photo.of_array(rgb), bundle.predict(rgb)
         detection = Detection.of(postprocess(rgb, prediction, bundle.spec), bundle, photo, measurer.sensitivity)
         return prediction.logits, measurer.conclude(PhotoAnalysis(photo, detection, None))
@@ -89,6 +94,7 @@ class Evaluation:
         left_out: The number of photos that were not scored, because the model had seen them in training.
         worst: The worst photos, each with pictures of its errors.
         grading_tiles: A close-up of each photo's widest crack, which sets its grade, for the contact sheet.
+        tolerance_px: The tolerance of the `_tolerant` scores.
     """
 
     model: ScorableModel
@@ -96,6 +102,7 @@ class Evaluation:
     left_out: int
     worst: list[tuple[ScoredPhoto, list[ErrorView]]]
     grading_tiles: list[np.ndarray]
+    tolerance_px: int
 
     def pooled_counts(self, view: str) -> dict[str, int]:
         """Return the photos' error counts summed, for `PIXELS` (thresholded logits) or `REPORTED` (graded cracks)."""
@@ -111,15 +118,6 @@ class Evaluation:
         return views
 
 
-def chosen_split(samples: Sequence[Sample], split: str | None) -> tuple[str, list[Sample]]:
-    """Return the name and samples of the split to score. The default is the set's test split, or else every photo."""
-    present = [name for name in SPLITS if any(sample.split == name for sample in samples)]
-    split = split.lower() if split else "test" if "test" in present else ALL
-    if split not in (*present, ALL):
-        raise DataError(f"These photos have no split {split!r}. --split takes {', '.join([*present, ALL])}.")
-    return split, [sample for sample in samples if split in (ALL, sample.split)]
-
-
 def _widest(result: PhotoResult) -> CrackResult | None:
     return max(result.cracks, key=lambda crack: crack.width_max_px, default=None)
 
@@ -131,6 +129,104 @@ def reported_counts(result: PhotoResult, label: np.ndarray) -> dict[str, int]:
     return counts | {"candidates": len(result.candidates)}
 
 
+def score_photos(
+    model: ScorableModel,
+    samples: Sequence[Sample],
+    tolerance_px: int = scoring.TOLERANCE_PX,
+    worst_count: int = 0,
+    on_photo: OnPhoto | None = None,
+) -> Evaluation:
+    """Score a model on every one of the samples, holding one photo in memory at a time.
+
+    Args:
+        model: What to score.
+        samples: The labelled photos.
+        tolerance_px: The tolerance of the `_tolerant` scores.
+        worst_count: For how many of the worst photos to draw the errors.
+        on_photo: Is called with each sample, its logits and its label.
+    """
+    photos, tiles = [], list[np.ndarray]()
+    worst: list[tuple[int, int, list[ErrorView]]] = []
+    for index, sample in enumerate(track(samples, "Scoring")):
+        rgb, label = sample.read()
+        logits, result = model.run(sample.name, rgb)
+        if on_photo:
+            on_photo(sample, logits, label)
+        mask = logits > logit(model.threshold)
+        counts = {PIXELS: scoring.photo_counts(mask, label, tolerance_px)}
+        if result:
+            mask, widest = np.asarray(result.mask), _widest(result)
+            reported = scoring.photo_counts(mask, label, tolerance_px) | reported_counts(result, label)
+            counts[REPORTED] = reported
+            if (widest or reported["cracked_photos"]) and len(tiles) < _MOST_GRADING_TILES:
+                tiles.append(grading_tile(rgb, sample.name, widest, bool(reported["graded_on_crack"])))
+        photos.append(photo := ScoredPhoto(sample.name, counts, scoring.threshold_counts(logits, label, tolerance_px)))
+        if worst_count and photo.wrong_px > (worst[0][0] if len(worst) == worst_count else 0):
+            push = heapq.heapreplace if len(worst) == worst_count else heapq.heappush
+            push(worst, (photo.wrong_px, -index, error_views(rgb, mask, label)))
+    ranked = [(photos[-negated], views) for _, negated, views in sorted(worst, reverse=True)]
+    return Evaluation(model, photos, 0, ranked, tiles, tolerance_px)
+
+
+class Identity(NamedTuple):
+    """Whose scores a record holds. Records with one `key` form one row of a table, which `model` names."""
+
+    key: str
+    model: str
+    seed: int | None = None
+    fold: int | None = None
+
+
+def score_set(
+    model: ScorableModel,
+    photos: PhotosToScore,
+    identity: Identity,
+    tolerance_px: int = scoring.TOLERANCE_PX,
+    metrics: Mapping[str, Any] | None = None,
+    worst_count: int = 0,
+    maps_in: Path | None = None,
+) -> tuple[Evaluation, ScoreRecord]:
+    """Score a model on photos that it has not seen, and return the result both in full and as tables read it.
+
+    The record's scores are those of the thresholded pixels, as a training run's are. For a model bundle it adds those
+    of the cracks that `measure` grades, with `reported_` before their names.
+
+    Args:
+        model: What to score.
+        photos: The labelled photos.
+        identity: Whose scores they are.
+        tolerance_px: The tolerance of the `_tolerant` scores.
+        metrics: The user's own torchmetrics metrics, as the setting `metrics` gives them. They need torch.
+        worst_count: For how many of the worst photos to draw the errors.
+        maps_in: The folder in which to save the predicted probabilities, under `predictions`.
+    """
+    maps, own = maps_in and MapWriter(maps_in, photos.samples, model.threshold), None
+    if metrics:
+        from crackgauge.lightning_modules.metrics import OwnMetrics
+
+        own = OwnMetrics(metrics, model.threshold)
+
+    def on_photo(sample: Sample, logits: np.ndarray, label: np.ndarray) -> None:
+        if maps:
+            maps.add(sample, logits)
+        if own:
+            own.update(logits, label)
+
+    found = score_photos(model, photos.samples, tolerance_px, worst_count, on_photo)
+    views, stack = found.scores(), np.stack([photo.by_threshold for photo in found.photos])
+    reported = {f"{REPORTED}_{name}": value for name, value in views.get(REPORTED, {}).items()}
+    record = ScoreRecord(
+        **identity._asdict(),
+        **photos.record_fields([photo.counts[PIXELS] for photo in found.photos], stack),
+        threshold=model.threshold,
+        tolerance_px=tolerance_px,
+        test_scores=views[PIXELS] | reported | (own.compute() if own else {}),
+        lower_is_better=own.lower_is_better if own else (),
+        note=model.note,
+    )
+    return replace(found, left_out=photos.left_out), record
+
+
 def evaluate(
     model: ScorableModel,
     samples: Sequence[Sample],
@@ -138,7 +234,7 @@ def evaluate(
     whole_set: Sequence[Sample] = (),
     cache: Path | None = None,
 ) -> Evaluation:
-    """Score a model on those samples that it has not seen, holding one photo in memory at a time.
+    """Score a model on those samples that it has not seen.
 
     Args:
         model: What to score.
@@ -147,24 +243,8 @@ def evaluate(
         whole_set: All photos of the samples' data set, so that samples which overlap a seen photo are left out.
         cache: A folder in which to keep the search for such overlaps.
     """
-    unseen, photos, tiles = without_seen(samples, model.seen_hashes, whole_set, cache), [], list[np.ndarray]()
-    worst: list[tuple[int, int, list[ErrorView]]] = []
-    for index, sample in enumerate(track(unseen, "Scoring")):
-        rgb, label = sample.read()
-        logits, result = model.run(rgb)
-        mask = logits > logit(model.threshold)
-        counts = {PIXELS: scoring.photo_counts(mask, label)}
-        if result:
-            mask, widest = np.asarray(result.mask), _widest(result)
-            reported = counts[REPORTED] = scoring.photo_counts(mask, label) | reported_counts(result, label)
-            if (widest or reported["cracked_photos"]) and len(tiles) < _MOST_GRADING_TILES:
-                tiles.append(grading_tile(rgb, sample.name, widest, bool(reported["graded_on_crack"])))
-        photos.append(photo := ScoredPhoto(sample.name, counts, scoring.threshold_counts(logits, label)))
-        if worst_count and photo.wrong_px > (worst[0][0] if len(worst) == worst_count else 0):
-            push = heapq.heapreplace if len(worst) == worst_count else heapq.heappush
-            push(worst, (photo.wrong_px, -index, error_views(rgb, mask, label)))
-    ranked = [(photos[-negated], views) for _, negated, views in sorted(worst, reverse=True)]
-    return Evaluation(model, photos, len(samples) - len(unseen), ranked, tiles)
+    unseen = without_seen(samples, model.seen_hashes, whole_set, cache)
+    return replace(score_photos(model, unseen, worst_count=worst_count), left_out=len(samples) - len(unseen))
 
 
 def reported_iou(bundle: Bundle, samples: Sequence[Sample]) -> float:

@@ -20,7 +20,11 @@ def training_hashes(bundle: Bundle) -> list[str]:
 
 
 def without_seen(
-    samples: Sequence[Sample], hashes: Sequence[str], whole_set: Sequence[Sample] = (), cache: Path | None = None
+    samples: Sequence[Sample],
+    hashes: Sequence[str],
+    whole_set: Sequence[Sample] = (),
+    cache: Path | None = None,
+    name: str = "",
 ) -> tuple[Sample, ...]:
     """Return the samples that a model has not seen, and print how many were left out.
 
@@ -29,14 +33,16 @@ def without_seen(
         hashes: The perceptual hashes of the photos that the model learnt from.
         whole_set: All photos of the samples' set. A sample that overlaps a seen one among these is left out too.
         cache: A folder in which to keep the search for such overlaps.
+        name: The name of the set, for messages.
     """
     seen = leaked(samples, whole_set, hashes, cache)
     unseen = tuple(sample for sample, is_seen in zip(samples, seen, strict=True) if not is_seen)
+    of_set = f" of {name}" if name else ""
     if not unseen:
         raise DataError(
-            f"The model trained or validated on all {len(samples)} photo(s) that were to be scored, or on copies of "
-            "them, so any score would flatter it. Label photos that it has not seen."
+            f"The model trained or validated on all {len(samples)} photo(s){of_set} that were to be scored, or on "
+            "copies of them, so any score would flatter it. Label photos that it has not seen."
         )
     if left_out := len(samples) - len(unseen):
-        console.print(f"Left out {left_out} of {len(samples)} photos: the model trained or validated on them.")
+        console.print(f"Left out {left_out} of {len(samples)} photos{of_set}: the model trained or validated on them.")
     return unseen

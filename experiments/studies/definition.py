@@ -1,5 +1,7 @@
 """Reads a study's YAML file, and expands it into table rows and the settings of each of their runs."""
 
+import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
@@ -12,8 +14,11 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from crackgauge.detection.spec import Strict
 from crackgauge.errors import SettingsError
 from crackgauge.experiments.config import dotted, is_within, load_yaml
+from crackgauge.experiments.evaluation.saved_predictions import PredictionOptions
 from crackgauge.experiments.settings import RunSettings, resolve
 from crackgauge.experiments.studies.rows import find_label, settings_text
+from crackgauge.experiments.training.identity import SCORING_ONLY
+from crackgauge.labels.settings import LabelSettings
 from crackgauge.tables import decode_text
 
 ValidationScore = Literal["f1", "iou", "f1_tolerant", "best_f1", "photo_f1", "photo_iou", "centreline_iou", "loss"]
@@ -22,6 +27,7 @@ Values = Annotated[list[Any], Field(min_length=1)]
 # Runs that differ in one of these have other photos or another budget, so they never share a table.
 _PER_TABLE = ("data", "labels", "split", "rendered", "beams", "budget")
 _SET_BY_STUDY = {"seed": "seeds", "split.folds": "folds", "split.fold": "folds"}
+_GIVEN = {"bundle", "predictions"}
 _LOSS = ("loss", "loss_options", "crack_weight", "side_weight")
 
 
@@ -69,19 +75,64 @@ class StudyModel(Strict, extra="allow"):
     tune: SearchSpace = Field(default_factory=dict)
 
 
+class GivenModel(PredictionOptions):
+    """An entry under `models` that is scored but not trained: a model bundle, or a folder of saved predictions."""
+
+    bundle: str | None = None
+    predictions: str | None = None
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if bool(self.bundle) == bool(self.predictions) or (self.bundle and self.model_fields_set != {"bundle"}):
+            raise ValueError("give either predictions, with the options for reading them, or a bundle alone")
+        return self
+
+
+class TestData(Strict, coerce_numbers_to_str=True):
+    """One entry under `test_data` in a study's file: a set on which every model is scored."""
+
+    data: str
+    name: str | None = None
+    split: str | None = None
+    max_photos: int | None = Field(default=None, ge=1)
+    labels: LabelSettings | None = None  # None takes the `labels` settings of the training set
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, entry: Any) -> Any:
+        return entry if isinstance(entry, dict) else {"data": entry}
+
+    @property
+    def title(self) -> str:
+        """The set's name in the table."""
+        return self.name or Path(os.path.abspath(self.data)).name  # noqa: PTH100  (a link keeps its own name)
+
+
 class StudyFile(Strict, coerce_numbers_to_str=True):
     """The content of a study's file. docs/studies.md describes each key."""
 
     title: str = "Test scores"
     settings: dict[str, Any] = Field(default_factory=dict)
     models: dict[str, StudyModel] = Field(min_length=1)
+    given: dict[str, GivenModel] = Field(default_factory=dict)  # moved here from `models` when the file is read
     vary: dict[str, Values] = Field(default_factory=dict)
     seeds: tuple[int, ...] = Field(default=(0, 1, 2), min_length=1)
     folds: int | None = Field(default=None, ge=2)
+    test_data: tuple[TestData, ...] = ()
     tune: Tuning = Tuning()
     baseline: str | None = None
     compare: tuple[str, ...] = ()
     scores: tuple[str, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _given_apart(cls, content: Any) -> Any:
+        if not isinstance(models := content.get("models"), dict):
+            return content
+        given = {label: own for label, own in models.items() if isinstance(own, dict) and own.keys() & _GIVEN}
+        if given and len(given) == len(models):
+            raise ValueError("a study needs a model to train. `evaluate` and `table` compare those that are trained")
+        return content | {"models": {label: own for label, own in models.items() if label not in given}, "given": given}
 
     @field_validator("models", mode="before")
     @classmethod
@@ -104,10 +155,28 @@ class StudyFile(Strict, coerce_numbers_to_str=True):
             raise ValueError("a seed is listed twice")
         return seeds
 
-    @field_validator("compare", "scores", mode="before")
+    @field_validator("test_data")
+    @classmethod
+    def _named_apart(cls, entries: tuple[TestData, ...]) -> tuple[TestData, ...]:
+        titles = [entry.title for entry in entries]
+        if twice := [title for title in titles if titles.count(title) > 1]:
+            raise ValueError(f"two sets are named {twice[0]}. Name each, as in {{data: FOLDER, name: Bridges}}")
+        return entries
+
+    @property
+    def given_baseline(self) -> str | None:
+        """The label of the baseline, if that is a model which the study does not train."""
+        return self.baseline if self.baseline in self.given else None
+
+    @property
+    def own_scores(self) -> list[str]:
+        """The names of the user's own metrics, under the setting `metrics`."""
+        return list(dict.fromkeys(key.split(".")[1] for key in dotted(self.settings) if key.startswith("metrics.")))
+
+    @field_validator("compare", "scores", "test_data", mode="before")
     @classmethod
     def _listed(cls, names: Any) -> Any:
-        return [names] if isinstance(names, str) else names
+        return [names] if isinstance(names, str | dict) else names
 
 
 def _explain(error: ValidationError) -> str:
@@ -115,6 +184,7 @@ def _explain(error: ValidationError) -> str:
     for fault in error.errors():
         # pydantic reports an error for each type in a union, under that type's name. Only the first is kept.
         key = ".".join(str(part) for part in fault["loc"] if "[" not in str(part) and part not in ("int", "float"))
+        key = re.sub(r"^given\.|^$", "models.", key).removesuffix(".")
         if fault["type"] == "extra_forbidden":
             hint = ", and training settings go under `settings`" * (len(fault["loc"]) == 1)
             lines[key] = f"there is no such key: docs/studies.md lists them{hint}"
@@ -173,6 +243,8 @@ def _check_keys(study: StudyFile, label: str, own: Mapping[str, Any], space: Sea
     varied = {key for name, values in study.vary.items() for value in values for key in dotted({name: value})}
     if key := min({*dotted(study.settings), *own, *varied} & _SET_BY_STUDY.keys(), default=None):
         raise SettingsError(f"A study sets {key} itself: give `{_SET_BY_STUDY[key]}` at the top of the file.")
+    if scoring := [key for key in (*own, *varied, *space) if is_within(key, *SCORING_ONLY)]:
+        raise SettingsError(f"Every row must be scored alike, so give {scoring[0]} under `settings`.")
     if key := min(varied & {*own, *space}, default=None):
         other = "tuned" if key in space else f"set by {label}"
         raise SettingsError(f"{key} is under `vary`, so it cannot also be {other}.")
@@ -213,7 +285,9 @@ def plan(study: StudyFile, flags: Mapping[str, Any]) -> dict[str, list[Variant]]
         tables.setdefault(variant.table, []).append(variant)
     for table, variants in tables.items():
         labels = [variant.label for variant in variants]
-        baseline = variants.pop(labels.index(find_label(study.baseline or labels[0], labels)))
+        baseline = variants.pop(
+            labels.index(find_label(labels[0] if study.given_baseline else study.baseline or labels[0], labels))
+        )
         try:
             # Presets split differently, and rows can be compared only on one split.
             split = dotted(baseline.settings().model_dump(mode="json", include={"split", "rendered"}))

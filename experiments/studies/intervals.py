@@ -12,10 +12,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from crackgauge import scoring
-from crackgauge.experiments.training.record import RunRecord
+from crackgauge.experiments.training.record import ScoreRecord
 from crackgauge.storage import fingerprint
 
 LEVEL = 0.95
+PERCENT = f"{LEVEL:.0%}"
 _MAX_BLOCKS = 50  # blocks of photo groups in the jackknife; more would lower its t value by under 3%
 
 
@@ -38,7 +39,8 @@ class PairedDifference:
     overall: float | None
 
 
-def _half_width(variance: float, count: int) -> float:
+def half_width(variance: float, count: int) -> float:
+    """Return the half-width of the 95% t interval of a mean with this `variance`, estimated from `count` values."""
     from scipy.special import stdtrit
 
     return float(stdtrit(count - 1, (1 + LEVEL) / 2) * np.sqrt(variance))
@@ -46,7 +48,7 @@ def _half_width(variance: float, count: int) -> float:
 
 def _over_seeds(differences: np.ndarray) -> float | None:
     means = differences.mean(axis=0)
-    return _half_width(means.var(ddof=1) / len(means), len(means)) if len(means) > 1 else None
+    return half_width(means.var(ddof=1) / len(means), len(means)) if len(means) > 1 else None
 
 
 def _over_folds(differences: np.ndarray) -> float:
@@ -55,15 +57,15 @@ def _over_folds(differences: np.ndarray) -> float:
     It uses Nadeau and Bengio's corrected variance, because folds share most of their training photos.
     """
     means, count = differences.mean(axis=1), len(differences)
-    return _half_width(means.var(ddof=1) * (1 / count + 1 / (count - 1)), count)
+    return half_width(means.var(ddof=1) * (1 / count + 1 / (count - 1)), count)
 
 
 def _over_photos(jackknifed: np.ndarray) -> float | None:
     count = len(jackknifed)
-    return _half_width((count - 1) * jackknifed.var(), count) if count > 1 else None
+    return half_width((count - 1) * jackknifed.var(), count) if count > 1 else None
 
 
-def _scores_without_each_block(run: RunRecord) -> dict[str, np.ndarray]:
+def scores_without_each_block(run: ScoreRecord) -> dict[str, np.ndarray]:
     """Return each score's jackknife values: the score with each block of test photos left out in turn.
 
     A block holds whole groups of related photos. The arrays are empty if all test photos are in one group.
@@ -88,36 +90,42 @@ def _scores_without_each_block(run: RunRecord) -> dict[str, np.ndarray]:
     return without
 
 
+def _result_for(records: Sequence[ScoreRecord], fold: int | None, seed: int | None) -> ScoreRecord | None:
+    """Return the record of this fold and seed. A model that was not trained here has one that stands for them all."""
+    return next((own for own in records if own.fold in (fold, None) and own.seed in (seed, None)), None)
+
+
 class PairedComparison:
     """Computes score differences between table rows, and caches each run's jackknife values for reuse."""
 
     def __init__(self) -> None:
-        self._without: dict[str, dict[str, np.ndarray]] = {}
+        self._without: dict[tuple, dict[str, np.ndarray]] = {}
 
-    def _jackknifed(self, run: RunRecord, score: str) -> np.ndarray:
-        if run.key not in self._without:
-            self._without[run.key] = _scores_without_each_block(run)
-        return self._without[run.key][score]
+    def _jackknifed(self, run: ScoreRecord, score: str) -> np.ndarray:
+        if (key := (run.key, run.seed, run.test_fingerprint)) not in self._without:
+            self._without[key] = scores_without_each_block(run)
+        return self._without[key][score]
 
     def difference(
-        self, runs: Sequence[RunRecord], baseline: Sequence[RunRecord], score: str
+        self, runs: Sequence[ScoreRecord], baseline: Sequence[ScoreRecord], score: str
     ) -> PairedDifference | None:
         """Return the mean of `score` in `runs` minus that in `baseline`, with its 95% intervals.
 
-        Runs are paired by fold and seed. Only seeds that both have on every fold count; with none, return None.
+        Runs are paired by fold and seed. Only seeds that both have on every fold count; with none, return None. A
+        model without seeds, such as one with saved predictions, counts as fixed.
         """
-        ours, theirs = ({(run.fold, run.seed): run for run in row} for row in (runs, baseline))
-        folds = list(dict.fromkeys(run.fold for run in (*baseline, *runs)))
-        shared = ours.keys() & theirs.keys()
-        seeds = sorted({seed for _, seed in shared if all((fold, seed) in shared for fold in folds)})
-        if not seeds:
+        both = (*baseline, *runs)
+        folds = [*dict.fromkeys(run.fold for run in both if run.fold is not None)] or [None]
+        seeds = [*sorted({run.seed for run in both if run.seed is not None})] or [None]
+        seeds = [seed for seed in seeds if all(_result_for(row, at, seed) for row in (runs, baseline) for at in folds)]
+        found = ((_result_for(runs, at, seed), _result_for(baseline, at, seed)) for at in folds for seed in seeds)
+        if not (pairs := [(run, base) for run, base in found if run and base]):
             return None
-        pairs = [(ours[fold, seed], theirs[fold, seed]) for fold in folds for seed in seeds]
         gaps = [run.test_scores[score] - base.test_scores[score] for run, base in pairs]
         differences = np.reshape(gaps, (len(folds), len(seeds)))
 
         over_seeds = _over_seeds(differences)
-        sources = [over_seeds]
+        sources = [0.0 if seeds == [None] else over_seeds]
         if len(folds) > 1:  # with one seed, the variation between seeds is part of that between folds
             sources = [_over_folds(differences), over_seeds or 0.0]
         if len({run.test_fingerprint for run, _ in pairs}) == 1:  # otherwise the folds already vary the photos

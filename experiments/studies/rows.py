@@ -8,14 +8,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from crackgauge.detection.spec import Strict
 from crackgauge.errors import DataError, SettingsError
 from crackgauge.experiments.config import dotted, is_within
-from crackgauge.experiments.training.record import RunRecord
+from crackgauge.experiments.training.record import RunRecord, ScoreRecord
 from crackgauge.storage import write_json
 from crackgauge.workspace import Workspace
 
@@ -23,21 +23,36 @@ _MANIFEST = "study.json"
 _REPEATS = ("seed", "split.fold")
 # These settings change no score, or act only through the data's fingerprint, which `require_comparable` checks.
 _IGNORED = (
-    *("devices", "nodes", "workers", "export", "int8", "trained_by"),
+    *("devices", "nodes", "workers", "export", "int8", "trained_by", "tolerance_px", "metrics"),
     *("deciding.min_length_px", "deciding.smoothing_px", "deciding.false_alarms"),
     *("data", "labels", "split", "rendered", "beams"),
 )
 _FINGERPRINTS = {"source": "source_fingerprint", "code": "code_fingerprint"}
+Record = TypeVar("Record", bound=ScoreRecord)
 
 
 @dataclass(frozen=True)
 class RowOfRuns:
-    """The runs behind one row of a table, which differ only in seed and fold."""
+    """One row of a table: a model, and its scores on each test set.
+
+    Attributes:
+        label: The row's name.
+        runs: Its training runs, which differ only in seed and fold. A model that was trained elsewhere has none.
+        results: The scores of each run, by the name of the test set.
+        planned: The number of runs that it has once its study is finished.
+        note: What the table must say about it.
+    """
 
     label: str
     runs: Sequence[RunRecord]
-    planned: int | None = None  # the number of runs that it has once its study is finished
+    results: Mapping[str, Sequence[ScoreRecord]]
+    planned: int | None = None
     note: str | None = None
+
+    @property
+    def count(self) -> int:
+        """The number of runs that have been scored."""
+        return max(map(len, self.results.values()), default=0)
 
 
 def _text(value: Any) -> str:
@@ -75,7 +90,9 @@ def find_label(wanted: str, labels: Sequence[str]) -> str:
     raise SettingsError(f"The baseline must name exactly one row, and {wanted!r} does not. The rows are:{listed}")
 
 
-def _facts(run: RunRecord) -> dict[str, Any]:
+def _facts(run: ScoreRecord) -> dict[str, Any]:
+    if not isinstance(run, RunRecord):
+        return {"model": run.model} | ({} if run.seed is None else {"seed": run.seed})
     fingerprints = {name: getattr(run, field) for name, field in _FINGERPRINTS.items()}
     return dotted(run.settings) | fingerprints | {"photos": run.data_fingerprint, "data": run.data, "fold": run.fold}
 
@@ -87,8 +104,11 @@ def _equals(value: Any, text: str) -> bool:
         return _plain(_text(value)) == _plain(text)
 
 
-def select(runs: Sequence[RunRecord], conditions: Iterable[str]) -> list[RunRecord]:
-    """Return the runs that meet all `key=value` and `key!=value` conditions. A repeated `key=` accepts each value."""
+def select(runs: Sequence[Record], conditions: Iterable[str]) -> list[Record]:
+    """Return the runs that meet all `key=value` and `key!=value` conditions. A repeated `key=` accepts each value.
+
+    An evaluation has no settings but `model` and `seed`, and meets any condition on another one.
+    """
     facts, wanted, unwanted = [_facts(run) for run in runs], defaultdict(list), []
     for condition in conditions:
         left, equals, text = (part.strip() for part in condition.partition("="))
@@ -102,7 +122,11 @@ def select(runs: Sequence[RunRecord], conditions: Iterable[str]) -> list[RunReco
     return [
         run
         for run, known in zip(runs, facts, strict=True)
-        if all(any(_equals(known.get(key), text) for text in texts) for key, texts in wanted.items())
+        if all(
+            any(_equals(known.get(key), text) for text in texts)
+            for key, texts in wanted.items()
+            if key in known or isinstance(run, RunRecord)
+        )
         and not any(_equals(known.get(key), text) for key, text in unwanted)
     ]
 
@@ -161,18 +185,18 @@ def _differences(recipe: Mapping[str, Any], others: Sequence[Mapping[str, Any]])
     return {key: recipe[key] for key in [*named, *(key for key in _FINGERPRINTS if differs(key, twins))]}
 
 
-def rows_of(runs: Sequence[RunRecord]) -> list[RowOfRuns]:
-    """Group runs that differ only in seed and fold into rows, each named by its model and distinguishing settings."""
+def group_runs(runs: Sequence[RunRecord]) -> dict[str, list[RunRecord]]:
+    """Group runs that differ only in seed and fold, under a label of their model and distinguishing settings."""
     require_comparable(runs)
     repeats: dict[str, dict[tuple, RunRecord]] = defaultdict(dict)
     for run in runs:  # two ways to ask for the same split give two runs, which must not count as two seeds
         repeats[repr(sorted(_recipe(run).items()))][run.fold, run.seed] = run
     groups = [list(group.values()) for group in repeats.values()]
-    recipes, rows = [_recipe(group[0]) for group in groups], []
+    recipes, rows = [_recipe(group[0]) for group in groups], {}
     for recipe, group in zip(recipes, groups, strict=True):
         apart = _differences(recipe, [other for other in recipes if other["model"] == recipe["model"]])
-        rows.append(RowOfRuns(", ".join(filter(None, [recipe["model"], settings_text(apart)])), group))
-    return sorted(rows, key=lambda row: row.label)
+        rows[", ".join(filter(None, [recipe["model"], settings_text(apart)]))] = group
+    return dict(sorted(rows.items()))
 
 
 class PlannedRow(Strict):
@@ -182,6 +206,8 @@ class PlannedRow(Strict):
     table: str
     keys: list[str]  # the keys of its runs, finished or not; a tuned row gets them when its tuning ends
     tuned: list[str]  # the best trial's settings, for each fold
+    # By test set, the files of the row's scores, relative to the folder of runs. Version 0.1 stored only `keys`.
+    records: dict[str, list[str]] = Field(default_factory=dict)
 
 
 class StudyManifest(Strict):
@@ -189,7 +215,8 @@ class StudyManifest(Strict):
 
     format: Literal[1] = 1
     title: str
-    rows: list[PlannedRow]  # the first row of each table is its baseline
+    rows: list[PlannedRow]
+    baseline: str | None = None  # None is the first row of each table
     runs_a_row: int
     tuning: str
     scores: tuple[str, ...]

@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from crackgauge.errors import CrackgaugeError, SettingsError
+from crackgauge.experiments.evaluation.sets import PhotosToScore
 from crackgauge.experiments.settings import RunSettings
 from crackgauge.experiments.studies.definition import Variant, extremes, plan, read_study
 from crackgauge.experiments.studies.processes import Job, JobFailure, JobInterrupted, run_jobs, slots
 from crackgauge.experiments.studies.rows import PlannedRow, StudyManifest, settings_text, study_folder
-from crackgauge.experiments.studies.tables import check_scores
+from crackgauge.experiments.studies.score_names import check_scores
+from crackgauge.experiments.studies.scored_sets import ScoredSets
 from crackgauge.experiments.tracking import StoppedEarly, TrackingError, open_tracker
 from crackgauge.experiments.training import hardware
 from crackgauge.experiments.training.building import build_module
@@ -80,11 +82,16 @@ def _check_study(
 
 
 def _train(
-    settings: RunSettings, key: str, out: Path, is_tested: bool, should_stop: Callable[[int, Scores], bool]
+    settings: RunSettings,
+    key: str,
+    out: Path,
+    further: Sequence[PhotosToScore] | None,
+    should_stop: Callable[[int, Scores], bool],
 ) -> Scores | None:
     """Train one run inside a job's process, and return its scores, or None if it was pruned.
 
-    The scores are those of the test set if `is_tested`, and otherwise those of the validation set.
+    The run is tested on its own test split, whose scores are returned, and on the `further` sets. If that is None,
+    it is not tested at all, and the scores are those of the validation set.
     """
 
     def on_epoch(epoch: int, val_scores: Scores) -> None:
@@ -97,7 +104,7 @@ def _train(
         raise JobInterrupted("Its code or its data has changed since the study started.")
     try:
         fitted = fit_segmenter(settings, data, workspace, on_epoch)
-        return train_segmenter(settings, data, workspace).test_scores if is_tested else fitted.val_scores
+        return fitted.val_scores if further is None else train_segmenter(settings, data, workspace, further).test_scores
     except StoppedEarly:
         return None
     except TrackingError as error:
@@ -120,11 +127,12 @@ class Study:
     def __init__(self, file: Path, out: Path, flags: Mapping[str, Any]) -> None:
         self.name = "-".join([file.stem, *map(str, flags.values())])  # a smoke run must not replace the real table
         self.definition, self.workspace = read_study(file), Workspace(out)
-        check_scores(self.definition.scores, self.definition.compare)
+        check_scores(self.definition.scores, self.definition.compare, self.definition.own_scores)
         hardware.check_card()
         self._tables, self._sets = plan(self.definition, flags), LoadedSets(self.workspace)
         self._folds: list[int | None] = [*range(self.definition.folds or 0)] or [None]
         _check_study(self._tables, self.definition.seeds, self._folds, self._sets)
+        self._scored = ScoredSets(self.definition, self._tables, self._folds, self._sets)
 
         self._variants = [variant for variants in self._tables.values() for variant in variants]
         self._folder = study_folder(self.workspace, self.name)
@@ -132,6 +140,7 @@ class Study:
             variant.name: PlannedRow(label=variant.label, table=variant.table, keys=[], tuned=[])
             for variant in self._variants
         }
+        self._given_rows: list[PlannedRow] = []
         self._waiting: deque[Callable[[], Job]] = deque()
         self._tuners: list[tuple[Variant, int | None, Tuner]] = []
         self._failures: list[str] = []
@@ -147,7 +156,9 @@ class Study:
             heading += f" and {folds} folds"
         if trials:
             heading += f", after {trials} trials"
-        return "\n".join([f"{heading}, for:", *(f"  {row}" for row in self._rows)])
+        if sets := [entry.title for entry in self.definition.test_data]:
+            heading += f", tested on {', '.join(sets)}"
+        return "\n".join([f"{heading}, for:", *(f"  {row}" for row in [*self._rows, *self.definition.given])])
 
     def has_results(self) -> bool:
         """Return whether any of the study's runs has been tested."""
@@ -192,18 +203,21 @@ class Study:
                     self._failures.append(name)
             console.print(f"{name}: {result}")
 
-        return Job(partial(_train, settings, key, self.workspace.folder, not should_prune), log, should_stop, end)
+        further = None if should_prune else self._scored.further(settings)
+        return Job(partial(_train, settings, key, self.workspace.folder, further), log, should_stop, end)
 
     def _queue(self, variant: Variant, seed: int, fold: int | None, tuned: Mapping[str, Any]) -> None:
         settings = variant.settings(seed, fold, tuned)
         key = self._key(settings)
         self._rows[variant.name].keys.append(key)
+        for test_set, path in self._scored.record_paths(settings, key).items():
+            self._rows[variant.name].records.setdefault(test_set, []).append(path)
         name = f"{_job_name(variant, fold)}, seed {seed}"
 
         def say(outcome: JobResult) -> str:
             return f"test F1 {outcome['f1']:.3f}" if isinstance(outcome, dict) else ""
 
-        if is_trained(settings, self._sets.load(settings), self.workspace):
+        if is_trained(settings, self._sets.load(settings), self.workspace, self._scored.further(settings)):
             self._tag(variant, name, key)
         else:
             self._waiting.append(partial(self._job, variant, name, settings, key, say))
@@ -268,7 +282,8 @@ class Study:
         study = self.definition
         StudyManifest(
             title=study.title,
-            rows=list(self._rows.values()),
+            rows=[*self._rows.values(), *self._given_rows],
+            baseline=study.given_baseline,
             runs_a_row=len(study.seeds) * len(self._folds),
             tuning=f"the best of {study.tune.trials} trials by validation {study.tune.by}",
             scores=study.scores,
@@ -279,6 +294,7 @@ class Study:
         """Run the unfinished jobs, `at_once` at a time or one for each GPU. Return the names of those that failed."""
         with Stage(self._folder).locked(), ExitStack() as stack:
             open_tracker(self.workspace.folder)  # a store that cannot be reached fails the study, not each job
+            self._given_rows = self._scored.score_given_rows()
             for seed in self.definition.seeds:  # seed by seed, so that a study cut short has runs to compare
                 for fold in self._folds:
                     for variant in self._variants:

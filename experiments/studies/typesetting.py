@@ -3,8 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
 from pathlib import Path
 
 from crackgauge.outputs.spreadsheet import RoundedNumber, write_csv
@@ -47,6 +47,10 @@ _FONT_ADVICE = r"""% Plain pdfLaTeX stops at some letters of this table. Rename 
 """
 
 
+class Bold(str):
+    """The text of a cell that Markdown and LaTeX set in bold."""
+
+
 @dataclass(frozen=True)
 class Column:
     """A table's column. If `is_published`, it holds the figures that a paper published and not our own."""
@@ -54,11 +58,12 @@ class Column:
     heading: str
     form: str = ""  # a format specification for its numbers
     is_published: bool = False
+    group: str = ""  # a heading above those of several neighbouring columns, such as a data set's name
 
     @property
     def full_heading(self) -> str:
-        """The heading, with ", paper" added if the column holds a paper's published figures."""
-        return f"{self.heading}, paper" if self.is_published else self.heading
+        """The heading after that of its group, with ", paper" added if the column holds published figures."""
+        return f"{self.group} {self.heading}".lstrip() + ", paper" * self.is_published
 
 
 def beside_paper(form: str, *headings: str) -> list[Column]:
@@ -80,6 +85,17 @@ def _latex(text: str) -> str:
     composed = unicodedata.normalize("NFC", text)  # pdfLaTeX cannot set the separate accents that macOS writes
     escaped = "".join(_LATEX.get(letter, letter) for letter in " ".join(composed.split()))
     return re.sub(r"(?<![^\s}])-(?=\d)", "$-$", escaped).replace("--", "-{}-")
+
+
+def _latex_groups(columns: Sequence[Column]) -> list[str]:
+    """Return the line of headings that span groups of these columns, which follow the labels, and its rules."""
+    spans, rules, start = [""], [], 2
+    for group, members in groupby(column.group for column in columns):
+        count = len(list(members))
+        spans.append(rf"\multicolumn{{{count}}}{{c}}{{{_latex(group)}}}")
+        rules += [rf"\cmidrule(lr){{{start}-{start + count - 1}}}"] if group else []
+        start += count
+    return [" & ".join(spans) + r" \\", "".join(rules)] if rules else []
 
 
 def _markdown(text: str) -> str:
@@ -112,10 +128,10 @@ class Table:
             for row in self.rows
         ]
 
-    def _escaped(self, escape: Callable[[str], str]) -> list[list[str]]:
-        """Return the row of headings and then each row of cells, with `escape` applied to every text."""
-        headings = [column.full_heading for column in self.columns]
-        return [[escape(text) for text in row] for row in (headings, *self.texts())]
+    def _escaped(self, escape: Callable[[str], str], bold: str, columns: Sequence[Column]) -> list[list[str]]:
+        """Return the headings of `columns` and then each row of cells, escaped, with `Bold` ones in the form `bold`."""
+        rows = [column.full_heading for column in columns], *self.texts()
+        return [[bold % escape(text) if isinstance(text, Bold) else escape(text) for text in row] for row in rows]
 
     def write_csv(self, path: Path) -> None:
         """Write the table as CSV, with numbers to six decimals and the notes in a last column."""
@@ -127,7 +143,7 @@ class Table:
 
     def as_markdown(self, findings: Sequence[str] = ()) -> str:
         """Return the title, the table, a list of `findings` and the notes as Markdown."""
-        cells = self._escaped(_markdown)
+        cells = self._escaped(_markdown, "**%s**", self.columns)
         widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
         padded = [
             [
@@ -149,14 +165,15 @@ class Table:
 
         A wide table is split at `breaks` into parts (bands), set one below another, that each repeat the first column.
         """
-        cells = self._escaped(_latex)
+        cells = self._escaped(_latex, r"\textbf{%s}", [replace(column, group="") for column in self.columns])
         spans = list(pairwise([1, *self.breaks, len(self.columns)]))
         count = max(end - start for start, end in spans)
         aligned = "".join("r" if column.form else "l" for column in self.columns[: count + 1])
         lines = [rf"\begin{{tabular}}{{{aligned}}}"]
         for start, end in spans:
             header, *rows = (" & ".join([row[0], *row[start:end]]) + r" \\" for row in cells)
-            lines += [r"\toprule" if start == 1 else r"\midrule[\heavyrulewidth]", header, r"\midrule", *rows]
+            rule = r"\toprule" if start == 1 else r"\midrule[\heavyrulewidth]"
+            lines += [rule, *_latex_groups(self.columns[start:end]), header, r"\midrule", *rows]
         return [*lines, r"\bottomrule", r"\end{tabular}"]
 
     def as_latex(self) -> str:

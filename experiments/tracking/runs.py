@@ -11,7 +11,7 @@ import re
 import sqlite3
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -31,11 +31,12 @@ from sqlalchemy.exc import SQLAlchemyError
 from crackgauge.errors import TrainingError
 from crackgauge.experiments.config import dotted
 from crackgauge.photos.pixels import write_image
-from crackgauge.storage import fingerprint, write_text
+from crackgauge.storage import fingerprint, read_json, write_text
 from crackgauge.workspace import Stage, Workspace
 
 DATABASE = "mlflow.db"
 EXPERIMENT = "crackgauge"
+ALL_SCORES = "scores.json"  # the artifact that holds the scores which are not worth a metric
 HELPERS = "helper runs"  # the key and name of the run that groups classifiers and the like, apart from the segmenters
 _SQLITE_TIMEOUT_S = 60
 _given: dict[Path, "Tracker"] = {}
@@ -87,6 +88,17 @@ class Tracker:
     def search(self, **tags: str) -> list[Run]:
         """Return the runs that have all of these tags, newest first, except the empty parent run "helper runs"."""
         return [run for run in self._search(tags) if run.data.tags.get("key") != HELPERS]
+
+    def stored_scores(self, run_id: str) -> dict[str, float]:
+        """Return the scores in a run's artifact `scores.json`, or none if it has no such artifact."""
+        with _as_tracking_error(), TemporaryDirectory() as scratch:
+            if all(artifact.path != ALL_SCORES for artifact in self.client.list_artifacts(run_id)):
+                return {}
+            return read_json(Path(self.client.download_artifacts(run_id, ALL_SCORES, scratch)))
+
+    def all_scores(self, run: Run) -> dict[str, float]:
+        """Return every score that a run logged, as a metric or only in its artifact `scores.json`, by its full name."""
+        return run.data.metrics | self.stored_scores(run.info.run_id)
 
     def is_finished(self, key: str) -> bool:
         """Return whether the run with this key has ended without an error."""
@@ -179,15 +191,26 @@ class TrackedRun:
         new = [Param(key, str(value)) for key, value in dotted(parameters).items() if key not in known]
         client.log_batch(self.run_id, params=new)
 
-    def log_scores(self, scores: Mapping[str, float], prefix: str = "") -> None:
-        """Log each score as a metric at step 0, with `prefix`, such as "test/", before its name."""
-        now_ms = int(time.time() * 1000)
-        metrics = [Metric(f"{prefix}{name}", float(value), now_ms, 0) for name, value in scores.items()]
+    def log_scores(self, scores: Mapping[str, float], prefix: str = "", main: Collection[str] | None = None) -> None:
+        """Log each score as a metric at step 0, with `prefix`, such as "test/", before its name.
+
+        If `main` is given, only the scores that it names become metrics, so that MLflow's pages stay readable. All
+        the scores are then added to the artifact `scores.json`, and `Tracker.all_scores` reads them.
+        """
+        named, now_ms = {prefix + name: float(value) for name, value in scores.items()}, int(time.time() * 1000)
+        if main is not None:
+            self.log_data(self.tracker.stored_scores(self.run_id) | named, ALL_SCORES)
+        shown = [prefix + name for name in scores if main is None or name in main]
+        metrics = [Metric(name, named[name], now_ms, 0) for name in shown]
         self.tracker.client.log_batch(self.run_id, metrics)
 
     def log_data(self, content: Any, file: str) -> None:
         """Log JSON-like content as the artifact `file`, whose suffix chooses JSON or YAML."""
         self.tracker.client.log_dict(self.run_id, content, file)
+
+    def log_text(self, text: str, file: str) -> None:
+        """Log text, such as an SVG drawing, as the artifact `file`."""
+        self.tracker.client.log_text(self.run_id, text, file)
 
     def log_image(self, pixels: np.ndarray, file: str) -> None:
         """Log a uint8 image as the artifact `file`."""

@@ -17,7 +17,7 @@ from crackgauge.lightning_modules.segmentation import SegmentationModule
 from crackgauge.workspace import Workspace
 
 _LOADER_SETTINGS = {"batch_size", "crop_px", "workers", "augment", "crack_share", "steps_per_epoch", "seed"}
-_MODULE_SETTINGS = {"model", "channels", "model_options", "threshold", "tiling", "deciding"}
+_MODULE_SETTINGS = {"model", "channels", "model_options", "threshold", "metrics", "tiling", "deciding"}
 _LOSS_SETTINGS = {"loss", "loss_options", "crack_weight", "side_weight"}
 
 

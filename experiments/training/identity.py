@@ -17,11 +17,12 @@ from crackgauge.workspace import Stage, Workspace
 # tests/experiments/test_training_version.py holds known outputs, and fails until both are changed.
 TRAINING_VERSION = "v2"
 # Raise this when the same checkpoint would get other test scores or another bundle. Only those steps are repeated.
-TESTING_VERSION = "v2"
+TESTING_VERSION = "v3"
 
 # These settings change only where or how fast a run goes, or name something whose content is hashed instead.
 _NOT_IDENTITY = {"devices", "nodes", "workers", "data", "labels", "rendered", "beams", "start_from", "trained_by"}
 EXPORT_ONLY = {"export", "int8"}
+SCORING_ONLY = {"tolerance_px", "metrics"}
 # The rest of `deciding` changes the logits, and so which checkpoint validation keeps.
 _POST_PROCESSING = {"min_length_px", "smoothing_px", "false_alarms"}
 _FILE = "identity.json"
@@ -59,7 +60,7 @@ def identify(settings: RunSettings, data: LabelledSet) -> RunIdentity:
     """
     code = settings.trained_by or TRAINING_VERSION
     unused = {"fourth_channel"} if settings.channels == 3 or settings.start_from else set()
-    left_out: dict[str, Any] = dict.fromkeys(_NOT_IDENTITY | EXPORT_ONLY | unused, True)
+    left_out: dict[str, Any] = dict.fromkeys(_NOT_IDENTITY | EXPORT_ONLY | SCORING_ONLY | unused, True)
     left_out |= {"split": {"table"}, "deciding": _POST_PROCESSING}
     chosen = settings.model_dump(exclude=left_out, exclude_defaults=True)
     if not chosen.get("deciding") or not code.startswith("v"):  # version 0.1 had a hash here, and validated without it

@@ -1,7 +1,7 @@
 """Carries out a run's three steps, each only once: fit a segmenter, test its checkpoints, and export a bundle."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -10,7 +10,9 @@ from typing import Any
 from crackgauge.datamodules.four_channel import MemberFile
 from crackgauge.datamodules.labelled_sets import LabelledSet
 from crackgauge.datamodules.segmentation import SegmentationDataModule
-from crackgauge.experiments.evaluation.seen_photos import training_hashes, without_seen
+from crackgauge.experiments.evaluation.curves import draw_curves
+from crackgauge.experiments.evaluation.seen_photos import training_hashes
+from crackgauge.experiments.evaluation.sets import PhotosToScore, plain_name
 from crackgauge.experiments.export.bundles import is_whole
 from crackgauge.experiments.export.writing import write_run_bundle
 from crackgauge.experiments.settings import RunSettings
@@ -18,14 +20,20 @@ from crackgauge.experiments.tracking import TrackedRun, open_tracker
 from crackgauge.experiments.training.building import build_datamodule, build_module
 from crackgauge.experiments.training.checkpoints import checkpoint_path, read_checkpoint
 from crackgauge.experiments.training.fitting import FitJob, OnEpoch, check_devices, check_fitting, fit_once
-from crackgauge.experiments.training.identity import EXPORT_ONLY, TESTING_VERSION, identify, register
-from crackgauge.experiments.training.record import RECORD_FILE, RunRecord, read_record
-from crackgauge.experiments.training.testing import Checkpoint, make_record, score_checkpoints
-from crackgauge.labels.sample import Sample
+from crackgauge.experiments.training.identity import EXPORT_ONLY, SCORING_ONLY, identify, register
+from crackgauge.experiments.training.record import RECORD_FILE, SCORES_FILE, RunRecord, read_record
+from crackgauge.experiments.training.testing import (
+    Checkpoint,
+    further_test_folder,
+    make_record,
+    score_checkpoints,
+    score_further_set,
+    scoring_inputs,
+)
 from crackgauge.lightning_modules.networks.outputs import try_out
 from crackgauge.lightning_modules.onnx_export import ExportError
 from crackgauge.progress import console
-from crackgauge.storage import atomic_folder, fingerprint, write_json, write_text
+from crackgauge.storage import atomic_folder, fingerprint, write_text
 from crackgauge.workspace import Workspace
 
 
@@ -111,23 +119,44 @@ class _Run:
             fit_once(FitJob(module, self.datamodule, settings, keep_by, keep_by, settings, self.folder, run, hook))
             for metric in keep_by:
                 best = self.checkpoint(metric)
-                run.log_scores(best.val_scores | {"epoch": best.epoch}, f"val_by_{metric}/")
+                run.log_scores(scores := best.val_scores | {"epoch": best.epoch}, f"val_by_{metric}/", scores)
             return True
 
         return _Step("fit", None, work, lambda: True)
 
-    def test(self, photos: tuple[Sample, ...]) -> _Step:
+    def _unseen(self, photos: PhotosToScore) -> PhotosToScore:
+        """Return the photos without any that the model bundle being fine-tuned has trained on."""
+        hashes = training_hashes(parent) if (parent := self.settings.parent()) else []
+        return photos.unseen(hashes, self.workspace.folder / "cache") if hashes else photos
+
+    def test(self) -> _Step:
+        photos = self._unseen(PhotosToScore.test_split(self.data))
+
         def work(run: TrackedRun) -> bool:
-            module = score_checkpoints(self.folder, self.settings, self.datamodule, photos, run)
+            module = score_checkpoints(self.folder, self.settings, self.datamodule, photos.samples, run)
             record = make_record(self.folder, module, self.settings, self.identity, self.data, photos)
-            run.log_scores(record.test_scores | {"threshold": record.threshold, "left_out": record.left_out}, "test/")
+            facts = record.model_dump(include={"threshold", "tolerance_px", "left_out"})
+            run.log_scores(scores := record.test_scores | facts, "test/", scores)
             run.log_scores(record.cost.model_dump(include={"parameters", "gflops", "ms_per_tile"}))
-            write_json(self.folder / RECORD_FILE, record.model_dump())
+            run.log_text(draw_curves({record.data: {record.model: [record]}}), "precision-recall.svg")
+            run.log_data(record.model_dump(), RECORD_FILE)
+            record.save(self.folder / RECORD_FILE)
             return True
 
-        names = [(sample.name, self.data.structures.get(sample.name)) for sample in photos]
-        inputs = TESTING_VERSION, self.settings.deciding.model_dump(), names
-        return _Step("test", inputs, work, (self.folder / RECORD_FILE).exists)
+        return _Step("test", scoring_inputs(self.settings, photos), work, (self.folder / RECORD_FILE).exists)
+
+    def further_test(self, asked: PhotosToScore) -> _Step:
+        folder, photos = further_test_folder(self.folder, asked), self._unseen(asked)
+
+        def work(run: TrackedRun) -> bool:
+            console.print(f"Testing on {len(photos.samples)} photo(s) of {photos.name}")
+            record = score_further_set(self.folder, self.settings, photos, folder)
+            run.log_scores(record.test_scores, f"test_on_{plain_name(photos.name)}/", ("f1", "iou", "cldice"))
+            record.save(folder / SCORES_FILE)
+            return True
+
+        inputs = scoring_inputs(self.settings, photos)
+        return _Step(f"test-{folder.name}", inputs, work, (folder / SCORES_FILE).exists)
 
     def export(self, test: _Step) -> _Step:
         def work(run: TrackedRun) -> bool:
@@ -150,10 +179,10 @@ class _Run:
         inputs = self.settings.int8, parent and parent.spec.model_dump(), test.inputs  # a bundle states its test scores
         return _Step("export", inputs, work, partial(is_whole, self.bundle))
 
-    def every_step(self) -> list[_Step]:
-        parent = self.settings.parent()
-        test = self.test(without_seen(self.data.splits.test, training_hashes(parent) if parent else []))
-        return [self.fit(), test, self.export(test)] if self.settings.export else [self.fit(), test]
+    def every_step(self, further: Sequence[PhotosToScore] = ()) -> list[_Step]:
+        test = self.test()
+        export = [self.export(test)] if self.settings.export else []
+        return [self.fit(), test, *export, *map(self.further_test, further)]
 
     def _is_done(self, step: _Step, run_id: str) -> bool:
         """Return whether the step finished with the same inputs for the MLflow run `run_id`, and its output is intact.
@@ -176,7 +205,7 @@ class _Run:
             if self.is_done(steps):
                 return False
             register(self.identity, settings, self.workspace)
-            parameters = settings.model_dump(mode="json", exclude=EXPORT_ONLY | {"deciding"}) | {
+            parameters = settings.model_dump(mode="json", exclude=EXPORT_ONLY | SCORING_ONLY | {"deciding"}) | {
                 "data_fingerprint": data.fingerprint,
                 "code_fingerprint": self.identity.code,
                 "started_pretrained": settings.starts_pretrained(settings.model),
@@ -205,10 +234,12 @@ def run_key(settings: RunSettings, data: LabelledSet, workspace: Workspace) -> s
     return _Run(settings, data, workspace).key
 
 
-def is_trained(settings: RunSettings, data: LabelledSet, workspace: Workspace) -> bool:
-    """Return whether this run is already trained, tested and, unless `export` is off, exported."""
+def is_trained(
+    settings: RunSettings, data: LabelledSet, workspace: Workspace, further: Sequence[PhotosToScore] = ()
+) -> bool:
+    """Return whether this run is already trained, tested (on the `further` sets too) and, if asked for, exported."""
     run = _Run(settings, data, workspace)
-    return run.is_done(run.every_step())
+    return run.is_done(run.every_step(further))
 
 
 def fit_segmenter(
@@ -225,10 +256,15 @@ def fit_segmenter(
     return FittedSegmenter(run.key, run.folder, best.path, best.val_scores)
 
 
-def train_segmenter(settings: RunSettings, data: LabelledSet, workspace: Workspace) -> TrainedSegmenter:
-    """Train, test and export a segmenter, skipping each step that has been done."""
+def train_segmenter(
+    settings: RunSettings, data: LabelledSet, workspace: Workspace, further: Sequence[PhotosToScore] = ()
+) -> TrainedSegmenter:
+    """Train, test and export a segmenter, skipping each step that has been done.
+
+    It is also tested on each of the `further` sets, which must hold none of the photos that `data` trains on.
+    """
     run = _Run(settings, data, workspace)
-    has_worked = run.do(run.every_step())
+    has_worked = run.do(run.every_step(further))
     record, checkpoint = read_record(run.folder), checkpoint_path(run.folder, settings.keep_by[0])
     return TrainedSegmenter(
         run.key, run.folder, checkpoint, record.val_scores, record, run.bundle, run.no_bundle_reason, not has_worked

@@ -15,20 +15,23 @@ from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from crackgauge import scoring
 from crackgauge.datamodules.labelled_sets import LabelledSet
 from crackgauge.datamodules.segmentation import SegmentationDataModule
+from crackgauge.experiments.evaluation.checkpoint_model import module_model
+from crackgauge.experiments.evaluation.scores import Identity, score_set
+from crackgauge.experiments.evaluation.sets import PhotosToScore, plain_name
 from crackgauge.experiments.settings import RunSettings
 from crackgauge.experiments.tracking import TrackedRun
 from crackgauge.experiments.tracking.predictions import PredictionLog
 from crackgauge.experiments.training import hardware
 from crackgauge.experiments.training.checkpoints import checkpoint_path, read_checkpoint
 from crackgauge.experiments.training.fitting import make_trainer
-from crackgauge.experiments.training.identity import RunIdentity
-from crackgauge.experiments.training.record import Cost, PhotoRecord, RunRecord
-from crackgauge.labels.sample import Sample, content_fingerprint
+from crackgauge.experiments.training.identity import SCORING_ONLY, TESTING_VERSION, RunIdentity
+from crackgauge.experiments.training.record import Cost, RunRecord, ScoreRecord
+from crackgauge.labels.sample import Sample
 from crackgauge.lightning_modules.batches import LabelledPhoto
 from crackgauge.lightning_modules.bundle_export import without_paths
+from crackgauge.lightning_modules.own_code import source_fingerprint
 from crackgauge.lightning_modules.segmentation import SegmentationModule
 from crackgauge.storage import fingerprint
 
@@ -53,23 +56,9 @@ class Checkpoint:
         return cls(checkpoint_path(folder, metric), epoch, stored["global_step"], stored["val_scores"])
 
     def load(self, settings: RunSettings) -> SegmentationModule:
-        """Load the checkpoint on the CPU, with the inference settings of `settings.deciding` in place of its own."""
-        return SegmentationModule.load_from_checkpoint(self.path, "cpu", deciding=settings.deciding.model_dump())
-
-
-def _photo_records(module: SegmentationModule, samples: Sequence[Sample], data: LabelledSet) -> tuple[PhotoRecord, ...]:
-    _, _, counts, by_threshold = module.scores[0].photos()
-    best = scoring.best_threshold_index(by_threshold)
-    return tuple(
-        PhotoRecord(
-            name=sample.name,
-            group=group,
-            counts=photo,
-            best_f1=scoring.f1_by_threshold(rows).max(),
-            ods_counts=dict(zip(("tp", "fp", "fn"), rows[best].tolist(), strict=True)),
-        )
-        for sample, group, photo, rows in zip(samples, data.groups(samples), counts, by_threshold, strict=True)
-    )
+        """Load the checkpoint on the CPU, with the `deciding` and scoring settings given in place of its own."""
+        chosen = settings.model_dump(include={"deciding", *SCORING_ONLY})
+        return SegmentationModule.load_from_checkpoint(self.path, "cpu", **chosen)
 
 
 def measure_cost(network: nn.Module, channels: int, tile_px: int) -> Cost:
@@ -113,7 +102,7 @@ def _cost(module: SegmentationModule, settings: RunSettings) -> Cost:
 
 def _saving_predictions(log: PredictionLog) -> Callback:
     def save(_: Any, __: Any, outputs: dict[str, torch.Tensor], photo: LabelledPhoto, index: int) -> None:
-        log.add(index, *(part[0].cpu().numpy() for part in (photo.pixels, photo.label, outputs["masks"][0])))
+        log.add(index, *(part[0].cpu().numpy() for part in (photo.pixels, photo.label, outputs["logits"][0])))
 
     return LambdaCallback(on_test_batch_end=save)
 
@@ -132,11 +121,12 @@ def score_checkpoints(
     for metric in settings.keep_by:
         best = Checkpoint.read(folder, metric, settings)
         if best.step not in tested:
-            callbacks = [] if tested else [_saving_predictions(PredictionLog(run, photos, folder))]
+            module = best.load(settings)
+            callbacks = [] if tested else [_saving_predictions(PredictionLog(run, photos, folder, module.threshold))]
             trainer = make_trainer(callbacks, logger=False, enable_checkpointing=False, precision=settings.precision)
-            tested[best.step] = best.load(settings)
-            trainer.test(tested[best.step], datamodule=datamodule, verbose=False)
-        run.log_scores(tested[best.step].test_scores, f"test_by_{metric}/")
+            tested[best.step] = module
+            trainer.test(module, datamodule=datamodule, verbose=False)
+        run.log_scores(scores := tested[best.step].test_scores, f"test_by_{metric}/", scores)
     return next(iter(tested.values()))
 
 
@@ -146,7 +136,7 @@ def make_record(
     settings: RunSettings,
     identity: RunIdentity,
     data: LabelledSet,
-    tested: Sequence[Sample],
+    tested: PhotosToScore,
 ) -> RunRecord:
     """Return the content of `run.json` for the run in `folder`.
 
@@ -154,24 +144,48 @@ def make_record(
     """
     best = Checkpoint.read(folder, settings.keep_by[0], settings)
     return RunRecord(
+        **tested.record_fields(*module.scores[0].photos()[2:]),
         key=folder.name,
         model=settings.model,
         budget=settings.budget,
         seed=settings.seed,
         fold=settings.split.fold if settings.split.folds else None,
         settings=without_paths(settings.model_dump(mode="json")),
-        data=data.name,
         data_fingerprint=data.fingerprint,
         split_fingerprint=fingerprint(data.splits.names()),
-        test_fingerprint=content_fingerprint(tested),
         code_fingerprint=identity.code,
         source_fingerprint=identity.source,
+        started_pretrained=settings.starts_pretrained(settings.model),
         epoch=best.epoch,
         threshold=module.threshold,
         val_scores=best.val_scores,
         test_scores=module.test_scores,
-        photos=_photo_records(module, tested, data),
+        tolerance_px=settings.tolerance_px,
+        lower_is_better=module.own_metrics[0].lower_is_better,
         cost=_cost(module, settings),
-        left_out=len(data.splits.test) - len(tested),
-        has_one_structure=data.are_one_structure(tested),
     )
+
+
+def scoring_inputs(settings: RunSettings, photos: PhotosToScore) -> Any:
+    """Return all that decides a test's record, besides the model and the content of the photos."""
+    names = [(sample.name, photos.structures.get(sample.name)) for sample in photos.samples]
+    sources = [source_fingerprint(metric.name) for metric in settings.metrics.values() if ":" in metric.name]
+    chosen = settings.model_dump(include={"deciding", *SCORING_ONLY})
+    return TESTING_VERSION, chosen, sources, names, photos.left_out, photos.subset_of
+
+
+def further_test_folder(stage: Path, photos: PhotosToScore) -> Path:
+    """Return the folder, within a run's own, for its scores and predictions on a set that it did not train on."""
+    return stage / "tests" / f"{plain_name(photos.name)}-{photos.fingerprint}"
+
+
+def score_further_set(folder: Path, settings: RunSettings, photos: PhotosToScore, saved_in: Path) -> ScoreRecord:
+    """Score the exported checkpoint of the run in `folder` on another set, at the threshold of its own test.
+
+    The predictions are written under `saved_in`.
+    """
+    best = Checkpoint.read(folder, settings.keep_by[0], settings)
+    model, fold = module_model(best.load(settings), best.path, settings.precision), settings.split.fold
+    identity = Identity(folder.name, settings.model, settings.seed, fold if settings.split.folds else None)
+    metrics = settings.model_dump()["metrics"]
+    return score_set(model, photos, identity, settings.tolerance_px, metrics, maps_in=saved_in)[1]

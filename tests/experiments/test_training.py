@@ -14,7 +14,7 @@ from crackgauge import scoring
 from crackgauge.detection.bundle import Bundle
 from crackgauge.experiments.settings import resolve
 from crackgauge.experiments.tracking import open_tracker
-from crackgauge.experiments.training import steps
+from crackgauge.experiments.training import testing
 from crackgauge.experiments.training.building import build_datamodule
 from crackgauge.experiments.training.data import load_data
 from crackgauge.experiments.training.fitting import make_trainer
@@ -129,7 +129,7 @@ def test_a_bundle_states_the_scores_of_the_latest_test(train, monkeypatch):
     train("--seed", 3)
     log = SegmentationModule.log_test
     monkeypatch.setattr(SegmentationModule, "log_test", lambda module, scores: log(module, scores | {"f1": 0.123}))
-    monkeypatch.setattr(steps, "TESTING_VERSION", "new")
+    monkeypatch.setattr(testing, "TESTING_VERSION", "new")
     assert Bundle(train("--seed", 3)[0]).spec.scores["f1"] == 0.123
 
 

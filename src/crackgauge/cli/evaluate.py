@@ -42,8 +42,8 @@ def evaluate(
 
     from crackgauge.experiments.evaluation import scores
     from crackgauge.experiments.evaluation.page import score_table, write_evaluation
+    from crackgauge.experiments.evaluation.sets import read_photos
     from crackgauge.experiments.export.bundles import open_bundle
-    from crackgauge.labels.reading import read_labelled
     from crackgauge.labels.sample import content_fingerprint
     from crackgauge.storage import fingerprint
 
@@ -55,8 +55,8 @@ def evaluate(
     else:
         scored = scores.bundle_model(open_bundle(model))
     labelling = labelling_from(crack, ignore, line_px, label_format, skip_unlabelled, allow_misfits)
-    whole_set = read_labelled(data, labelling, out / "cache")
-    split, samples = scores.chosen_split(whole_set, split)
+    photos = read_photos(data, labelling, out / "cache", split)
+    split, samples, whole_set = photos.split, photos.samples, photos.whole_set
     result, data_name = scores.evaluate(scored, samples, worst, whole_set, out / "cache"), Path(data).resolve().name
 
     header, *rows = score_table(result)
