@@ -11,7 +11,6 @@ from fastapi.responses import FileResponse, Response
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from crackgauge.corrections import Correction
 from crackgauge.corrections.kinds import Point
 from crackgauge.errors import DataError, PhotoError, SettingsError
 from crackgauge.grading import SCHEMES, element_key, find_scheme, innermost_key
@@ -19,7 +18,6 @@ from crackgauge.outputs.colours import BAND_EDGES, LINE_COLOURS, LINE_WEIGHTS
 from crackgauge.outputs.pictures import PLAIN, stored_picture
 from crackgauge.photos.folders import FORMATS_READ, PHOTO_SUFFIXES, RAW_SUFFIXES, natural_key
 from crackgauge.pipeline.results_folder import OWN_FOLDERS, STAMP
-from crackgauge.review.open_photo import OpenPhoto
 from crackgauge.scale import RECTANGLE_SIZES_MM
 from crackgauge.scale.units import parse_length_mm
 from crackgauge.web import guard, tiles
@@ -47,7 +45,6 @@ async def _download(kind: str) -> Download:
 
 WorkspaceArg = Annotated[PageBackend, Depends(_workspace)]
 DownloadArg = Annotated[Download, Depends(_download)]
-SeenAt = Annotated[Point | None, Body()]  # a point on the crack as the page shows it
 Index = Annotated[int, Query(ge=0)]
 Level = Annotated[int, Query(ge=0, le=12)]
 
@@ -76,7 +73,7 @@ class SchemeChoice(BaseModel):
     element: str | None = None
 
 
-def _json(content: object) -> Response:
+def json_response(content: object) -> Response:
     """Return a JSON response, encoded in one call. FastAPI's own encoder would visit every number in Python."""
     return Response(to_json(content), media_type="application/json")
 
@@ -95,7 +92,7 @@ def _preview(workspace: PageBackend, name: str) -> bytes:
 def folder(workspace: WorkspaceArg) -> Response:
     """Return a summary of every photo, and the choices and limits that the page needs to know."""
     exports = [{"kind": kind, "words": each.words, "file": each.file_name} for kind, each in DOWNLOADS.items()]
-    return _json(
+    return json_response(
         {
             "name": workspace.results.folder.resolve().name,
             "run": workspace.run,
@@ -120,7 +117,7 @@ def folder(workspace: WorkspaceArg) -> Response:
 @router.get("/photo")
 def photo(workspace: WorkspaceArg, name: str) -> Response:
     """Return a photo's result, without loading its pixels."""
-    return _json(workspace.view(workspace.session.result(name)))
+    return json_response(workspace.view(workspace.session.result(name)))
 
 
 @router.get("/preview")
@@ -145,7 +142,7 @@ def tile(workspace: WorkspaceArg, name: CheckedName, level: Level, column: Index
 def length(text: str, unit: Literal["mm", "cm", "m", "in", "ft"]) -> Response:
     """Parse a typed length as the commands do. `unit` applies unless the text has its own."""
     try:
-        return _json({"mm": parse_length_mm(text, unit)})
+        return json_response({"mm": parse_length_mm(text, unit)})
     except ValueError:
         raise DataError("Type a length above zero, like 0.3 or 100, with no separator for thousands.") from None
 
@@ -167,7 +164,7 @@ def schemes(workspace: WorkspaceArg, name: str) -> Response:
         (None, None),
         *((key, names[key]) for key in sorted(names, key=natural_key)),
     ]
-    return _json(
+    return json_response(
         [
             {
                 "element": element,
@@ -187,7 +184,7 @@ def set_scheme(workspace: WorkspaceArg, choice: SchemeChoice) -> Response:
         raise SettingsError("Type your limits, like 0.1, 0.3 mm or 0.012 in.")
     is_removal = choice.scheme is None and choice.limits is None
     workspace.set_scheme(None if is_removal else find_scheme(choice.scheme, choice.limits), choice.element)
-    return _json({})
+    return json_response({})
 
 
 @router.post("/element")
@@ -195,7 +192,7 @@ def set_element(workspace: WorkspaceArg, name: str, element: Annotated[str, Quer
     """Assign a photo to a structural element. An existing name that differs only in case or spacing is reused."""
     known = {element_key(each["element"] or ""): each["element"] for each in list(workspace.summaries.values())}
     chosen = known.get(element_key(element), " ".join(element.split())) if element_key(element) else None
-    return _json(workspace.edit(name, lambda opened: workspace.session.set_element(opened.name, chosen)))
+    return json_response(workspace.edit(name, lambda opened: workspace.session.set_element(opened.name, chosen)))
 
 
 @router.post("/photos")
@@ -207,7 +204,7 @@ async def upload(workspace: WorkspaceArg, name: str, request: Request) -> Respon
         async with await anyio.open_file(path, "wb") as file:
             async for chunk in request.stream():
                 await file.write(chunk)
-        return _json(await run_in_threadpool(workspace.add, name, path))
+        return json_response(await run_in_threadpool(workspace.add, name, path))
     finally:
         workspace.uploads.discard(path)
         path.unlink(missing_ok=True)
@@ -217,7 +214,7 @@ async def upload(workspace: WorkspaceArg, name: str, request: Request) -> Respon
 def discard(workspace: WorkspaceArg, name: str) -> Response:
     """Take a photo out of the results."""
     workspace.discard(name)
-    return _json({})
+    return json_response({})
 
 
 @router.post("/open")
@@ -225,7 +222,7 @@ def open_photo(workspace: WorkspaceArg, name: str) -> Response:
     """Load a photo into memory, bring a copied scale up to date, and return the photo's result."""
     opened = workspace.open(name)
     workspace.session.update_copied_scale(name)
-    return _json(workspace.view(opened.result, opened.can_undo))
+    return json_response(workspace.view(opened.result, opened.can_undo))
 
 
 @router.post("/probe")
@@ -234,72 +231,13 @@ def probe(workspace: WorkspaceArg, name: str, crack: int, point: Annotated[Point
     opened = workspace.open(name)
     found = next((each for each in opened.result.all_cracks if each.id == crack), None)
     section = opened.probe(*point, crack)
-    return _json(probe_view(section, found) if found and section.grey else None)
-
-
-@router.post("/correct")
-def correct(
-    workspace: WorkspaceArg, name: str, correction: Annotated[Correction, Body()], confirmed: bool = False
-) -> Response:
-    """Add a correction. A doubtful scale is refused unless it is `confirmed`."""
-    return _json(workspace.edit(name, lambda opened: opened.correct(correction, confirmed)))
-
-
-@router.post("/accept")
-def accept(workspace: WorkspaceArg, name: str, crack: int, seen_at: SeenAt = None) -> Response:
-    """Accept a line that the model doubts (a candidate) as a crack, so that it is graded."""
-    return _json(workspace.edit(name, lambda opened: opened.accept(_same_crack(opened, crack, seen_at))))
-
-
-@router.post("/reject")
-def reject(
-    workspace: WorkspaceArg, name: str, crack: int, branch: int | None = None, seen_at: SeenAt = None
-) -> Response:
-    """Reject a crack or a doubtful line (candidate), or one of its branches."""
-    return _json(workspace.edit(name, lambda opened: opened.reject(_same_crack(opened, crack, seen_at), branch)))
-
-
-def _same_crack(opened: OpenPhoto, crack_id: int, seen_at: Point | None) -> int:
-    """Return `crack_id` if that crack still lies at `seen_at`. Another tab, or an upgrade, can renumber cracks."""
-    if seen_at and opened.probe(*seen_at, crack_id).result.crack_id is None:
-        raise DataError("This photo's cracks have changed since they were shown, so nothing was done. Look again.")
-    return crack_id
-
-
-@router.post("/remove")
-def remove(workspace: WorkspaceArg, name: str, correction: str) -> Response:
-    """Take back the correction with this id."""
-    return _json(workspace.edit(name, lambda opened: opened.remove(correction)))
-
-
-@router.post("/copy-scale")
-def copy_scale(workspace: WorkspaceArg, name: str, source: str) -> Response:
-    """Give a photo the scale of another."""
-    return _json(workspace.edit(name, lambda _: workspace.session.copy_scale(source, name)))
-
-
-@router.post("/take-back-scale")
-def take_back_scale(workspace: WorkspaceArg, name: str, source: str) -> Response:
-    """Remove from a photo the scale that it got from another."""
-    return _json(workspace.edit(name, lambda _: workspace.session.take_back_scale(source, name)))
-
-
-@router.post("/undo")
-def undo(workspace: WorkspaceArg, name: str) -> Response:
-    """Undo the last change to a photo's corrections."""
-    return _json(workspace.edit(name, lambda opened: opened.undo()))
-
-
-@router.post("/reviewed")
-def mark_reviewed(workspace: WorkspaceArg, name: str, reviewed: bool) -> Response:
-    """Mark a photo as reviewed, or take the mark away."""
-    return _json(workspace.edit(name, lambda opened: opened.mark_reviewed(reviewed)))
+    return json_response(probe_view(section, found) if found and section.grey else None)
 
 
 @router.post("/export")
 def export(workspace: WorkspaceArg, wanted: DownloadArg) -> Response:
     """Make the export file that `download` will send, and return any messages for the user."""
-    return _json({"notes": list(map(without_options, prepare(workspace, wanted)))})
+    return json_response({"notes": list(map(without_options, prepare(workspace, wanted)))})
 
 
 @router.get("/download")

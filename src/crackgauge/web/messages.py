@@ -18,12 +18,17 @@ _FIELD_NAMES = {
     "points": "The line",
     "polygon": "The outline",
     "element": "The element's name",
+    "name": "The name",
+    "note": "The note",
+    "recommendation": "The recommendation",
+    "reason": "The reason",
 }
 _RULES = {
     "greater_than": "must be above {gt:g}",
     "less_than_equal": "must be at most {le:,.0f}",
     "too_short": "needs at least {min_length} points",
     "too_long": "may have at most {max_length:,} points",
+    "string_too_short": "cannot be empty",
     "string_too_long": "may have at most {max_length} characters",
 }
 

@@ -1,6 +1,7 @@
 """Converts results to the JSON that the review page reads: in millimetres if there is a scale, and else in pixels."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice, pairwise
 from typing import Any
 
@@ -20,13 +21,14 @@ from crackgauge.outputs.ranking import (
 )
 from crackgauge.outputs.scale_bar import scale_bar
 from crackgauge.outputs.wording import FLAG_WORDS, width_text
-from crackgauge.results import CrackResult, PhotoResult, ReadingResult, as_record
+from crackgauge.results import PARTLY_ASSESSED, CrackResult, PhotoResult, PointResult, ReadingResult, as_record
 from crackgauge.review.scale_copies import can_share_scale, scale_copied_from
 from crackgauge.web.messages import without_options
 
 View = dict[str, Any]
 # These flags change what a width means, so the list shows them beside it.
 _FLAG_LABELS = {"filled": "filled", "overexposed": "overexposed"}
+_CRACK_IDS = re.compile(r"(?i)\b(?:cracks?|candidate) \d+(?:, \d+)*")
 
 
 def _attributes(source: object, names: str) -> View:
@@ -37,9 +39,19 @@ def _notes(flags: Iterable[str]) -> list[str]:
     return [FLAG_WORDS.get(flag, flag) for flag in flags]
 
 
+def _with_names(text: str, names: Mapping[str, str]) -> str:
+    """Put each crack's lifelong name beside its id, in a sentence such as "Joins cracks 3, 5 as crack 3."."""
+
+    def named(number: re.Match) -> str:
+        return f"{number[0]} ({names[number[0]]})" if number[0] in names else number[0]
+
+    return _CRACK_IDS.sub(lambda ids: re.sub(r"\d+", named, ids[0]), text) if names else text
+
+
 def scheme_view(scheme: Scheme) -> View:
-    """Return a grading scheme's names and limits."""
-    return _attributes(scheme, "name title note") | {"limits_mm": [as_record(each.width_mm) for each in scheme.limits]}
+    """Return a grading scheme's names, grades and limits."""
+    limits_mm = [as_record(each.width_mm) for each in scheme.limits]
+    return _attributes(scheme, "name title note grades") | {"limits_mm": limits_mm}
 
 
 def summary_view(photo: PhotoResult) -> View:
@@ -55,19 +67,23 @@ def summary_view(photo: PhotoResult) -> View:
         "retake": retake_label(photo),
         "shares_scale": can_share_scale(photo),
         "scale_from": scale_copied_from(photo),
+        "point_names": [point.name for point in photo.measuring_points],
     }
 
 
 def photo_view(photo: PhotoResult, scheme: Scheme, can_undo: bool) -> View:
     """Return all that the page shows of one photo. A photo that failed has the same keys, with empty values."""
     summary, scale = summary_view(photo), photo.scale or {}
-    names = "file content size_px mm_per_px captured_at reviewed changed_since_review corrections"
+    fields = "file content size_px mm_per_px captured_at reviewed changed_since_review retake_reason measured_verdict"
+    names = {str(crack.id): crack.name for crack in photo.all_cracks if crack.name}
     # The reason for a doubtful verdict may include the reason to take the photo again, which has its own place.
     doubt = (photo.verdict_reason or "").replace(photo.retake_reason or "", "").strip()
-    return _attributes(photo, f"{names} retake_reason") | {
+    is_in_doubt = photo.verdict_borderline or photo.verdict_status == "not_assessable"
+    return _attributes(photo, fields) | {
         "summary": summary,
         "error": summary["error"],
-        "doubt": doubt if photo.verdict_borderline or photo.verdict_status == "not_assessable" else None,
+        "doubt": _with_names(doubt, names) if is_in_doubt else None,
+        "corrections": [made | {"effect": _with_names(made["effect"], names)} for made in photo.corrections],
         "scale": scale.get("description"),
         "scale_assumption": scale.get("assumption"),
         "scale_id": (photo.hand_scale or {}).get("id"),
@@ -77,6 +93,8 @@ def photo_view(photo: PhotoResult, scheme: Scheme, can_undo: bool) -> View:
         "cracks": _crack_views(photo, worst_first(photo)),
         "candidates": _crack_views(photo, to_check(photo)),
         "readings": list(map(_reading_view, photo.readings)),
+        "points": list(map(_point_view, photo.measuring_points)),
+        "defects": [_attributes(defect, "id kind area_px2 area_mm2") for defect in photo.defects],
         "can_undo": can_undo,
     }
 
@@ -86,6 +104,30 @@ def _reading_view(reading: ReadingResult) -> View:
         "crack_id": reading.measured.crack_id,
         "measured_mm": as_record(reading.measured.width_mm),
         "measured_interval_mm": as_record(reading.measured.interval_mm),
+    }
+
+
+def _point_view(point: PointResult) -> View:
+    unit = "px" if point.measured.width_mm is None else "mm"
+    width = as_record(getattr(point.measured, f"width_{unit}"))
+    return {"id": point.id, "crack_id": point.measured.crack_id, "width": width, "unit": unit}
+
+
+def _assessment_view(photo: PhotoResult, crack: CrackResult) -> View | None:
+    """Return what the engineer said of a crack and is in force, and why anything else that they set is not."""
+    is_partial = PARTLY_ASSESSED in crack.flags
+    if not (crack.note or crack.recommendation or crack.set_reason or is_partial):
+        return None
+    warnings = ["This crack now reaches beyond the stretch that you assessed. Assess it again."] * is_partial
+    if crack.set_grade and not crack.has_set_grade:
+        under = "" if crack.set_grade_scheme == photo.scheme else f" under {crack.set_grade_scheme}"
+        warnings.append(f"The grade that you set{under}, {crack.set_grade}, no longer holds.")
+    return _attributes(crack, "note recommendation measured_grade") | {
+        "width_mm": as_record(crack.set_width_mm),
+        "width": crack.set_width_mm and f"{width_text(crack.set_width_mm, photo.limits_mm)} mm",
+        "grade": crack.set_grade if crack.has_set_grade else None,
+        "reason": crack.set_reason,
+        "warning": " ".join(warnings),
     }
 
 
@@ -102,16 +144,19 @@ def _branch_views(cracks: Sequence[CrackResult], unit: str) -> Iterator[View]:
 
 def _crack_views(photo: PhotoResult, cracks: Sequence[CrackResult]) -> list[View]:
     branches = _branch_views(cracks, photo.unit)
-    bands = width_band([getattr(crack, f"width_max_{photo.unit}") for crack in cracks], photo.unit).tolist()
+    widths = [crack.set_width_mm or crack.width_max_mm if photo.scale else crack.width_max_px for crack in cracks]
+    bands = width_band(widths, photo.unit).tolist()
     return [
-        _attributes(crack, "id unit width_max_at width_max_px grade borderline manual")
+        _attributes(crack, "id name unit width_max_at width_max_px grade borderline manual")
         | {
             "is_candidate": crack.candidate,
             "length": as_record(crack.figure("length")),
+            "width_max": as_record(crack.figure("width_max")),
             "width_mean": as_record(crack.figure("width_mean")),
             # These two have the digits that they have in the report, which depend on the scheme's limits.
             "widest": f"{width_text(crack.figure('width_max'), limits_of(photo, crack.unit))} {crack.unit}",
             "reading": crack.reading_mm and f"{width_text(crack.reading_mm, photo.limits_mm)} mm",
+            "assessment": _assessment_view(photo, crack),
             "band": band,
             "tone": tone(photo, crack.grade_rank),
             "labels": [label for flag, label in _FLAG_LABELS.items() if flag in crack.flags],

@@ -4,9 +4,21 @@ import * as format from "./format.js";
 
 const mm = (value) => format.rounded(value, 6);
 
+export const DEFECTS = { spall: "Spall", exposed_bar: "Exposed bar", rust: "Rust", efflorescence: "Efflorescence" };
+
+function assessmentTitle({ width_mm, grade, note, recommendation }) {
+  const set = [width_mm && `${mm(width_mm)} mm`, grade?.label].filter(Boolean).join(", ");
+  return set ? `Set to ${set}` : note ? "Note" : recommendation ? "Recommendation" : "Assessment cleared";
+}
+
 const KINDS = {
   acceptance: { icon: "check", title: () => "Accepted candidate", lines: (made) => made.branches },
-  rejection: { icon: "reject", title: () => "Rejected crack", lines: (made) => made.branches },
+  rejection: { icon: "reject", title: ({ effect }) => `Rejected crack${effect.includes("cracks") ? "s" : ""}`, lines: (made) => made.branches },
+  join: { icon: "join", title: () => "Joined cracks", lines: (made) => made.parts.flat() },
+  split: { icon: "split", title: () => "Split crack", lines: (made) => [made.points] },
+  assessment: { icon: "assess", title: assessmentTitle, lines: (made) => made.branches },
+  defect: { icon: "spall", title: (made) => DEFECTS[made.defect], lines: (made) => [made.polygon] },
+  point: { icon: "point", title: (made) => `Point ${made.name}`, lines: (made) => [[[made.x, made.y]]] },
   exclusion: { icon: "exclude", title: () => "Excluded region", lines: (made) => [made.polygon] },
   drawn: { icon: "draw", title: () => "Drawn crack", lines: (made) => [made.points] },
   scale: { icon: "scale", title: (made) => `Scale: ${mm(made.distance_mm)} mm`, lines: (made) => [made.points] },

@@ -10,7 +10,10 @@ export const pointsOf = ({ x, y }) => x.map((_, at) => [x[at], y[at]]);
 /** Returns the graded cracks, followed by the candidates that wait to be checked. */
 export const bothTiers = (photo) => (photo ? [...photo.cracks, ...photo.candidates] : []);
 export const crackById = (photo, id) => bothTiers(photo).find((crack) => crack.id === id);
-export const nameOf = (crack) => `${crack.is_candidate ? "Candidate" : "Crack"} ${crack.id}`;
+
+/** A crack goes by the name that it keeps for life, once a comparison of visits has given it one. */
+export const labelOf = (crack) => crack.name ?? `${crack.id}`;
+export const nameOf = (crack) => `${crack.is_candidate ? "Candidate" : "Crack"} ${labelOf(crack)}`;
 
 export function boxOf(points) {
   const box = [Infinity, Infinity, -Infinity, -Infinity];
@@ -19,6 +22,27 @@ export function boxOf(points) {
     [box[1], box[3]] = [Math.min(box[1], y), Math.max(box[3], y)];
   }
   return box;
+}
+
+export const cornersOf = ([left, top, right, bottom]) => [[left, top], [right, top], [right, bottom], [left, bottom]];
+
+/** Tells whether an outline winds round a point. */
+function encloses(outline, [x, y]) {
+  let turns = 0;
+  outline.forEach(([toX, toY], at) => {
+    const [fromX, fromY] = outline.at(at - 1);
+    if (fromY > y !== toY > y && x < fromX + ((y - fromY) / (toY - fromY)) * (toX - fromX)) turns += toY > y ? 1 : -1;
+  });
+  return turns !== 0;
+}
+
+/** Returns the cracks that lie mostly inside an outline. */
+export function cracksInside(cracks, outline) {
+  const box = boxOf(outline);
+  return cracks.filter((crack) => {
+    const points = overlap(crackBox(crack), box) ? crack.along.flatMap(pointsOf) : [];
+    return points.filter((point) => contains(box, point) && encloses(outline, point)).length > points.length / 2;
+  });
 }
 
 export function crackBox(crack) {
@@ -31,6 +55,13 @@ export function normalAt({ x, y }, at) {
   const [before, after] = [Math.max(at - 2, 0), Math.min(at + 2, x.length - 1)];
   const angle = Math.atan2(y[after] - y[before], x[after] - x[before]);
   return [Math.sin(angle), -Math.cos(angle)];
+}
+
+/** Returns the ends of a short line across a crack at a point on it. It allows for another model's centreline. */
+export function lineAcross(crack, [x, y]) {
+  const { branch, at } = nearestOn(crack, [x, y]);
+  const [[nx, ny], half] = [normalAt(branch, at), 6 + crack.width_max_px / 2];
+  return [-half, half].map((across) => [x + nx * across, y + ny * across]);
 }
 
 /** Finds where a crack passes nearest to [x, y]: the branch, the station's index, the point and its distance. */

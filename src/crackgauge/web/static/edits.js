@@ -5,6 +5,7 @@ import { titleOf } from "./corrections.js";
 import { crackById } from "./cracks.js";
 import { byId } from "./dom.js";
 import { choosePhoto, receive } from "./folder.js";
+import { shown } from "./hiding.js";
 import { chooseAt, chosenCrack, clearChoice, showCrack } from "./selection.js";
 import { isEditable, state, update, watch } from "./state.js";
 import { showError, showNews } from "./toast.js";
@@ -42,8 +43,9 @@ function showEffect(before, after) {
   const [made, gone] = [added(before.corrections, after.corrections), added(after.corrections, before.corrections)];
   byId("saved").textContent = `Saved. ${made?.effect ?? (gone ? `Taken back: ${titleOf(gone)}.` : "")}`;
   const drawn = made?.kind === "drawn" && added(before.cracks, after.cracks);
-  const read = crackById(after, after.readings.find(({ id }) => id === made?.id)?.crack_id);
+  const read = crackById(after, [...after.readings, ...after.points].find(({ id }) => id === made?.id)?.crack_id);
   if (drawn) chooseAt(drawn, drawn.width_max_at);
+  else if (made?.kind === "split" || gone?.kind === "join") clearChoice(); // its point may now lie on another crack
   else if (read) chooseAt(read, [made.x, made.y]);
   else if (!chosenCrack()) clearChoice();
   else if (state.probe?.crack_id === state.chosenId) chooseAt(chosenCrack(), state.probe.measured_at);
@@ -69,16 +71,25 @@ async function editOnce(path, query, body) {
 
 /** Accepts or rejects. If the crack is the chosen candidate, the next candidate is then shown. */
 async function decide(path, crack, query) {
-  const index = crack.id === state.chosenId ? state.photo.candidates.findIndex(({ id }) => id === crack.id) : -1;
+  const index = crack.id === state.chosenId ? shown().candidates.findIndex(({ id }) => id === crack.id) : -1;
   const [, after] = (await editOnce(path, { crack: crack.id, ...query }, crack.width_max_at)) ?? [];
   const hasMovedOn = after !== state.photo || ![crack.id, null].includes(state.chosenId);
-  if (index < 0 || hasMovedOn || !after.candidates.length) return;
-  showCrack(after.candidates[index % after.candidates.length]);
+  const { candidates } = shown();
+  if (index >= 0 && !hasMovedOn && candidates.length) showCrack(candidates[index % candidates.length]);
 }
 
 export const accept = (candidate) => decide("accept", candidate);
 export const reject = (crack) => decide("reject", crack);
 export const rejectBranch = (crack, branch) => decide("reject", crack, { branch });
+export const assess = (crack, form) => edit("assess", { crack: crack.id }, { ...form, seen_at: crack.width_max_at });
+
+async function editAll(path, cracks) {
+  const seen = Object.fromEntries(cracks.map((crack) => [crack.id, crack.width_max_at]));
+  if (await editOnce(path, {}, seen)) update({ selectedIds: [] });
+}
+
+export const rejectAll = (cracks) => editAll("reject-all", cracks);
+export const join = (cracks) => editAll("join", cracks);
 export const remove = (correction) => editOnce("remove", { correction: correction.id });
 
 export async function setElement(element) {
@@ -108,7 +119,7 @@ async function undoInPhoto() {
   const undone = added(after.corrections, before.corrections);
   const restored = added(before.corrections, after.corrections);
   if (undone) {
-    const { matched, effect, ...correction } = undone;
+    const { matched, effect, crack_ids, ...correction } = undone;
     redos.push(["correct", { confirmed: true }, correction]);
   } else if (restored) redos.push(["remove", { correction: restored.id }]);
   else if (before.reviewed !== after.reviewed) redos.push(["reviewed", { reviewed: before.reviewed }]);

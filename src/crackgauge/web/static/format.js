@@ -21,6 +21,11 @@ export function length(value, unit) {
   return `${value.toFixed(unit === "mm" && value < 100 ? 1 : 0)} ${unit}`;
 }
 
+export function area(value, unit) {
+  if (unit === "mm" && value >= 1e5) return `${rounded(value / 1e6, 3)} m²`;
+  return `${rounded(value, 3).toLocaleString("en")} ${unit}²`;
+}
+
 /** Formats a length with two digits, for a scale bar or the end of an axis. */
 export const roundLength = (value, unit) =>
   unit === "mm" && value >= 1000 ? `${rounded(value / 1000, 2)} m` : `${rounded(value, 2)} ${unit}`;

@@ -125,7 +125,7 @@ canvas.addEventListener("pointerup", (event) => {
   const isTap = press.usesTool && !press.hasMoved;
   if (isStroking()) tools.endStroke();
   else if (isTap && press.isRepeat) tools.doubleTap();
-  else if (isTap) tools.tap(inPhoto(press.start), reach(event));
+  else if (isTap) tools.tap(inPhoto(press.start), reach(event), event.shiftKey || event.ctrlKey || event.metaKey);
   press = null;
 });
 
@@ -161,7 +161,7 @@ function keyName({ key, code, ctrlKey, metaKey, shiftKey }) {
 /** Tells whether the focused control needs this key for itself. */
 function belongsToControl(name, control) {
   if (name === "Escape" || (name === "Ctrl+Z" && control.matches("#prompt input") && !control.value)) return false;
-  return control.matches("input, select") || (name === "Enter" && control.matches("button"));
+  return control.matches("input, select, textarea") || (name === "Enter" && control.matches("button"));
 }
 
 // A key goes to the first of these that wants it: an open dialog, a press on the photo, the focused control, the

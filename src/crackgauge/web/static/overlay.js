@@ -1,30 +1,32 @@
 // Draws what lies over the photo: cracks coloured by width, candidates, corrections, the probe and the tool's sketch.
 
-import { linesOf, titleOf } from "./corrections.js";
-import { contains, crackBox, crackById, nameOf, nearestOn, normalAt, overlap, pointsOf } from "./cracks.js";
+import { DEFECTS, linesOf, titleOf } from "./corrections.js";
+import { bothTiers, boxOf, contains, cornersOf, crackBox, crackById, labelOf, nameOf, nearestOn, normalAt, overlap, pointsOf } from "./cracks.js";
 import * as format from "./format.js";
 import { MANUAL, WHITE } from "./painter.js";
 
 const [CANDIDATE, REJECTED, UNMATCHED] = ["#fbc8f3", "#ff8a80", "#ffd166"];
+const DEFECT_COLOURS = { spall: "#ffb074", exposed_bar: "#ff9db0", rust: "#e0b48a", efflorescence: "#bfe0ff" };
 const MAX_NUMBERS = 40; // of each tier on the screen, the widest first; more would hide the photo
 const LINE_PX = 1.5;
 const MIN_STEP_PX = 2; // shorter steps on the screen cost time and cannot be seen
 
-export function drawOverlay(painter, state) {
+/** `shown` has the `cracks` and `candidates` that are not hidden. */
+export function drawOverlay(painter, state, shown) {
   const { photo, probe } = state;
   const probed = crackById(photo, probe?.crack_id);
   if (state.showsOverlay) {
     const corrections = photo.corrections.filter(({ kind, id }) => !kind.endsWith("scale") || id === photo.scale_id);
     for (const correction of corrections) drawCorrection(painter, correction);
-    drawHighlights(painter, state);
-    drawCandidates(painter, photo);
-    drawCracks(painter, photo, state.folder);
-    for (const correction of corrections) labelCorrection(painter, correction);
+    drawHighlights(painter, state, shown);
+    drawCandidates(painter, shown);
+    drawCracks(painter, shown, state.folder);
+    for (const correction of corrections) labelCorrection(painter, correction, photo);
   }
   if (probed) drawProbe(painter, probe, probed);
   if (state.showsOverlay) {
     if (probed) drawWidenings(painter, probed);
-    for (const cracks of [photo.cracks, photo.candidates]) drawNumbers(painter, cracks, state.hovered, probed);
+    for (const cracks of [shown.cracks, shown.candidates]) drawNumbers(painter, cracks, state.hovered, probed);
   }
   drawSketch(painter, state);
   if (state.showsCross) painter.cross([painter.camera.x, painter.camera.y]);
@@ -33,11 +35,11 @@ export function drawOverlay(painter, state) {
 /** Close up, lines are thinner and fainter, so that the crack itself can be seen. */
 const isClose = (camera) => camera.zoom > 1.5;
 
-function drawCracks({ context, camera }, photo, { colours, line_weights }) {
+function drawCracks({ context, camera }, { cracks }, { colours, line_weights }) {
   const view = camera.view;
   const [left, top] = camera.toScreen([0, 0]);
   const paths = colours.map(() => new Path2D());
-  for (const crack of photo.cracks) {
+  for (const crack of cracks) {
     if (!overlap(crackBox(crack), view)) continue;
     for (const { x, y, band } of crack.along) {
       let [fromX, fromY, path] = [left + x[0] * camera.zoom, top + y[0] * camera.zoom, null];
@@ -72,13 +74,18 @@ function drawNumbers(painter, cracks, hovered, probed) {
     if ((count >= MAX_NUMBERS && crack !== hovered) || crack === probed || !overlap(crackBox(crack), view)) continue;
     const { branch, at, point } = nearestOn(crack, contains(view, crack.width_max_at) ? crack.width_max_at : [x, y]);
     const [text, colour] = crack.is_candidate
-      ? [`${crack.id}?`, CANDIDATE]
-      : [`${crack.id}`, crack.manual ? MANUAL : WHITE];
+      ? [`${labelOf(crack)}?`, CANDIDATE]
+      : [labelOf(crack), crack.manual ? MANUAL : WHITE];
     count += painter.tag(text, { crack, point }, normalAt(branch, at), colour);
   }
 }
 
-function drawHighlights(painter, { photo, chosenId, probe, hovered, tool }) {
+function drawHighlights(painter, { photo, chosenId, selectedIds, probe, hovered, tool }, shown) {
+  if (selectedIds.length) {
+    const ids = new Set(selectedIds);
+    const branches = bothTiers(shown).flatMap((crack) => (ids.has(crack.id) ? crack.along : []));
+    painter.outlined(painter.path(branches.map(pointsOf)), MANUAL, [], LINE_PX + 6);
+  }
   const chosen = crackById(photo, chosenId);
   if (chosen) highlight(painter, chosen.along, WHITE, 0.25);
   if (chosen && probe?.crack_id === chosenId) {
@@ -106,14 +113,26 @@ function drawCorrection(painter, correction) {
   if (kind === "exclusion") painter.region(lines[0], WHITE);
   else if (kind === "rejection") painter.outlined(painter.path(lines), matched ? REJECTED : UNMATCHED, [0, 10]);
   else if (kind.endsWith("scale") && lines.length) painter.ruler(lines[0]);
+  else if (kind === "defect" && matched) painter.defect(lines[0], DEFECT_COLOURS[correction.defect]);
+  else if (kind === "split" && matched) painter.outlined(painter.path(lines), MANUAL);
   else if (!matched) painter.outlined(painter.path(lines), UNMATCHED, [6, 5]);
 }
 
-function labelCorrection(painter, correction) {
+function labelCorrection(painter, correction, { defects, points }) {
   const [first, second] = linesOf(correction)[0] ?? [];
+  const isIt = ({ id }) => id === correction.id;
   if (correction.kind === "reading") {
     painter.ring(first);
     painter.label(titleOf(correction), first, { below: true, colour: MANUAL });
+  } else if (correction.kind === "point") {
+    const { width, unit } = points.find(isIt) ?? {};
+    painter.cross(first, MANUAL);
+    painter.label(correction.name + (width ? `: ${format.width(width, unit)}` : ""), first, { below: true, colour: MANUAL });
+  } else if (correction.kind === "defect" && correction.matched) {
+    const { kind, area_mm2, area_px2 } = defects.find(isIt);
+    const top = correction.polygon.reduce((a, b) => (a[1] <= b[1] ? a : b));
+    const area = area_mm2 ? format.area(area_mm2, "mm") : format.area(area_px2, "px");
+    painter.label(`${DEFECTS[kind]}: ${area}`, top, { colour: DEFECT_COLOURS[kind] });
   } else if (correction.kind.endsWith("scale") && first) {
     painter.label(titleOf(correction), [(first[0] + second[0]) / 2, (first[1] + second[1]) / 2], { colour: MANUAL });
   }
@@ -141,7 +160,9 @@ function drawSketch(painter, { tool, sketch, pointer }) {
   const points = pointer ? [...sketch, pointer] : sketch;
   if (tool === "scale") return painter.ruler(points.slice(0, 2));
   if (tool === "rectangle") return painter.ruler(points.slice(0, 4));
-  if (tool === "exclude") painter.region(points, MANUAL);
-  if (tool === "draw") painter.outlined(painter.path([points]), MANUAL);
+  if (tool === "select") return painter.region(cornersOf(boxOf([points[0], points.at(-1)])), MANUAL);
+  if (tool === "exclude" || tool === "lasso") painter.region(points, MANUAL);
+  if (tool in DEFECTS) painter.defect(points, DEFECT_COLOURS[tool]);
+  if (tool === "draw" || tool === "split") painter.outlined(painter.path([points]), MANUAL);
   painter.ring(sketch[0]);
 }

@@ -32,9 +32,9 @@ export class Painter {
   }
 
   /** Strokes a line with a dark edge, which keeps it visible on any concrete. */
-  outlined(path, colour, dashes) {
-    this.stroke(path, OUTLINE, 4, dashes);
-    this.stroke(path, colour, 2, dashes);
+  outlined(path, colour, dashes, widthPx = 2) {
+    this.stroke(path, OUTLINE, widthPx + 2, dashes);
+    this.stroke(path, colour, widthPx, dashes);
   }
 
   region(outline, colour) {
@@ -43,6 +43,13 @@ export class Painter {
     this.context.fillStyle = VEIL;
     this.context.fill(path, "evenodd");
     this.stroke(path, colour, 1.5, [6, 5]);
+  }
+
+  /** Outlines a defect, with a tint so light that the concrete stays visible. */
+  defect(outline, colour) {
+    this.outlined(this.path([[...outline, outline[0]]]), colour);
+    this.context.fillStyle = `${colour}30`;
+    this.context.fill(this.path([outline]));
   }
 
   ring(point, colour = MANUAL, radiusPx = 6) {

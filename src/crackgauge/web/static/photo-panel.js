@@ -1,6 +1,6 @@
 // What the page says about the photo as a whole: its verdict, its scale and other details, and its corrections.
 
-import { iconOf, linesOf, titleOf } from "./corrections.js";
+import { DEFECTS, iconOf, linesOf, titleOf } from "./corrections.js";
 import { boxOf } from "./cracks.js";
 import { byId, fill, html, icon, link } from "./dom.js";
 import { remove } from "./edits.js";
@@ -16,12 +16,14 @@ import { pick } from "./tools.js";
 
 const callout = (...content) => html("p", { class: "callout" }, content);
 
-function verdict({ summary, doubt, changed_since_review, retake_reason, scale }) {
+function verdict({ summary, doubt, changed_since_review, retake_reason, scale, measured_verdict }) {
   const count = summary.candidate_count;
   const toCheck = count > 0 && link("next-candidate", `${count} to check`, stepCandidate);
   const setScale = isEditable() && link("set-scale", "Set the scale", () => pick("scale"));
+  const chip = format.chip(summary.verdict, summary.tone, summary.verdict_borderline);
+  const measured = measured_verdict && measured_verdict !== summary.verdict && html("small", {}, `measured: ${measured_verdict}`);
   return [
-    html("p", { class: "result" }, format.chip(summary.verdict, summary.tone, summary.verdict_borderline), toCheck),
+    html("p", { class: "result" }, chip, measured, toCheck),
     doubt && html("small", {}, doubt),
     !scale && callout("With no scale, widths are in pixels. ", setScale),
     changed_since_review && callout("Cracks were found or lost after this photo was reviewed. Review it again."),
@@ -29,9 +31,20 @@ function verdict({ summary, doubt, changed_since_review, retake_reason, scale })
   ];
 }
 
-function facts({ summary, scale, scale_assumption, scheme, smallest_width, captured_at }) {
+/** Adds up the areas of each kind of defect: in mm² if all of that kind have a scale, and otherwise in pixels. */
+function defectTotals(defects) {
+  return Object.entries(DEFECTS).map(([kind, name]) => {
+    const own = defects.filter((defect) => defect.kind === kind);
+    const unit = own.every((defect) => defect.area_mm2) ? "mm" : "px";
+    const total = own.reduce((sum, defect) => sum + defect[`area_${unit}2`], 0);
+    return own.length > 0 && html("p", {}, `${name}: ${format.area(total, unit)}`);
+  });
+}
+
+function facts({ summary, defects, scale, scale_assumption, scheme, smallest_width, captured_at }) {
   const assumption = scale_assumption && html("p", {}, html("small", {}, scale_assumption));
   const rows = {
+    Defects: defects.length > 0 && defectTotals(defects),
     Scale: [scale ?? "none", assumption, scaleCopyingLinks(summary)],
     Grading: [scheme.title, " ", link("change-grading", "Change", () => openGrading().catch(showError))],
     Element: [summary.element ?? "none", " ", isEditable() && link("change-element", "Change", openElement)],
@@ -51,7 +64,8 @@ function correctionRow(correction) {
   const reading = state.photo.readings.find((each) => each.id === id);
   const measured = reading?.measured_mm && ` The photo gives ${format.width(reading.measured_mm, "mm")}.`;
   const outside = reading?.outside_interval && " The reading is outside its interval.";
-  const remark = html("small", { class: matched && !outside ? null : "doubtful" }, effect, measured, outside);
+  const said = [correction.reason, correction.note, correction.recommendation].map((text) => text && ` “${text}”`);
+  const remark = html("small", { class: matched && !outside ? null : "doubtful" }, effect, measured, outside, said);
   const words = html("span", {}, titleOf(correction), remark);
   const removal = { class: "plain", "aria-label": `Remove: ${titleOf(correction)}`, title: "Remove this correction" };
   return html(

@@ -1,19 +1,27 @@
-// The bar above the photo. It says what the tool needs next, and has the fields for typing lengths.
+// The bar above the photo. It says what the tool needs next, and has the fields for typing lengths or a name.
 
 import { get } from "./api.js";
 import { byId, fill, html } from "./dom.js";
 import { state, watch } from "./state.js";
 
 const fields = [byId("length"), byId("second-length")];
-const shownFields = () => (isAsking() ? fields.filter((field) => !field.hidden) : []);
+const nameField = byId("point-name");
+const shownFields = () => (byId("length-fields").hidden ? [] : fields.filter((field) => !field.hidden));
 let lastField = fields[0];
 
-export const isAsking = () => !byId("length-fields").hidden;
+export const isAsking = () => !byId("length-fields").hidden || !nameField.hidden;
 export const hasText = () => fields.some((field) => field.value);
-export const focusField = () => lastField.focus();
+export const focusField = () => (nameField.hidden ? lastField : nameField).focus();
+export const typedName = () => nameField.value;
 
-/** Shows the instruction, and as many length fields as are asked for. Fields that are not asked for are emptied. */
-export function showPrompt(text, fieldCount) {
+/**
+ * Shows the instruction, and as many length fields as are asked for. Fields that are not asked for are emptied. With
+ * the function `suggestName`, it shows a field for a name, which typing replaces.
+ */
+export function showPrompt(text, fieldCount, suggestName) {
+  const startsAsking = suggestName && nameField.hidden;
+  nameField.hidden = !suggestName;
+  if (startsAsking) Object.assign(nameField, { value: suggestName() }).select();
   if (byId("prompt-text").textContent !== text) byId("prompt-text").textContent = text; // it is read aloud when set
   byId("length-fields").hidden = !fieldCount;
   for (const id of ["known-sizes", "times", "second-length"]) byId(id).hidden = fieldCount < 2;

@@ -1,7 +1,8 @@
-// Choosing a crack or candidate, and asking the server for its width at a point.
+// Choosing a crack or candidate and asking the server for its width at a point, and selecting several at once.
 
 import { post } from "./api.js";
 import { bothTiers, contains, crackBox, crackById } from "./cracks.js";
+import { shown } from "./hiding.js";
 import { camera } from "./stage.js";
 import { state, update, watch } from "./state.js";
 import { showError } from "./toast.js";
@@ -10,7 +11,19 @@ let latestRequest = 0;
 let lastIndex = 0; // where the last chosen crack stood in the list
 
 export const chosenCrack = () => crackById(state.photo, state.chosenId);
-const chosenIndex = () => bothTiers(state.photo).indexOf(chosenCrack());
+const chosenIndex = () => bothTiers(shown()).indexOf(chosenCrack());
+
+export function selectedCracks() {
+  const ids = new Set(state.selectedIds);
+  return ids.size ? bothTiers(shown()).filter(({ id }) => ids.has(id)) : [];
+}
+
+export const select = (cracks) => update({ selectedIds: [...new Set([...state.selectedIds, ...cracks.map(({ id }) => id)])] });
+
+export function toggleSelected(crack) {
+  if (state.selectedIds.includes(crack.id)) update({ selectedIds: state.selectedIds.filter((id) => id !== crack.id) });
+  else select([crack]);
+}
 
 export function clearChoice() {
   latestRequest++;
@@ -40,14 +53,15 @@ export function showCrack(crack) {
 
 /** Goes to the previous (-1) or next (1) row of the list. After a rejection, it goes on from where that row was. */
 export function stepCrack(direction) {
-  const cracks = bothTiers(state.photo);
+  const cracks = bothTiers(shown());
   const index = chosenIndex() < 0 ? lastIndex + Math.min(direction, 0) : chosenIndex() + direction;
   if (cracks.length) showCrack(cracks.at(index % cracks.length));
 }
 
 export function stepCandidate() {
-  const candidates = state.photo?.candidates ?? [];
+  const { candidates } = shown();
   if (candidates.length) showCrack(candidates[(candidates.indexOf(chosenCrack()) + 1) % candidates.length]);
 }
 
 watch(["name"], () => (lastIndex = 0));
+watch(["hideBelow"], () => shown().hidden.includes(chosenCrack()) && clearChoice());

@@ -1,13 +1,16 @@
 // The keyboard shortcuts. One table gives both their actions and the dialog that lists them.
 
+import { openAssessment } from "./assessment.js";
 import { byId, fill, html } from "./dom.js";
-import { accept, redo, reject, toggleReviewed } from "./edits.js";
+import { accept, redo, reject, rejectAll, toggleReviewed } from "./edits.js";
 import { step } from "./folder.js";
+import { toggleHiding } from "./hiding-panel.js";
 import { showDrawer } from "./photo-list.js";
-import { chosenCrack, stepCandidate, stepCrack } from "./selection.js";
+import { chosenCrack, selectedCracks, stepCandidate, stepCrack } from "./selection.js";
 import { ZOOM_STEP, camera, toggleOverlay } from "./stage.js";
 import { state, update } from "./state.js";
-import { TOOLS, cancel, finish, pick, tap, undo } from "./tools.js";
+import { TOOLS } from "./tool-table.js";
+import { cancel, finish, joinSelected, pick, selectAll, tap, undo } from "./tools.js";
 
 const CROSS_STEP_PX = 20;
 const CROSS_REACH_PX = 16;
@@ -27,8 +30,12 @@ function escape() {
   cancel();
 }
 
-// With a tool that collects points, Backspace is more likely a slip than a verdict on the chosen crack.
-const rejectChosen = () => !TOOLS[state.tool].points && chosenCrack() && reject(chosenCrack());
+function rejectChosen() {
+  if (selectedCracks().length) rejectAll(selectedCracks());
+  // With a tool that collects points, Backspace is more likely a slip than a verdict on the chosen crack.
+  else if (!TOOLS[state.tool].points && chosenCrack()) reject(chosenCrack());
+}
+
 const acceptChosen = () => chosenCrack()?.is_candidate && accept(chosenCrack());
 const zoomIn = () => camera.zoomBy(ZOOM_STEP);
 const showKeys = () => byId("keys").showModal();
@@ -40,6 +47,10 @@ const TABLE = [
   ["Next candidate to check", { N: stepCandidate }, { repeats: true }],
   ["Accept the chosen candidate", { A: acceptChosen }],
   ["Reject what is chosen", { Delete: rejectChosen, Backspace: rejectChosen }, { listedAs: ["Delete"] }],
+  ["Assess the chosen crack", { T: () => openAssessment(chosenCrack()) }],
+  ["Select all that is shown", { "Ctrl+A": selectAll }],
+  ["Join the selected cracks", { J: joinSelected }],
+  ["Hide small cracks, or show them", { F: toggleHiding }],
   ["Mark as reviewed and go on", { R: toggleReviewed }],
   ...Object.entries(TOOLS)
     .filter(([, tool]) => tool.key)

@@ -5,6 +5,7 @@ import { nearestCrack } from "./cracks.js";
 import { byId, fill, html, icon, spinner } from "./dom.js";
 import { neighbour } from "./folder.js";
 import * as format from "./format.js";
+import { shown } from "./hiding.js";
 import { drawOverlay } from "./overlay.js";
 import { Painter } from "./painter.js";
 import { state, update, watch } from "./state.js";
@@ -19,7 +20,7 @@ const tiles = new Tiles(repaint);
 const context = canvas.getContext("2d");
 let painter = null; // the one that drew the present frame
 let frame = null;
-let shown = null; // the name and content hash of the photo that the camera is on
+let current = null; // the name and content hash of the photo that the camera is on
 
 function repaint() {
   frame ??= requestAnimationFrame(() => {
@@ -37,7 +38,7 @@ function paint() {
   if (isSharp && next && !next.error) tiles.fetchPreview(next);
   canvas.ariaBusy = !isSharp;
   painter = new Painter(context, camera);
-  drawOverlay(painter, state);
+  drawOverlay(painter, state, shown());
   if (isSharp && !state.isShown) update({ isShown: true });
   byId("zoom-actual").textContent = `${Math.round(camera.zoom * 100)}%`;
   showScaleBar(state.photo);
@@ -75,15 +76,13 @@ watch(["photo", "problem"], () => {
   if (isMeasured) showBands(photo);
   else canvas.ariaBusy = true;
   const arrived = isMeasured && `${photo.file} ${photo.content}`;
-  if (arrived && arrived !== shown) camera.show(photo.size_px);
-  shown = arrived;
+  if (arrived && arrived !== current) camera.show(photo.size_px);
+  current = arrived;
 });
 watch(["folder"], () => (tiles.tilePx = state.folder.tile_px));
 watch(["photo", "isOffline"], () => tiles.retry());
-watch(
-  ["photo", "isOffline", "chosenId", "probe", "sketch", "pointer", "hovered", "showsOverlay", "showsCross"],
-  repaint,
-);
+watch(["photo", "isOffline", "hideBelow", "showsOverlay", "showsCross"], repaint);
+watch(["chosenId", "selectedIds", "probe", "sketch", "pointer", "hovered"], repaint);
 watch(["showsOverlay"], () => (byId("toggle-overlay").ariaPressed = state.showsOverlay));
 
 new ResizeObserver(() => {
@@ -95,9 +94,10 @@ new ResizeObserver(() => {
 
 /**
  * The aiming rule of every tool that acts on a crack. A click means the crack whose number is under it, or else the
- * nearest one within reach. Returns { crack, point }, with the point on the crack's centreline, or null.
+ * nearest one within reach. If the place on the crack `matters`, numbers do not count. Returns { crack, point }, with the
+ * point on the crack's centreline, or null.
  */
-export const aim = (point, reach) => painter?.tagAt(point) ?? nearestCrack(state.photo, point, reach);
+export const aim = (point, reach, matters) => (!matters && painter?.tagAt(point)) || nearestCrack(shown(), point, reach);
 
 export const toggleOverlay = () => update({ showsOverlay: !state.showsOverlay });
 

@@ -15,6 +15,8 @@ export const state = {
   pointer: null, // the point of the photo under the mouse or pen
   hovered: null, // the crack that a click would hit
   chosenId: null, // the id of the chosen crack or candidate
+  selectedIds: [], // the ids of those that the Select tool has gathered, to be joined or rejected together
+  hideBelow: { mm: {}, px: {} }, // the `length` and `width` below which cracks are not shown, for photos in each unit
   probe: null, // the width and brightness profile at the last click
   showsOverlay: true,
   showsCross: false, // whether the keyboard's aiming cross is shown

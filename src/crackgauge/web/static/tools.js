@@ -1,105 +1,16 @@
-// The tools: what a tap or a stroke on the photo does with each, and how its points become a correction.
+// Runs the chosen tool: what a tap or a stroke on the photo does, and how its points become a correction.
 
-import { distance } from "./cracks.js";
+import { bothTiers, distance } from "./cracks.js";
 import { byId, fill, html, icon } from "./dom.js";
-import { correct, reject, undoSaved } from "./edits.js";
-import { clearFields, focusEmptyField, focusField, hasText, showMessage, showPrompt, typedLengths } from "./prompt.js";
-import { chooseAt, clearChoice } from "./selection.js";
+import { correct, join, rejectAll, undoSaved } from "./edits.js";
+import { shown } from "./hiding.js";
+import { clearFields, focusEmptyField, focusField, hasText, showMessage, showPrompt, typedLengths, typedName } from "./prompt.js";
+import { chosenCrack, clearChoice, select, selectedCracks, toggleSelected } from "./selection.js";
 import { aim, camera, canvas } from "./stage.js";
 import { isEditable, state, update, watch } from "./state.js";
+import { TOOLS } from "./tool-table.js";
 
-const HAND_ERROR_PX = 14; // how far, on the screen, a hand strays from the crack that it follows
 const STROKE_STEP_PX = 3;
-
-// A tool with `onCrack` acts on the crack that a tap aims at, and says `onMiss` if there is none. A tool with a
-// `correction` collects at least `points` points and then `lengths` typed lengths. It shows one prompt for each step.
-// Tools without a `key` are further ways to set the scale, and share the Scale button.
-export const TOOLS = {
-  measure: {
-    label: "Measure",
-    key: "M",
-    about: "Measure a crack's width",
-    prompts: ["Click anywhere on a crack for its width there."],
-    onCrack: ({ crack, point }) => chooseAt(crack, point),
-    onMiss: "No crack was found there. If you see one, draw along it.",
-  },
-  reject: {
-    label: "Reject",
-    key: "X",
-    about: "Reject a false crack",
-    prompts: ["Click what is not a crack. To reject only a part of one, use Exclude."],
-    onCrack: ({ crack }) => reject(crack),
-    onMiss: "No crack was found there, so nothing is rejected.",
-  },
-  exclude: {
-    label: "Exclude",
-    key: "E",
-    about: "Exclude a region",
-    prompts: ["Draw around what should be left out, or click its corners.", "Click the next corner."],
-    draws: true,
-    points: 3,
-    correction: (polygon) => ({ kind: "exclusion", polygon }),
-  },
-  draw: {
-    label: "Draw",
-    key: "D",
-    about: "Draw a missed crack",
-    prompts: ["Draw roughly along the missed crack, or click along it.", "Click further along the crack."],
-    draws: true,
-    points: 2,
-    correction: (points) => ({
-      kind: "drawn",
-      points,
-      reach_px: Math.min(Math.max(HAND_ERROR_PX / camera.zoom, 8), 300),
-    }),
-  },
-  scale: {
-    label: "Scale",
-    key: "S",
-    about: "Set the scale",
-    method: "Two points",
-    prompts: ["Click one end of a known length.", "Click its other end. Zoom in to be exact.", "This length is"],
-    points: 2,
-    lengths: 1,
-    correction: (points, [distance_mm]) => ({ kind: "scale", points, distance_mm }),
-  },
-  rectangle: {
-    method: "Rectangle",
-    prompts: [
-      "Click a corner of a card, sheet or panel that lies flat on the surface.",
-      "Click the next corner along a long side. Zoom in to be exact.",
-      "Click the third corner.",
-      "Click the last corner.",
-      "Its sides are",
-    ],
-    points: 4,
-    lengths: 2,
-    correction: (corners, sides) => ({
-      kind: "rectangle_scale",
-      corners,
-      width_mm: Math.max(...sides),
-      height_mm: Math.min(...sides),
-    }),
-  },
-  pixel: {
-    method: "Pixel size",
-    prompts: ["One pixel is"],
-    points: 0,
-    lengths: 1,
-    correction: (_, [mm_per_px]) => ({ kind: "typed_scale", mm_per_px }),
-  },
-  reading: {
-    label: "Gauge",
-    key: "G",
-    about: "Enter a hand-gauge reading",
-    prompts: ["Click the crack where you held the gauge.", "The gauge read"],
-    onCrack: ({ point }) => setSketch([point]),
-    onMiss: "A reading must lie on a crack, and none was found there. Draw the crack first.",
-    points: 1,
-    lengths: 1,
-    correction: ([[x, y]], [width_mm]) => ({ kind: "reading", x, y, width_mm }),
-  },
-};
 
 const units = {}; // the unit that was last chosen with each tool
 let earlierSketches = []; // what Undo goes back to while the sketch is unfinished
@@ -109,13 +20,38 @@ let isStroking = false;
 const tool = () => TOOLS[state.tool];
 const isComplete = () => state.sketch.length >= tool().points;
 const openSketch = () => (state.sketch === submitted ? [] : state.sketch);
+const asksForText = () => Boolean(tool().lengths || tool().suggestName);
+const aimsAtCracks = () => Boolean(tool().onCrack || tool().sketchOn);
+export const isSelecting = () => tool().group === "select";
 export const draws = () => isEditable() && Boolean(tool().draws);
 
 export function pick(name) {
   if (name === state.tool && state.isDrafting) return;
   clearFields();
   byId("unit").value = units[name] ?? "mm";
-  update({ tool: name, sketch: [], hovered: null, showsOverlay: true });
+  const selects = TOOLS[name].group === "select";
+  if (selects) clearChoice(); // so that Delete has one meaning
+  update({ tool: name, sketch: [], hovered: null, showsOverlay: true, ...(!selects && { selectedIds: [] }) });
+}
+
+/** Adds a crack to the selection or takes it out, from any tool. A crack that was chosen starts the selection. */
+export function selectToo(crack) {
+  const first = chosenCrack();
+  if (!isSelecting()) pick("select");
+  if (first && first !== crack) select([first]);
+  toggleSelected(crack);
+}
+
+export function selectAll() {
+  if (!isEditable()) return;
+  if (!isSelecting()) pick("select");
+  select(bothTiers(shown()));
+}
+
+export function joinSelected() {
+  if (selectedCracks().length > 1) return join(selectedCracks());
+  if (!isSelecting()) pick("select");
+  showMessage("Select two or more cracks, and then join them.");
 }
 
 function setSketch(sketch) {
@@ -133,10 +69,11 @@ export function undoPoint() {
 /** Undoes the last point while a correction is unfinished, and otherwise the last saved step. */
 export const undo = () => (state.isDrafting ? undoPoint() : undoSaved());
 
-/** Drops the unfinished correction. Without one it goes back to Measure, and there it drops the chosen crack. */
+/** Drops the unfinished correction. Without one it drops the selection, then the tool, and then the chosen crack. */
 export function cancel() {
   clearFields();
   if (state.sketch.length) update({ sketch: [] });
+  else if (selectedCracks().length) update({ selectedIds: [] });
   else if (state.tool !== "measure") pick("measure");
   else clearChoice();
   canvas.focus();
@@ -145,19 +82,24 @@ export function cancel() {
 /** Sends the finished correction. If the server doubts a scale, the user may send it again as `confirmed`. */
 export async function finish(confirmed = false) {
   if (!isEditable() || !isComplete() || state.sketch === submitted || focusEmptyField()) return;
-  const { correction, lengths, method } = tool();
+  const { correction, onStroke, group } = tool();
+  if (onStroke) {
+    onStroke(state.sketch);
+    return update({ sketch: [] });
+  }
+  const [name, keepsSketch] = [typedName(), asksForText()];
   const sketch = (submitted = state.sketch);
   showStep();
   try {
-    const made = typedLengths().then((lengthsMm) => correction(sketch, lengthsMm));
+    const made = typedLengths().then((lengthsMm) => correction(sketch, lengthsMm, name));
     await correct(made, confirmed);
     if (state.sketch !== sketch) return;
     clearFields();
-    update({ sketch: [], ...(method && { tool: "measure" }) });
+    update({ sketch: [], ...(group === "scale" && { tool: "measure" }) });
     canvas.focus();
   } catch (error) {
     const isCurrent = state.sketch === sketch;
-    if (isCurrent && !lengths) update({ sketch: [] });
+    if (isCurrent && !keepsSketch) update({ sketch: [] });
     showMessage(error.message, isCurrent && error.canConfirm ? () => finish(true) : null);
   } finally {
     if (submitted === sketch) submitted = null;
@@ -166,15 +108,20 @@ export async function finish(confirmed = false) {
 }
 
 /** Handles a click or tap at a point of the photo. `reach` is how far off it may be, in the photo's pixels. */
-export function tap(point, reach) {
+export function tap(point, reach, addsToSelection = false) {
   if (!isEditable()) return;
-  const { onCrack, onMiss, draws, points } = tool();
+  const { onCrack, sketchOn, ignoresNumbers, onMiss, draws, points } = tool();
   const sketch = openSketch();
   const isNear = (other) => other && distance(other, point) < reach / 2;
   showMessage();
-  if (onCrack) {
-    const hit = aim(point, reach);
-    if (hit) return onCrack(hit);
+  if (aimsAtCracks()) {
+    const hit = aim(point, reach, ignoresNumbers);
+    if (hit && addsToSelection && state.tool === "measure") return selectToo(hit.crack);
+    if (hit && onCrack) return onCrack(hit);
+    if (hit) {
+      setSketch(sketchOn(hit));
+      return asksForText() || finish();
+    }
     if (state.tool === "measure") clearChoice();
     showMessage(onMiss);
   } else if (draws && (isNear(sketch[0]) || isNear(sketch.at(-1)))) finish();
@@ -188,11 +135,11 @@ export function tap(point, reach) {
 /** The second half of a double click ends a line or an outline, and does nothing with other tools. */
 export function doubleTap() {
   if (draws()) finish();
-  else if (tool().lengths && isComplete()) focusField();
+  else if (asksForText() && isComplete()) focusField();
 }
 
 export function hover(point, reach) {
-  const hovered = (point && isEditable() && tool().onCrack && aim(point, reach)?.crack) || null;
+  const hovered = (point && isEditable() && aimsAtCracks() && aim(point, reach, tool().ignoresNumbers)?.crack) || null;
   if (hovered !== state.hovered) update({ hovered });
   if (state.sketch.length || state.pointer) update({ pointer: openSketch().length ? point : null });
   if (state.showsCross) update({ showsCross: false });
@@ -212,19 +159,24 @@ export function extendStroke(point) {
 /** A stroke by itself is a whole correction. One that continues clicked points waits for more. */
 export function endStroke() {
   isStroking = false;
+  if (aimsAtCracks() && !isComplete()) update({ sketch: [] }); // such a tool collects no clicked points
   if (earlierSketches.at(-1)?.length === 0) finish();
   showStep();
 }
 
 /** Shows what the tool needs next, and notes whether a correction is unfinished. */
 function showStep() {
-  const { prompts, lengths, method } = tool();
-  const clicked = (isStroking ? (earlierSketches.at(-1) ?? []) : lengths ? state.sketch : openSketch()).length;
-  const fieldCount = lengths && isEditable() && isComplete() ? lengths : 0;
-  showPrompt(isEditable() ? prompts[Math.min(clicked, prompts.length - 1)] : "", fieldCount);
-  byId("scale-methods").hidden = !method || clicked > 0 || !isEditable();
-  byId("prompt-done").hidden = !fieldCount && !(clicked && isComplete());
-  byId("prompt-cancel").hidden = !clicked;
+  const { prompts, lengths, suggestName, method } = tool();
+  const clicked = (isStroking ? (earlierSketches.at(-1) ?? []) : asksForText() ? state.sketch : openSketch()).length;
+  const isAsking = asksForText() && isEditable() && isComplete();
+  const selected = selectedCracks().length;
+  const text = selected ? `${selected} selected` : prompts[Math.min(clicked, prompts.length - 1)];
+  showPrompt(isEditable() ? text : "", (isAsking && lengths) || 0, isAsking && suggestName);
+  byId("methods").hidden = !method || clicked > 0 || !isEditable();
+  byId("join-selected").hidden = selected < 2;
+  byId("reject-selected").hidden = !selected;
+  byId("prompt-done").hidden = !isAsking && !(clicked && isComplete());
+  byId("prompt-cancel").hidden = !clicked && !selected;
   const isDrafting = state.sketch !== submitted && (state.sketch.length > 0 || hasText());
   if (isDrafting !== state.isDrafting) update({ isDrafting });
 }
@@ -233,31 +185,35 @@ const toolButton = ([name, { label, key, about }]) =>
   key &&
   html("button", { id: `tool-${name}`, title: `${about} (${key})`, onclick: () => pick(name) }, icon(name), label);
 const methodButton = ([name, { method }]) =>
-  method && html("button", { id: `by-${name}`, type: "button", onclick: () => pick(name) }, method);
+  method && html("button", { id: `by-${name}`, type: "button", value: name, onclick: () => pick(name) }, method);
 
 fill(byId("tools"), Object.entries(TOOLS).map(toolButton));
-fill(byId("scale-methods"), Object.entries(TOOLS).map(methodButton));
+fill(byId("methods"), Object.entries(TOOLS).map(methodButton));
 
 watch(["tool", "photo", "problem"], () => {
-  const pressed = tool().method ? ["tool-scale", `by-${state.tool}`] : [`tool-${state.tool}`];
-  for (const button of [...byId("tools").children, ...byId("scale-methods").children]) {
+  const pressed = [`tool-${tool().group ?? state.tool}`, `by-${state.tool}`];
+  for (const button of byId("methods").children) button.hidden = TOOLS[button.value].group !== tool().group;
+  for (const button of [...byId("tools").children, ...byId("methods").children]) {
     Object.assign(button, { ariaPressed: pressed.includes(button.id), disabled: !isEditable() });
   }
 });
 watch(["tool", "hovered"], () => {
-  canvas.style.cursor = state.hovered ? "pointer" : tool().correction ? "crosshair" : "grab";
+  canvas.style.cursor = state.hovered ? "pointer" : tool().points !== undefined ? "crosshair" : "grab";
 });
 watch(["name"], clearFields);
-watch(["tool", "sketch", "photo", "problem"], showStep);
+watch(["tool", "sketch", "photo", "problem", "selectedIds", "hideBelow"], showStep);
+watch(["selectedIds"], () => showMessage());
 watch(["chosenId"], () => state.chosenId === null || showMessage());
 watch(["sketch"], () => {
   showMessage();
   if (!state.sketch.length) earlierSketches = [];
-  if (tool().lengths && isComplete()) focusField();
+  if (asksForText() && isComplete()) focusField();
 });
 
 byId("undo").onclick = undo;
 byId("unit").onchange = () => (units[state.tool] = byId("unit").value);
+byId("join-selected").onclick = joinSelected;
+byId("reject-selected").onclick = () => rejectAll(selectedCracks());
 byId("prompt-cancel").onclick = cancel;
 byId("prompt").oninput = () => {
   showMessage(); // a confirmation holds only for the figure that was queried

@@ -1,6 +1,7 @@
 // The panel of the chosen crack: its width at the last click, its brightness profile and its width along its length.
 // It shares its place with the photo's details, and two tabs switch between them.
 
+import { assessmentLines, openAssessment } from "./assessment.js";
 import { alongChart, profileChart } from "./charts.js";
 import { crackById, nameOf, nearestOn } from "./cracks.js";
 import { byId, fill, html, icon, link } from "./dom.js";
@@ -28,18 +29,26 @@ function details(photo, probe, crack) {
   const widenings = count ? [`${format.count(count, "local widening")} ringed in yellow, not graded`] : [];
   const acceptIt = { id: "accept-crack", class: "primary", title: "Accept (A)", onclick: () => accept(crack) };
   const rejectIt = { id: "reject-crack", title: "Reject (Delete)", onclick: () => reject(crack) };
+  const assessIt = {
+    id: "assess-crack",
+    "aria-label": "Assess",
+    title: "Add a note, or set its width or grade (T)",
+    onclick: () => openAssessment(crack),
+  };
   const rejectHere = () => rejectBranch(crack, probe.along.indexOf(branch));
   return [
     row(
       html("p", { id: "width", role: "status" }, format.width(probe.width, probe.unit)),
       crack.is_candidate && html("button", acceptIt, "Accept"),
-      html("button", rejectIt, !crack.is_candidate && icon("reject"), "Reject"),
+      html("button", rejectIt, "Reject"),
+      html("button", assessIt, icon("assess"), !crack.is_candidate && "Assess"),
     ),
     row(
       remarks(`90%: ${format.interval(probe.interval, probe.unit)}`, probe.notes),
       crack.along.length > 1 && link("reject-branch", "Reject this branch", rejectHere),
     ),
     readingWarning(photo, crack),
+    assessmentLines(crack),
     profileChart(probe),
     alongChart(branch, at, crack.unit, limits, (station) => measureAt([branch.x[station], branch.y[station]])),
     remarks(`Whole length: widest ${crack.widest}, mean ${format.width(crack.width_mean, crack.unit)}`, [
