@@ -23,7 +23,7 @@ from crackgauge.corrections.log import Corrections
 from crackgauge.cracks import PROBE_REACH_PX, Section, section
 from crackgauge.errors import DataError, ScaleError
 from crackgauge.grading import Scheme
-from crackgauge.photos.photo import read_photo
+from crackgauge.photos.photo import Photo, read_photo
 from crackgauge.pipeline.analysis import Detection, DraftResult, PhotoAnalysis
 from crackgauge.pipeline.batch import DrawPictures
 from crackgauge.pipeline.results_folder import ResultsFolder, StoredPhoto
@@ -47,9 +47,7 @@ class OpenPhoto:
         self.name, self._element = self._saved.file, self._saved.element
         self._changing, self._saving = RLock(), Lock()
         self._is_closed = False
-        scale = Scale.from_record(self._origin.scale) if self._origin.scale else None
-        detection = Detection.from_record(self._origin.finding or {})
-        self._analysis = PhotoAnalysis(read_photo(path, self.name), detection, scale)
+        self._analysis = self._analysed(read_photo(path, self.name))
         self._corrections = results.corrections(self._origin.content)
         self._draft = self._draft_with(self._corrections)
 
@@ -199,8 +197,19 @@ class OpenPhoto:
             self._draft = self._draft_with(self._corrections)
             return self.result
 
+    def follow_stored_scale(self) -> None:
+        """Take over the scale in the photo's stored record, which mapping changes when it shares a face's scale."""
+        with self._saving:
+            stored = self._results.lookup(self.name)
+            if stored and not stored.result.error and stored.origin.scale != self._origin.scale:
+                with self._changing:
+                    self._origin = replace(stored.origin, scheme=self._origin.scheme)
+                    self._analysis = self._analysed(self._analysis.photo)
+                    self._draft = self._draft_with(self._corrections)
+
     def save(self) -> PhotoResult:
         """Store the result with its mask and pictures, and return it as stored. Corrections can go on meanwhile."""
+        self.follow_stored_scale()
         with self._saving:
             if self._is_closed:
                 return self._saved
@@ -215,6 +224,10 @@ class OpenPhoto:
         """Make `save` store nothing from now on, because the photo has been taken out of the results."""
         with self._saving:
             self._is_closed = True
+
+    def _analysed(self, photo: Photo) -> PhotoAnalysis:
+        scale = Scale.from_record(self._origin.scale) if self._origin.scale else None
+        return PhotoAnalysis(photo, Detection.from_record(self._origin.finding or {}), scale)
 
     def _crack(self, crack_id: int) -> CrackResult:
         if (crack := next((each for each in self.result.all_cracks if each.id == crack_id), None)) is None:
@@ -236,7 +249,7 @@ class OpenPhoto:
             pairs = zip(result.probes, probes, strict=True)
             kept = tuple(replace(new, regressor_width_mm=old.regressor_width_mm) for new, old in pairs)
             result = replace(result, probes=kept)
-        return replace(draft, result=result)
+        return replace(draft, result=self._results.named(result, self._origin))
 
 
 def _check_name_is_free(point: MeasuringPoint, corrections: Corrections) -> None:

@@ -91,6 +91,13 @@ class ReviewSession:
                 photo = self._open[name] = OpenPhoto(self.results, stored, self.photo_path(name), self._draw_pictures)
             return photo
 
+    def follow_stored_scales(self) -> None:
+        """Give every open photo the scale that mapping has since stored for it."""
+        with self._opening:
+            photos = list(self._open.values())
+        for photo in photos:
+            photo.follow_stored_scale()
+
     def update_copied_scale(self, name: str) -> None:
         """If this photo uses a copy of another's scale, and that scale has changed since, bring the copy up to date."""
         result = self.result(name)

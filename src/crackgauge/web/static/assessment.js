@@ -28,7 +28,11 @@ export function openAssessment(crack) {
   fields.reason.value = said.reason?.replaceAll("\n", " ") ?? "";
   Object.assign(fields.width, { value: said.width_mm ?? "", placeholder: "As measured" });
   byId("assessing-title").textContent = nameOf(crack);
-  byId("as-measured").textContent = [`Measured: ${crack.widest}`, crack.reading && `gauge ${crack.reading}`, measuredGrade]
+  byId("as-measured").textContent = [
+    `Measured: ${crack.widest}`,
+    crack.reading && `gauge ${crack.reading}`,
+    measuredGrade,
+  ]
     .filter(Boolean)
     .join(", ");
   Object.assign(byId("assessment-warning"), { hidden: !said.warning, textContent: said.warning });
@@ -44,7 +48,10 @@ export function assessmentLines({ assessment, widest }) {
   const { note, recommendation, width, grade, measured_grade, reason, warning } = assessment;
   const isSet = Boolean(width || grade);
   const rows = {
-    Set: isSet && [[width, grade].filter(Boolean).join(", "), html("small", {}, ` measured ${widest}`, measured_grade && `, ${measured_grade}`)],
+    Set: isSet && [
+      [width, grade].filter(Boolean).join(", "),
+      html("small", {}, ` measured ${widest}`, measured_grade && `, ${measured_grade}`),
+    ],
     Reason: isSet && reason,
     Note: note,
     Action: recommendation,

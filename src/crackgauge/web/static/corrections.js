@@ -13,7 +13,11 @@ function assessmentTitle({ width_mm, grade, note, recommendation }) {
 
 const KINDS = {
   acceptance: { icon: "check", title: () => "Accepted candidate", lines: (made) => made.branches },
-  rejection: { icon: "reject", title: ({ effect }) => `Rejected crack${effect.includes("cracks") ? "s" : ""}`, lines: (made) => made.branches },
+  rejection: {
+    icon: "reject",
+    title: ({ effect }) => `Rejected crack${effect.includes("cracks") ? "s" : ""}`,
+    lines: (made) => made.branches,
+  },
   join: { icon: "join", title: () => "Joined cracks", lines: (made) => made.parts.flat() },
   split: { icon: "split", title: () => "Split crack", lines: (made) => [made.points] },
   assessment: { icon: "assess", title: assessmentTitle, lines: (made) => made.branches },

@@ -34,13 +34,21 @@ function row(crack) {
     : [
         crack.grade && format.chip(format.shortGrade(crack.grade), crack.tone, crack.borderline),
         crack.manual && format.chip(said.grade || said.width ? "set" : "manual"),
-        said.measured_grade && said.measured_grade !== crack.grade && remark(`measured ${format.shortGrade(said.measured_grade)}`),
+        said.measured_grade &&
+          said.measured_grade !== crack.grade &&
+          remark(`measured ${format.shortGrade(said.measured_grade)}`),
         said.warning && format.chip("assess again", "fair"),
       ];
-  const label = [html("span", {}, labelOf(crack), crack.name && remark(`no. ${crack.id}`)), (said.note || said.recommendation) && icon("assess")];
+  const label = [
+    html("span", {}, labelOf(crack), crack.name && remark(`no. ${crack.id}`)),
+    (said.note || said.recommendation) && icon("assess"),
+  ];
   const cells = [
     html("button", { id: `crack-${crack.id}`, class: "plain", "aria-label": `Show ${nameOf(crack)}` }, dot, label),
-    [said.width ?? crack.widest, [said.width && `from ${crack.widest}`, crack.reading && `gauge ${crack.reading}`, ...crack.labels].map(remark)],
+    [
+      said.width ?? crack.widest,
+      [said.width && `from ${crack.widest}`, crack.reading && `gauge ${crack.reading}`, ...crack.labels].map(remark),
+    ],
     format.length(crack.length, crack.unit),
     html("span", { class: "result" }, verdict),
   ];
@@ -86,12 +94,18 @@ function showTables() {
   const { cracks, candidates } = shown();
   const outOf = (part, all) => (part.length < all.length ? `${part.length} of ` : "");
   const { cracks: allCracks = [], candidates: allCandidates = [] } = state.photo ?? {};
-  const hiding = byId("hiding").hidden && allCracks.length + allCandidates.length > 1 && link("hide-small", "Hide small ones", toggleHiding);
+  const hiding =
+    byId("hiding").hidden &&
+    allCracks.length + allCandidates.length > 1 &&
+    link("hide-small", "Hide small ones", toggleHiding);
   const gradeHeading = cracks.some((crack) => crack.grade) ? "Grade" : "";
   const cracksTitle = outOf(cracks, allCracks) + format.count(allCracks.length, "crack");
   const candidatesTitle = `${outOf(candidates, allCandidates)}${allCandidates.length} to check`;
   fill(byId("cracks"), cracks.length > 0 && table(cracksTitle, cracks, gradeHeading, hiding));
-  fill(byId("candidates"), candidates.length > 0 && table(candidatesTitle, candidates, "A crack?", !cracks.length && hiding));
+  fill(
+    byId("candidates"),
+    candidates.length > 0 && table(candidatesTitle, candidates, "A crack?", !cracks.length && hiding),
+  );
   markChosen();
   if (state.selectedIds.length) markSelected();
 }

@@ -24,7 +24,12 @@ export function boxOf(points) {
   return box;
 }
 
-export const cornersOf = ([left, top, right, bottom]) => [[left, top], [right, top], [right, bottom], [left, bottom]];
+export const cornersOf = ([left, top, right, bottom]) => [
+  [left, top],
+  [right, top],
+  [right, bottom],
+  [left, bottom],
+];
 
 /** Tells whether an outline winds round a point. */
 function encloses(outline, [x, y]) {

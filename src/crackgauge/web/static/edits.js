@@ -45,7 +45,8 @@ function showEffect(before, after) {
   const drawn = made?.kind === "drawn" && added(before.cracks, after.cracks);
   const read = crackById(after, [...after.readings, ...after.points].find(({ id }) => id === made?.id)?.crack_id);
   if (drawn) chooseAt(drawn, drawn.width_max_at);
-  else if (made?.kind === "split" || gone?.kind === "join") clearChoice(); // its point may now lie on another crack
+  else if (made?.kind === "split" || gone?.kind === "join")
+    clearChoice(); // its point may now lie on another crack
   else if (read) chooseAt(read, [made.x, made.y]);
   else if (!chosenCrack()) clearChoice();
   else if (state.probe?.crack_id === state.chosenId) chooseAt(chosenCrack(), state.probe.measured_at);

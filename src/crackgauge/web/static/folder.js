@@ -7,7 +7,15 @@ import { showError } from "./toast.js";
 
 const RETRY_MS = 2000;
 const OPEN_DELAY_MS = 120; // a held arrow key passes over photos, and only the one where it stops should be opened
-const NO_PHOTO = { photo: null, isShown: false, problem: null, chosenId: null, selectedIds: [], probe: null, hovered: null };
+const NO_PHOTO = {
+  photo: null,
+  isShown: false,
+  problem: null,
+  chosenId: null,
+  selectedIds: [],
+  probe: null,
+  hovered: null,
+};
 
 const nameInAddress = () => new URLSearchParams(location.hash.slice(1)).get("photo");
 

@@ -25,7 +25,10 @@ export function toggleHiding() {
 
 function hiddenWords(hidden) {
   const graded = hidden.filter((crack) => !crack.is_candidate);
-  const counts = [[graded.length, "crack"], [hidden.length - graded.length, "candidate"]].filter(([count]) => count);
+  const counts = [
+    [graded.length, "crack"],
+    [hidden.length - graded.length, "candidate"],
+  ].filter(([count]) => count);
   const worst = graded[0]?.grade ? ` (worst: ${format.shortGrade(graded[0].grade)})` : "";
   const words = counts.map(([count, thing], at) => format.count(count, thing) + (at ? "" : worst));
   return `Hidden, but still in the results: ${words.join(" and ")}. `;
@@ -40,10 +43,12 @@ watch(["photo", "problem", "hideBelow"], () => {
     for (const label of byId("hiding").querySelectorAll(".unit")) label.textContent = unit;
   }
   const { hidden } = shown();
-  const rejection = isEditable() && link("reject-hidden", `Reject ${hidden.length > 1 ? "them" : "it"}`, () => rejectAll(hidden));
+  const rejection =
+    isEditable() && link("reject-hidden", `Reject ${hidden.length > 1 ? "them" : "it"}`, () => rejectAll(hidden));
   fill(byId("hidden-count"), hidden.length > 0 && [hiddenWords(hidden), rejection]);
 });
 
-byId("hiding").oninput = () => setLimits({ length: FIELDS.length.valueAsNumber || 0, width: FIELDS.width.valueAsNumber || 0 });
+byId("hiding").oninput = () =>
+  setLimits({ length: FIELDS.length.valueAsNumber || 0, width: FIELDS.width.valueAsNumber || 0 });
 byId("hiding").onkeydown = ({ key, target }) => key === "Enter" && target.matches("input") && canvas.focus();
 byId("stop-hiding").onclick = toggleHiding;

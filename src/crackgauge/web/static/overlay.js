@@ -1,7 +1,20 @@
 // Draws what lies over the photo: cracks coloured by width, candidates, corrections, the probe and the tool's sketch.
 
 import { DEFECTS, linesOf, titleOf } from "./corrections.js";
-import { bothTiers, boxOf, contains, cornersOf, crackBox, crackById, labelOf, nameOf, nearestOn, normalAt, overlap, pointsOf } from "./cracks.js";
+import {
+  bothTiers,
+  boxOf,
+  contains,
+  cornersOf,
+  crackBox,
+  crackById,
+  labelOf,
+  nameOf,
+  nearestOn,
+  normalAt,
+  overlap,
+  pointsOf,
+} from "./cracks.js";
 import * as format from "./format.js";
 import { MANUAL, WHITE } from "./painter.js";
 
@@ -127,7 +140,10 @@ function labelCorrection(painter, correction, { defects, points }) {
   } else if (correction.kind === "point") {
     const { width, unit } = points.find(isIt) ?? {};
     painter.cross(first, MANUAL);
-    painter.label(correction.name + (width ? `: ${format.width(width, unit)}` : ""), first, { below: true, colour: MANUAL });
+    painter.label(correction.name + (width ? `: ${format.width(width, unit)}` : ""), first, {
+      below: true,
+      colour: MANUAL,
+    });
   } else if (correction.kind === "defect" && correction.matched) {
     const { kind, area_mm2, area_px2 } = defects.find(isIt);
     const top = correction.polygon.reduce((a, b) => (a[1] <= b[1] ? a : b));

@@ -21,7 +21,8 @@ function verdict({ summary, doubt, changed_since_review, retake_reason, scale, m
   const toCheck = count > 0 && link("next-candidate", `${count} to check`, stepCandidate);
   const setScale = isEditable() && link("set-scale", "Set the scale", () => pick("scale"));
   const chip = format.chip(summary.verdict, summary.tone, summary.verdict_borderline);
-  const measured = measured_verdict && measured_verdict !== summary.verdict && html("small", {}, `measured: ${measured_verdict}`);
+  const measured =
+    measured_verdict && measured_verdict !== summary.verdict && html("small", {}, `measured: ${measured_verdict}`);
   return [
     html("p", { class: "result" }, chip, measured, toCheck),
     doubt && html("small", {}, doubt),

@@ -18,7 +18,8 @@ export function selectedCracks() {
   return ids.size ? bothTiers(shown()).filter(({ id }) => ids.has(id)) : [];
 }
 
-export const select = (cracks) => update({ selectedIds: [...new Set([...state.selectedIds, ...cracks.map(({ id }) => id)])] });
+export const select = (cracks) =>
+  update({ selectedIds: [...new Set([...state.selectedIds, ...cracks.map(({ id }) => id)])] });
 
 export function toggleSelected(crack) {
   if (state.selectedIds.includes(crack.id)) update({ selectedIds: state.selectedIds.filter((id) => id !== crack.id) });

@@ -97,7 +97,8 @@ new ResizeObserver(() => {
  * nearest one within reach. If the place on the crack `matters`, numbers do not count. Returns { crack, point }, with the
  * point on the crack's centreline, or null.
  */
-export const aim = (point, reach, matters) => (!matters && painter?.tagAt(point)) || nearestCrack(shown(), point, reach);
+export const aim = (point, reach, matters) =>
+  (!matters && painter?.tagAt(point)) || nearestCrack(shown(), point, reach);
 
 export const toggleOverlay = () => update({ showsOverlay: !state.showsOverlay });
 

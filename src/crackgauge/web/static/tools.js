@@ -4,7 +4,16 @@ import { bothTiers, distance } from "./cracks.js";
 import { byId, fill, html, icon } from "./dom.js";
 import { correct, join, rejectAll, undoSaved } from "./edits.js";
 import { shown } from "./hiding.js";
-import { clearFields, focusEmptyField, focusField, hasText, showMessage, showPrompt, typedLengths, typedName } from "./prompt.js";
+import {
+  clearFields,
+  focusEmptyField,
+  focusField,
+  hasText,
+  showMessage,
+  showPrompt,
+  typedLengths,
+  typedName,
+} from "./prompt.js";
 import { chosenCrack, clearChoice, select, selectedCracks, toggleSelected } from "./selection.js";
 import { aim, camera, canvas } from "./stage.js";
 import { isEditable, state, update, watch } from "./state.js";
