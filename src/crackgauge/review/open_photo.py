@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from threading import Lock, RLock
+from typing import Any
 
 import numpy as np
 
@@ -139,11 +140,16 @@ class OpenPhoto:
             crack, scheme = self._crack(crack_id), Scheme.from_record(self._origin.scheme or {})
             if grade and grade not in scheme.grades:
                 raise DataError(f"{scheme.title} has no grade {grade!r}. Choose from: {'; '.join(scheme.grades)}.")
-            earlier = [made for made in self.result.corrections if crack_id in made.get("crack_ids", ())]
+            earlier = _assessments_on(crack_id, self.result)
             # One that also lies on another crack, as after a split, must stay for that crack.
             replaced = [made["id"] for made in earlier if made["crack_ids"] == [crack_id]]
-            if not (sets_a_value or note.strip() or recommendation.strip()) and len(earlier) == len(replaced) <= 1:
-                return self.remove(replaced[0]) if replaced else self.result
+            if not (sets_a_value or note.strip() or recommendation.strip()):
+                if not earlier:
+                    return self.result
+                # An empty assessment is stored only where another one would otherwise be left on the crack.
+                without = self._draft_with(self._corrections.then("remove", earlier[0]["id"])).result
+                if replaced == [earlier[0]["id"]] and not _assessments_on(crack_id, without):
+                    return self.remove(replaced[0])
             assessment = Assessment(
                 branches=self._branches(crack_id),
                 widest_at=crack.width_max_at,
@@ -250,6 +256,10 @@ class OpenPhoto:
             kept = tuple(replace(new, regressor_width_mm=old.regressor_width_mm) for new, old in pairs)
             result = replace(result, probes=kept)
         return replace(draft, result=self._results.named(result, self._origin))
+
+
+def _assessments_on(crack_id: int, result: PhotoResult) -> list[dict[str, Any]]:
+    return [made for made in result.corrections if crack_id in made.get("crack_ids", ())]
 
 
 def _check_name_is_free(point: MeasuringPoint, corrections: Corrections) -> None:

@@ -66,6 +66,7 @@ def summary_view(photo: PhotoResult) -> View:
         "candidate_count": len(photo.candidates),
         "retake": retake_label(photo),
         "shares_scale": can_share_scale(photo),
+        "has_face_scale": photo.scale_source == "face",
         "scale_from": scale_copied_from(photo),
         "point_names": [point.name for point in photo.measuring_points],
     }

@@ -22,7 +22,7 @@ function possibleTargets(source) {
     other.content !== source.content &&
     other.scale_from !== source.file &&
     sizeOf(other) === sizeOf(source);
-  const canGive = source.shares_scale && source.mm_per_px !== null && !source.scale_from;
+  const canGive = source.shares_scale && source.mm_per_px !== null && !source.scale_from && !source.has_face_scale;
   return canGive ? [...state.photos.values()].filter(fits) : [];
 }
 
