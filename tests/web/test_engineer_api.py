@@ -62,7 +62,11 @@ def test_an_assessment_is_edited_cleared_and_undone_as_one_correction(ask):
     assert ask("assess", {}, crack=1)["can_undo"] is False
     ask("assess", {"note": "first"}, crack=2)
     photo = ask("assess", {"grade": "CS4", "reason": "shear"}, crack=2)
-    assert (photo["summary"]["verdict"], photo["measured_verdict"], len(photo["corrections"])) == ("CS4", "CS2", 1)
+    assert (photo["summary"]["verdict"], photo["summary"]["measured_verdict"], len(photo["corrections"])) == (
+        "CS4",
+        "CS2",
+        1,
+    )
     assert ask("assess", {"note": " "}, crack=2)["corrections"] == []
     assert said(ask("undo"))[2]["grade"] == "CS4"
     assert said(ask("undo"))[2]["note"] == "first"

@@ -52,7 +52,7 @@ def test_a_crack_is_assessed_a_spall_outlined_and_a_point_named_by_touch(user):
     user.click("#save-assessment")
     expect(page.locator("#reason-field input")).to_be_focused()
     user.enter("Shear")
-    expect(page.locator("#assessment")).to_contain_text("0.15 mm, CS4 measured 0.2")
+    expect(page.locator("#assessment")).to_contain_text("0.15 mm, CS4Measured0.2")
     expect(page.locator("#assessment")).to_contain_text(MARKUP)
     expect(page.locator("#summary .result")).to_contain_text("CS4measured: CS2")
     user.click("#undo", "#redo")

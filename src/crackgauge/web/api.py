@@ -21,7 +21,7 @@ from crackgauge.pipeline.results_folder import OWN_FOLDERS, STAMP
 from crackgauge.scale import RECTANGLE_SIZES_MM
 from crackgauge.scale.units import parse_length_mm
 from crackgauge.web import guard, tiles
-from crackgauge.web.downloads import DOWNLOADS, Download, prepare
+from crackgauge.web.downloads import DOWNLOADS, Download, face_download, prepare
 from crackgauge.web.messages import without_options
 from crackgauge.web.views import probe_view, scheme_view
 from crackgauge.web.workspace import PageBackend
@@ -37,13 +37,17 @@ async def _workspace(request: Request, run: str | None = None) -> PageBackend:
     return workspace
 
 
-async def _download(kind: str) -> Download:
+WorkspaceArg = Annotated[PageBackend, Depends(_workspace)]
+
+
+async def _download(workspace: WorkspaceArg, kind: str, face: str | None = None) -> Download:
+    if kind == "face" and face:
+        return face_download(workspace.map.face(face).name)
     if kind not in DOWNLOADS:
         raise DataError(f"There is no export {kind!r}. Choose from {', '.join(DOWNLOADS)}.")
     return DOWNLOADS[kind]
 
 
-WorkspaceArg = Annotated[PageBackend, Depends(_workspace)]
 DownloadArg = Annotated[Download, Depends(_download)]
 Index = Annotated[int, Query(ge=0)]
 Level = Annotated[int, Query(ge=0, le=12)]
@@ -78,7 +82,8 @@ def json_response(content: object) -> Response:
     return Response(to_json(content), media_type="application/json")
 
 
-def _jpeg(content: bytes) -> Response:
+def jpeg_response(content: bytes) -> Response:
+    """Return a JPEG response that the browser may keep, so its address must never serve another picture."""
     return Response(content, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=86400, immutable"})
 
 
@@ -91,7 +96,8 @@ def _preview(workspace: PageBackend, name: str) -> bytes:
 @router.get("/folder")
 def folder(workspace: WorkspaceArg) -> Response:
     """Return a summary of every photo, and the choices and limits that the page needs to know."""
-    exports = [{"kind": kind, "words": each.words, "file": each.file_name} for kind, each in DOWNLOADS.items()]
+    offered = {kind: each for kind, each in DOWNLOADS.items() if workspace.is_mapped or not each.needs_map}
+    exports = [{"kind": kind, "words": each.words, "file": each.file_name} for kind, each in offered.items()]
     return json_response(
         {
             "name": workspace.results.folder.resolve().name,
@@ -123,19 +129,19 @@ def photo(workspace: WorkspaceArg, name: str) -> Response:
 @router.get("/preview")
 def preview(workspace: WorkspaceArg, name: CheckedName) -> Response:
     """Return the stored, reduced picture of a photo."""
-    return _jpeg(_preview(workspace, name))
+    return jpeg_response(_preview(workspace, name))
 
 
 @router.get("/thumbnail")
 def thumbnail(workspace: WorkspaceArg, name: CheckedName) -> Response:
     """Return a photo's thumbnail, for the page's list of photos."""
-    return _jpeg(tiles.thumbnail(_preview(workspace, name)))
+    return jpeg_response(tiles.thumbnail(_preview(workspace, name)))
 
 
 @router.get("/tile")
 def tile(workspace: WorkspaceArg, name: CheckedName, level: Level, column: Index, row: Index) -> Response:
     """Return one tile of a photo, for zooming in."""
-    return _jpeg(tiles.tile(workspace.open(name).rgb, level, column, row))
+    return jpeg_response(tiles.tile(workspace.open(name).rgb, level, column, row))
 
 
 @router.get("/length")

@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect
 
 from crackgauge.errors import CrackgaugeError
 from crackgauge.review.open_photo import DoubtfulScale
-from crackgauge.web import api, correcting, report_details
+from crackgauge.web import api, correcting, mapping, report_details
 from crackgauge.web.guard import Guard
 from crackgauge.web.messages import invalid_request, without_options
 from crackgauge.web.workspace import PageBackend
@@ -41,7 +41,7 @@ def create_app(workspace: PageBackend, secret: str | None = None) -> FastAPI:
     app = FastAPI(openapi_url=None, lifespan=lifespan)  # its documentation pages would load scripts from the internet
     app.state.workspace = workspace
     app.add_middleware(Guard, secret=secret)
-    for part in (api, correcting, report_details):
+    for part in (api, correcting, mapping, report_details):
         app.include_router(part.router)
     for kind in (CrackgaugeError, RequestValidationError, OSError, ClientDisconnect):
         app.add_exception_handler(kind, _error_response)

@@ -8,14 +8,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from crackgauge.errors import DataError
+from crackgauge.maps.results import MAPS
 from crackgauge.outputs import OUTPUTS
 from crackgauge.outputs.assembly import Output, write_outputs
 from crackgauge.outputs.ledger import Ledger
+from crackgauge.outputs.maps import write_map_files
+from crackgauge.outputs.maps.tables import QUANTITIES_CSV, write_tables
+from crackgauge.outputs.spreadsheet import wants_decimal_comma
 from crackgauge.review.label_export import export_labels
 from crackgauge.storage import move_over
 from crackgauge.web.workspace import PageBackend
 
-_LABELS = "labels/"
+_LABELS, _FACE, _ALL_MAPS = "labels/", "map-{}/", "all"
 
 
 @dataclass(frozen=True)
@@ -26,11 +30,13 @@ class Download:
         path: The file's name. A name that ends with a slash is a folder, which is sent as a ZIP file.
         words: Its description in the dialog.
         write: Writes it into a given folder, and returns any messages for the user.
+        needs_map: Whether it is offered only once the folder has been mapped.
     """
 
     path: str
     words: str
     write: Callable[[PageBackend, Path], list[str]]
+    needs_map: bool = False
 
     @property
     def file_name(self) -> str:
@@ -39,7 +45,32 @@ class Download:
 
 
 def _write_output(output: Output, workspace: PageBackend, folder: Path) -> list[str]:
-    return write_outputs(workspace.results, [output], folder, Ledger.read(workspace.results.folder).title)
+    title = Ledger.read(workspace.results.folder).title
+    return write_outputs(workspace.results, [output], folder, title, workspace.session.photo_folders)
+
+
+def _write_maps(workspace: PageBackend, folder: Path) -> list[str]:
+    return write_map_files(workspace.map.current(), workspace.results, folder)
+
+
+def _write_quantities(workspace: PageBackend, folder: Path) -> list[str]:
+    write_tables(workspace.map.current(), folder, wants_decimal_comma())
+    return []
+
+
+def _write_face(name: str, workspace: PageBackend, folder: Path) -> list[str]:
+    made, wanted = folder / _ALL_MAPS, folder / _FACE.format(name)
+    _write_maps(workspace, made)
+    wanted.mkdir()
+    for path in (made / MAPS).iterdir():
+        if path.stem == name and path.suffix != ".csv":
+            path.rename(wanted / path.name)
+    return []
+
+
+def face_download(name: str) -> Download:
+    """Return the download of one face's drawings. Its DXF file needs the mosaic beside it, so they are a ZIP file."""
+    return Download(_FACE.format(name), f"The drawings of {name}", partial(_write_face, name))
 
 
 def _write_labels(workspace: PageBackend, folder: Path) -> list[str]:
@@ -50,6 +81,8 @@ def _write_labels(workspace: PageBackend, folder: Path) -> list[str]:
 
 DOWNLOADS = {
     **{kind: Download(output.path, output.words, partial(_write_output, output)) for kind, output in OUTPUTS.items()},
+    "maps": Download(f"{MAPS}/", "The map of each face for CAD, with its tables", _write_maps, needs_map=True),
+    "quantities": Download(QUANTITIES_CSV, "Metres to repair, for a spreadsheet", _write_quantities, needs_map=True),
     "labels": Download(_LABELS, "Reviewed photos as labels, for training", _write_labels),
 }
 

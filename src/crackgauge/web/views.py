@@ -31,12 +31,17 @@ _FLAG_LABELS = {"filled": "filled", "overexposed": "overexposed"}
 _CRACK_IDS = re.compile(r"(?i)\b(?:cracks?|candidate) \d+(?:, \d+)*")
 
 
-def _attributes(source: object, names: str) -> View:
+def attributes(source: object, names: str) -> View:
+    """Return the attributes of `source` that `names` lists with spaces between them, ready for JSON."""
     return {name: as_record(getattr(source, name)) for name in names.split()}
 
 
 def _notes(flags: Iterable[str]) -> list[str]:
     return [FLAG_WORDS.get(flag, flag) for flag in flags]
+
+
+def _widest(photo: PhotoResult, crack: CrackResult) -> str:
+    return f"{width_text(crack.figure('width_max'), limits_of(photo, crack.unit))} {crack.unit}"
 
 
 def _with_names(text: str, names: Mapping[str, str]) -> str:
@@ -51,17 +56,19 @@ def _with_names(text: str, names: Mapping[str, str]) -> str:
 def scheme_view(scheme: Scheme) -> View:
     """Return a grading scheme's names, grades and limits."""
     limits_mm = [as_record(each.width_mm) for each in scheme.limits]
-    return _attributes(scheme, "name title note grades") | {"limits_mm": limits_mm}
+    return attributes(scheme, "name title note grades") | {"limits_mm": limits_mm}
 
 
 def summary_view(photo: PhotoResult) -> View:
     """Return the summary of one photo, such as its verdict and worst width, for the page's list of photos."""
     worst, (verdict, verdict_tone) = worst_crack(photo), verdict_of(photo)
-    return _attributes(photo, "file content element reviewed size_px mm_per_px unit verdict_borderline") | {
+    return attributes(photo, "file content element reviewed size_px mm_per_px unit verdict_borderline") | {
         "error": photo.error and without_options(photo.error),
         "verdict": verdict,
         "tone": verdict_tone,
         "worst": worst and graded_width(photo, worst).text,
+        "worst_measured": worst and worst.set_width_mm and _widest(photo, worst),
+        "measured_verdict": photo.measured_verdict if photo.measured_verdict != photo.verdict else None,
         "urgency": as_record(urgency(photo)),
         "candidate_count": len(photo.candidates),
         "retake": retake_label(photo),
@@ -75,12 +82,12 @@ def summary_view(photo: PhotoResult) -> View:
 def photo_view(photo: PhotoResult, scheme: Scheme, can_undo: bool) -> View:
     """Return all that the page shows of one photo. A photo that failed has the same keys, with empty values."""
     summary, scale = summary_view(photo), photo.scale or {}
-    fields = "file content size_px mm_per_px captured_at reviewed changed_since_review retake_reason measured_verdict"
+    fields = "file content size_px mm_per_px captured_at reviewed changed_since_review retake_reason"
     names = {str(crack.id): crack.name for crack in photo.all_cracks if crack.name}
     # The reason for a doubtful verdict may include the reason to take the photo again, which has its own place.
     doubt = (photo.verdict_reason or "").replace(photo.retake_reason or "", "").strip()
     is_in_doubt = photo.verdict_borderline or photo.verdict_status == "not_assessable"
-    return _attributes(photo, fields) | {
+    return attributes(photo, fields) | {
         "summary": summary,
         "error": summary["error"],
         "doubt": _with_names(doubt, names) if is_in_doubt else None,
@@ -95,13 +102,13 @@ def photo_view(photo: PhotoResult, scheme: Scheme, can_undo: bool) -> View:
         "candidates": _crack_views(photo, to_check(photo)),
         "readings": list(map(_reading_view, photo.readings)),
         "points": list(map(_point_view, photo.measuring_points)),
-        "defects": [_attributes(defect, "id kind area_px2 area_mm2") for defect in photo.defects],
+        "defects": [attributes(defect, "id kind area_px2 area_mm2") for defect in photo.defects],
         "can_undo": can_undo,
     }
 
 
 def _reading_view(reading: ReadingResult) -> View:
-    return _attributes(reading, "id width_mm outside_interval") | {
+    return attributes(reading, "id width_mm outside_interval") | {
         "crack_id": reading.measured.crack_id,
         "measured_mm": as_record(reading.measured.width_mm),
         "measured_interval_mm": as_record(reading.measured.interval_mm),
@@ -123,7 +130,7 @@ def _assessment_view(photo: PhotoResult, crack: CrackResult) -> View | None:
     if crack.set_grade and not crack.has_set_grade:
         under = "" if crack.set_grade_scheme == photo.scheme else f" under {crack.set_grade_scheme}"
         warnings.append(f"The grade that you set{under}, {crack.set_grade}, no longer holds.")
-    return _attributes(crack, "note recommendation measured_grade") | {
+    return attributes(crack, "note recommendation measured_grade") | {
         "width_mm": as_record(crack.set_width_mm),
         "width": crack.set_width_mm and f"{width_text(crack.set_width_mm, photo.limits_mm)} mm",
         "grade": crack.set_grade if crack.has_set_grade else None,
@@ -148,21 +155,21 @@ def _crack_views(photo: PhotoResult, cracks: Sequence[CrackResult]) -> list[View
     widths = [crack.set_width_mm or crack.width_max_mm if photo.scale else crack.width_max_px for crack in cracks]
     bands = width_band(widths, photo.unit).tolist()
     return [
-        _attributes(crack, "id name unit width_max_at width_max_px grade borderline manual")
+        attributes(crack, "id name unit width_max_at width_max_px grade borderline manual")
         | {
             "is_candidate": crack.candidate,
             "length": as_record(crack.figure("length")),
             "width_max": as_record(crack.figure("width_max")),
             "width_mean": as_record(crack.figure("width_mean")),
             # These two have the digits that they have in the report, which depend on the scheme's limits.
-            "widest": f"{width_text(crack.figure('width_max'), limits_of(photo, crack.unit))} {crack.unit}",
+            "widest": _widest(photo, crack),
             "reading": crack.reading_mm and f"{width_text(crack.reading_mm, photo.limits_mm)} mm",
             "assessment": _assessment_view(photo, crack),
             "band": band,
             "tone": tone(photo, crack.grade_rank),
             "labels": [label for flag, label in _FLAG_LABELS.items() if flag in crack.flags],
             "notes": _notes(crack.flags),
-            "widenings": [_attributes(widening, "at width_px") for widening in crack.widenings],
+            "widenings": [attributes(widening, "at width_px") for widening in crack.widenings],
             "along": list(islice(branches, len(crack.along))),
         }
         for crack, band in zip(cracks, bands, strict=True)
@@ -173,7 +180,7 @@ def probe_view(section: Section, crack: CrackResult) -> View:
     """Return the width and brightness profile at one point of a crack, and the widths along each of its branches."""
     probe, unit = section.result, "px" if section.result.width_mm is None else "mm"
     arrays = {"x": "x", "y": "y"} | {name: f"{name}_{crack.unit}" for name in ("distance", "width", "low", "high")}
-    return _attributes(probe, "crack_id measured_at width_px") | {
+    return attributes(probe, "crack_id measured_at width_px") | {
         "unit": unit,
         "width": as_record(getattr(probe, f"width_{unit}")),
         "interval": as_record(getattr(probe, f"interval_{unit}")),

@@ -4,15 +4,22 @@ import shutil
 import threading
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
+from crackgauge.errors import CrackgaugeError
 from crackgauge.grading import Scheme
-from crackgauge.outputs import assemble
+from crackgauge.maps.mapping import update_map
+from crackgauge.maps.results import CrackMap
+from crackgauge.outputs import ask_for, assemble
+from crackgauge.outputs.assembly import MAP
 from crackgauge.outputs.ledger import Ledger
+from crackgauge.outputs.pictures import draw_pictures
 from crackgauge.results import PhotoResult
 from crackgauge.review.open_photo import OpenPhoto
 from crackgauge.review.session import ReviewSession
 from crackgauge.web.background import DebouncedTask
+from crackgauge.web.map_task import MapTask, OnProgress
 from crackgauge.web.views import View, photo_view, summary_view
 
 _RECORDS_DELAY_S = 3
@@ -32,6 +39,7 @@ class PageBackend:
             rewrites the report and tables.
         summaries: What the photo list shows of each photo, by name.
         uploads: The files that are arriving or being measured.
+        map: The folder's crack map, which is made when the page first asks for it.
     """
 
     def __init__(self, session: ReviewSession) -> None:
@@ -42,6 +50,7 @@ class PageBackend:
         self.uploads: set[Path] = set()
         self._unsaved: dict[str, OpenPhoto] = {}
         self._records, self._outputs = DebouncedTask(self._save_records), DebouncedTask(self._write_outputs)
+        self.map = MapTask(self._update_map)
         self._editing, self._measuring = threading.Lock(), threading.Lock()
         self._outputs.is_due = self.scratch.exists()
         shutil.rmtree(self.scratch, ignore_errors=True)
@@ -50,6 +59,11 @@ class PageBackend:
             session.measure(name)
         self._outputs.run_and_print()
         self._read_summaries()
+
+    @property
+    def is_mapped(self) -> bool:
+        """Whether the folder has been mapped, so that its outputs include the map."""
+        return MAP in Ledger.read(self.results.folder).exports
 
     def view(self, photo: PhotoResult, can_undo: bool = False) -> View:
         """Return a result in the form that the page takes, and update its summary."""
@@ -100,7 +114,17 @@ class PageBackend:
         self.changed()
 
     def save_all(self) -> list[str]:
-        """Save every photo's result with its latest corrections, and return a message for each where that failed."""
+        """Save every photo's result with its latest corrections, and return a message for each where that failed.
+
+        In a mapped folder, a scale that was set in one photo also reaches the other photos of its face.
+        """
+        faults = self._save_corrected()
+        if self.is_mapped:
+            with suppress(CrackgaugeError):  # the outputs that need the map report that
+                self.map.current()
+        return faults
+
+    def _save_corrected(self) -> list[str]:
         self._records.run()
         return self.session.save_all()  # duplicates of a photo share its corrections, and copied scales follow
 
@@ -111,11 +135,13 @@ class PageBackend:
             shutil.rmtree(self.scratch, ignore_errors=True)
 
     def _read_summaries(self) -> None:
-        self.summaries = {photo.file: summary_view(photo) for photo in self.results.photos()}
+        summaries = {photo.file: summary_view(photo) for photo in self.results.photos()}
+        with self._editing:
+            self.summaries = summaries | {name: summary_view(photo.result) for name, photo in self._unsaved.items()}
 
     def changed(self, name: str | None = None) -> None:
         """Have the report and tables written again after a pause. `name` is the photo that the user is working on."""
-        self._outputs.is_due = True
+        self._outputs.is_due = self.map.is_due = True
         self._schedule(name)
 
     def _schedule(self, current: str | None) -> None:
@@ -133,8 +159,20 @@ class PageBackend:
                     del self._unsaved[name]
         return []
 
+    def _update_map(self, on_progress: OnProgress) -> CrackMap:
+        with self._measuring:  # mapping rewrites the records of the photos that get their face's scale
+            self._save_corrected()
+            crack_map = update_map(self.results, draw_pictures, self.session.photo_folders, on_progress=on_progress)
+            self.session.follow_stored_scales()
+            self._read_summaries()
+        if not self.is_mapped:  # only now, so that stopping the server does not wait for a first map
+            ask_for(self.results, [MAP])
+            self._outputs.is_due = True
+            self._schedule(None)
+        return crack_map
+
     def _write_outputs(self) -> list[str]:
-        messages = self.save_all() + assemble(self.results) + self.results.take_notes()
+        messages = self.save_all() + assemble(self.results, self.session.photo_folders) + self.results.take_notes()
         if Ledger.read(self.results.folder).is_behind:  # a spreadsheet program has a table open, so try again later
             self._outputs.is_due = True
         return messages

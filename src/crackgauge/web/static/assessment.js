@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { nameOf } from "./cracks.js";
-import { byId, fill, html } from "./dom.js";
+import { byId, factList, fill, html } from "./dom.js";
 import { assess } from "./edits.js";
 import { isEditable, state } from "./state.js";
 
@@ -48,16 +48,16 @@ export function assessmentLines({ assessment, widest }) {
   const { note, recommendation, width, grade, measured_grade, reason, warning } = assessment;
   const isSet = Boolean(width || grade);
   const rows = {
-    Set: isSet && [
-      [width, grade].filter(Boolean).join(", "),
-      html("small", {}, ` measured ${widest}`, measured_grade && `, ${measured_grade}`),
-    ],
+    Set: [width, grade].filter(Boolean).join(", "),
+    Measured: isSet && [widest, measured_grade].filter(Boolean).join(", "),
     Reason: isSet && reason,
     Note: note,
     Action: recommendation,
   };
-  const lines = Object.entries(rows).map(([name, text]) => text && [html("dt", {}, name), html("dd", {}, text)]);
-  return [warning && html("p", { class: "callout" }, warning), html("dl", { id: "assessment", class: "facts" }, lines)];
+  return [
+    warning && html("p", { class: "callout" }, warning),
+    html("dl", { id: "assessment", class: "facts" }, factList(rows)),
+  ];
 }
 
 form.oninput = askForReason;

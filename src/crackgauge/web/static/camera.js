@@ -19,8 +19,13 @@ export class Camera {
     this.onMove = onMove;
   }
 
+  /** Returns the part of a screen's [width, height] that the whole photo may fill. */
+  roomIn([width, height]) {
+    return [width - 2 * MARGIN_PX, height - 2 * MARGIN_PX - CONTROLS_PX];
+  }
+
   get fitZoom() {
-    const room = [this.screen[0] - 2 * MARGIN_PX, this.screen[1] - 2 * MARGIN_PX - CONTROLS_PX];
+    const room = this.roomIn(this.screen);
     const zooms = this.photo.map((side, axis) => Math.max(room[axis], 1) / side);
     return Math.min(...zooms, MAX_ZOOM / 4);
   }

@@ -1,10 +1,21 @@
 // The icon and title of each kind of correction, and the lines that it has in the photo.
 
+import { html } from "./dom.js";
 import * as format from "./format.js";
 
 const mm = (value) => format.rounded(value, 6);
 
 export const DEFECTS = { spall: "Spall", exposed_bar: "Exposed bar", rust: "Rust", efflorescence: "Efflorescence" };
+
+/** Adds up the areas of each kind of defect: in mm² if all of that kind have a scale, and otherwise in pixels. */
+export function defectTotals(defects) {
+  return Object.entries(DEFECTS).map(([kind, name]) => {
+    const own = defects.filter((defect) => defect.kind === kind);
+    const unit = own.every((defect) => defect.area_mm2) ? "mm" : "px";
+    const total = own.reduce((sum, defect) => sum + defect[`area_${unit}2`], 0);
+    return own.length > 0 && html("p", {}, `${name}: ${format.area(total, unit)}`);
+  });
+}
 
 function assessmentTitle({ width_mm, grade, note, recommendation }) {
   const set = [width_mm && `${mm(width_mm)} mm`, grade?.label].filter(Boolean).join(", ");

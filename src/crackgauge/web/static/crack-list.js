@@ -47,7 +47,7 @@ function row(crack) {
     html("button", { id: `crack-${crack.id}`, class: "plain", "aria-label": `Show ${nameOf(crack)}` }, dot, label),
     [
       said.width ?? crack.widest,
-      [said.width && `from ${crack.widest}`, crack.reading && `gauge ${crack.reading}`, ...crack.labels].map(remark),
+      [said.width && `photo ${crack.widest}`, crack.reading && `gauge ${crack.reading}`, ...crack.labels].map(remark),
     ],
     format.length(crack.length, crack.unit),
     html("span", { class: "result" }, verdict),

@@ -23,6 +23,12 @@ export const icon = (name) => svg("svg", { "aria-hidden": true }, svg("use", { h
 
 export const link = (id, text, onclick) => html("button", { id, class: "link", onclick }, text);
 
+/** Returns the terms and descriptions of a list of facts, given by name. Empty ones are left out. */
+export const factList = (facts) =>
+  Object.entries(facts).map(
+    ([name, fact]) => present([fact]).length > 0 && [html("dt", {}, name), html("dd", {}, fact)],
+  );
+
 export const spinner = () => html("span", { class: "spinner" });
 
 /** Replaces a node's children. The keyboard's focus stays on the child with the same id, if there still is one. */

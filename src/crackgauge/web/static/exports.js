@@ -4,32 +4,33 @@ import { address, post } from "./api.js";
 import { byId, fill, html, icon, spinner } from "./dom.js";
 import { editsSaved } from "./edits.js";
 import * as format from "./format.js";
+import { openReportDetails } from "./report-details.js";
 import { state, watch } from "./state.js";
 import { uploadsDone } from "./uploads.js";
 
 let preparing = null; // the kind of export that is being made
 
-/** Waits for photos and corrections that are still on their way, so that the file leaves nothing out. */
-async function download(kind) {
+/** Downloads an export once the photos and corrections on their way have arrived. Resolves to the server's notes. */
+export async function download(query) {
+  while (state.uploads || state.saving) await Promise.all([uploadsDone(), editsSaved()]);
+  const { notes } = await post("export", query);
+  html("a", { href: address("download", query), download: "" }).click();
+  return notes.join(" ");
+}
+
+async function choose(kind) {
   if (preparing) return;
   preparing = kind;
   byId("exports-error").textContent = "";
   showChoices();
-  try {
-    while (state.uploads || state.saving) await Promise.all([uploadsDone(), editsSaved()]);
-    const { notes } = await post("export", { kind });
-    html("a", { href: address("download", { kind }), download: "" }).click();
-    byId("exports-error").textContent = notes.join(" ");
-  } catch (error) {
-    byId("exports-error").textContent = error.message;
-  }
+  byId("exports-error").textContent = await download({ kind }).catch((error) => error.message);
   preparing = null;
   showChoices();
 }
 
 function choice({ kind, words, file }) {
   const text = html("span", {}, words, html("small", { class: "soft" }, file));
-  const attributes = { id: `export-${kind}`, "aria-disabled": Boolean(preparing), onclick: () => download(kind) };
+  const attributes = { id: `export-${kind}`, "aria-disabled": Boolean(preparing), onclick: () => choose(kind) };
   return html("li", {}, html("button", attributes, text, kind === preparing ? spinner() : icon("download")));
 }
 
@@ -51,6 +52,7 @@ watch(["photos", "uploads"], () => {
   byId("exports-waiting").hidden = !state.uploads;
 });
 
+byId("show-report-details").onclick = openReportDetails;
 byId("show-exports").onclick = () => {
   byId("exports-error").textContent = "";
   showChoices();

@@ -98,7 +98,7 @@ watch(["isOffline"], () => {
 
 watch(["photos"], () => {
   byId("welcome").hidden = state.photos.size > 0;
-  byId("workspace").hidden = byId("show-exports").hidden = !state.photos.size;
+  for (const id of ["workspace", "views", "show-report-details", "show-exports"]) byId(id).hidden = !state.photos.size;
 });
 
 watch(["folder", "name"], () => {

@@ -2,6 +2,8 @@
 // text field or runs a shortcut, and it makes sure that a double click or a double key press acts only once.
 
 import { distance } from "./cracks.js";
+import { drawing, mapCamera } from "./map-drawing.js";
+import { tapMap } from "./map.js";
 import { focusField, isAsking, showMessage } from "./prompt.js";
 import { shortcutFor } from "./shortcuts.js";
 import { camera, canvas } from "./stage.js";
@@ -63,8 +65,8 @@ let press = null; // describes the pointer that is down, while there is only one
 let hasUsedPen = false;
 let spaceIsDown = false;
 
-function onCanvas(event) {
-  const { left, top } = canvas.getBoundingClientRect();
+function onCanvas(event, surface = canvas) {
+  const { left, top } = surface.getBoundingClientRect();
   return [event.clientX - left, event.clientY - top];
 }
 
@@ -72,7 +74,7 @@ const inPhoto = (point) => camera.withinPhoto(camera.toPhoto(point));
 const reach = (event) => tolerance(event).reach / camera.zoom;
 const isStroking = () => press?.draws && press.hasMoved;
 
-function pinch(from, to, other) {
+function pinch(camera, from, to, other) {
   camera.pan((to[0] - from[0]) / 2, (to[1] - from[1]) / 2);
   const middle = [(to[0] + other[0]) / 2, (to[1] + other[1]) / 2];
   camera.zoomAt(middle, Math.max(distance(to, other), 1) / Math.max(distance(from, other), 1));
@@ -116,7 +118,7 @@ canvas.addEventListener("pointermove", (event) => {
   if (!from) return event.pointerType === "touch" || tools.hover(camera.toPhoto(to), reach(event));
   const other = [...pointers].find(([id]) => id !== event.pointerId)?.[1];
   pointers.set(event.pointerId, to);
-  if (other) pinch(from, to, other);
+  if (other) pinch(camera, from, to, other);
   else drag(event, from, to);
 });
 
@@ -135,14 +137,43 @@ canvas.addEventListener("pointerleave", () => tools.hover(null));
 canvas.addEventListener("touchstart", (event) => event.preventDefault(), { passive: false });
 canvas.addEventListener("contextmenu", (event) => event.preventDefault());
 
-function zoomByWheel(event) {
+function zoomByWheel(camera, event) {
   event.preventDefault();
   const pixels = event.deltaY * (event.deltaMode ? WHEEL_LINE_PX : 1);
   // A pinch on a touchpad arrives as small steps of the wheel with Ctrl held.
   const speed = event.ctrlKey && Math.abs(pixels) < 50 ? 0.01 : 0.002;
-  camera.zoomAt(onCanvas(event), Math.exp(-pixels * speed));
+  camera.zoomAt(onCanvas(event, event.currentTarget), Math.exp(-pixels * speed));
 }
-canvas.addEventListener("wheel", zoomByWheel, { passive: false });
+canvas.addEventListener("wheel", (event) => zoomByWheel(camera, event), { passive: false });
+
+// ---- Mouse, touch and pen on the map ----
+
+const mapPointers = new Map();
+let mapTap = null; // where the only pointer went down, until it has moved
+
+drawing.addEventListener("pointerdown", (event) => {
+  drawing.setPointerCapture(event.pointerId);
+  mapPointers.set(event.pointerId, onCanvas(event, drawing));
+  mapTap = mapPointers.size === 1 && event.button === 0 && !isRepeat ? [event.clientX, event.clientY] : null;
+});
+
+drawing.addEventListener("pointermove", (event) => {
+  const [from, to] = [mapPointers.get(event.pointerId), onCanvas(event, drawing)];
+  if (!from || (mapTap && distance(mapTap, [event.clientX, event.clientY]) < tolerance(event).slack)) return;
+  const other = [...mapPointers].find(([id]) => id !== event.pointerId)?.[1];
+  mapPointers.set(event.pointerId, to);
+  mapTap = null;
+  if (other) pinch(mapCamera, from, to, other);
+  else mapCamera.pan(to[0] - from[0], to[1] - from[1]);
+});
+
+drawing.addEventListener("pointerup", (event) => {
+  if (mapPointers.delete(event.pointerId) && mapTap) tapMap(mapTap, tolerance(event).reach);
+});
+drawing.addEventListener("pointercancel", (event) => mapPointers.delete(event.pointerId));
+// Otherwise a tap would also click whatever it uncovers in the photo's view.
+drawing.addEventListener("touchstart", (event) => event.preventDefault(), { passive: false });
+drawing.addEventListener("wheel", (event) => zoomByWheel(mapCamera, event), { passive: false });
 
 // ---- The keyboard ----
 
@@ -172,7 +203,7 @@ addEventListener("keydown", (event) => {
   const name = keyName(event);
   if (press) return void (["Escape", "Ctrl+Z"].includes(name) && abandonPress());
   if (belongsToControl(name, event.target)) return;
-  if (isAsking() && EDITS_TEXT.test(name)) return focusField(); // the browser then types the key there
+  if (state.view === "photos" && isAsking() && EDITS_TEXT.test(name)) return focusField(); // the browser then types the key there
   const shortcut = shortcutFor(name);
   if (!shortcut) return;
   event.preventDefault();

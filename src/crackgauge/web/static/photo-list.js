@@ -24,12 +24,15 @@ export function hasOutdatedScale(summary) {
   return Boolean(source && !source.error && (source.mm_per_px !== summary.mm_per_px || !source.shares_scale));
 }
 
-function result({ error, worst, verdict, tone, verdict_borderline, candidate_count, retake, isOutdated }) {
+function result(summary) {
+  const { error, worst, verdict, tone, verdict_borderline, candidate_count, retake, isOutdated } = summary;
+  const measured = [summary.worst_measured, summary.measured_verdict].filter(Boolean).map(format.shortGrade);
   if (error) return format.chip(verdict, "poor");
   if (isOutdated) return format.chip("scale out of date", "fair");
   return [
     worst && html("span", {}, worst),
     format.chip(format.shortGrade(verdict), tone, verdict_borderline),
+    measured.length > 0 && html("span", {}, `measured ${measured.join(", ")}`),
     candidate_count > 0 && format.chip(`${candidate_count} to check`, "candidate"),
     retake && format.chip(`take again: ${retake}`, "fair"),
   ];

@@ -1,8 +1,8 @@
 // What the page says about the photo as a whole: its verdict, its scale and other details, and its corrections.
 
-import { DEFECTS, iconOf, linesOf, titleOf } from "./corrections.js";
+import { defectTotals, iconOf, linesOf, titleOf } from "./corrections.js";
 import { boxOf } from "./cracks.js";
-import { byId, fill, html, icon, link } from "./dom.js";
+import { byId, factList, fill, html, icon, link } from "./dom.js";
 import { remove } from "./edits.js";
 import { choosePhoto, discard } from "./folder.js";
 import * as format from "./format.js";
@@ -16,13 +16,12 @@ import { pick } from "./tools.js";
 
 const callout = (...content) => html("p", { class: "callout" }, content);
 
-function verdict({ summary, doubt, changed_since_review, retake_reason, scale, measured_verdict }) {
+function verdict({ summary, doubt, changed_since_review, retake_reason, scale }) {
   const count = summary.candidate_count;
   const toCheck = count > 0 && link("next-candidate", `${count} to check`, stepCandidate);
   const setScale = isEditable() && link("set-scale", "Set the scale", () => pick("scale"));
   const chip = format.chip(summary.verdict, summary.tone, summary.verdict_borderline);
-  const measured =
-    measured_verdict && measured_verdict !== summary.verdict && html("small", {}, `measured: ${measured_verdict}`);
+  const measured = summary.measured_verdict && html("small", {}, `measured: ${summary.measured_verdict}`);
   return [
     html("p", { class: "result" }, chip, measured, toCheck),
     doubt && html("small", {}, doubt),
@@ -32,27 +31,17 @@ function verdict({ summary, doubt, changed_since_review, retake_reason, scale, m
   ];
 }
 
-/** Adds up the areas of each kind of defect: in mm² if all of that kind have a scale, and otherwise in pixels. */
-function defectTotals(defects) {
-  return Object.entries(DEFECTS).map(([kind, name]) => {
-    const own = defects.filter((defect) => defect.kind === kind);
-    const unit = own.every((defect) => defect.area_mm2) ? "mm" : "px";
-    const total = own.reduce((sum, defect) => sum + defect[`area_${unit}2`], 0);
-    return own.length > 0 && html("p", {}, `${name}: ${format.area(total, unit)}`);
-  });
-}
-
 function facts({ summary, defects, scale, scale_assumption, scheme, smallest_width, captured_at }) {
   const assumption = scale_assumption && html("p", {}, html("small", {}, scale_assumption));
   const rows = {
-    Defects: defects.length > 0 && defectTotals(defects),
+    Defects: defectTotals(defects),
     Scale: [scale ?? "none", assumption, scaleCopyingLinks(summary)],
     Grading: [scheme.title, " ", link("change-grading", "Change", () => openGrading().catch(showError))],
     Element: [summary.element ?? "none", " ", isEditable() && link("change-element", "Change", openElement)],
     Detail: smallest_width && `smallest visible width ${format.rounded(smallest_width, 2)} ${summary.unit}`,
     Taken: captured_at?.slice(0, 16).replace("T", " "),
   };
-  return Object.entries(rows).map(([name, fact]) => fact && [html("dt", {}, name), html("dd", {}, fact)]);
+  return factList(rows);
 }
 
 function goTo(correction) {

@@ -33,11 +33,11 @@ export function clearFields() {
   lastField = fields[0];
 }
 
-/** Shows a message under the bar, or hides it. With `onConfirm`, the user can go ahead in spite of it. */
-export function showMessage(text = "", onConfirm = null) {
+/** Shows a message under the bar, or hides it. With `onConfirm`, it has a button with these `words`. */
+export function showMessage(text = "", onConfirm = null, words = "Use it anyway") {
   byId("prompt-message").hidden = !text;
   byId("prompt-error").textContent = text;
-  Object.assign(byId("prompt-confirm"), { hidden: !onConfirm, onclick: onConfirm });
+  Object.assign(byId("prompt-confirm"), { hidden: !onConfirm, onclick: onConfirm, textContent: words });
 }
 
 /** Resolves to the typed lengths in millimetres. The server parses them, so that they read as in the commands. */

@@ -5,6 +5,8 @@ import { byId, fill, html } from "./dom.js";
 import { accept, redo, reject, rejectAll, toggleReviewed } from "./edits.js";
 import { step } from "./folder.js";
 import { toggleHiding } from "./hiding-panel.js";
+import { mapCamera } from "./map-drawing.js";
+import { stepFace, toggleView } from "./map.js";
 import { showDrawer } from "./photo-list.js";
 import { chosenCrack, selectedCracks, stepCandidate, stepCrack } from "./selection.js";
 import { ZOOM_STEP, camera, toggleOverlay } from "./stage.js";
@@ -51,6 +53,7 @@ const TABLE = [
   ["Select all that is shown", { "Ctrl+A": selectAll }],
   ["Join the selected cracks", { J: joinSelected }],
   ["Hide small cracks, or show them", { F: toggleHiding }],
+  ["The map, or back to the photos", { W: toggleView }],
   ["Mark as reviewed and go on", { R: toggleReviewed }],
   ...Object.entries(TOOLS)
     .filter(([, tool]) => tool.key)
@@ -80,9 +83,24 @@ const TABLE = [
   ["These keys", { "?": showKeys }, DRAFT],
 ];
 
+const MAP_ACTIONS = {
+  "←": () => stepFace(-1),
+  "→": () => stepFace(1),
+  "+": () => mapCamera.zoomBy(ZOOM_STEP),
+  "=": () => mapCamera.zoomBy(ZOOM_STEP),
+  "-": () => mapCamera.zoomBy(1 / ZOOM_STEP),
+  0: () => mapCamera.fit(),
+};
+// On the map no key may act on the photo that lies behind it.
+const MAP_TABLE = [
+  ["", MAP_ACTIONS, VIEW],
+  ["", { W: toggleView, Escape: toggleView, "?": showKeys }, DRAFT],
+];
+
 /** Returns { run, repeats, duringDraft } for a key's name, or nothing if it is no shortcut. */
 export function shortcutFor(name) {
-  const [, actions, options] = TABLE.find((row) => Object.hasOwn(row[1], name)) ?? [];
+  const [, actions, options] =
+    (state.view === "map" ? MAP_TABLE : TABLE).find((row) => Object.hasOwn(row[1], name)) ?? [];
   return actions && { run: actions[name], ...options };
 }
 

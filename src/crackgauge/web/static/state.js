@@ -5,6 +5,7 @@ export const state = {
   photos: new Map(), // a summary of each photo, by name
   listed: [], // the names in the photo list, after searching and sorting
   stepOrder: [], // the names that Previous and Next step through
+  view: "photos", // or "map"
   name: null, // the name of the photo on the page
   photo: null, // that photo's measurements, once they have arrived
   isShown: false, // whether its picture has been on the screen
