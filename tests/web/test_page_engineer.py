@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.web.inspection import LONE, MAIN, NEIGHBOUR, THIN_CANDIDATE, on_crack
+from tests.web.inspection import DECK_B, LONE, MAIN, NEIGHBOUR, THIN_CANDIDATE, measure_inspection, on_crack
 
 pytestmark = pytest.mark.slow
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -46,13 +46,14 @@ def test_cracks_are_selected_joined_split_hidden_and_rejected_together(user):
 def test_a_crack_is_assessed_a_spall_outlined_and_a_point_named_by_touch(user):
     page = user.page
     user.click(on_crack(LONE), "#assess-crack")
+    measured = page.locator("#cracks tbody tr").last.locator("td").nth(1).text_content()
     page.get_by_label("Note").fill(MARKUP)
     page.get_by_label("Greatest width").fill("0,15")
     page.locator("#assessing select").select_option("CS4")
     user.click("#save-assessment")
     expect(page.locator("#reason-field input")).to_be_focused()
     user.enter("Shear")
-    expect(page.locator("#assessment")).to_contain_text("0.15 mm, CS4Measured0.2")
+    expect(page.locator("#assessment")).to_contain_text(f"0.15 mm, CS4Measured{measured}")
     expect(page.locator("#assessment")).to_contain_text(MARKUP)
     expect(page.locator("#summary .result")).to_contain_text("CS4measured: CS2")
     user.click("#undo", "#redo")
@@ -65,3 +66,25 @@ def test_a_crack_is_assessed_a_spall_outlined_and_a_point_named_by_touch(user):
     user.expect_corrections("Set to", "Rust", "Point North <b>")
     area = page.locator("#facts dd").first.text_content()
     assert float(area.split()[1].replace(",", "")) == pytest.approx(2000, rel=0.05) and area.endswith("mm²")
+
+
+def test_a_crack_on_the_map_leads_to_its_photo_where_a_correction_updates_the_map(visit, serve, tmp_path):
+    from tests.web.user import TABLET
+
+    user = visit(serve(measure_inspection(tmp_path, {DECK_B: MAIN})), TABLET)
+    page, cracks = user.page, user.page.locator("#drawing .map-crack")
+    user.click("#show-map")
+    expect(cracks).to_have_count(2)
+    expect(page.locator("#map-notice")).to_be_hidden()
+    expect(page.locator("#quantities tr").last).to_contain_text("All0.12")
+    user.press("Delete", "r", "+")
+    with page.expect_download() as download:
+        user.click("#download-face")
+    assert download.value.suggested_filename.endswith(".zip")
+
+    user.click('#drawing .map-crack[data-photo-crack="2"]', off_px=(0, 4))
+    expect(page.locator("#crack-tab")).to_have_text("Crack 2")
+    expect(page.locator("#reviewed")).to_have_text("Mark as reviewed")
+    user.click("#reject-crack", "#show-map")
+    expect(cracks).to_have_count(1)
+    expect(page.locator("#quantities tr").last).to_contain_text("All0.06")

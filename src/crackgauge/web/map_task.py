@@ -39,7 +39,7 @@ class MapTask:
     def current(self) -> CrackMap:
         """Return the map with every correction so far, waiting for it if need be."""
         with self._running:
-            while self.is_due or self.crack_map is None:  # a correction may arrive during the work
+            if self.is_due or self.crack_map is None:
                 self.is_due = False
                 try:
                     self.crack_map, self.error = self._work(self._note_progress), None
@@ -62,6 +62,8 @@ class MapTask:
     def _run_in_background(self) -> None:
         try:
             self.current()
+            while self.is_due:  # a correction arrived during the work
+                self.current()
         except CrackgaugeError as error:
             self.error = without_options(str(error))
         except BaseException:
