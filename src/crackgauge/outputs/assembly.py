@@ -1,16 +1,18 @@
 """Writes the report, tables, map and exports of a results folder, from its stored results."""
 
+from __future__ import annotations
+
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
 from crackgauge.errors import CrackgaugeError, SettingsError
-from crackgauge.maps.results import MAP_JSON, CrackMap
 from crackgauge.outputs.exports import coco_file, dxf_folder, geojson_file
 from crackgauge.outputs.ledger import Ledger, publish
 from crackgauge.outputs.pictures import draw_pictures
@@ -30,8 +32,12 @@ from crackgauge.pipeline.measurer import METHOD_VERSION
 from crackgauge.pipeline.results_folder import CRACKS_CSV, OWN_FOLDERS, REPORT_HTML, RESULTS_JSON, ResultsFolder
 from crackgauge.storage import fingerprint, fingerprint_file
 
+if TYPE_CHECKING:
+    from crackgauge.maps.results import CrackMap
+
 _STAGING, _LOCK = ".assembling", ".crackgauge-outputs.lock"
 MAP = "map"  # what `ask_for` takes to have a folder mapped from then on
+_MAP_PATHS = ["map.json", "maps/"]
 
 
 @dataclass(frozen=True)
@@ -98,7 +104,7 @@ def ask_for(
         chosen = [name for name in EXPORTS if names & {name, "all"}]
         chosen += [MAP] if MAP in (*names, *ledger.exports) else []
         ledger = replace(ledger, exports=chosen, title=ledger.title if title is None else title.strip())
-        for name in [output.path for output in _wanted(ledger)] + [MAP_JSON, "maps/"] * (MAP in chosen):
+        for name in [output.path for output in _wanted(ledger)] + _MAP_PATHS * (MAP in chosen):
             path = results.folder / name
             is_taken = path.is_file() if name.endswith("/") else path.exists()
             if is_taken and name not in ledger.written:

@@ -1,17 +1,21 @@
 """Helpers for the writers of outputs. All writers are fed in one pass over the results, which keeps memory bounded."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_json
 
-from crackgauge.maps.results import CrackMap
 from crackgauge.pipeline.inspection import InspectionDetails
 from crackgauge.pipeline.results_folder import ResultsFolder
 from crackgauge.results import PhotoResult
+
+if TYPE_CHECKING:
+    from crackgauge.maps.results import CrackMap
 
 AddPhoto = Callable[[PhotoResult], None]
 

@@ -8,7 +8,6 @@ from typing import Any
 import cv2
 import numpy as np
 
-from crackgauge.maps.results import Source
 from crackgauge.outputs.pages import decode_reduced, embed
 from crackgauge.outputs.pictures import (
     CANDIDATE_CLOSE_UPS,
@@ -178,17 +177,15 @@ def _close_up(folder: Path, photo: PhotoResult, crack: CrackResult, at: tuple[fl
     return CloseUp(embed(tile), _arrows(shown, window), length / shown_width, label)
 
 
-def crack_card(folder: Path, photo: PhotoResult, row: CrackRow, source: Source | None) -> dict[str, Any]:
+def crack_card(folder: Path, photo: PhotoResult, row: CrackRow) -> dict[str, Any]:
     """Return the `row`, `close_up` and `chart` of a crack's card.
 
     Args:
         folder: The results folder.
         photo: The stored result of the photo that shows the crack widest.
         row: The crack, which is one of that photo's or of a map's.
-        source: For a map's crack, where that photo shows it widest.
     """
-    crack_id, at = (source.crack_id, source.at) if source else (row.crack.id, row.crack.width_max_at)
-    in_photo = next((crack for crack in photo.all_cracks if crack.id == crack_id), None)
-    close_up = _close_up(folder, photo, in_photo, at) if in_photo else None
+    in_photo = next((crack for crack in photo.all_cracks if crack.id == row.id_in_photo), None)
+    close_up = _close_up(folder, photo, in_photo, row.at) if in_photo else None
     chart = None if row.crack.candidate else width_chart(row.crack, row.measured.limits)
     return {"row": row, "close_up": close_up, "chart": chart, "has_manual_scale": photo.scale_source == "manual"}

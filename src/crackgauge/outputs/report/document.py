@@ -8,7 +8,6 @@ from functools import lru_cache, partial
 from importlib.metadata import version
 from pathlib import Path
 
-from crackgauge.maps.results import MapCrack
 from crackgauge.outputs import pages
 from crackgauge.outputs.report.cards import crack_card
 from crackgauge.outputs.report.faces import face_sections, photos_on_map
@@ -52,8 +51,7 @@ def _cards(job: OutputJob, choices: list[CardChoice], surface_of: dict[str, Surf
         shown_in = surface_of[choice.file].face or photo
         # The review page may have rejected the crack since the photo was first read.
         if crack := next((crack for crack in shown_in.all_cracks if crack.id == choice.crack_id), None):
-            source = crack.sources[0] if isinstance(crack, MapCrack) else None
-            cards.append(crack_card(job.results.folder, photo, CrackRow.of(shown_in, crack), source))
+            cards.append(crack_card(job.results.folder, photo, CrackRow.of(shown_in, crack)))
     return cards
 
 

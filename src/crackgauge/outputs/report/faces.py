@@ -1,12 +1,17 @@
 """Builds each face's parts of the report: its map with its quantities, and the table of its cracks."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from crackgauge.maps.results import CrackMap, FaceMap
 from crackgauge.outputs.pages import macros
-from crackgauge.outputs.report.sections import FRAME_BYTES, PARTS_TEMPLATE, OnMap, crack_tables
+from crackgauge.outputs.report.sections import FRAME_BYTES, OnMap, crack_tables
 from crackgauge.outputs.report.summary import Surface, quantity_figures
+
+if TYPE_CHECKING:
+    from crackgauge.maps.results import CrackMap, FaceMap
 
 _MOST_MOSAIC_BYTES, _LEAST_MOSAIC_BYTES, _MOSAIC_SHARE = 400_000, 12_000, 0.6
 _ORDINARY_ROWS = 100
@@ -59,7 +64,9 @@ def face_sections(folder: Path, surfaces: list[Surface], budget_bytes: float) ->
         width, height = round(_UNITS_A_MM * width_mm), round(_UNITS_A_MM * height_mm)
         drawing = face_svg(face, folder, mosaic_bytes=mosaic_bytes, width=width, height=height)
         quantities = [(row, quantity_figures(row)) for row in face.quantities]
-        map_html = macros(PARTS_TEMPLATE).face_map(surface, drawing, width_mm / _PAGE_WIDTH_MM, quantities)
+        map_html = macros("report/templates/face.html").face_map(
+            surface, drawing, width_mm / _PAGE_WIDTH_MM, quantities
+        )
         _, table_html = crack_tables(face, _ORDINARY_ROWS)
         size_bytes = len(f"{map_html}{table_html}{2 * face.name}".encode()) + 2 * FRAME_BYTES
         if size_bytes <= budget_bytes:

@@ -1,18 +1,19 @@
 """Builds a photo's section of the report, as complete as a number of bytes allows."""
 
+from __future__ import annotations
+
 import io
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from crackgauge.maps.results import FaceMap
 from crackgauge.outputs.colours import LINE_COLOURS, LINE_WEIGHTS, lines_by_band
 from crackgauge.outputs.overlay import NUMBERED_CANDIDATES, NUMBERED_CRACKS, draw_cracks, tags_of
 from crackgauge.outputs.pages import data_uri, decode_reduced, embed, macros
@@ -22,6 +23,9 @@ from crackgauge.outputs.report.cards import path_data
 from crackgauge.outputs.report.summary import CrackRow, is_assessed
 from crackgauge.outputs.scale_bar import scale_bar
 from crackgauge.results import CrackResult, PhotoResult
+
+if TYPE_CHECKING:
+    from crackgauge.maps.results import FaceMap
 
 PARTS_TEMPLATE = "report/templates/report_parts.html"
 LEAST_BYTES = 22_000  # a small overlay, and rows for the worst cracks

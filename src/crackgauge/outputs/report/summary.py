@@ -4,19 +4,23 @@ The report is built of surfaces. In a mapped folder a surface is a face, on whic
 is a photo, which may overlap others, so the lengths and areas of such surfaces are never added up.
 """
 
+from __future__ import annotations
+
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from crackgauge.grading import Scheme, element_key, raising_candidates
-from crackgauge.maps.results import CrackMap, FaceMap, MapCrack, Quantity
 from crackgauge.outputs import ranking
 from crackgauge.outputs.ranking import GradedWidth
 from crackgauge.outputs.wording import length_text, setting_text
 from crackgauge.photos.folders import natural_key
 from crackgauge.results import CrackResult, PhotoResult
+
+if TYPE_CHECKING:
+    from crackgauge.maps.results import CrackMap, FaceMap, MapCrack, Quantity
 
 MAX_ENTRIES = 2000  # of each list that a person's work fills: corrections, assessments, defects and points
 MAX_CARDS, MAX_CANDIDATE_CARDS = 100, 4
@@ -27,31 +31,35 @@ WidthClass = tuple[str, str | None]  # its label and its grade
 
 
 class CrackRow(NamedTuple):
-    """A crack with the texts that show it. `file` names its photo, or on a map, the photo that shows it widest."""
+    """A crack of a photo or face, with the texts that show it.
+
+    `number` labels it on its photo or map. The photo `file` shows it widest, as its crack `id_in_photo` at pixel `at`.
+    """
 
     crack: CrackResult
+    number: int
     file: str
+    id_in_photo: int
+    at: tuple[float, float]
     graded: GradedWidth
     measured: GradedWidth
     tone: str
     length: str
     setting: str
 
-    @property
-    def number(self) -> int:
-        """The number that labels the crack on its photo or map."""
-        return self.crack.number if isinstance(self.crack, MapCrack) else self.crack.id
-
     @classmethod
-    def of(cls, shown_in: PhotoResult | FaceMap, crack: CrackResult) -> "CrackRow":
+    def of(cls, shown_in: PhotoResult | FaceMap, crack: CrackResult) -> CrackRow:
         """Describe a crack of a photo or a face."""
-        file = crack.sources[0].photo if isinstance(crack, MapCrack) else cast(PhotoResult, shown_in).file
         length = length_text(crack.length_px, "px") if crack.length_mm is None else length_text(crack.length_mm, "mm")
-        if isinstance(shown_in, FaceMap) and not shown_in.is_flat:
-            length = ""
+        if isinstance(shown_in, PhotoResult):
+            place = crack.id, shown_in.file, crack.id, crack.width_max_at
+        else:
+            on_map = cast("MapCrack", crack)
+            place = on_map.number, on_map.sources[0].photo, on_map.sources[0].crack_id, on_map.sources[0].at
+            length = length if shown_in.is_flat else ""
         widths = ranking.graded_width(shown_in, crack), ranking.measured_width(shown_in, crack)
         tone = ranking.tone(shown_in, crack.grade_rank)
-        return cls(crack, file, *widths, tone, length, setting_text(crack, shown_in.limits_mm))
+        return cls(crack, *place, *widths, tone, length, setting_text(crack, shown_in.limits_mm))
 
 
 def is_assessed(crack: CrackResult) -> bool:
@@ -88,7 +96,7 @@ class PhotoSummary:
     figures: Figures
 
     @classmethod
-    def of(cls, photo: PhotoResult, complete_bytes: int) -> "PhotoSummary":
+    def of(cls, photo: PhotoResult, complete_bytes: int) -> PhotoSummary:
         """Summarise a photo."""
         is_corrected = any(made["matched"] and made["kind"] != "reading" for made in photo.corrections)
         is_unassessable = photo.verdict_status == "not_assessable"
@@ -248,13 +256,13 @@ class FolderSummary:
             self._list("assessed", CrackRow.of(shown_in, replace(crack, branches=(), along=())))
         counts = {"cracks": len(cracks), "candidates": len(shown_in.candidates), "raising": int(bool(raised_grade))}
         figures = {**total(photos), **figures, **counts, f"is {verdict[0]}": 1}
-        face = shown_in if isinstance(shown_in, FaceMap) else None
+        face = None if isinstance(shown_in, PhotoResult) else shown_in
         lengths = [getattr(crack, f"length_{shown_in.unit}") or 0 for crack in cracks]
         urgency = ranking.crack_urgency(shown_in, cracks[0]) if cracks else min(photo.urgency for photo in photos)
         if face and face.grade_rank:  # a close pattern of cracks can grade a face worse than any one of them
             urgency = face.grade_rank / len(face.limits_mm), urgency[1]
         surface = Surface(
-            shown_in.name if isinstance(shown_in, FaceMap) else shown_in.file,
+            face.name if face else photos[0].file,
             shown_in.element,
             shown_in.grading["title"] if shown_in.grading else None,
             photos,
@@ -296,7 +304,7 @@ def _choice(shown_in: PhotoResult | FaceMap, crack: CrackResult, is_worst: bool)
     """Rate a crack. It matters by the last grade, by a recommendation, or as a faulty surface's worst."""
     severity, width = ranking.crack_urgency(shown_in, crack)
     matters = severity >= 1 or bool(crack.recommendation) or (is_worst and severity != 0)
-    file = crack.sources[0].photo if isinstance(crack, MapCrack) else cast(PhotoResult, shown_in).file
+    file = shown_in.file if isinstance(shown_in, PhotoResult) else cast("MapCrack", crack).sources[0].photo
     return CardChoice(severity, matters, is_worst or bool(crack.recommendation), width, file, crack.id)
 
 
