@@ -39,9 +39,22 @@ def test_tiles_cover_every_pixel_once(rows, columns, overlap_px):
     np.testing.assert_allclose(logits, rgb[..., 0] / 255, atol=1e-6)
 
 
+def test_small_tiles_share_a_call_and_skipped_ones_take_no_place_in_it():
+    sizes, wanted = [], np.ones((512, 512), bool)
+    wanted[:128] = False
+
+    def counting(batch):
+        sizes.append(len(batch))
+        return first_channel(batch)
+
+    logits = segment(counting, rgb := noise(512, 512), Tiling(tile_px=128, overlap_px=0), PLAIN, wanted)
+    assert sizes == [9, 3] and np.isneginf(logits[:128]).all()
+    np.testing.assert_allclose(logits[128:], rgb[128:, :, 0] / 255, atol=1e-6)
+
+
 def test_a_network_that_pads_with_zeros_leaves_no_seams():
     def blur(batch):
-        return cv2.blur(batch[0, 0], (25, 25), borderType=cv2.BORDER_CONSTANT)[None, None]
+        return np.array([[cv2.blur(tile[0], (25, 25), borderType=cv2.BORDER_CONSTANT)] for tile in batch])
 
     rgb = noise(320, 416)
     tiled, whole, butted = (

@@ -1,6 +1,7 @@
 """Runs a network over a photo of any size, in overlapping tiles."""
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from typing import Any
 
@@ -14,6 +15,9 @@ Network = Callable[[np.ndarray], np.ndarray]
 # `map`, or one like it that uses threads.
 RunEach = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 Span = tuple[slice, np.ndarray]
+Tile = tuple[Span, Span]  # its rows and its columns
+# Small tiles share a call until they fill a square of this side, since each call reads all of a network's weights.
+_BATCH_SIDE_PX = 384
 
 
 def normalise(pixels: np.ndarray, normalisation: Normalisation) -> np.ndarray:
@@ -36,11 +40,17 @@ def tile_starts(size: int, tiling: Tiling) -> range:
     return range(0, max(size - tiling.overlap_px, 1), tiling.tile_px - tiling.overlap_px)
 
 
+def _batch_logits(network: Network, tiles: Sequence[np.ndarray], normalisation: Normalisation) -> np.ndarray:
+    """Return the logits of several tiles of one shape, which are padded to a size that the network takes."""
+    height, width = tiles[0].shape[:2]
+    padding = 0, -height % SIZE_STEP_PX, 0, -width % SIZE_STEP_PX, cv2.BORDER_REFLECT_101
+    planes = [normalise(cv2.copyMakeBorder(tile, *padding), normalisation) for tile in tiles]
+    return network(np.stack(planes) if len(planes) > 1 else planes[0][None])[:, 0, :height, :width]
+
+
 def tile_logits(network: Network, tile: np.ndarray, normalisation: Normalisation) -> np.ndarray:
-    """Return the logits of one tile, which is padded to a size that the network takes."""
-    height, width = tile.shape[:2]
-    padded = cv2.copyMakeBorder(tile, 0, -height % SIZE_STEP_PX, 0, -width % SIZE_STEP_PX, cv2.BORDER_REFLECT_101)
-    return network(normalise(padded, normalisation)[None])[0, 0, :height, :width]
+    """Return the logits of one tile."""
+    return _batch_logits(network, [tile], normalisation)[0]
 
 
 def _spans(size: int, tiling: Tiling) -> list[Span]:
@@ -83,19 +93,26 @@ def segment(
         native = tiling.model_copy(update={"resize_px": None})
         return resize(segment(network, squeezed, native, normalisation, run_each=run_each), pixels.shape)
 
-    def weighted_logits(spans: tuple[Span, Span]) -> np.ndarray | float:
-        (rows, row_weights), (columns, column_weights) = spans
-        if wanted is not None and not wanted[rows, columns].any():
-            return -np.inf
-        answer = tile_logits(network, pixels[rows, columns], normalisation)
-        answer *= row_weights[:, None]
-        answer *= column_weights
-        return answer
-
     logits = np.zeros(pixels.shape[:2], np.float32)
-    tiles = list(product(_spans(pixels.shape[0], tiling), _spans(pixels.shape[1], tiling)))
-    for ((rows, _), (columns, _)), answer in zip(tiles, run_each(weighted_logits, tiles), strict=True):
-        logits[rows, columns] += answer
+    by_shape: dict[tuple[int, int], list[Tile]] = defaultdict(list)
+    for rows, columns in product(_spans(pixels.shape[0], tiling), _spans(pixels.shape[1], tiling)):
+        if wanted is None or wanted[rows[0], columns[0]].any():
+            by_shape[len(rows[1]), len(columns[1])].append((rows, columns))
+        else:
+            logits[rows[0], columns[0]] = -np.inf
+    count = max(_BATCH_SIDE_PX // tiling.tile_px, 1) ** 2
+    batches = [tiles[first : first + count] for tiles in by_shape.values() for first in range(0, len(tiles), count)]
+
+    def weighted_logits(batch: list[Tile]) -> np.ndarray:
+        answers = _batch_logits(network, [pixels[rows, columns] for (rows, _), (columns, _) in batch], normalisation)
+        for answer, ((_, row_weights), (_, column_weights)) in zip(answers, batch, strict=True):
+            answer *= row_weights[:, None]
+            answer *= column_weights
+        return answers
+
+    for batch, answers in zip(batches, run_each(weighted_logits, batches), strict=True):
+        for ((rows, _), (columns, _)), answer in zip(batch, answers, strict=True):
+            logits[rows, columns] += answer
     return logits
 
 
