@@ -4,7 +4,7 @@ models: [enet]
 settings:
   data: deepcrack
   budget: cpu
-  split.max_test: null  # all 237 test photos, where the preset takes 100
+  split.max_test: null  # all 237 test photos, where the preset takes 64
 vary:
   channels: [3, 4]
 seeds: 3
