@@ -11,13 +11,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import cv2
-import numpy as np
-
-from crackgauge.datamodules.four_channel import load_ensemble
 from crackgauge.datamodules.labelled_sets import MERGED, RENDERED, LabelledSet, sets_to_merge
-from crackgauge.detection.probability_map import member_map
-from crackgauge.detection.spec import Normalisation
 from crackgauge.errors import CrackgaugeError, SettingsError, TrainingError
 from crackgauge.experiments.papers import yolo
 from crackgauge.experiments.papers.beam_widths import (
@@ -27,13 +21,19 @@ from crackgauge.experiments.papers.beam_widths import (
     require_beams,
     sweep_real_profiles,
 )
-from crackgauge.experiments.papers.report.published import CLASSIFIERS, PAPER1_MODELS, PAPER2_MODELS, REGRESSORS
+from crackgauge.experiments.papers.probability_maps import log_example_maps, log_missed_cracks
+from crackgauge.experiments.papers.report.published import (
+    CLASSIFIERS,
+    OUT_OF_FOLD_MODELS,
+    PAPER1_MODELS,
+    PAPER2_MODELS,
+    REGRESSORS,
+)
 from crackgauge.experiments.papers.report.results import FAILED, NOT_RUN, STEP_TAG
 from crackgauge.experiments.settings import RunSettings, resolve
-from crackgauge.experiments.tracking import TrackedRun, log_once, open_tracker
-from crackgauge.experiments.tracking.predictions import example_indices
+from crackgauge.experiments.tracking import open_tracker
 from crackgauge.experiments.training import hardware
-from crackgauge.experiments.training.classifiers import train_classifier, train_ensemble
+from crackgauge.experiments.training.classifiers import train_classifier
 from crackgauge.experiments.training.data import LoadedSets
 from crackgauge.experiments.training.steps import train_segmenter
 from crackgauge.labels.public_sets import PUBLIC_SETS, data_root
@@ -46,8 +46,9 @@ Steps = dict[str, Callable[[], str]]
 _DURATIONS = {
     "smoke": "a few minutes",
     "cpu": "about an hour on two cores with bf16 instructions, and up to twice that without",
-    "paper": "roughly two days on one V100, going by operation counts; months without a GPU",
+    "paper": "several days on one V100, going by operation counts; months without a GPU",
 }
+_STEPS_VERSION = 2  # raise it when steps are renamed or their presets change, so that a new report starts
 _PAPER_SEEDS = 3
 _OUT_OF_FOLD = "fourth_channel.folds=2"
 _SET_BY_EACH_STEP = ("model", "channels", "preset")
@@ -62,36 +63,9 @@ def _choose(steps: Steps, only: Sequence[str]) -> Steps:
     for part in parts:
         if not any(part in name for name in steps):
             raise SettingsError(
-                f"No step's name contains {part}. Names look like paper1/unet-slim/rf and paper2/enet/4ch/0."
+                f"No step's name contains {part}. Names look like paper1/unet-slim/rf/0 and paper2/enet/4ch/0."
             )
     return {name: work for name, work in steps.items() if not parts or any(part in name for part in parts)}
-
-
-def _log_probability_maps(settings: RunSettings, data: LabelledSet, workspace: Workspace) -> str:
-    """Log each classifier's crack probability map of two test photos, for the report. Return the MLflow run's key."""
-    ensemble = train_ensemble(settings, data, workspace)
-    names = [
-        f"{member.classifier} by {member.kept_by}, {member.window_px} px" for member in settings.fourth_channel.ensemble
-    ]
-
-    def draw(run: TrackedRun) -> None:
-        members = load_ensemble(ensemble)
-        for number, index in enumerate(example_indices(len(data.splits.test))[::3]):
-            rgb = data.splits.test[index].read()[0]
-            maps = [member_map(rgb, member, Normalisation()) for member in members]
-            run.log_image(rgb, f"maps/{number}/photo.jpg")
-            for place, values in enumerate([*maps, np.mean(maps, axis=0)]):
-                run.log_image(cv2.convertScaleAbs(values, alpha=255), f"maps/{number}/{place}.png")
-        run.log_data({"photos": number + 1, "maps": [*names, "ensemble"]}, "maps/names.json")
-
-    parameters = {
-        "members": [f"{member.path.parent.name} {member.window_px}" for member in ensemble],
-        "budget": settings.budget,
-    }
-    stage = workspace.stage("ensemble", parameters)
-    return log_once(
-        workspace, stage, draw, name="ensemble", kind="ensemble", parameters=parameters, data=data.description
-    )
 
 
 class _BeamSteps:
@@ -122,7 +96,7 @@ class _BeamSteps:
         steps: Steps = {"segmenter": lambda: self._widths.trained.key, "lengths": lambda: self._widths.lengths()}
         steps |= {name: partial(self._regressor, name) for name in REGRESSORS}
         steps["bundle"] = self._bundle
-        return {f"paper1/{self._settings.model}/{name}": work for name, work in steps.items()}
+        return {f"paper1/{self._settings.model}/{name}/{self._settings.seed}": work for name, work in steps.items()}
 
 
 class Reproduction:
@@ -132,8 +106,7 @@ class Reproduction:
         out: The folder for runs and the report.
         budget: The size of the runs: "smoke", "cpu" or "paper". None chooses by whether there is a GPU.
         beams: A folder of beam frames with measured widths, for paper 1 (Rao et al.). None takes synthetic beams.
-        seeds: The number of seeds for each segmenter of paper 2 (probability maps). None means 3 at the "paper"
-            budget, and otherwise 1.
+        seeds: The number of seeds for each network. None means 3 at the "paper" budget, and otherwise 1.
         config: A YAML file of settings for every step.
         assignments: `KEY=VALUE` settings for every step, as `--set` gives them.
         flags: Settings from the command's own options.
@@ -162,7 +135,7 @@ class Reproduction:
         self._beams = str(beams or RENDERED)
         # Commands with the same key add to one report. Seeds and steps are not part of it; data and settings are.
         present = [name for name, public_set in PUBLIC_SETS.items() if public_set.path.exists()]
-        identity = first.model_dump(exclude={"devices", "nodes", "workers"}), self._beams, present
+        identity = first.model_dump(exclude={"devices", "nodes", "workers"}), self._beams, present, _STEPS_VERSION
         self.key = f"reproduction-{fingerprint(identity)}"
 
     def _settings(self, *assignments: str, **chosen: Any) -> RunSettings:
@@ -197,28 +170,34 @@ class Reproduction:
         settings = partial(self._settings, preset="paper1", data=self._beams)
         unet = settings(model="unet-slim")
         steps: Steps = {"paper1/data": lambda: describe_beams(self._sets.load(unet), self.workspace)}
-        for model in PAPER1_MODELS:
-            steps |= _BeamSteps(settings(model=model), self._sets).steps()
+        for seed, model in product(self.seeds, PAPER1_MODELS):
+            steps |= _BeamSteps(settings(f"seed={seed}", model=model), self._sets).steps()
         return steps | {f"profiles/{name}": partial(self._profiles, name, unet) for name in REGRESSORS}
 
     def _paper2(self) -> Steps:
         data = "deepcrack" if PUBLIC_SETS["deepcrack"].path.exists() else RENDERED
         settings = partial(self._settings, preset="paper2", data=data)
         enet = settings(model="enet", channels=4)
-        steps: Steps = {f"paper2/classifiers/{name}": partial(self._classifier, name, enet) for name in CLASSIFIERS}
-        steps["paper2/ensemble"] = partial(self._with_data, _log_probability_maps, enet)
+        steps: Steps = {"paper2/ensemble": partial(self._with_data, log_example_maps, enet)}
         for seed in self.seeds:
             seeded = partial(settings, f"seed={seed}")  # an assignment overrides the user's `--set seed`
+            for name in CLASSIFIERS:
+                own = seeded(model="enet", channels=4)
+                steps[f"paper2/classifiers/{name}/{seed}"] = partial(self._classifier, name, own)
             for model, channels in product(PAPER2_MODELS, (3, 4)):
                 own = seeded(model=model, channels=channels)
                 steps[f"paper2/{model}/{channels}ch/{seed}"] = partial(self._segmenter, own)
-            out_of_fold = seeded(_OUT_OF_FOLD, model="enet", channels=4)
-            steps[f"paper2/enet/out-of-fold/{seed}"] = partial(self._segmenter, out_of_fold)
+            for model in OUT_OF_FOLD_MODELS:
+                own = seeded(_OUT_OF_FOLD, model=model, channels=4)
+                steps[f"paper2/{model}/out-of-fold/{seed}"] = partial(self._segmenter, own)
+            for name, folds in {"in-fold": (), "out-of-fold": (_OUT_OF_FOLD,)}.items():
+                own = seeded(*folds, model="enet", channels=4)
+                steps[f"paper2/maps/{name}/{seed}"] = partial(self._with_data, log_missed_cracks, own)
         return steps | {"paper2/yolo": partial(self._yolo, enet)}
 
     def _paper3(self) -> Steps:
-        settings = self._settings(model="unet", preset="paper3", data=MERGED if sets_to_merge() else RENDERED)
-        return {"paper3/unet": partial(self._segmenter, settings)}
+        settings = partial(self._settings, model="unet", preset="paper3", data=MERGED if sets_to_merge() else RENDERED)
+        return {f"paper3/unet/{seed}": partial(self._segmenter, settings(f"seed={seed}")) for seed in self.seeds}
 
     def run(self, only: Sequence[str] = ()) -> list[str]:
         """Run every step, or those whose names contain one of `only`, and return the names of those that failed.

@@ -7,7 +7,7 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,8 @@ ARCHITECTURE = "yolo11x-seg"
 YOLO_VERSION = 1
 _PAPER_BATCH_SIZE = 8
 _SHORT_RUN_PX = 320  # half the paper's size; used where segmenters train on crops, since YOLO needs whole photos
+# The `cpu` budget cannot afford the paper's model. It trains the smallest of the family, from random weights.
+_CPU_RECIPE: dict[str, Any] = {"model": "yolo11n-seg", "epochs": 15, "patience": 15, "pretrained": False}
 _BEST, _RESUME, _FITTED = "best.pt", "resume.pt", "fitted"
 # The paper trains every model alike: no augmentation, and one learning rate from the first step to the last.
 _AUGMENTATIONS = ("hsv_h", "hsv_s", "hsv_v", "translate", "scale", "fliplr", "mosaic", "close_mosaic")
@@ -84,7 +86,7 @@ def is_available() -> bool:
 
 
 def run_yolo(settings: RunSettings, data: LabelledSet, workspace: Workspace) -> str:
-    """Train YOLO for as many epochs as the segmenters, score it by their metrics, and return its MLflow run's key."""
+    """Train YOLO with the segmenters' settings, score it by their metrics, and return its MLflow run's key."""
     recipe = Recipe(
         epochs=settings.epochs,
         image_size=settings.tiling.resize_px or _SHORT_RUN_PX,
@@ -94,6 +96,7 @@ def run_yolo(settings: RunSettings, data: LabelledSet, workspace: Workspace) -> 
         pretrained=settings.pretrained,
         seed=settings.seed,
     )
+    recipe = replace(recipe, **_CPU_RECIPE) if settings.budget == "cpu" else recipe
     parameters = asdict(recipe) | {"budget": settings.budget, "data_fingerprint": data.fingerprint}
     stage = workspace.stage(recipe.model, parameters, YOLO_VERSION)
     del parameters["batch_size"]  # MLflow cannot change a parameter, so this one is logged once it is known

@@ -34,11 +34,15 @@ budgets:
       crack_share: 0.6
       augment: flips
       epochs: 1  # so that the last weights are kept, as for paper 2
-      steps_per_epoch: 600
+      steps_per_epoch: 500
       split: {max_val: 64, max_test: 12}
       beams: {extra_patches: 240}  # with all 2333, a short run meets too few of the beams' pen lines and wires
     models:
-      fcn-resnet101: &large {crop_px: 64, steps_per_epoch: 100, optimiser: {learning_rate: 5.0e-4}}
+      fcn-resnet101: &large
+        crop_px: 64
+        steps_per_epoch: 100
+        optimiser: {learning_rate: 5.0e-4}
+        tiling: {tile_px: 128}
       deeplabv3plus-resnet101: *large
   smoke:
     narrow_to: 4

@@ -26,13 +26,12 @@ budgets:
       epochs: 1
       steps_per_epoch: 700
       tiling: {resize_px: null, tile_px: 576, overlap_px: 64}
-      split: {max_val: 16, max_test: 100}
+      split: {max_val: 16, max_test: 64}
     models:
-      enet: {steps_per_epoch: 900}
-      hrnet: {steps_per_epoch: 300, optimiser: {learning_rate: 2.0e-3}}
+      hrnet: {steps_per_epoch: 200, optimiser: {learning_rate: 2.0e-3}}
       # These two pool over all that they see, so their tiles must be about as small as their crops.
       deeplabv3plus: &pooling
-        steps_per_epoch: 200
+        steps_per_epoch: 120
         optimiser: {learning_rate: 1.0e-3}
         tiling: {tile_px: 128, overlap_px: 32}
       fastfcn: *pooling

@@ -77,7 +77,7 @@ def f1_rows(out):
 
 
 def test_more_seeds_for_one_model_add_to_the_report_and_start_from_the_users_seed(pretend, out):
-    pretend("--set", "seed=5", "--only", "segnet")
+    pretend("--set", "seed=5", "--only", "segnet/3ch", "--only", "segnet/4ch")
     status, printed, asked = pretend("--set", "seed=5", "--only", "ENet/3ch", "--only", "enet/4ch", "--seeds", 2)
     assert status == 0 and [settings.seed for settings in asked[2:]] == [5, 5, 6, 6], printed
     rows = f1_rows(out)

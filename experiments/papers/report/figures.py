@@ -15,12 +15,18 @@ _DPI = 110
 
 @dataclass(frozen=True)
 class Figure:
-    """A picture in the report. `name` is its anchor in the page."""
+    """A picture in the report. `name` is its anchor in the page, and the stem of its file."""
 
     name: str
     title: str
-    source: str  # a data URI
+    content: bytes
+    kind: str  # the image format: "png" or "jpeg"
     notes: Sequence[str]
+
+    @property
+    def source(self) -> str:
+        """The picture as a data URI."""
+        return f"data:image/{self.kind};base64,{base64.b64encode(self.content).decode()}"
 
 
 def panels(
@@ -40,10 +46,10 @@ def escape_maths(text: str) -> str:
 
 
 def embedded(name: str, title: str, plot: Plot, notes: Sequence[str], kind: str = "png") -> Figure:
-    """Return a matplotlib plot as a report Figure, encoded as a data URI in the image format `kind`."""
+    """Return a matplotlib plot as a report Figure, encoded in the image format `kind`."""
     file = io.BytesIO()
     plot.savefig(file, format=kind, dpi=_DPI)
-    return Figure(name, title, f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}", notes)
+    return Figure(name, title, file.getvalue(), kind, notes)
 
 
 def picture_grid(

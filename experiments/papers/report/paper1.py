@@ -11,17 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from crackgauge.experiments.papers.report import published
+from crackgauge.experiments.papers.report import paper1_claims, published
 from crackgauge.experiments.papers.report.figures import Figure, embedded, escape_maths, panels, picture_grid
+from crackgauge.experiments.papers.report.paper1_claims import PROPOSED
 from crackgauge.experiments.papers.report.published import PAPER1_MODELS, REGRESSORS, WIDTH_ERRORS
 from crackgauge.experiments.papers.report.results import Results
 from crackgauge.experiments.studies.typesetting import Cell, Column, Table, beside_paper, interleave
 
 TITLE = "Paper 1: Attention recurrent residual U-Net for predicting pixel-level crack widths in concrete surfaces"
 _OTHER_DATA = "The published figures are on the authors' beams. Those are not available, so ours cannot reproduce them."
+_OVER_SEEDS = "Tables give means over the seeds, and pictures show the first seed."
 _ERRORS = {"rmse": "RMSE (mm)", "mae": "MAE (mm)", "r2": "R²", "max_error": "Maximum error (mm)"}
 _MODEL = Column("Segmenter")
-_PROPOSED = "attention-r2unet"
 
 
 def _image_counts(splits: dict[str, Any], notes: list[str]) -> Table:
@@ -113,8 +114,8 @@ def _widths(results: Results, notes: list[str]) -> Iterator[Table]:
 def _best_pairs(results: Results, notes: list[str]) -> Table:
     rows: list[list[Cell]] = []
     for model, paper in published.BEST_PAIRS.items():
-        runs = {name: run for name in REGRESSORS if (run := results.run(f"paper1/{model}/{name}"))}
-        best = min(runs, key=lambda name: runs[name].data.metrics["cv_mae"], default=None)
+        errors = {name: results.score(f"paper1/{model}/{name}", "cv_mae") for name in REGRESSORS}
+        best = min(((error, name) for name, error in errors.items() if isinstance(error, float)), default=(0, None))[1]
         ours = [
             results.score(f"paper1/{model}/segmenter", "parameters"),
             best,
@@ -140,11 +141,11 @@ def _lengths(results: Results, notes: list[str]) -> Table:
     rows: list[list[Cell]] = []
     for model in PAPER1_MODELS:
         step, paper = f"paper1/{model}/lengths", dict(zip(published.BEAMS, published.LENGTH_ERRORS[model], strict=True))
-        if not (run := results.run(step)):
+        if not (seeds := [results.data(run, "lengths.json")["by_beam"] for run in results.runs(step)]):
             rows.append([model, results.why_missing(step), *[None] * 7])
             continue
-        for beam, errors in results.data(run, "lengths.json")["by_beam"].items():
-            ours = [errors.get(error, "n/a") for error in shown]
+        for beam, errors in seeds[0].items():
+            ours = [mean(seed[beam][error] for seed in seeds) if error in errors else "n/a" for error in shown]
             rows.append([model, beam, errors["frames"], *interleave(ours, paper.get(beam, [None] * 3))])
     columns = [_MODEL, Column("Beam"), Column("Frames", ".0f"), *beside_paper(".3f", *(_ERRORS[key] for key in shown))]
     method = "Length is the mask's vertical extent once specks are removed."
@@ -200,7 +201,7 @@ def _masks(results: Results, notes: list[str]) -> Iterator[Figure]:
 
 
 def _predictions(results: Results, notes: list[str]) -> Iterator[Figure]:
-    runs = {name: run for name in REGRESSORS if (run := results.run(f"paper1/{_PROPOSED}/{name}"))}
+    runs = {name: run for name in REGRESSORS if (run := results.run(f"paper1/{PROPOSED}/{name}"))}
     if not runs:
         return
     tables = {
@@ -219,13 +220,13 @@ def _predictions(results: Results, notes: list[str]) -> Iterator[Figure]:
                     label=escape_maths(f"{grouping} {group}"),
                 )
             panel.axline((0, 0), slope=1, color="grey", linewidth=0.7)
-            ours, paper = runs[name].data.metrics.get("test/r2", np.nan), WIDTH_ERRORS[_PROPOSED, name][2]
+            ours, paper = runs[name].data.metrics.get("test/r2", np.nan), WIDTH_ERRORS[PROPOSED, name][2]
             panel.set_title(f"{name}: R² {ours:.2f} (paper {paper:.2f})", fontsize=10)
             panel.set_xlabel("True width (mm)")
         axes[0, 0].set_ylabel("Predicted width (mm)")
         axes[0, 0].legend(frameon=False, fontsize=8)
         yield embedded(
-            f"paper1-figure{number}", f"Figure {number}. Test widths from {_PROPOSED}, by {grouping}", plot, notes
+            f"paper1-figure{number}", f"Figure {number}. Test widths from {PROPOSED}, by {grouping}", plot, notes
         )
 
 
@@ -254,8 +255,9 @@ def _error_and_time(results: Results, notes: list[str]) -> Iterator[Figure]:
 
 def tables_and_figures(results: Results) -> Iterator[Table | Figure]:
     """Yield our versions of the tables and figures of Rao et al. (2022), in the report's order."""
-    segmenters = [results.run(f"paper1/{model}/segmenter") for model in PAPER1_MODELS]
-    notes = [results.provenance(segmenters), results.recipes(segmenters), _OTHER_DATA]
+    segmenters = [run for model in PAPER1_MODELS for run in results.runs(f"paper1/{model}/segmenter")]
+    notes = [results.provenance(segmenters), results.recipes(segmenters), _OVER_SEEDS, _OTHER_DATA]
+    yield paper1_claims.summary(results, notes)
     if run := results.run("paper1/data"):
         data, data_notes = results.data(run, "data.json"), [results.provenance([run]), _OTHER_DATA]
         yield _image_counts(data["splits"], data_notes)

@@ -1,14 +1,13 @@
 """Builds our versions of Tables 1 and 3 to 8, and Figures 2 and 3, of paper 2 in `docs/reproducing.md`.
 
-That paper gives segmenters a crack probability map as a fourth channel. A further table checks the result with
-out-of-fold maps, which come from classifiers that never trained on the photo.
+That paper gives segmenters a crack probability map as a fourth channel.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from crackgauge.experiments.papers.report import published
+from crackgauge.experiments.papers.report import paper2_claims, published
 from crackgauge.experiments.papers.report.figures import Figure, picture_grid
 from crackgauge.experiments.papers.report.published import PAPER2_MODELS
 from crackgauge.experiments.papers.report.results import Results
@@ -32,28 +31,13 @@ _TABLES = {
 }
 
 
-def _by_seed(results: Results, step: str, metric: str) -> dict[tuple[str, str], float]:
-    """Return a metric of each run of one experiment (step), keyed by (seed, data fingerprint) for pairing runs."""
-    return {
-        (run.data.params["seed"], run.data.params["data_fingerprint"]): run.data.metrics[metric]
-        for run in results.runs(f"paper2/{step}")
-        if metric in run.data.metrics
-    }
-
-
-def _mean(results: Results, step: str, metric: str) -> float | str:
-    if values := _by_seed(results, step, metric):
-        return float(np.mean(list(values.values())))
-    return "n/a" if results.runs(f"paper2/{step}") else results.why_missing(f"paper2/{step}")
-
-
 def _change(results: Results, before: str, after: str, metric: str) -> list[Cell]:
     """Return four table cells on how `metric` changes from experiment `before` to experiment `after`.
 
     They are the mean change, its standard deviation over seeds, the number of seeds, and the change in per cent.
     """
-    old, new = _by_seed(results, before, metric), _by_seed(results, after, metric)
-    if not (seeds := sorted(old.keys() & new.keys())):
+    old, new = results.metric(before, metric), results.metric(after, metric)
+    if not (seeds := [seed for seed in old if seed in new]):
         return [None] * 4
     changes, base = [new[seed] - old[seed] for seed in seeds], float(np.mean([old[seed] for seed in seeds]))
     change = float(np.mean(changes))
@@ -63,10 +47,6 @@ def _change(results: Results, before: str, after: str, metric: str) -> list[Cell
         len(seeds),
         100 * change / base if base else None,
     ]
-
-
-def _change_columns(form: str) -> list[Column]:
-    return [Column("Change", f"+{form}"), Column("Standard deviation", form), Column("Seeds", ".0f")]
 
 
 def _classifiers(results: Results) -> Table:
@@ -96,7 +76,7 @@ def _yolo_recipe(results: Results) -> Iterator[str]:
         yield (
             f"{params['model']}: from {start} weights, up to {params['epochs']} epoch(s) in batches of "
             f"{params['batch_size']}, photos resized to {params['image_size']} px, adamw at {params['learning_rate']}, "
-            "one seed."
+            "one seed. The paper's figure is for yolo11x-seg."
         )
 
 
@@ -105,18 +85,20 @@ def _by_channels(results: Results, score: str, notes: list[str]) -> Table:
     has_means = score in PER_PHOTO_SCORES
     rows: list[list[Cell]] = []
     for model in PAPER2_MODELS:
-        steps, figures = [f"{model}/{channels}ch" for channels in (3, 4)], published.BY_CHANNELS[score][model]
+        steps, figures = [f"paper2/{model}/{channels}ch" for channels in (3, 4)], published.BY_CHANNELS[score][model]
         for monitor, (*paper, paper_change) in (("loss", figures[:3]), ("iou", figures[3:])):
             prefix = f"{'val' if score == 'epoch' else 'test'}_by_{monitor}/"
-            ours = [_mean(results, step, prefix + score) for step in steps]
-            means: list[Cell] = [_mean(results, step, f"{prefix}photo_{score}") for step in steps] if has_means else []
+            ours = [results.score(step, prefix + score) for step in steps]
+            means: list[Cell] = [results.score(step, f"{prefix}photo_{score}") for step in steps] if has_means else []
             change = _change(results, steps[0], steps[1], prefix + score)
             rows.append([model, monitor, *interleave(ours, paper), *change, paper_change, *means])
     columns = [
         Column("Segmenter"),
         Column("Saved by"),
         *beside_paper(form, "3 channels", "4 channels"),
-        *_change_columns(form),
+        Column("Change", f"+{form}"),
+        Column("Standard deviation", form),
+        Column("Seeds", ".0f"),
         *beside_paper("+.2f", "Change (%)"),
     ]
     if has_means:
@@ -124,7 +106,8 @@ def _by_channels(results: Results, score: str, notes: list[str]) -> Table:
     if score in published.YOLO:
         ours = [results.score("paper2/yolo", "epoch" if score == "epoch" else f"test/{score}")]
         means = [results.score("paper2/yolo", f"test/photo_{score}"), None] if has_means else []
-        rows.append(["yolo11x-seg", "mAP", *ours, published.YOLO[score], *[None] * 7, *means])
+        name = run.data.params["model"] if (run := results.run("paper2/yolo")) else "yolo11x-seg"
+        rows.append([name, "mAP", *ours, published.YOLO[score], *[None] * 7, *means])
         notes = [*notes, *_yolo_recipe(results)]
     if score in ("precision", "recall"):
         notes = [*notes, "The paper's figure for YOLO repeats FastFCN's to four digits."]
@@ -136,35 +119,10 @@ def _by_channels(results: Results, score: str, notes: list[str]) -> Table:
     return Table(f"paper2-table{number}", f"Table {number}. {title}", columns, rows, notes)
 
 
-def _out_of_fold(results: Results, notes: list[str]) -> Table:
-    variants = {"3 channels": "enet/3ch", "4 channels": "enet/4ch", "4 channels, out-of-fold maps": "enet/out-of-fold"}
-    rows = [
-        [
-            name,
-            *(_mean(results, step, f"test/{score}") for score in ("iou", "f1")),
-            *(_change(results, "enet/3ch", step, "test/f1") if step != "enet/3ch" else [None] * 4),
-        ]
-        for name, step in variants.items()
-    ]
-    columns = [
-        Column("ENet"),
-        Column("IoU", ".4f"),
-        Column("F1", ".4f"),
-        *_change_columns(".4f"),
-        Column("Change (%)", "+.2f"),
-    ]
-    why = (
-        "The classifiers have seen the training photos, so their maps of those are too good. Out of fold, each half of "
-        "the training photos gets its maps from classifiers trained on the other half. "
-        "Changes are in F1, against 3 channels."
-    )
-    return Table("paper2-out-of-fold", "Maps from classifiers that never saw the photo", columns, rows, [notes[0], why])
-
-
 def _tolerant(results: Results, notes: list[str]) -> Table:
-    steps = [(model, f"{model}/{channels}ch", channels) for model in PAPER2_MODELS for channels in (3, 4)]
+    steps = [(model, f"paper2/{model}/{channels}ch", channels) for model in PAPER2_MODELS for channels in (3, 4)]
     rows: list[list[Cell]] = [
-        [model, channels, *(_mean(results, step, f"test/{score}") for score in ("f1", "f1_tolerant", "centreline_iou"))]
+        [model, channels, *(results.score(step, f"test/{score}") for score in ("f1", "f1_tolerant", "centreline_iou"))]
         for model, step, channels in steps
     ]
     columns = [
@@ -214,10 +172,12 @@ def tables_and_figures(results: Results) -> Iterator[Table | Figure]:
     runs = [run for model in PAPER2_MODELS for run in results.runs(f"paper2/{model}")]
     tested = "Our scores pool the test split at full size; the paper's are on the split that chose its checkpoints."
     notes = [results.provenance(runs), results.recipes(runs), tested, _OTHER_DATA]
+    yield paper2_claims.summary(results, notes)
+    yield from paper2_claims.effects(results, notes[0])
+    yield paper2_claims.out_of_fold(results, notes[0])
     yield _classifiers(results)
     yield from _maps(results)
     for score in _TABLES:
         yield _by_channels(results, score, notes)
     yield _tolerant(results, notes)
-    yield _out_of_fold(results, notes)
     yield from _masks(results)

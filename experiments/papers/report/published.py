@@ -72,6 +72,7 @@ LENGTH_ERRORS = {
 
 # Paper 2
 PAPER2_MODELS = ("deeplabv3plus", "enet", "fastfcn", "hrnet", "segnet", "unet")
+OUT_OF_FOLD_MODELS = ("enet", "segnet")  # our choice: the one that gains most in the paper, and our least steady
 # Table 1: loss and F1 at the checkpoint of lowest loss, then at that of highest F1
 CLASSIFIERS = {
     "mobilenetv2": (0.1950, 0.9234, 0.3784, 0.9346),

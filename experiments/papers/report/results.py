@@ -2,8 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,10 @@ import numpy as np
 from mlflow.entities import Run
 
 from crackgauge.errors import DataError
+from crackgauge.experiments.papers.report.claims import Scores
+from crackgauge.experiments.studies.intervals import scores_without_each_block
 from crackgauge.experiments.tracking import has_store, open_tracker
+from crackgauge.experiments.training.record import RECORD_FILE, RunRecord
 from crackgauge.photos.pixels import decode_rgb
 
 STEP_TAG = "step/"
@@ -19,12 +21,13 @@ NOT_RUN, FAILED = "not run", "failed"
 
 
 class Results:
-    """The results of the latest `crackgauge reproduce` in `out`, by experiment (step), such as "paper3/unet".
+    """The results of the latest `crackgauge reproduce` in `out`, by experiment (step), such as "paper3/unet/0".
+
+    A step's name ends in its seed, if it has one. Without that ending, the name stands for all of its seeds.
 
     Attributes:
         budget: The size of its runs: "smoke", "cpu" or "paper".
         unfinished: For each step that failed or was not run, the reason.
-        run: Returns a step's MLflow run, or None if it has no result.
     """
 
     def __init__(self, out: Path) -> None:
@@ -40,20 +43,59 @@ class Results:
         self.unfinished = {
             step: outcome for step, outcome in sorted(self.outcomes.items()) if outcome.startswith((NOT_RUN, FAILED))
         }
-        self.run = cache(self._run)
+        self._runs = {run.data.tags.get("key"): run for run in reversed(self.tracker.search())}
+        self._downloaded: dict[tuple[str, str], bytes] = {}
+        self._scores: dict[str, dict[str, float]] = {}
+        self._jackknifed: dict[str, dict[str, np.ndarray]] = {}
 
-    def _run(self, step: str) -> Run | None:
-        if step not in self.outcomes or step in self.unfinished:
-            return None
-        return next(iter(self.tracker.search(key=self.outcomes[step])), None)
+    def _finished(self, step: str) -> dict[str, Run]:
+        """Return the runs of the finished steps named `step` or `step/...`, by the rest of their names."""
+        return {
+            name.removeprefix(step): self._runs[key]
+            for name, key in sorted(self.outcomes.items())
+            if f"{name}/".startswith(f"{step}/") and key in self._runs
+        }
 
-    def runs(self, prefix: str) -> list[Run]:
-        """Return the runs of all finished steps whose names start with `prefix/`, such as one for each seed."""
-        return [run for step in sorted(self.outcomes) if step.startswith(f"{prefix}/") and (run := self.run(step))]
+    def runs(self, step: str) -> list[Run]:
+        """Return the runs of all finished steps named `step` or `step/...`, such as one for each seed."""
+        return list(self._finished(step).values())
+
+    def run(self, step: str) -> Run | None:
+        """Return the run of a step's first seed, or None if it has no result."""
+        return next(iter(self.runs(step)), None)
+
+    def by_seed(self, step: str) -> dict[Hashable, Run]:
+        """Return a step's runs under keys that pair them with another step's: by seed, and on the same data."""
+        return {(seed, run.data.params.get("data_fingerprint")): run for seed, run in self._finished(step).items()}
+
+    def _all_scores(self, run: Run) -> dict[str, float]:
+        if run.info.run_id not in self._scores:
+            self._scores[run.info.run_id] = self.tracker.all_scores(run)
+        return self._scores[run.info.run_id]
+
+    def metric(self, step: str, metric: str) -> Scores:
+        """Return a metric under each seed of a step that logged it."""
+        logged = {seed: self._all_scores(run).get(metric) for seed, run in self.by_seed(step).items()}
+        return {seed: np.array([value]) for seed, value in logged.items() if value is not None}
 
     def score(self, step: str, metric: str) -> float | str:
-        """Return the metric that a step logged, or else "n/a", "not run" or "failed" to show in its table cell."""
-        return run.data.metrics.get(metric, "n/a") if (run := self.run(step)) else self.why_missing(step)
+        """Return a metric's mean over a step's seeds, or else "n/a", "not run" or "failed" for its table cell."""
+        if values := self.metric(step, metric):
+            return float(np.mean(list(values.values())))
+        return "n/a" if self.runs(step) else self.why_missing(step)
+
+    def test_scores(self, step: str, score: str) -> Scores:
+        """Return a segmenter's test score under each seed, with jackknife values if the run logged its record."""
+        scores, runs = self.metric(step, f"test/{score}"), self.by_seed(step)
+        return {seed: np.append(scores[seed], self._without_each_block(runs[seed]).get(score, [])) for seed in scores}
+
+    def _without_each_block(self, run: Run) -> dict[str, np.ndarray]:
+        run_id = run.info.run_id
+        if run_id not in self._jackknifed:
+            has_record = any(file.path == RECORD_FILE for file in self.tracker.client.list_artifacts(run_id))
+            record = has_record and RunRecord.model_validate(self.data(run, RECORD_FILE))
+            self._jackknifed[run_id] = scores_without_each_block(record) if record else {}
+        return self._jackknifed[run_id]
 
     def why_missing(self, step: str) -> str:
         """Return "failed" if this step, or one named `step/...`, has failed, and otherwise "not run"."""
@@ -68,8 +110,11 @@ class Results:
         return np.array(sorted({point.step: point.value for point in history}.items())).reshape(-1, 2)
 
     def _artifact(self, run: Run, file: str) -> bytes:
-        with tempfile.TemporaryDirectory() as scratch:
-            return Path(self.tracker.client.download_artifacts(run.info.run_id, file, scratch)).read_bytes()
+        key = run.info.run_id, file
+        if key not in self._downloaded:
+            with tempfile.TemporaryDirectory() as scratch:
+                self._downloaded[key] = Path(self.tracker.client.download_artifacts(*key, scratch)).read_bytes()
+        return self._downloaded[key]
 
     def data(self, run: Run, file: str) -> Any:
         """Read a JSON artifact."""
@@ -81,11 +126,14 @@ class Results:
 
     def provenance(self, runs: Iterable[Run | None]) -> str:
         """Return the table footnote that names the data and the training budget of these runs."""
-        data = dict.fromkeys(run.data.tags["data"] for run in runs if run)
+        finished = [run for run in runs if run]
+        data = dict.fromkeys(run.data.tags["data"] for run in finished)
+        count = len({run.data.params["seed"] for run in finished if "seed" in run.data.params})
+        seeds = f" Seeds: {count}." if count else ""
         subsets = (
             "" if self.budget == "paper" else " Validation and test sets may be seeded subsets, of the sizes given."
         )
-        return f"Data: {'; '.join(data) or 'none yet'}. Budget: {self.budget}.{subsets}"
+        return f"Data: {'; '.join(data) or 'none yet'}. Budget: {self.budget}.{seeds}{subsets}"
 
     def recipes(self, runs: Iterable[Run | None]) -> str:
         """Return the table footnote that says how each network was trained, from the settings that its run logged."""

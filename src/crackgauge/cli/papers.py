@@ -28,7 +28,10 @@ def reproduce(
         Path | None, typer.Option(help="Your own beam test for paper 1. Default: the rendered stand-in.")
     ] = None,
     seeds: Annotated[
-        int | None, typer.Option(min=1, help="Seeds for paper 2's segmenters. Default: 3 under paper, else 1.")
+        int | None,
+        typer.Option(
+            min=1, help="Seeds for each network. A claim's verdict needs several. Default: 3 under paper, else 1."
+        ),
     ] = None,
     config: Config = None,
     assignments: Assignments = None,
