@@ -49,7 +49,7 @@ def test_a_failed_step_fails_the_command_but_loses_no_other_and_is_tried_again(c
 
 @pytest.fixture
 def pretend(command, out, monkeypatch):
-    """Reproduces with segmenters whose F1 is a tenth of their channels, and which keep no other score."""
+    """Reproduces with segmenters whose F1 is a tenth of their channels, and whose IoU also falls with the seed."""
     asked = []
 
     def train(settings, data, workspace):
@@ -59,7 +59,9 @@ def pretend(command, out, monkeypatch):
         key = f"{settings.model}-{settings.channels}-{settings.seed}"
         parameters = settings.model_dump() | {"started_pretrained": False, "data_fingerprint": data.fingerprint}
         with open_tracker(out).run(key, key, "segmenter", parameters, data=data.description) as run:
-            run.log_scores({"test_by_iou/f1": settings.channels / 10})
+            run.log_scores(
+                {"test_by_iou/f1": settings.channels / 10, "test/iou": settings.channels / (10 + settings.seed)}
+            )
         return SimpleNamespace(key=key)
 
     monkeypatch.setattr(reproduction, "train_segmenter", train)
@@ -86,6 +88,15 @@ def test_more_seeds_for_one_model_add_to_the_report_and_start_from_the_users_see
     figures = [float(enet[name]) for name in ("Change", "Change (%)", "4 channels, paper", "Change (%), paper")]
     assert figures == pytest.approx([0.1, 100 / 3, 0.8277, 11.93])
     assert [rows[model, "loss"]["3 channels"] for model in ("enet", "unet")] == ["n/a", "not run"]
+
+
+def test_a_claim_sets_the_mean_change_of_the_six_segmenters_beside_the_papers(pretend, out):
+    pretend("--only", "3ch", "--only", "4ch", "--seeds", 2)
+    claim = rows_of(out, "paper2-claims")[0]
+    # The changes are 1/10 and 1/11, and Student's t for two seeds is 12.706. The paper's Table 6 gives the last figure.
+    assert (claim["Claim"], claim["Verdict"]) == ("The map raises IoU.", "undecided: a smoke run")
+    assert (claim["Ours"].lstrip("'"), claim["Paper"].lstrip("'")) == ("+0.095 (+0.038 to +0.153) †", "+0.056")
+    assert {row["Verdict"] for row in rows_of(out, "paper1-claims")[:5]} == {"undecided: not run"}
 
 
 def test_runs_on_other_data_are_never_set_against_each_other(pretend, out, tmp_path, monkeypatch):
@@ -140,6 +151,10 @@ def test_every_stage(command, out, open_page, wall):
         if not page.locator(f"#{name} table").count() or not (out / "tables" / f"{name}.tex").exists()
     ] == []
     assert [name for name in FIGURES if not page.locator(f"#{name} img").count()] == []
+    claims = [row for paper in (1, 2, 3) for row in rows_of(out, f"paper{paper}-claims")]
+    assert all(row["Verdict"].startswith("undecided") for row in claims)
+    assert len([row for row in claims if not row["Ours"]]) == 2 - yolo.is_available()  # and the length of training
+    assert "(not run)" not in page.locator("#contents + div").inner_text()
     assert all("Budget: smoke" in note for note in page.locator(".notes").all_inner_texts())
     widths = rows_of(out, "paper1-table5")
     assert len(widths) == 25 and "stand-in" in widths[0]["Notes"] and float(widths[20]["MAE (mm), paper"]) == 0.31

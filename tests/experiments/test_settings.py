@@ -36,7 +36,8 @@ def test_the_paper_budget_is_each_papers_own():
     assert (two.optimiser.name, two.optimiser.learning_rate, two.batch_size, two.patience) == ("adam", 1e-4, 16, 50)
     assert (two.tiling.resize_px, two.fourth_channel.min_crack_share, len(two.fourth_channel.ensemble)) == (640, 0.1, 4)
     assert (three.epochs, three.steps_per_epoch, three.tiling.resize_px, three.split.max_photos) == (25, 512, 256, 8192)
-    assert all((run.augment, run.model_options, run.loss) == ("none", {}, "bce") for run in (one, two, three))
+    assert all((run.augment, run.loss) == ("none", "bce") for run in (one, two, three))
+    assert [run.model_options for run in (one, two, three)] == [{}, {}, {"batch_norm": False}]
 
 
 def test_a_file_overrides_the_preset_and_flags_the_file(tmp_path):

@@ -161,7 +161,7 @@ def effects(results: Results, provenance: str) -> Iterator[Figure]:
             if (estimate := Estimate.of(gains)) and estimate.margin is not None:
                 panel.errorbar(estimate.mean, place, xerr=estimate.margin, fmt="none", color="#9db8d9", linewidth=5)
             seeds = panel.scatter([gain[0] for gain in gains.values()], [place] * len(gains), 14, "#0b3c75", zorder=3)
-            paper = panel.scatter(_published_gain([model], score), place, 40, "#b3541e", "x", zorder=3)
+            paper = panel.scatter(_published_gain([model], score), place, 40, "#b3541e", marker="x", zorder=3)
         panel.axvline(0, color="grey", linewidth=0.7)
         panel.set(xlabel=f"{_SCORES[score]}, 4 channels minus 3", yticks=[], ylim=(len(PAPER2_MODELS) - 0.5, -0.5))
     axes[0, 0].set_yticks(range(len(PAPER2_MODELS)), PAPER2_MODELS)
