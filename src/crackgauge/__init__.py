@@ -14,15 +14,15 @@ for _name, _value in {
     os.environ.setdefault(_name, _value)
 
 if TYPE_CHECKING:
-    from crackgauge.change.comparing import compare
     from crackgauge.measuring import measure_photos
+    from crackgauge.outputs.changes.writing import compare
     from crackgauge.outputs.maps.running import map_results
     from crackgauge.pipeline import measure
     from crackgauge.width import profile_width
 
 __all__ = ["compare", "map_results", "measure", "measure_photos", "profile_width"]
 _HOMES = {
-    "compare": "crackgauge.change.comparing",
+    "compare": "crackgauge.outputs.changes.writing",
     "map_results": "crackgauge.outputs.maps.running",
     "measure": "crackgauge.pipeline",
     "measure_photos": "crackgauge.measuring",

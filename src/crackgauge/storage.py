@@ -77,6 +77,11 @@ def set_aside(path: Path, folder: Path) -> str:
     return f"{path.relative_to(folder).as_posix()} was changed by another program, so it is kept as '{kept.name}'."
 
 
+def is_writable(folder: Path) -> bool:
+    """Tell whether a folder may be written to. One that is marked read-only may not, even by an administrator."""
+    return os.access(folder, os.W_OK) and bool(folder.stat().st_mode & 0o222)
+
+
 def write_text(path: Path, text: str) -> None:
     """Write UTF-8 text atomically."""
     write_bytes(path, text.encode())

@@ -10,10 +10,11 @@ import pytest
 from PIL import ExifTags, Image
 
 from crackgauge.change.comparing import compare
+from crackgauge.change.results import Comparison
 from crackgauge.corrections import Exclusion, ManualScale, Rejection
 from crackgauge.detection.bundle import SHIPPED, Bundle
 from crackgauge.detection.postprocess import CrackMap
-from crackgauge.outputs.changes import pictures, report
+from crackgauge.outputs.changes import page as changes_page
 from crackgauge.outputs.pictures import draw_pictures
 from crackgauge.photos.pixels import write_image
 from crackgauge.pipeline.results_folder import ResultsFolder
@@ -134,6 +135,7 @@ def test_a_comparison_of_the_last_release_is_replaced_by_one_with_all_its_fields
     )
     new = json.loads((folder / "out/changes.json").read_bytes())
     assert status == 0 and [path.name for path in folder.glob("out/*edited*")] == ["changes (edited).csv"]
+    assert Comparison.from_record(old).cracks[0].width_change_mm == old["cracks"][0]["width_change_mm"]
     assert new.keys() >= old.keys() and new["pairs"][0].keys() >= old["pairs"][0].keys()
     for then, now in zip(old["cracks"], long_cracks(folder / "out"), strict=True):
         assert now.keys() >= then.keys() and now["change"] == then["change"]
@@ -239,19 +241,23 @@ def test_many_photos_find_their_partners_on_a_short_list():
 
 
 def test_the_page_keeps_to_its_size(results, command, tmp_path, monkeypatch):
-    monkeypatch.setattr(report, "MAX_PAGE_BYTES", 100_000)
-    monkeypatch.setattr(pictures, "PICTURED_PAIRS", 1)
+    monkeypatch.setattr(changes_page, "MAX_PAGE_BYTES", 100_000)
+    monkeypatch.setattr(changes_page, "PICTURED_PAIRS", 1)
     assert command("compare", *results, "--out", tmp_path / "out")[0] == 0
     page = (tmp_path / "out" / "changes.html").read_text("utf-8")
     assert len(page) < 110_000
-    assert page.index("data:image/jpeg") < page.index("<h2>deck.png") < page.index("pairs that changed most")
+    assert page.index("data:image/jpeg") < page.index("pier.png → deck.png") < page.index("that changed most")
 
 
 @pytest.mark.slow
 def test_the_page_shows_both_visits_offline(results, command, tmp_path, open_page):
     command("compare", *results, "--out", tmp_path / "out", "--mm-per-px", 0.1)
     page = open_page(tmp_path / "out" / "changes.html")
-    assert page.locator("h2").all_inner_texts() == ["pier.png → deck.png", "deck.png → =1+1 & é.png", "Not compared"]
+    assert page.locator("h2").all_inner_texts() == ["Needs attention", "Other cracks", "Photos", "Not compared"]
+    assert page.locator("#photos h3").all_inner_texts() == ["pier.png → deck.png", "deck.png → =1+1 & é.png"]
+    hidden = page.locator(".fold details").first
+    page.evaluate("name => { location.hash = name }", hidden.get_attribute("id"))
+    hidden.locator(".entries").wait_for(state="visible")
     both = page.locator(".whole").first
     before, after = both.locator("img").all()
     assert before.bounding_box()["x"] < after.bounding_box()["x"]

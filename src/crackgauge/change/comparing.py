@@ -1,87 +1,244 @@
-"""Compares two visits, given as two photos or as two results folders."""
+"""Compares any number of visits, given as photos or as results folders."""
 
-import math
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
+from itertools import pairwise
+from numbers import Real
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from crackgauge.change.alignment import Alignment, Visit, align
+from crackgauge.change.alignment import Visit, align
+from crackgauge.change.cache import Cache
 from crackgauge.change.classification import compare_cracks
+from crackgauge.change.families import find_families
+from crackgauge.change.history import crack_histories, point_histories
+from crackgauge.change.naming import Naming
+from crackgauge.change.pairs import ComparedPair, OnPair, Pairing, PairResult, _described
 from crackgauge.change.results import Comparison, CrackChange, PhotoPair, UnpairedPhoto
+from crackgauge.change.sightings import PhotoNetwork
+from crackgauge.change.visits import PhotoKey, Source, TrackSteps, VisitPhotos, folder_visit, photo_visit
 from crackgauge.detection.bundle import SHIPPED, Bundle
 from crackgauge.detection.spec import DEFAULT_SENSITIVITY
-from crackgauge.errors import PhotoError, ScaleError, SettingsError
-from crackgauge.geometry.polyline import unit_tangents
+from crackgauge.errors import SettingsError
 from crackgauge.grading import find_scheme
-from crackgauge.photos.exif import CameraInfo
-from crackgauge.photos.photo import Photo, read_photo
 from crackgauge.pipeline.measurer import Measurer
-from crackgauge.pipeline.results_folder import ResultsFolder
-from crackgauge.registration.keypoints import Keypoints, PairCoverage, propose_pair, shortlist
-from crackgauge.registration.photo_pair import NoOverlap, require_size
-from crackgauge.registration.transforms import LocalScale, spread_points
-from crackgauge.results import CrackResult
-from crackgauge.scale import Scale, ScalePlan, ScaleRequest, find_scale, photo_scale, plan_scales
+from crackgauge.scale import ScaleRequest
+from crackgauge.storage import read_json, write_json
 from crackgauge.threads import one_blas_thread
 
-SAME_SCALE_WITHIN = 0.05
-TrackSteps = Callable[[Sequence[Any], str], Iterable[Any]]
-Source = str | os.PathLike | np.ndarray
+GIVEN_DETAILS = "visit-details.json"
+_TELLING_DEGREES = 8  # a difference in temperature that can move a crack by more than a comparison's uncertainty
 
 
-@dataclass(frozen=True, eq=False)
-class ComparedPair:
-    """The result for one pair of photos. Its `alignment` holds both, so that pictures can be drawn from it."""
+def compare(
+    before: Source,
+    after: Source,
+    *later: Source | float | None,
+    mm_per_px: float | None = None,
+    scale: ScaleRequest | None = None,
+    model: str | os.PathLike | None = None,
+    sensitivity: float | None = None,
+    photo_folders: Sequence[str | os.PathLike] = (),
+    dates: Mapping[int, Any] | None = None,
+    temperatures: Mapping[int, Any] | None = None,
+    on_pair: OnPair = lambda compared: None,
+    track: TrackSteps = lambda steps, description: steps,
+    cache: Cache | None = None,
+) -> Comparison:
+    """Find out which cracks are new, grown, unchanged, gone or not covered, and follow each over the visits.
 
-    pair: PhotoPair
-    cracks: tuple[CrackChange, ...]
-    alignment: Alignment
+    Args:
+        before: The first visit: a folder that `crackgauge measure` wrote, or a photo as a path or an RGB or grey array.
+        after: The second visit.
+        later: Any further visits, in order. A number at the end is taken for `mm_per_px`.
+        mm_per_px: The size of the first visit's pixels. Without it the scale comes from `scale` or from the photo
+            itself. With no scale, the result is in pixels. Later visits need no scale.
+        scale: Any other source of the first visit's scale.
+        model: The model bundle that finds the cracks in single photos. The default is the shipped model.
+        sensitivity: How readily the model reports a crack, as for `measure`. It applies only to single photos.
+        photo_folders: Where to look for photos that have moved since they were measured.
+        dates: Dates by a visit's number, such as `{1: "2026-05-03"}`, in place of those that the visits hold.
+        temperatures: Temperatures in the same way, in degrees Celsius or as text such as "54 F".
+        on_pair: Is called with each pair of photos that is computed, while their pixels are in memory.
+        track: Wraps the long loops, to show progress. It gets the steps and a description.
+        cache: Keeps finished pairs. If it has a folder, the cracks' names are stored there and in the visits' folders.
+            Otherwise stored names are used, but nothing is written.
 
+    Returns:
+        Each crack's latest change, the largest growth first, and its history.
 
-OnPair = Callable[[ComparedPair], None]
-
-
-def compare_visits(before: Visit, after: Visit) -> ComparedPair:
-    """Compare the cracks in two photos, doubtful ones included. Raises `NoOverlap` if they show different places."""
-    alignment = align(before, after)
-    registration = alignment.registration
-    pair = PhotoPair(
-        before_file=before.photo.name,
-        after_file=after.photo.name,
-        before_captured_at=before.result.captured_at,
-        after_captured_at=after.result.captured_at,
-        mm_per_px=before.scale.mm_per_px if before.scale else None,
-        scale=before.scale.description if before.scale else None,
-        same_photo=np.array_equal(before.photo.grey, after.photo.grey),
-        overlap=float(alignment.both_show(spread_points(before.photo.grey.shape)).mean()),
-        zoom=registration.zoom,
-        homography=tuple(map(tuple, registration.homography.tolist())),
-    )
-    return ComparedPair(pair, tuple(compare_cracks(alignment)), alignment)
-
-
-def _warnings(pairs: Sequence[PhotoPair]) -> tuple[str, ...]:
-    warnings = []
-    if swapped := next(filter(_is_swapped, pairs), None):
-        warnings.append(
-            f"By the cameras' clocks, {swapped.before_file} of BEFORE was taken after {swapped.after_file} of AFTER. "
-            "If the visits are swapped, new cracks are called gone and no growth is found."
+    Raises:
+        NoOverlap: If no photo of one visit shows the same place as a photo of another.
+        CrackgaugeError: If a photo, a folder or an option cannot be used. The message names the cause.
+    """
+    sources: list[Any] = [before, after, *later]
+    if later and isinstance(later[-1], Real | None):
+        mm_per_px = sources.pop() if mm_per_px is None else mm_per_px
+    request, cache = scale or ScaleRequest(), cache or Cache()
+    if mm_per_px is not None:
+        request = replace(request, mm_per_px=mm_per_px)
+    with one_blas_thread():
+        visits = _read_visits(sources, request, model, sensitivity, list(map(Path, photo_folders)), cache)
+        given = _give_details(visits, {"inspected_on": dates or {}, "temperature": temperatures or {}}, cache.folder)
+        pairing = Pairing(visits, cache, on_pair, track)
+        pairing.require_partners(visits)
+        naming = Naming(visits, pairing.pairs, cache.folder)
+        unpaired, uncovered = _left_out(visits, pairing.pairs)
+        families = find_families(visits, pairing.pairs, uncovered)
+    network, summaries = PhotoNetwork(visits, pairing.pairs), tuple(visit.summary() for visit in visits)
+    pairs, last = [paired.pair for paired in pairing.pairs], len(visits)
+    warnings = [*_date_warnings(visits, pairs), *_photo_warnings(visits, pairs), *naming.warnings]
+    if cache.folder:
+        if given:
+            write_json(cache.folder / GIVEN_DETAILS, given)
+        warnings += (
+            f"The folder of {visit.role} cannot be written to, so its own report does not get the cracks' names. "
+            "They are kept with the other visits and with this comparison."
+            for visit in naming.save()
         )
-    if twice := {pair.before_file for pair in pairs if pair.same_photo}:
-        warnings.append(f"AFTER holds the very same photo as BEFORE for {_some(twice)}, so no change can show there.")
-    if unscaled := {pair.before_file for pair in pairs if pair.mm_per_px is None}:
-        warnings.append(f"There is no scale for {_some(unscaled)} of BEFORE, so changes there are in pixels.")
-    return tuple(warnings)
+    changes: list[CrackChange] = []
+    for family in (family for family in families if last in family.changes):
+        merged = family.changes[last]
+        is_mapped = any(visits[number - 1].map_cracks is not None for number in (merged.before_visit, last))
+        changes += [merged] if is_mapped else family.parts[last]
+    changes.sort(key=lambda change: change.urgency)
+    return Comparison(
+        cracks=tuple(change for change in changes if not change.candidate),
+        candidates=tuple(change for change in changes if change.candidate),
+        pairs=tuple(pairs),
+        unpaired=tuple(unpaired),
+        warnings=tuple(warnings),
+        visits=summaries,
+        register=crack_histories(network, families, summaries),
+        points=point_histories(network, families, summaries),
+        structure=next(filter(None, (visit.details.structure for visit in visits[::-1])), None),
+    )
 
 
-def _some(names: set[str]) -> str:
-    return min(names) + f" and {len(names) - 1} more" * (len(names) > 1)
+def _read_visits(
+    sources: Sequence[Source],
+    request: ScaleRequest,
+    model: str | os.PathLike | None,
+    sensitivity: float | None,
+    photo_folders: Sequence[Path],
+    cache: Cache,
+) -> list[VisitPhotos]:
+    paths = [Path(source) for source in sources if not isinstance(source, np.ndarray)]
+    if missing := [path for path in [*paths, *photo_folders] if not path.exists()]:
+        raise SettingsError(f"{missing[0]} does not exist.")
+    numbers = range(1, len(sources) + 1)
+    roles = ["BEFORE", "AFTER"] if len(sources) == 2 else [f"visit {number}" for number in numbers]
+    if folders := [path for path in paths if path.is_dir()]:
+        if len(folders) < len(sources):
+            raise SettingsError(
+                f"{folders[0]} is a folder, but another visit is a photo. Compare two photos, or two results folders, "
+                "or more of one kind."
+            )
+        if model is not None or sensitivity is not None:
+            raise SettingsError(
+                "Results folders hold their cracks already. Give --model and --sensitivity to `measure`."
+            )
+        visits = [folder_visit(*each, photo_folders, cache) for each in zip(numbers, roles, folders, strict=True)]
+        visits[0].give_scale(request, photo_folders)
+        return visits
+    sensitivity = DEFAULT_SENSITIVITY if sensitivity is None else sensitivity
+    measurer = Measurer(Bundle(Path(model or SHIPPED)), find_scheme(None, None), sensitivity=sensitivity)
+
+    def measured(number: int) -> VisitPhotos:
+        # A marker in a later photo must be found too, because it hides the surface.
+        own = request if number == 1 else ScaleRequest(search_marker=request.search_marker)
+        return photo_visit(number, roles[number - 1], sources[number - 1], own, measurer, cache)
+
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(measured, numbers))
+
+
+def _give_details(
+    visits: Sequence[VisitPhotos], stated: Mapping[str, Mapping[int, Any]], folder: Path | None
+) -> dict[str, dict[str, str]]:
+    """Give the visits the dates and temperatures that were stated now or earlier, and return them all for storing.
+
+    They are stored by a visit's first photo, so that they stay with the visit if the order changes.
+    """
+    given: dict[str, dict[str, str]] = {}
+    with suppress(FileNotFoundError, ValueError):
+        given = read_json(folder / GIVEN_DETAILS) if folder else {}
+    keys = {visit.number: next(iter(visit.pixels.values()), "") for visit in visits}
+    for name, values in stated.items():
+        for number, value in values.items():
+            if number not in keys:
+                raise SettingsError(f"There is no visit {number}. The visits are numbered from 1 to {len(visits)}.")
+            text = value.date().isoformat() if isinstance(value, datetime) else str(value)
+            typed = visits[0].details.changed({name: text})  # so that "today" is stored as a date
+            given.setdefault(keys[number], {})[name] = getattr(typed, name) or ""
+    for visit in visits:
+        visit.details = visit.details.changed(
+            {name: text or None for name, text in given.get(keys[visit.number], {}).items()}
+        )
+    return given
+
+
+def _left_out(
+    visits: Sequence[VisitPhotos], pairs: Sequence[PairResult]
+) -> tuple[list[UnpairedPhoto], list[CrackChange]]:
+    """Return the photos that have no partner, and a "not covered" change for each crack that has none on one side."""
+    unpaired, changes = [], []
+    paired = {photo for each in pairs for photo in each.photos}
+    next_to = {(photo, other.visit) for each in pairs for photo, other in (each.photos, each.photos[::-1])}
+    for visit in visits:
+        for file in {**visit.results, **visit.errors}:
+            if (photo := PhotoKey(visit.number, file)) not in paired or file in visit.errors:
+                reason = visit.errors.get(file) or "No photo of another visit shows this place."
+                side: Any = "after" if visit is visits[-1] else "before"
+                unpaired.append(UnpairedPhoto(visit=side, visit_number=visit.number, file=file, reason=reason))
+            for side, other in ("before", visit.number + 1), ("after", visit.number - 1):
+                if file in visit.results and 1 <= other <= len(visits) and (photo, other) not in next_to:
+                    changes += _without_partner(visit, file, side, other)
+    return unpaired, changes
+
+
+def _without_partner(visit: VisitPhotos, file: str, side: str, other: int) -> Iterator[CrackChange]:
+    for crack in (crack for crack in map(visit.scaled_crack, visit.keys(file)) if not crack.candidate):
+        fields: dict[str, Any] = {f"{side}_file": file, f"{side}_ids": (crack.id,), "manual": crack.manual}
+        fields |= {f"width_{side}_px": crack.width_mean_px, f"width_{side}_mm": crack.width_mean_mm}
+        fields |= {"length_px": crack.length_px, "length_mm": crack.length_mm}
+        fields |= {"before_visit": min(visit.number, other), "after_visit": max(visit.number, other)}
+        yield CrackChange(change="not_covered", notes=("no_partner",), **fields)
+
+
+def _date_warnings(visits: Sequence[VisitPhotos], pairs: Sequence[PhotoPair]) -> Iterator[str]:
+    """Yield a sentence if the dates contradict the visits' order, if a visit has no one date, or if it was colder."""
+    effect = "If the visits are swapped, new cracks are called gone, no growth is found, and no rate is given."
+    dated = [(visit.role, day) for visit in visits if (day := visit.summary().date)]
+    by_clock = (pair for pair in pairs if not visits[pair.before_visit - 1].details.inspected_on)
+    by_clock = (pair for pair in by_clock if not visits[pair.after_visit - 1].details.inspected_on)
+    if swapped := next(((first, second) for first, second in pairwise(dated) if first[1] > second[1]), None):
+        (first, first_day), (second, second_day) = swapped
+        yield f"The dates contradict the order given: {first} is of {first_day}, and {second} of {second_day}. {effect}"
+    elif pair := next(filter(_is_swapped, by_clock), None):
+        yield (
+            f"By the cameras' clocks, {pair.before_file} of {visits[pair.before_visit - 1].role} was taken after "
+            f"{pair.after_file} of {visits[pair.after_visit - 1].role}. {effect}"
+        )
+    for visit in visits:
+        if (days := visit.days) and not visit.summary().date:
+            yield (
+                f"The photos of {visit.role} were taken from {days[0]} to {days[1]}, so it has no date. "
+                f"Give one with --date {visit.number}=YYYY-MM-DD."
+            )
+    earlier_c, later_c = (visit.details.temperature_c for visit in visits[-2:])
+    if earlier_c is not None and later_c is not None and abs(later_c - earlier_c) >= _TELLING_DEGREES:
+        way, effect = ("colder", "open") if later_c < earlier_c else ("warmer", "close")
+        yield (
+            f"The last visit was {abs(later_c - earlier_c):.0f} °C {way} than the one before it. "
+            f"That alone can {effect} a crack."
+        )
 
 
 def _is_swapped(pair: PhotoPair) -> bool:
@@ -93,197 +250,24 @@ def _is_swapped(pair: PhotoPair) -> bool:
     return times[0] > times[1]
 
 
-class _VisitFolder:
-    """One visit's results folder. It keeps every photo's keypoints, but the pixels of only the last one read."""
-
-    def __init__(self, visit: Literal["before", "after"], folder: Path, photo_folders: Sequence[Path]) -> None:
-        self.visit, self.results, self._photo_folders = visit, ResultsFolder(folder), photo_folders
-        self.errors = {photo.file: photo.error for photo in self.results.photos()}
-        if not self.results.settings() or not self.errors:
-            raise SettingsError(
-                f"{folder} holds no results. Run `crackgauge measure PHOTOS --out FOLDER` for each visit, "
-                "then compare those two folders."
-            )
-        self.keypoints: dict[str, Keypoints] = {}
-        self.cameras: dict[str, CameraInfo] = {}
-        self.plans: dict[str, ScalePlan] = {}
-        self._paths: dict[str, Path] = {}
-        self._last_read: tuple[str, np.ndarray] | None = None
-
-    def find_all_keypoints(self, track: TrackSteps) -> None:
-        for name in track([name for name, error in self.errors.items() if not error], f"Reading {self.visit.upper()}"):
-            try:
-                self._paths[name] = self.results.photo_path(name, self._photo_folders)
-                photo = read_photo(self._paths[name], name)
-                self._last_read, self.cameras[name] = (name, photo.rgb), photo.camera
-                self.keypoints[name] = Visit(photo.rgb, self.results.photo(name)).photo.keypoints
-            except PhotoError as error:
-                self.errors[name] = str(error)
-        if not self.keypoints:
-            raise PhotoError(f"No photo of {self.results.folder} can be used. {next(iter(self.errors.values()))}")
-
-    def open(self, name: str) -> Visit:
-        """Read a photo with its result, and give it the command's scale if it was measured without one."""
-        if self._last_read is None or self._last_read[0] != name:
-            self._last_read = name, read_photo(self._paths[name], name).rgb
-        rgb, result = self._last_read[1], self.results.photo(name)
-        if name in self.plans and (given := find_scale(self.plans[name], rgb, self.cameras[name])):
-            if not result.mm_per_px:
-                result = replace(result, scale=given.record(), mm_per_px=given.mm_per_px)
-            elif abs(math.log(given.mm_per_px / result.mm_per_px)) > SAME_SCALE_WITHIN:
-                raise ScaleError(
-                    f"{name} was measured at {result.mm_per_px:.4g} mm/px, not at the {given.mm_per_px:.4g} given "
-                    "now. Leave the scale out, with --forget if it was remembered, or measure BEFORE again with it."
-                )
-        return Visit(rgb, result, self.keypoints[name])
-
-    def left_out(self, name: str) -> tuple[UnpairedPhoto, list[CrackChange]]:
-        """Return why a photo was not compared, and a "not covered" entry for each of its graded cracks."""
-        reason = self.errors[name] or "No photo of the other visit shows this place."
-        result, changes = self.results.photo(name), []
-        scale = self.open(name).scale if result.cracks and not result.scale and name in self.plans else None
-        for crack in (_with_scale(crack, scale) if scale else crack for crack in result.cracks):
-            fields: dict[str, Any] = {f"{self.visit}_file": name, f"{self.visit}_ids": (crack.id,)}
-            fields |= {f"width_{self.visit}_px": crack.width_mean_px, f"width_{self.visit}_mm": crack.width_mean_mm}
-            fields |= {"length_px": crack.length_px, "length_mm": crack.length_mm, "manual": crack.manual}
-            changes.append(CrackChange(change="not_covered", notes=("no_partner",), **fields))
-        return UnpairedPhoto(visit=self.visit, file=name, reason=reason), changes
+def _photo_warnings(visits: Sequence[VisitPhotos], pairs: Sequence[PhotoPair]) -> Iterator[str]:
+    for visit in visits:
+        own = [pair for pair in pairs if pair.before_visit == visit.number]
+        if twice := [pair for pair in own if pair.same_photo]:
+            later = visits[twice[0].after_visit - 1].role
+            yield f"For {_some(twice)}, {later} holds the very same photo as {visit.role}, so no change can show there."
+    if unscaled := [pair for pair in pairs if pair.mm_per_px is None]:
+        role = visits[unscaled[0].before_visit - 1].role
+        unscaled = [pair for pair in unscaled if pair.before_visit == unscaled[0].before_visit]
+        yield f"There is no scale for {_some(unscaled)} of {role}, so changes there are in pixels."
 
 
-def _with_scale(crack: CrackResult, scale: Scale) -> CrackResult:
-    """Add the length and mean width in millimetres to a crack that was measured in pixels, if the scale reaches it."""
-    local = LocalScale.at(np.concatenate(crack.branches), np.concatenate([*map(unit_tangents, crack.branches)]), scale)
-    length_mm, width_mm = crack.length_px * float(local.along.mean()), crack.width_mean_px * float(local.across.mean())
-    return replace(crack, length_mm=length_mm, width_mean_mm=width_mm) if math.isfinite(length_mm + width_mm) else crack
+def _some(pairs: Sequence[PhotoPair]) -> str:
+    names = {pair.before_file for pair in pairs}
+    return min(names) + f" and {len(names) - 1} more" * (len(names) > 1)
 
 
-def _compare_folders(
-    before: Path, after: Path, request: ScaleRequest, photo_folders: Sequence[Path], on_pair: OnPair, track: TrackSteps
-) -> Comparison:
-    """Pair the photos of two results folders by what they show, and compare each pair."""
-    first, second = folders = _VisitFolder("before", before, photo_folders), _VisitFolder("after", after, photo_folders)
-    first.find_all_keypoints(track)
-    first.plans = plan_scales(replace(request, search_marker=False), first.cameras).by_photo
-    second.find_all_keypoints(track)
-    shortlisted = track(shortlist(first.keypoints, second.keypoints), "Pairing")
-    found = (propose_pair(names, first.keypoints[names[0]], second.keypoints[names[1]]) for names in shortlisted)
-    coverage, refusal = PairCoverage(), None
-    pairs: list[PhotoPair] = []
-    cracks: list[CrackChange] = []
-    for likely in track(sorted(filter(None, found), key=lambda likely: -likely.matches), "Comparing"):
-        if coverage.gains_by(likely):
-            try:
-                compared = compare_visits(first.open(likely.before), second.open(likely.after))
-            except NoOverlap as error:
-                refusal = refusal or error
-                continue
-            coverage.add(likely)
-            pairs.append(compared.pair)
-            cracks += compared.cracks
-            on_pair(compared)
-    if not pairs:
-        raise NoOverlap(f"The photos of {before} do not overlap those of {after}. {refusal or ''}".strip())
-    cracks, unpaired = _without_covered(cracks), []
-    for visit, folder in enumerate(folders):
-        for photo, its_cracks in (folder.left_out(name) for name in folder.errors if not coverage.has(visit, name)):
-            unpaired.append(photo)
-            cracks += its_cracks
-    return _comparison(cracks, pairs, unpaired)
-
-
-def _comparison(
-    changes: Sequence[CrackChange], pairs: Sequence[PhotoPair], unpaired: Sequence[UnpairedPhoto] = ()
-) -> Comparison:
-    changes = sorted(changes, key=lambda change: change.urgency)
-    return Comparison(
-        cracks=tuple(change for change in changes if not change.candidate),
-        candidates=tuple(change for change in changes if change.candidate),
-        pairs=tuple(pairs),
-        unpaired=tuple(unpaired),
-        warnings=_warnings(pairs),
-    )
-
-
-def _without_covered(cracks: list[CrackChange]) -> list[CrackChange]:
-    """Return the changes, without each "not covered" entry whose crack another pair of photos already lists."""
-    kept, listed = [], set[tuple[Any, ...]]()
-    for crack in sorted(cracks, key=lambda crack: crack.change == "not_covered"):
-        names = {("before", crack.before_file, number) for number in crack.before_ids}
-        names |= {("after", crack.after_file, number) for number in crack.after_ids}
-        if crack.change != "not_covered" or not names <= listed:
-            kept.append(crack)
-        listed |= names
-    return kept
-
-
-def compare(
-    before: Source,
-    after: Source,
-    mm_per_px: float | None = None,
-    *,
-    scale: ScaleRequest | None = None,
-    model: str | os.PathLike | None = None,
-    sensitivity: float | None = None,
-    photo_folders: Sequence[str | os.PathLike] = (),
-    on_pair: OnPair = lambda compared: None,
-    track: TrackSteps = lambda steps, description: steps,
-) -> Comparison:
-    """Find out which cracks are new, grown, unchanged, gone or not covered since an earlier visit.
-
-    Args:
-        before: The earlier photo, as a path or an RGB or grey array; or a folder that `crackgauge measure` wrote.
-        after: The later photo, or the later visit's folder.
-        mm_per_px: The size of the earlier photo's pixels. Without it the scale comes from `scale` or from the photo
-            itself. With no scale, the result is in pixels. The later photo needs no scale.
-        scale: Any other source of the earlier photo's scale.
-        model: The model bundle that finds the cracks in two photos. The default is the shipped model.
-        sensitivity: How readily the model reports a crack, as for `measure`. It applies only to two photos.
-        photo_folders: Where to look for photos that have moved since they were measured.
-        on_pair: Is called with each pair of photos while their pixels are in memory.
-        track: Wraps the long loops, to show progress. It gets the steps and a description.
-
-    Returns:
-        Each crack's class and its changes in width and length, the largest growth first.
-
-    Raises:
-        NoOverlap: If no photo of one visit shows the same place as a photo of the other.
-        CrackgaugeError: If a photo, a folder or an option cannot be used. The message names the cause.
-    """
-    request = scale or ScaleRequest()
-    if mm_per_px is not None:
-        request = replace(request, mm_per_px=mm_per_px)
-    paths = [Path(source) for source in (before, after) if not isinstance(source, np.ndarray)]
-    searched = list(map(Path, photo_folders))
-    if missing := [path for path in paths + searched if not path.exists()]:
-        raise SettingsError(f"{missing[0]} does not exist.")
-    folders = [path for path in paths if path.is_dir()]
-    if len(folders) == 1:
-        raise SettingsError(f"Only {folders[0]} is a folder. Compare two photos, or two results folders.")
-    if folders and (model is not None or sensitivity is not None):
-        raise SettingsError("Results folders hold their cracks already. Give --model and --sensitivity to `measure`.")
-    with one_blas_thread():
-        if folders:
-            return _compare_folders(folders[0], folders[1], request, searched, on_pair, track)
-        sensitivity = DEFAULT_SENSITIVITY if sensitivity is None else sensitivity
-        measurer = Measurer(Bundle(Path(model or SHIPPED)), find_scheme(None, None), sensitivity=sensitivity)
-        # A marker in the later photo gives no scale, but must be found because it hides the surface.
-        requests = request, ScaleRequest(search_marker=request.search_marker)
-        names = _name(before, "BEFORE"), _name(after, "AFTER")
-        with ThreadPoolExecutor(2) as pool:
-            visits = list(pool.map(_measured, (before, after), names, requests, (measurer, measurer)))
-        compared = compare_visits(*visits)
-    on_pair(compared)
-    return _comparison(compared.cracks, [compared.pair])
-
-
-def _name(source: Source, role: str) -> str:
-    """Return a photo's file name without its folders, which the outputs must not disclose."""
-    return role if isinstance(source, np.ndarray) else os.fsencode(Path(source).name).decode(errors="replace")
-
-
-def _measured(source: Source, name: str, request: ScaleRequest, measurer: Measurer) -> Visit:
-    photo = Photo.of_array(source) if isinstance(source, np.ndarray) else read_photo(Path(source), name)
-    require_size(photo.rgb, name)
-    (plan,) = plan_scales(request, {name: photo.camera}).by_photo.values()
-    result = measurer.measure(photo, photo_scale(plan, photo))
-    return Visit(photo.rgb, replace(result, file=name, mask=None))
+def compare_visits(before: Visit, after: Visit) -> ComparedPair:
+    """Compare the cracks in two photos, doubtful ones included. Raises `NoOverlap` if they show different places."""
+    alignment = align(before, after)
+    return ComparedPair(_described(alignment), tuple(compare_cracks(alignment)), alignment)

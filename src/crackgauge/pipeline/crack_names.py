@@ -84,8 +84,8 @@ def reach_px(crack: CrackResult) -> float:
 def names_along(cracks: Sequence[CrackResult], lines: Sequence[NamedLine]) -> list[tuple[str, ...]]:
     """Return the names that each of a photo's cracks has by these lines, the oldest first.
 
-    A name applies if its lines cover most of the crack, or if the crack covers most of its lines. So all the pieces of
-    a broken crack get its name, and a crack that has joined two others gets both their names.
+    A name applies if its lines cover most of the crack, or if a graded crack covers most of its lines. So all the
+    pieces of a broken crack get its name, and two cracks that have joined keep both names.
     """
     if not cracks or not lines:
         return [()] * len(cracks)
@@ -108,7 +108,8 @@ def names_along(cracks: Sequence[CrackResult], lines: Sequence[NamedLine]) -> li
         shared_px[crack, lines[line_index].name] += count * steps_px[line_index]
     names: list[list[str]] = [[] for _ in cracks]
     for (crack, name), length_px in shared_px.items():
-        if length_px >= _MOST * min(cracks[crack].length_px, named_px[name]):
+        # A candidate may be a long joint or stain that merely passes over a short crack.
+        if length_px >= _MOST * min(cracks[crack].length_px, np.inf if cracks[crack].candidate else named_px[name]):
             names[crack].append(name)
     return list(map(oldest_first, names))
 

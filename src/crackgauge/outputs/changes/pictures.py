@@ -1,75 +1,89 @@
 """Draws both visits from the earlier photo's viewpoint: each pair of photos whole, and close-ups of its cracks."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import cv2
 import numpy as np
 
 from crackgauge.change.alignment import Alignment
-from crackgauge.change.comparing import ComparedPair
+from crackgauge.change.cache import Cache
+from crackgauge.change.pairs import ComparedPair
 from crackgauge.change.results import CrackChange, PhotoPair
+from crackgauge.outputs.pages import data_uri
 from crackgauge.outputs.scale_bar import ScaleBar, round_length, scale_bar
 from crackgauge.photos.pixels import encode, reduced
 from crackgauge.registration.transforms import shrinking, transformed, warped
 
 OVERVIEW_PX, CLOSE_UP_SHAPE = 1400, (240, 320)
-CLOSE_UPS, UNCHANGED_CLOSE_UPS = 12, 3  # for each pair; unchanged cracks fill a row where little has changed
-PICTURED_PAIRS = 60
+CHANGED_CLOSE_UPS, DOUBTFUL_CLOSE_UPS, UNCHANGED_CLOSE_UPS = 12, 8, 3  # for each pair
 _BEYOND, _QUALITY = (232, 235, 239), 80
 
 
 @dataclass(frozen=True)
 class BeforeAndAfter:
-    """The same rectangle of the surface at both visits, as two JPEGs, with its scale bar."""
+    """The same rectangle of the surface at both visits, as two `<img>` sources, with its scale bar."""
 
-    before: bytes
-    after: bytes
+    before: str
+    after: str
     box: tuple[float, float, float, float]  # left, top, width, height
     bar: ScaleBar
 
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "BeforeAndAfter":
+        """Read the pictures as the cache holds them."""
+        return cls(record["before"], record["after"], tuple(record["box"]), ScaleBar(**record["bar"]))
+
 
 @dataclass(frozen=True)
-class PairPictures:
-    """The pictures of one pair of photos."""
+class CloseUp:
+    """The place where one crack changed most, with that crack's class and its ids in the two photos."""
 
-    whole: BeforeAndAfter
-    close_ups: dict[tuple[tuple[int, ...], tuple[int, ...]], BeforeAndAfter]  # by a crack's ids at both visits
+    views: BeforeAndAfter
+    change: str
+    before_ids: tuple[int, ...]
+    after_ids: tuple[int, ...]
 
 
 class PairGallery:
-    """Keeps pictures of only the pairs of photos that changed most, which bounds the memory and the page's size."""
+    """Draws each pair of photos while its pixels are in memory, and keeps the pictures in the cache beside it."""
 
-    def __init__(self) -> None:
-        self.pictures: dict[PhotoPair, PairPictures] = {}
-        self._urgency: dict[PhotoPair, tuple] = {}
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
 
     def add(self, compared: ComparedPair) -> None:
-        """Draw and keep a pair's pictures, unless `PICTURED_PAIRS` other pairs have changed more."""
-        self._urgency[compared.pair] = pair_urgency(compared.cracks)
-        if len(self._urgency) > PICTURED_PAIRS:
-            least = max(self._urgency, key=self._urgency.__getitem__)
-            del self._urgency[least]
-            self.pictures.pop(least, None)
-        if compared.pair in self._urgency:
-            self.pictures[compared.pair] = _draw(compared)
+        """Draw and store a pair whole, and close-ups of its changed, its doubtful and its longest cracks."""
+        alignment, (rows, columns) = compared.alignment, compared.alignment.photos[0].grey.shape
+        reduction = float(-(-max(rows, columns) // OVERVIEW_PX))  # a whole number, which OpenCV averages far sooner
+        shape = max(int(rows / reduction), 1), max(int(columns / reduction), 1)
+        whole = _views(alignment, np.zeros(2), shape, reduction, scale_bar(alignment.visits[0].result))
+        sure = [crack for crack in compared.cracks if not crack.candidate and not crack.is_to_check]
+        shown = [crack for crack in sure if crack.change in ("grown", "new", "gone")][:CHANGED_CLOSE_UPS]
+        shown += [crack for crack in compared.cracks if crack.is_to_check][:DOUBTFUL_CLOSE_UPS]
+        shown += [crack for crack in sure if crack.change == "unchanged"][:UNCHANGED_CLOSE_UPS]
+        close_ups = [
+            CloseUp(_close_up(alignment, each), each.change, each.before_ids, each.after_ids) for each in shown
+        ]
+        self._cache.write(compared.pair.key, "whole", asdict(whole))
+        self._cache.write(compared.pair.key, "close-ups", list(map(asdict, close_ups)))
 
+    def whole(self, pair: PhotoPair) -> BeforeAndAfter | None:
+        """Return the picture of a whole pair, or None if it has been deleted."""
+        record = self._cache.read(pair.key, "whole")
+        return BeforeAndAfter.from_record(record) if record else None
 
-def pair_urgency(cracks: Sequence[CrackChange]) -> tuple:
-    """Return a sort key that puts the pair with the largest growth first."""
-    return min((crack.urgency for crack in cracks), default=(np.inf,))
-
-
-def _draw(compared: ComparedPair) -> PairPictures:
-    alignment, (rows, columns) = compared.alignment, compared.alignment.photos[0].grey.shape
-    reduction = float(-(-max(rows, columns) // OVERVIEW_PX))  # a whole number, which OpenCV averages far sooner
-    shape = max(int(rows / reduction), 1), max(int(columns / reduction), 1)
-    whole = _views(alignment, np.zeros(2), shape, reduction, scale_bar(alignment.visits[0].result))
-    listed = [crack for crack in compared.cracks if not crack.candidate or crack.is_to_check]
-    changed = [crack for crack in listed if crack.change in ("grown", "new", "gone")][:CLOSE_UPS]
-    unchanged = [crack for crack in listed if crack.change == "unchanged"]
-    shown = changed + unchanged[: max(UNCHANGED_CLOSE_UPS - len(changed), 0)]
-    return PairPictures(whole, {(crack.before_ids, crack.after_ids): _close_up(alignment, crack) for crack in shown})
+    def close_ups(self, pair: PhotoPair) -> list[CloseUp]:
+        """Return a pair's close-ups, the largest growth first."""
+        return [
+            CloseUp(
+                BeforeAndAfter.from_record(each["views"]),
+                each["change"],
+                tuple(each["before_ids"]),
+                tuple(each["after_ids"]),
+            )
+            for each in self._cache.read(pair.key, "close-ups") or ()
+        ]
 
 
 def _close_up(alignment: Alignment, crack: CrackChange) -> BeforeAndAfter:
@@ -103,7 +117,8 @@ def _views(
     first[~in_first], second[~in_second] = _BEYOND, _BEYOND
     left, top = (corner - 0.5).tolist()
     box = left, top, shape[1] * reduction, shape[0] * reduction
-    return BeforeAndAfter(encode(first, ".jpg", _QUALITY), encode(second, ".jpg", _QUALITY), box, bar)
+    before, after = (data_uri(encode(picture, ".jpg", _QUALITY)) for picture in (first, second))
+    return BeforeAndAfter(before, after, box, bar)
 
 
 def _moving(offset: np.ndarray) -> np.ndarray:
