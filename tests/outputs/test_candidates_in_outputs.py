@@ -1,7 +1,5 @@
 """Every output lists candidates, marks them as such, and never leads with one."""
 
-import csv
-import html
 import json
 import re
 
@@ -16,6 +14,7 @@ from crackgauge.detection.bundle import Bundle
 from crackgauge.detection.postprocess import CrackMap
 from crackgauge.photos.pixels import write_image
 from crackgauge.synthetic import Camera, Scene, concrete, render
+from tests.outputs.reading import report_of, rows, words
 
 SHAPE = (200, 300)
 
@@ -40,13 +39,9 @@ def out(command, tmp_path, monkeypatch):
     return tmp_path / "out"
 
 
-def rows(path):
-    return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
-
-
 def test_the_report_lists_them_to_check_below_what_is_graded(out):
-    page = (out / "report.html").read_text("utf-8")
-    text = " ".join(html.unescape(re.sub(r"<(style|script)>.*?</\1>|<[^>]*>", " ", page, flags=re.S)).split())
+    page = report_of(out)
+    text = words(page)
     assert re.search(r"Worst crack 0\.[456]\d mm \S+ CS2 borderline", text) and "grade may rise 2" in text
     assert re.findall(r"<h3>(\S*?)</h3>", page) == ["both.png", "alone.png"] and "every photo is usable" in text
     assert "Candidate" not in text[text.index("The cracks that matter") : text.index("What was")]

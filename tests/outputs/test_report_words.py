@@ -1,7 +1,5 @@
 """What the report and the tables say of a grade: hand-gauge readings, limits and doubts."""
 
-import csv
-import html
 import re
 
 import cv2
@@ -20,6 +18,7 @@ from crackgauge.outputs.wording import FLAG_WORDS, width_text
 from crackgauge.photos.pixels import write_image
 from crackgauge.pipeline.results_folder import ResultsFolder
 from crackgauge.review.session import ReviewSession
+from tests.outputs.reading import report_of, rows, words
 
 
 @pytest.fixture
@@ -39,12 +38,7 @@ def measure(command, wall, tmp_path):
 
 
 def report_words(results):
-    page = (results.folder / "report.html").read_text("utf-8")
-    return " ".join(html.unescape(re.sub(r"<(style|script)>.*?</\1>|<[^>]*>", " ", page, flags=re.S)).split())
-
-
-def rows(results, table):
-    return list(csv.DictReader((results.folder / table).read_text("utf-8-sig").splitlines()))
+    return words(report_of(results.folder))
 
 
 @pytest.mark.parametrize("scale", [("--mm-per-px", 0.1), ()])
@@ -60,10 +54,10 @@ def test_a_reading_that_decides_a_grade_leads_the_report_and_is_in_the_tables(me
     assert re.search(
         rf"lists the rest. .{{,9}}b.png Crack {thinnest.id} CS3 manual 1.274 mm hand gauge Photo: \d", text
     )
-    (row,) = (row for row in rows(results, "cracks.csv") if row["reading_mm"])
+    (row,) = (row for row in rows(results.folder / "cracks.csv") if row["reading_mm"])
     assert (row["file"], int(row["id"]), row["reading_mm"], row["grade"]) == ("b.png", thinnest.id, "1.2739", "CS3")
     assert float(row["width_max_px"]) == pytest.approx(thinnest.width_max_px, abs=0.01)
-    _, summary = rows(results, "photo-summary.csv")
+    _, summary = rows(results.folder / "photo-summary.csv")
     assert (summary["verdict"], summary["reading_max_mm"], summary["manual_cracks"]) == ("CS3", "1.2739", "1")
     assert float(summary["width_max_px"]) == pytest.approx(widest.width_max_px, abs=0.01)
 
@@ -100,7 +94,7 @@ def test_a_pop_out_is_shown_as_a_local_widening_and_sets_no_grade(command, wall,
     write_image(tmp_path / "a.png", cv2.circle(rgb, (x, y), 11, (50,) * 3, cv2.FILLED, cv2.LINE_AA))
     assert command("measure", tmp_path / "a.png", "--out", tmp_path / "out", "--mm-per-px", 0.1)[0] == 0
     results = ResultsFolder(tmp_path / "out")
-    ((widening,),), (row,) = (crack.widenings for crack in results.photo("a.png").cracks), rows(results, "cracks.csv")
+    ((widening,),), (row,) = (crack.widenings for crack in results.photo("a.png").cracks), rows(results.folder / "cracks.csv")
     assert widening.at == pytest.approx((x, y), abs=8) and widening.width_mm == pytest.approx(2.2, abs=0.5)
     assert (row["grade"], float(row["widening_max_mm"])) == ("CS2", pytest.approx(widening.width_mm, abs=1e-3))
     assert f"1 local widening, up to {widening.width_mm:.2f} mm: not graded" in report_words(results)

@@ -112,8 +112,7 @@ def ask_for(
                     f"{results.folder} already holds {path.name}, which crackgauge did not write. "
                     "Rename it, or choose another --out."
                 )
-        if details:
-            change_details(results.folder, details)
+        change_details(results.folder, details or {})  # a damaged file is thus named before any photo is measured
         if ledger != earlier:
             ledger.save(results.folder)
 
