@@ -142,14 +142,14 @@ def test_the_overlay_is_coloured_by_width_and_the_close_up_shows_the_widest_poin
         assert f'stroke="{colour}"' in page
     tips = re.findall(r'class="arrows" d="M(-?\d+) ?(-?\d+)[^M]*M(-?\d+) ?(-?\d+)', page)
     widths_px = sorted((crack.width_max_px for crack in photo.cracks), reverse=True)
-    for close_up, arrows, width_px in zip(pictures(page)[:2], tips, widths_px, strict=True):
+    for close_up, arrows, width_px in zip(pictures(page)[1:], tips, widths_px, strict=True):
         first, second = np.array(arrows, int).reshape(2, 2) / 10
         x, y = ((first + second) / 2).astype(int).clip(0, (TILE_WIDTH_PX - 1, TILE_HEIGHT_PX - 1))
         grey = np.asarray(close_up.convert("L"))
         assert grey[y, x] < 0.7 * np.median(grey)
         assert np.linalg.norm(first - second) == pytest.approx(3 + width_px, abs=0.2)
     bars = re.findall(r'class="bar" style="[^"]*width:([\d.]+)%"><i>(\d+) mm', page)
-    assert [int(mm) / float(share) * 100 for share, mm in bars] == pytest.approx([20.8, 20.8, 42], rel=0.001)
+    assert [int(mm) / float(share) * 100 for share, mm in bars] == pytest.approx([42, 20.8, 20.8], rel=0.001)
 
 
 def test_without_a_scale_the_report_has_no_millimetres(report, tmp_path):
@@ -218,10 +218,10 @@ def test_a_large_folder_stays_within_the_budget_and_spends_it_on_the_worst(
 
 
 def test_a_crack_without_a_stored_close_up_gets_one_from_the_reduced_photo(report, tmp_path, out, monkeypatch):
-    write_image(tmp_path / "photos/a.png", cracked(0.2, 0.7))
-    stored = pictures(report("--mm-per-px", 0.1))[1]
+    write_image(tmp_path / "photos/a.png", cracked(0.4, 0.7))
+    stored = pictures(report("--mm-per-px", 0.1))[2]
     monkeypatch.setattr("crackgauge.outputs.pictures.MAX_CLOSE_UPS", 0)
-    cut = pictures(report("--title", "Again"))[1]
+    cut = pictures(report("--title", "Again"))[2]
     assert 0 < np.abs(np.asarray(cut, int) - np.asarray(stored)).mean() < 4
 
 
@@ -229,7 +229,8 @@ def test_minor_cracks_are_rows_and_the_least_of_many_are_summed_up(report, tmp_p
     monkeypatch.setattr("crackgauge.outputs.report.sections.NUMBERED_CRACKS", 3)
     write_image(tmp_path / "photos/a.png", np.tile(cracked(0.2, 0.4, 0.7), (3, 1, 1)))
     page, cracks = report("--mm-per-px", 0.1), worst_first(ResultsFolder(out).photo("a.png"))
-    assert page.count("<article") == 4 and "To stay under" not in page
+    minor = [crack for crack in cracks if crack.grade == "CS1"]
+    assert page.count("<article") == min(len(cracks) - len(minor), 4) and minor and "To stay under" not in page
     assert re.findall(r"<tbody><tr><td>(\d+)", page) == [str(crack.id) for crack in cracks[:3]]
     assert f"Not listed: {len(cracks) - 3} more cracks, up to {cracks[3].width_max_mm:.2f} mm wide" in words(page)
     assert "Not listed" not in report("--limits", "0.1mm")  # no crack of the last grade is left out
@@ -241,7 +242,7 @@ def test_deleted_pictures_cost_only_themselves(report, tmp_path, out):
     for path in ResultsFolder(out).photo("a.png").pictures.values():
         (out / path).unlink()
     assemble(ResultsFolder(out))
-    assert re.search(r"Crack 1 CS2 .* picture was deleted .* 1 CS2", words((out / "report.html").read_text("utf-8")))
+    assert re.search(r"picture was deleted .* Crack 1 CS2", words((out / "report.html").read_text("utf-8")))
 
 
 @pytest.mark.parametrize("shape", [(100, 3000), (300, 160), (130, 200)])
@@ -249,7 +250,7 @@ def test_a_photo_smaller_than_a_close_up_still_has_one(report, tmp_path, shape):
     top = (SHAPE[0] - shape[0]) // 2
     rgb = np.pad(cracked(0.7), ((0, 0), (0, 3000), (0, 0)), "symmetric")[top:][: shape[0], : shape[1]]
     write_image(tmp_path / "photos/a.png", rgb)
-    close_up, *_ = pictures(report())
+    _, close_up, *_ = pictures(report())
     assert close_up.size == (TILE_WIDTH_PX, TILE_HEIGHT_PX) and np.ptp(np.asarray(close_up)) > 80
 
 

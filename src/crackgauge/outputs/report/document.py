@@ -27,7 +27,7 @@ from crackgauge.width import MAXIMUM_NAME
 MAX_LISTED = 5000  # rows of one table
 _CARDS_A_ROW, _CARDS_OF_A_SMALL_JOB, _PHOTOS_A_CARD = 4, 12, 2
 _CARD_BYTES, _SHARE_FOR_CARDS, _SHARE_FOR_MAPS = 14_000, 0.1, 0.6
-_LARGE_PICTURES_UP_TO = 4  # photos; more are printed at half the page's width
+_FEW_PHOTOS = 3  # unless they are mapped, so few lead the report at the page's whole width
 _LINK_BYTES, _NOTICE_BYTES = 40, 4_000
 _RECOVERY = 4  # excess bytes are won back this many times faster than evenly, so the last photos keep their sections
 _SHARE_FOR_LEAST = 0.85  # the most of the bytes that go to giving every photo a small section
@@ -39,6 +39,8 @@ def _chosen(choices: list[CardChoice], photo_count: int) -> list[CardChoice]:
     most = max(_CARDS_OF_A_SMALL_JOB, photo_count / _PHOTOS_A_CARD)
     wanted = min(sum(choice.matters for choice in choices), most, _SHARE_FOR_CARDS * pages.MAX_PAGE_BYTES / _CARD_BYTES)
     count = _CARDS_A_ROW * max(math.ceil(wanted / _CARDS_A_ROW), 1)
+    if len(choices) > _CARDS_A_ROW:  # cracks of the best grade then fill no row
+        choices = [choice for choice in choices if choice.severity or choice.leads]
     best = sorted(choices, key=lambda choice: (choice.matters, choice), reverse=True)[:count]
     return sorted(best, key=lambda choice: (-choice.severity, -choice.width, choice.file))
 
@@ -65,12 +67,12 @@ def _allotted(photos: list[PhotoSummary], budget_bytes: int) -> list[int]:
     return allotted
 
 
-def _sections(job: OutputJob, photos: list[PhotoSummary], budget_bytes: int) -> dict[str, PhotoSection]:
+def _sections(job: OutputJob, photos: list[PhotoSummary], budget_bytes: int, is_large: bool) -> dict[str, PhotoSection]:
     """Return the photos' sections by file name, within `budget_bytes` in all. Spare bytes go to the first photos."""
     promised = _allotted(photos, budget_bytes)
     shown, promised_bytes = photos[: len(promised)], sum(promised)
     wished_bytes = sum(photo.complete_bytes for photo in shown) - promised_bytes
-    on_map, is_large = photos_on_map(job.crack_map), len(photos) <= _LARGE_PICTURES_UP_TO and not job.crack_map
+    on_map = photos_on_map(job.crack_map)
     sections = {}
     for rank, (photo, least_bytes) in enumerate(zip(shown, promised, strict=True)):
         wish_bytes = photo.complete_bytes - least_bytes
@@ -96,7 +98,7 @@ def _write(path: Path, summary: FolderSummary, job: OutputJob) -> None:
     surfaces = summary.surfaces()
     surface_of = {photo.file: surface for surface in surfaces for photo in surface.photos}
     photos = [photo for surface in surfaces for photo in surface.photos]
-    groups = by_element(surfaces)
+    groups, photos_lead = by_element(surfaces), len(photos) <= _FEW_PHOTOS and not job.crack_map
     element_numbers = {id(surface): number for number, group in enumerate(groups) for surface in group}
     page = partial(
         pages.templates().get_template("report/templates/report.html").generate,
@@ -107,6 +109,7 @@ def _write(path: Path, summary: FolderSummary, job: OutputJob) -> None:
         is_mapped=any(surface.face for surface in surfaces),
         surfaces=surfaces,
         photos=photos,
+        photos_lead=photos_lead,
         ranks={photo.file: rank for rank, photo in enumerate(photos, 1)},
         surface_of=surface_of,
         number_of={photo.file: number for number, surface in enumerate(surfaces) for photo in surface.photos},
@@ -129,7 +132,7 @@ def _write(path: Path, summary: FolderSummary, job: OutputJob) -> None:
     budget_bytes = pages.MAX_PAGE_BYTES - frame_bytes - _LINK_BYTES * links - _NOTICE_BYTES
     maps = face_sections(job.results.folder, surfaces, _SHARE_FOR_MAPS * budget_bytes)
     budget_bytes -= sum(section.size_bytes for section in maps.values())
-    sections = _sections(job, [photo for photo in photos if not photo.failed], budget_bytes)
+    sections = _sections(job, [photo for photo in photos if not photo.failed], budget_bytes, photos_lead)
     with path.open("w", encoding="utf-8", newline="") as file:
         file.writelines(page(sections=sections, maps=maps))
 

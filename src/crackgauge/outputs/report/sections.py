@@ -171,7 +171,7 @@ def photo_section(
     rows = MAX_ROWS if is_whole else min(max(int(_ROWS_SHARE * max_bytes / _ROW_BYTES), _LEAST_ROWS), MAX_ROWS)
     aspect = photo.size_px[0] / photo.size_px[1]
     share = min(_TALLEST * aspect, 1)
-    rows_beside = 1 if is_large else max(round(_ROWS_A_WIDTH * share / aspect) - _ROWS_OF_FACTS, 1)
+    rows_beside = 0 if is_large else max(round(_ROWS_A_WIDTH * share / aspect) - _ROWS_OF_FACTS, 1)
     tables = crack_tables(photo, NUMBERED_CRACKS, rows, rows_beside) if on_map is None else ("", "")
     letter_px = photo.size_px[0] / (_LETTERS_ACROSS * share * (2 if is_large else 2 / 3 if on_map else 1))
     tags = tags_of(photo, worst_first(photo), min(rows, NUMBERED_CRACKS), letter_px, on_map and on_map.labels)
