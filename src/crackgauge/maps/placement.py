@@ -5,12 +5,13 @@ show. Its unit is the millimetre if the face has a scale, and otherwise about on
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from crackgauge.maps.features import PhotoFacts
 from crackgauge.registration.transforms import transformed
 from crackgauge.results import Unit
 from crackgauge.scale import Scale
@@ -26,17 +27,22 @@ class Placement:
     """Maps one photo's pixels to its face's plane, and back.
 
     Attributes:
-        photo: The photo's name in the results.
+        facts: The photo's name, size and own scale.
         projection: The mapping from its pixels to the plane.
         error: How far apart this photo and its neighbours place one point, in the plane's unit. Nine points in ten
             lie nearer. It is 0 for a photo that stands alone.
         scale: The photo's scale by the face, which gives its `relative_error`, or None if the face has no scale.
     """
 
-    photo: str
+    facts: PhotoFacts
     projection: Projection
     error: float = 0.0
     scale: Scale | None = None
+
+    @property
+    def photo(self) -> str:
+        """The photo's name in the results."""
+        return self.facts.name
 
     @property
     def size_px(self) -> tuple[int, int]:
@@ -71,8 +77,7 @@ class Placement:
 
     def resolution(self, points: ArrayLike) -> np.ndarray:
         """Return the size on the plane of the photo's pixels at these (N, 2) pixels, in their coarsest direction."""
-        (a, b), (c, d) = self.projection.jacobians(points).transpose(1, 2, 0)
-        return (np.hypot(a + d, c - b) + np.hypot(a - d, c + b)) / 2
+        return self.projection.pixel_sizes(points)[:, 1]
 
     def moved(self, change: np.ndarray) -> "Placement":
         """Return this placement after the plane has been shifted, turned or enlarged by a 3 x 3 matrix."""
@@ -102,12 +107,14 @@ class FaceScale:
         description: That evidence in words, for a report.
         relative_error: The relative standard deviation of a length, at a typical place on the face.
         warnings: Sentences that say why it is in doubt, such as that two photos' scales disagree.
+        disagreements: For each photo whose own scale contradicts the face's, the face's lengths over its own.
     """
 
     photos: tuple[str, ...]
     description: str
     relative_error: float
     warnings: tuple[str, ...] = ()
+    disagreements: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,11 @@ def shrinking(reduction: float) -> np.ndarray:
     return np.array([[1 / reduction, 0, offset], [0, 1 / reduction, offset], [0, 0, 1]])
 
 
+def similarity(factor: complex, shift: complex = 0) -> np.ndarray:
+    """Return the homography that multiplies each point x + iy by `factor`, and adds `shift`."""
+    return np.array([[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag], [0, 0, 1]])
+
+
 def transformed(points: np.ndarray, homography: np.ndarray) -> np.ndarray:
     """Apply a homography to (..., 2) points. Points beyond the horizon land far outside any photo."""
     moved = points @ homography[:, :2].T + homography[:, 2]

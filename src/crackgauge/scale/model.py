@@ -88,6 +88,12 @@ class Projection:
             jacobians = jacobians * self._stretch(radius_squared) + outwards[:, None] * (stretch_slope * at)
         return (jacobians / half_diagonal_px(self.size_px)).transpose(2, 0, 1)
 
+    def pixel_sizes(self, points: ArrayLike) -> np.ndarray:
+        """Return an (N, 2) array of the least and greatest mm per pixel at each point, over all directions."""
+        (a, b), (c, d) = self.jacobians(points).transpose(1, 2, 0)
+        conformal, mirrored = np.hypot(a + d, c - b) / 2, np.hypot(a - d, c + b) / 2
+        return np.column_stack([np.abs(conformal - mirrored), conformal + mirrored])
+
     def _stretch(self, radius_squared: np.ndarray) -> np.ndarray:
         return 1 + radius_squared * (self.distortion[0] + radius_squared * self.distortion[1])
 
@@ -193,9 +199,7 @@ class Scale:
 
     def mm_per_px_range(self, points: ArrayLike) -> np.ndarray:
         """Return an (N, 2) array of the least and greatest mm per pixel at each point, over all directions."""
-        (a, b), (c, d) = self._jacobians(points)
-        conformal, mirrored = np.hypot(a + d, c - b) / 2, np.hypot(a - d, c + b) / 2
-        return np.column_stack([np.abs(conformal - mirrored), conformal + mirrored])
+        return np.where(self.covers(points)[:, None], self.projection.pixel_sizes(points), np.nan)
 
     @cached_property
     def coarsest_mm_per_px(self) -> float:
