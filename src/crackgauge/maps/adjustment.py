@@ -94,7 +94,7 @@ def view_misfits(homographies: np.ndarray, focals: np.ndarray) -> tuple[np.ndarr
         focals: Each photo's focal length, over half its diagonal.
 
     Returns:
-        Each photo's stretch beyond its camera's foreshortening, as two components, and the rate at which the plane recedes.
+        Each photo's stretch beyond its camera's foreshortening, as two components, and the plane's slope in it.
     """
     scaled = homographies / homographies[:, 2:, 2:]
     slopes = scaled[:, 2, :2]

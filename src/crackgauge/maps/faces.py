@@ -6,6 +6,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from glob import escape
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,7 @@ from crackgauge.maps.grouping import Group, group_photos
 from crackgauge.maps.placement import Face, FaceScale, Placement
 from crackgauge.maps.plane import OwnScale, ScaledPlane, projections_of, scale_plane
 from crackgauge.maps.scales import own_scale
+from crackgauge.maps.workers import OnProgress, Workers
 from crackgauge.pipeline.results_folder import ResultsFolder
 from crackgauge.registration.transforms import similarity
 from crackgauge.scale import Scale
@@ -37,13 +40,18 @@ _REFUSALS = {
     "other cracks": "Its surface looks like that of {}, but the cracks differ, so the two were not joined.",
     "repeats": "It may overlap {}, but the surface's pattern repeats and no crack marks the place. "
     "Take photos that also show something that occurs only once.",
-    "misfit": "It seems to overlap {}, but does not fit on one plane with it. If the two meet at a corner, exclude from "
-    "each photo the part that lies around the corner, since lengths there are false.",
+    "misfit": "It seems to overlap {}, but does not fit on one plane with it. If the two meet at a corner, exclude "
+    "from each photo the part that lies around the corner, since lengths there are false.",
 }
 
 
 @one_blas_thread()
-def find_faces(results: ResultsFolder, photo_folders: Sequence[Path] = (), shows_progress: bool = False) -> list[Face]:
+def find_faces(
+    results: ResultsFolder,
+    photo_folders: Sequence[Path] = (),
+    shows_progress: bool = False,
+    on_progress: OnProgress | None = None,
+) -> list[Face]:
     """Return the faces of a results folder, in the order of their first photos' names.
 
     Every photo that was measured is on exactly one face. Photos of different structural elements are never on the
@@ -53,12 +61,14 @@ def find_faces(results: ResultsFolder, photo_folders: Sequence[Path] = (), shows
         results: The results folder.
         photo_folders: Where to look for photos that have moved since they were measured.
         shows_progress: Whether to show progress bars.
+        on_progress: Is told what is being done, in words, and how many of how many steps are finished.
     """
     photos = [PhotoFacts.of(stored) for stored in results.load_all() if not stored.result.error]
     by_element = defaultdict(list)
     for photo in photos:
         by_element[element_key(photo.element or "")].append(photo)
-    grouped = group_photos(list(by_element.values()), FaceCache(results, photo_folders), shows_progress)
+    cache = FaceCache(results, photo_folders)
+    grouped = group_photos(list(by_element.values()), cache, Workers(shows_progress, on_progress))
     faces = []
     for of_element, groups in zip(by_element.values(), grouped, strict=True):
         copies = defaultdict(list)
@@ -66,13 +76,40 @@ def find_faces(results: ResultsFolder, photo_folders: Sequence[Path] = (), shows
             copies[photo.key].append(photo)
         faces += [_face(group, copies) for group in groups]
 
-    position, named, counts = {photo.name: index for index, photo in enumerate(photos)}, [], Counter[str]()
-    for face in sorted(faces, key=lambda face: min(map(position.__getitem__, face.photos))):
-        stem = re.sub(r"[\W_]+", "-", element_key(face.element or ""))[-_LONGEST_NAME:].strip("-") or "face"
-        counts[stem] += 1
-        in_order = {name: face.placements[name] for name in sorted(face.photos, key=position.__getitem__)}
-        named.append(replace(face, name=f"{stem}-{counts[stem]}", placements=in_order))
-    return named
+    position = {photo.name: index for index, photo in enumerate(photos)}
+    faces = [
+        replace(
+            face, placements={name: face.placements[name] for name in sorted(face.photos, key=position.__getitem__)}
+        )
+        for face in faces
+    ]
+    return _named(sorted(faces, key=lambda face: position[face.photos[0]]), cache)
+
+
+def _named(faces: Sequence[Face], cache: FaceCache) -> list[Face]:
+    """Name faces after their elements, as "pier-1". A name stays with the face that has most of its earlier photos."""
+    stems = [
+        re.sub(r"[\W_]+", "-", element_key(face.element or ""))[-_LONGEST_NAME:].strip("-") or "face" for face in faces
+    ]
+    keys = [
+        [f"{stem} {photo.content}" for photo in face.facts.values()] for face, stem in zip(faces, stems, strict=True)
+    ]
+    earlier, names = cache.read("names"), dict[int, str]()
+    claims = Counter((index, earlier[key]) for index, own in enumerate(keys) for key in own if key in earlier)
+    taken = set()
+    for (index, name), _ in claims.most_common():
+        if index not in names and name not in taken and re.fullmatch(rf"{stems[index]}-\d+", str(name)):
+            taken.add(names.setdefault(index, name))
+    numbers = defaultdict[str, count](lambda: count(1))
+    for index, stem in enumerate(stems):
+        while index not in names:
+            if (name := f"{stem}-{next(numbers[stem])}") not in taken:
+                names[index] = name
+    if (current := {key: names[index] for index, own in enumerate(keys) for key in own}) != earlier:
+        cache.write("names", current)
+        for name in set(map(str, earlier.values())) - set(current.values()):
+            cache.keep_only(f"mosaics/{escape(Path(name).name)}.*.jpg", set())
+    return [replace(face, name=names[index]) for index, face in enumerate(faces)]
 
 
 def _face(group: Group, copies: Mapping[str, Sequence[PhotoFacts]]) -> Face:
@@ -105,7 +142,7 @@ def _face(group: Group, copies: Mapping[str, Sequence[PhotoFacts]]) -> Face:
         for photo in photos:
             is_copied = scale and scale.source != "face" and photo.name != names[index]
             of_copy = replace(scale, source="face", options=()) if scale and is_copied else scale
-            placements[photo.name] = Placement(photo, projection, float(error), of_copy)
+            placements[photo.name] = Placement(photo.name, projection, float(error), of_copy)
     reference = surface.reference if surface else 0
     return Face(
         "",
@@ -115,6 +152,7 @@ def _face(group: Group, copies: Mapping[str, Sequence[PhotoFacts]]) -> Face:
         source,
         surface is None or surface.is_flat,
         _notes(group, copies),
+        {photo.name: photo for photos in members for photo in photos},
     )
 
 

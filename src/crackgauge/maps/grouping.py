@@ -11,7 +11,8 @@ from crackgauge.errors import PhotoError
 from crackgauge.maps.adjustment import Surface, adjust
 from crackgauge.maps.features import FaceCache, PhotoFacts
 from crackgauge.maps.links import Link
-from crackgauge.maps.overlaps import OverlapSearch, Pair, Spread, groups_of, threads
+from crackgauge.maps.overlaps import OverlapSearch, Pair, groups_of
+from crackgauge.maps.workers import Workers
 from crackgauge.storage import fingerprint
 
 _GROUPS, _PAIRS = "groups", "pairs"
@@ -43,9 +44,7 @@ class Group:
         return cls(**record | {"surface": record["surface"] and Surface.from_record(record["surface"])})
 
 
-def group_photos(
-    by_element: Sequence[Sequence[PhotoFacts]], cache: FaceCache, shows_progress: bool = False
-) -> list[list[Group]]:
+def group_photos(by_element: Sequence[Sequence[PhotoFacts]], cache: FaceCache, workers: Workers) -> list[list[Group]]:
     """Return the groups of each structural element's photos. Copies of a photo count as one."""
     # Sorted by content, so that neither the photos' names nor their order changes the result.
     distinct = [[photo for _, photo in sorted({each.key: each for each in photos}.items())] for photos in by_element]
@@ -58,16 +57,15 @@ def group_photos(
     if missing := {name: photos for name, photos in zip(names, distinct, strict=True) if name not in stored}:
         keys = {photo.key for photos in distinct for photo in photos}
         pairs = {name: found for name, found in cache.read(_PAIRS).items() if keys.issuperset(name.split()[:2])}
-        with threads(shows_progress) as spread:
-            for name, photos in missing.items():
-                stored[name] = [group.record() for group in _groups(photos, cache, pairs, spread)]
+        for name, photos in missing.items():
+            stored[name] = [group.record() for group in _groups(photos, cache, pairs, workers)]
         cache.write(_PAIRS, pairs)
         cache.write(_GROUPS, stored)
         cache.keep_only("keypoints/*.npz", keys)
     return [list(map(Group.from_record, stored[name])) for name in names]
 
 
-def _groups(photos: Sequence[PhotoFacts], cache: FaceCache, pairs: dict[str, Any], spread: Spread) -> Iterator[Group]:
+def _groups(photos: Sequence[PhotoFacts], cache: FaceCache, pairs: dict[str, Any], workers: Workers) -> Iterator[Group]:
     if len(photos) == 1:
         yield Group([photos[0].key])
         return
@@ -78,10 +76,10 @@ def _groups(photos: Sequence[PhotoFacts], cache: FaceCache, pairs: dict[str, Any
         except PhotoError:
             return False
 
-    readable = spread(is_readable, photos, "Reading photos")
+    readable = workers.map(is_readable, photos, "Reading photos")
     yield from (Group([photo.key], is_unreadable=True) for photo, can in zip(photos, readable, strict=True) if not can)
     photos = [photo for photo, can in zip(photos, readable, strict=True) if can]
-    search = OverlapSearch(photos, cache, pairs, spread)
+    search = OverlapSearch(photos, cache, pairs, workers)
     refusals: dict[int, dict[int, str]] = defaultdict(dict)
     for (first, second), reason in search.refusals.items():
         refusals[first][second] = refusals[second][first] = reason
@@ -112,7 +110,7 @@ def _groups(photos: Sequence[PhotoFacts], cache: FaceCache, pairs: dict[str, Any
 
 
 def _connected(members: list[int], links: Mapping[Pair, Link]) -> Iterator[tuple[list[int], dict[Pair, Link]]]:
-    """Yield each set of members that links connect, with its links. A link names two positions in its list of members."""
+    """Yield each set of members that links connect, with its links. A link names two positions among its members."""
     groups = groups_of(len(members), links)
     by_group: dict[int, dict[Pair, Link]] = defaultdict(dict)
     for pair, link in links.items():

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 from crackgauge.errors import PhotoError
-from crackgauge.maps.features import FaceCache
-from crackgauge.maps.overlaps import threads
+from crackgauge.maps.features import FaceCache, PhotoFacts
 from crackgauge.maps.placement import Face, Placement
+from crackgauge.maps.workers import Workers
 from crackgauge.photos.pixels import encode, reduced
 from crackgauge.pipeline.results_folder import ResultsFolder
 from crackgauge.registration.transforms import shrinking, transformed, warped
@@ -33,14 +33,15 @@ def mosaic_file(results: ResultsFolder, face: Face, photo_folders: Sequence[Path
     """
     cache = FaceCache(results, photo_folders)
     places = [
-        (each.facts.key, (each.footprint[::16] / face.size).round(4).tolist()) for each in face.placements.values()
+        (face.facts[each.photo].key, (each.footprint[::16] / face.size).round(4).tolist())
+        for each in face.placements.values()
     ]
-    path = cache.folder / "mosaics" / fingerprint(face.name) / f"{fingerprint(places)}.jpg"
+    path = cache.folder / "mosaics" / f"{face.name}.{fingerprint(places)}.jpg"
     if not path.is_file():
         if (rgb := draw_mosaic(face, cache)) is None:
             return None
         write_bytes(path, encode(rgb, ".jpg", _JPEG_QUALITY))
-        cache.keep_only(f"mosaics/{path.parent.name}/*.jpg", {path.stem})
+        cache.keep_only(f"mosaics/{face.name}.*.jpg", {path.stem})
     return path
 
 
@@ -50,7 +51,7 @@ def draw_mosaic(face: Face, cache: FaceCache) -> np.ndarray | None:
     Each place comes from the photo that shows it nearest its middle, with narrow seams, so that a crack is not doubled.
     A close-up is preferred to an overview. Each photo's exposure is matched to those that were drawn before it.
     """
-    placements = list({each.facts.key: each for each in face.placements.values()}.values())
+    placements = list({face.facts[each.photo].key: each for each in face.placements.values()}.values())
     resolutions = np.array([each.resolution(centre_px(each.size_px))[0] for each in placements])
     stored = resolutions * [max(max(each.size_px) / _STORED_SIDE_PX, 1) for each in placements]
     size = np.array(face.size)
@@ -60,36 +61,32 @@ def draw_mosaic(face: Face, cache: FaceCache) -> np.ndarray | None:
 
     def on_plane(placement: Placement) -> tuple[tuple[slice, slice], np.ndarray, np.ndarray] | None:
         with suppress(PhotoError):
-            return _warp(placement, cache, steps, (rows, columns))
+            return _warp(placement, face.facts[placement.photo], cache, steps, (rows, columns))
         return None
 
     mosaic, total = np.full((rows, columns, 3), _BLANK, np.uint8), np.zeros((rows, columns), np.float32)
     first = face.placements[face.reference].footprint.mean(axis=0)
     order = np.argsort([np.linalg.norm(each.footprint.mean(axis=0) - first) for each in placements])
-    with threads(shows_progress=False) as spread:
-        for batch in np.split(order, range(_AT_ONCE, len(order), _AT_ONCE)):
-            for index, drawn in zip(batch, spread(on_plane, [placements[each] for each in batch], ""), strict=True):
-                if drawn:
-                    box, rgb, weights = drawn
-                    weights *= np.float32(
-                        np.clip(np.median(resolutions) / resolutions[index], 0.1, 10) ** _SEAM_SHARPNESS
-                    )
-                    mosaic[box] = cv2.blendLinear(
-                        mosaic[box],
-                        _exposed_like(rgb, mosaic[box], total[box] * weights > 0),
-                        *_shares(total[box], weights),
-                    )
-                    total[box] += weights
+    preferences = np.clip(np.median(resolutions) / resolutions, 0.1, 10).astype(np.float32) ** _SEAM_SHARPNESS
+    for batch in np.split(order, range(_AT_ONCE, len(order), _AT_ONCE)):
+        for index, drawn in zip(batch, Workers().map(on_plane, [placements[each] for each in batch]), strict=True):
+            if drawn:
+                box, rgb, weights = drawn
+                weights *= preferences[index]
+                rgb = _exposed_like(rgb, mosaic[box], (total[box] > 0) & (weights > 0))
+                total[box] += weights
+                share = weights / (total[box] + np.float32(1e-36))
+                mosaic[box] = cv2.blendLinear(mosaic[box], rgb, 1 - share, share)
     return mosaic if total.any() else None
 
 
 def _warp(
-    placement: Placement, cache: FaceCache, steps: np.ndarray, shape: tuple[int, int]
+    placement: Placement, photo: PhotoFacts, cache: FaceCache, steps: np.ndarray, shape: tuple[int, int]
 ) -> tuple[tuple[slice, slice], np.ndarray, np.ndarray]:
     """Return the part of the mosaic that a photo covers, the photo's colours there, and their weights."""
     low = np.clip(placement.footprint.min(axis=0) // steps, 0, np.array(shape[::-1]) - 1).astype(int)
     high = np.clip(placement.footprint.max(axis=0) // steps + 1, low + 1, shape[::-1]).astype(int)
-    rgb, reduction = cache.picture(placement.facts)
+    rgb, reduction = cache.picture(photo)
     further = max(int(steps.mean() / placement.resolution(centre_px(placement.size_px))[0] / reduction + 0.3), 1)
     rgb, to_picture = reduced(rgb, further), shrinking(reduction * further)
 
@@ -103,13 +100,8 @@ def _warp(
     return np.s_[low[1] : high[1], low[0] : high[0]], np.ascontiguousarray(drawn[..., :3]), weights
 
 
-def _shares(earlier: np.ndarray, added: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    share = added / (earlier + added + np.float32(1e-36))
-    return 1 - share, share
-
-
 def _exposed_like(rgb: np.ndarray, earlier: np.ndarray, is_shared: np.ndarray) -> np.ndarray:
-    """Return a photo with nearly the colour of what is already drawn. Not quite, so that errors die away along a wall."""
+    """Return a photo with nearly the colour of what is already drawn, but not quite, so that errors die away."""
     if not is_shared.any():
         return rgb
     ours, theirs = (np.array(cv2.mean(each, is_shared.view(np.uint8))) + 1 for each in (rgb, earlier))

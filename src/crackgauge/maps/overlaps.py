@@ -4,45 +4,23 @@ An index of keypoints names each photo's likeliest partners, and only those are 
 are then joined in rounds, in which each photo tries its likeliest partner in another group.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from crackgauge.detection.runtime import usable_cores
 from crackgauge.maps.features import FaceCache, PhotoFacts
 from crackgauge.maps.links import Effort, Link, Refusal, link_photos
 from crackgauge.maps.ties import graph_of
-from crackgauge.progress import track
+from crackgauge.maps.workers import Workers
 from crackgauge.registration.keypoints import count_votes
-from crackgauge.threads import one_blas_thread
 
 Pair = tuple[int, int]
-Spread = Callable[[Callable[[Any], Any], Sequence[Any], str], list[Any]]
 _PARTNERS, _CANDIDATES = 4, 24  # for each photo: those that are always tried, and those that may be
 _INDEXED_KEYPOINTS, _MOST_IN_INDEX = 1000, 800_000
 _NEIGHBOURS, _CHECKS = 8, 32
 _TRIES_A_ROUND = {"quick": 2, "close-up": 2, "thorough": 1}
-_MOST_THREADS = 8
-
-
-@contextmanager
-def threads(shows_progress: bool) -> Iterator[Spread]:
-    """Yield a function that applies a function to items on every core. Its third argument names the progress bar."""
-    pool = ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS))
-
-    def spread(function: Callable[[Any], Any], items: Sequence[Any], description: str) -> list[Any]:
-        done = pool.map(function, items)
-        return list(track(done, description, len(items)) if shows_progress and items else done)
-
-    try:
-        with one_blas_thread():
-            yield spread
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def groups_of(count: int, pairs: Iterable[Pair]) -> np.ndarray:
@@ -57,15 +35,15 @@ class OverlapSearch:
         photos: The photos, of which no two are copies.
         cache: Their keypoints and pictures.
         known: The results of matching pairs before, as JSON. New results are added to it.
-        spread: Runs the work, as `threads` gives it.
+        workers: Runs the matching.
 
     Attributes:
         links: The overlaps, by the indices of their two photos.
         refusals: Why the other pairs that were tried have no overlap.
     """
 
-    def __init__(self, photos: Sequence[PhotoFacts], cache: FaceCache, known: dict[str, Any], spread: Spread) -> None:
-        self._photos, self._cache, self._known, self._spread = photos, cache, known, spread
+    def __init__(self, photos: Sequence[PhotoFacts], cache: FaceCache, known: dict[str, Any], workers: Workers) -> None:
+        self._photos, self._cache, self._known, self._workers = photos, cache, known, workers
         self.links: dict[Pair, Link] = {}
         self.refusals: dict[Pair, Refusal] = {}
         self._tried: set[tuple[Pair, Effort]] = set()
@@ -112,7 +90,8 @@ class OverlapSearch:
                 found if isinstance(found, str) else [found.ties.ravel().tolist(), found.folded_share]
             )
 
-        self._spread(match, sorted(pair for pair in pairs if name(pair) not in self._known), "Matching photos")
+        words = "Joining groups" if self._tried else "Matching photos"
+        self._workers.map(match, sorted(pair for pair in pairs if name(pair) not in self._known), words)
         for pair in sorted(pairs):
             self._tried.add((pair, effort))
             if not isinstance(found := self._known[name(pair)], str):

@@ -7,15 +7,18 @@ show. Its unit is the millimetre if the face has a scale, and otherwise about on
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from crackgauge.maps.features import PhotoFacts
 from crackgauge.registration.transforms import transformed
 from crackgauge.results import Unit
 from crackgauge.scale import Scale
 from crackgauge.scale.model import MIN_NEARNESS, Projection, as_points, centre_px, half_diagonal_px
+
+if TYPE_CHECKING:
+    from crackgauge.maps.features import PhotoFacts
 
 _OUTLINE_STEPS = 16  # along each side of a photo
 _UNDISTORTING_STEPS = 6
@@ -27,22 +30,17 @@ class Placement:
     """Maps one photo's pixels to its face's plane, and back.
 
     Attributes:
-        facts: The photo's name, size and own scale.
+        photo: The photo's name in the results.
         projection: The mapping from its pixels to the plane.
         error: How far apart this photo and its neighbours place one point, in the plane's unit. Nine points in ten
             lie nearer. It is 0 for a photo that stands alone.
         scale: The photo's scale by the face, which gives its `relative_error`, or None if the face has no scale.
     """
 
-    facts: PhotoFacts
+    photo: str
     projection: Projection
     error: float = 0.0
     scale: Scale | None = None
-
-    @property
-    def photo(self) -> str:
-        """The photo's name in the results."""
-        return self.facts.name
 
     @property
     def size_px(self) -> tuple[int, int]:
@@ -129,6 +127,7 @@ class Face:
         scale: The source of its millimetres, or None if no photo has a scale or the face is not flat.
         is_flat: False for a round column or a corner. Its placements are then rough, and give no true lengths.
         notes: Sentences for the user, such as why a photo stands alone.
+        facts: What was stored of each photo when the face was found, by the photo's name.
     """
 
     name: str
@@ -138,6 +137,7 @@ class Face:
     scale: FaceScale | None = None
     is_flat: bool = True
     notes: tuple[str, ...] = ()
+    facts: Mapping[str, "PhotoFacts"] = field(default_factory=dict, repr=False)
 
     @property
     def photos(self) -> tuple[str, ...]:

@@ -230,7 +230,7 @@ class _Plane:
         return np.array([math.log(sizes.mean()), (across - down) / 2, shear, *change[2, :2]])
 
     def fit(self, sources: Sequence[int]) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Return the change of the plane, and the changes that lie one standard deviation along each axis of its error."""
+        """Return the change of the plane, and those that lie one standard deviation along each axis of its error."""
         surface, first = self._surface, sources[0]
         likely, focal_errors, adjusted = surface.lenses.T
         # A face with many lenses has enough views to keep their focal lengths as they are.

@@ -15,9 +15,9 @@ import numpy as np
 from crackgauge.errors import CrackgaugeError
 from crackgauge.grading import Scheme
 from crackgauge.maps.features import PhotoFacts
-from crackgauge.maps.overlaps import threads
 from crackgauge.maps.placement import Face
 from crackgauge.maps.plane import OwnScale
+from crackgauge.maps.workers import OnProgress, Workers
 from crackgauge.photos.photo import read_photo
 from crackgauge.pipeline.analysis import Detection, PhotoAnalysis
 from crackgauge.pipeline.results_folder import ResultsFolder
@@ -65,6 +65,7 @@ def share_scales(
     draw_pictures: Callable[[np.ndarray, PhotoResult], Mapping[str, bytes]],
     photo_folders: Sequence[Path] = (),
     shows_progress: bool = False,
+    on_progress: OnProgress | None = None,
 ) -> list[str]:
     """Bring every photo's stored scale up to date with its face, and measure and grade again those that change.
 
@@ -74,6 +75,7 @@ def share_scales(
         draw_pictures: Returns the picture files to store beside a result, by file suffix.
         photo_folders: Where to look for photos that have moved since they were measured.
         shows_progress: Whether to show a progress bar.
+        on_progress: Is told what is being done, in words, and how many of how many photos are finished.
 
     Returns:
         A sentence for each photo that could not be measured again, such as one whose file is gone.
@@ -81,7 +83,7 @@ def share_scales(
     changes: list[tuple[PhotoFacts, Scale | None]] = []
     for face in faces:
         for name, placement in face.placements.items():
-            photo = placement.facts
+            photo = face.facts[name]
             if photo.hand_scale_kind:  # which hides the stored scale
                 continue
             if (wanted := _without_face(photo.stored_scale)) is None:
@@ -98,11 +100,9 @@ def share_scales(
             return f"{change[0].name} is not graded by the present scale of its face. {error}"
         return None
 
-    large = [change for change in changes if math.prod(change[0].size_px) > _LARGE_PX]
-    with threads(shows_progress) as spread:
-        notes = spread(
-            rescale, [change for change in changes if math.prod(change[0].size_px) <= _LARGE_PX], "Scaling photos"
-        )
+    large = [change for change in changes if math.prod(change[0].size_px) > _LARGE_PX]  # one at a time
+    usual = [change for change in changes if math.prod(change[0].size_px) <= _LARGE_PX]
+    notes = Workers(shows_progress, on_progress).map(rescale, usual, "Scaling photos")
     return list(filter(None, [*notes, *map(rescale, large)]))
 
 
