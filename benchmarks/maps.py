@@ -171,9 +171,8 @@ def speed(count, scratch):
     for label, arguments in {"measure": measuring, "map": ("map", out), "map again": ("map", out)}.items():
         timed = subprocess.run([sys.executable, "-c", TIMER, COMMAND, *arguments], check=True, capture_output=True)
         seconds, peak = map(float, timed.stdout.split())
-        print(
-            f"{label:10} {count} photos of 12 MP: {seconds:.1f} s, {peak / (1e9 if sys.platform == 'darwin' else 1e6):.2f} GB"
-        )
+        peak_gb = peak / (1e9 if sys.platform == "darwin" else 1e6)
+        print(f"{label:10} {count} photos of 12 MP: {seconds:.1f} s, {peak_gb:.2f} GB")
 
 
 def main():

@@ -13,6 +13,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components, dijkstra
 from scipy.spatial import KDTree
 
+from crackgauge.cracks import SPLIT
 from crackgauge.geometry.packed import as_complex
 from crackgauge.maps.merging import Merged
 from crackgauge.maps.traces import BORDER_PX, Traces, View
@@ -73,7 +74,7 @@ def weigh(views: Sequence[View], traces: Traces, merged: Merged) -> Verdicts:
     status = np.where(is_graded | is_bridge, GRADED, np.where(is_left, CANDIDATE, GONE))
 
     group = np.maximum(graph.cracks(status == GRADED), graph.cracks(status == CANDIDATE, len(traces)))
-    group = _split(graph, group, [index for index, (_, crack) in enumerate(cracks) if "split" in crack.flags])
+    group = _split(graph, group, [index for index, (_, crack) in enumerate(cracks) if SPLIT in crack.flags])
     group[_is_scrap(graph, group) & ~is_vouched] = -1
     flags = {
         UNCONFIRMED: is_unconfirmed | (is_doubted & (status == GRADED)),

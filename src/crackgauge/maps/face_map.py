@@ -95,7 +95,16 @@ def views_of(face: Face, photos: Mapping[str, PhotoResult]) -> tuple[list[View],
     if face.scale:
         middle = reference.to_photo(reference.footprint.mean(axis=0))
         mm_per_px = float(f"{reference.resolution(middle)[0]:.6g}")
+    contradicted = face.scale.disagreements if face.scale else ()
+    photos = {**photos, **{name: _in_pixels(photos[name]) for name in contradicted}}
     return [View(photos[name], placed, mm_per_px or 1.0) for name, placed in face.placements.items()], mm_per_px
+
+
+def _in_pixels(photo: PhotoResult) -> PhotoResult:
+    """Return a photo's result without its own scale, so that its widths are converted by its face's."""
+    cracks = [replace(crack, width_max_mm=None) for crack in photo.all_cracks]
+    count = len(photo.cracks)
+    return replace(photo, scale=None, smallest_width_mm=None, cracks=tuple(cracks[:count]), candidates=tuple(cracks[count:]))
 
 
 def _scale_warnings(face: Face, views: Sequence[View]) -> tuple[str, ...]:

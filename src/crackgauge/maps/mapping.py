@@ -87,7 +87,7 @@ def _inputs(photo: StoredPhoto) -> tuple:
 
 def _cached_map(results: ResultsFolder, face: Face, classes: WidthClasses | None) -> FaceMap:
     photos, path = [results.load(name) for name in face.photos], _cache_file(results, face)
-    places = [vars(placed) | {"footprint": None} for placed in face.placements.values()]
+    places = [(name, placed.projection, placed.error, placed.scale) for name, placed in face.placements.items()]
     about = face.name, face.element, face.reference, face.scale, face.is_flat, face.notes
     key, numbers = fingerprint(MAP_VERSION, about, places, classes, list(map(_inputs, photos))), {}
     with suppress(FileNotFoundError, ValueError, KeyError, TypeError):  # a damaged file is made again

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from crackgauge.errors import SettingsError
-from crackgauge.results import Along, CrackResult, DefectResult, Unit, _read, _read_crack, as_record
+from crackgauge.results import Along, CrackResult, DefectResult, Unit, _read, _read_crack
 from crackgauge.storage import read_json
 
 MAP_FORMAT = 1
@@ -210,14 +210,11 @@ class CrackMap:
 
     faces: tuple[FaceMap, ...]
     elements: tuple[ElementQuantities, ...] = ()
+    warnings: tuple[str, ...] = ()  # on photos that could not be given their face's scale; they are not stored
 
     def face_of(self, photo: str) -> FaceMap | None:
         """Return the face that holds the photo of this name, or None if none does."""
         return next((face for face in self.faces if photo in face.photos), None)
-
-    def record(self) -> dict[str, Any]:
-        """Return the map as `map.json` holds it."""
-        return {"format": MAP_FORMAT, **as_record(self)}
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "CrackMap":

@@ -11,7 +11,7 @@ import numpy as np
 import shapely
 from scipy.ndimage import maximum_filter1d
 
-from crackgauge.cracks import ACCEPTED
+from crackgauge.cracks import ACCEPTED, DRAWN, EXTENDED, JOINED
 from crackgauge.geometry import resample
 from crackgauge.geometry.packed import as_complex, unit
 from crackgauge.geometry.polyline import arc_lengths
@@ -27,7 +27,7 @@ _PEAK_POINTS = 7  # two views place the same widest spot within this many points
 _LEAST_BLUR_PX = 1.0  # the pixel itself limits a sharper photo
 _BORDER_PENALTY, _BORROWED_PENALTY = 1.5, 3.0
 _ON_LINE_PX = 4
-_BY_A_PERSON = {ACCEPTED, "drawn", "extended", "joined"}
+_BY_A_PERSON = {ACCEPTED, DRAWN, EXTENDED, JOINED}
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from crackgauge.maps.results import FaceMap, MapCrack
+from crackgauge.maps.results import FaceMap, MapCrack, MapDefect
 from crackgauge.outputs.maps.layout import (
     CANDIDATE_COLOUR,
     DEFECT_COLOUR,
@@ -22,7 +22,7 @@ from crackgauge.outputs.maps.layout import (
     width_label,
 )
 from crackgauge.outputs.scale_bar import round_length
-from crackgauge.outputs.wording import length_text
+from crackgauge.outputs.wording import DEFECT_WORDS, length_text
 from crackgauge.photos.pixels import encode
 
 _LETTER, _LETTER_WIDTH, _ROW = 11, 6.4, 17  # in the drawing's units
@@ -70,7 +70,7 @@ def face_svg(
     for photo, outline in zip(face.photos, face.outlines, strict=True):
         style = {"stroke": "#6b7280", "stroke_width": 0.5, "stroke_opacity": 0.45}
         parts.append(_tag("path", d=pen.path(outline) + "z", class_="map-photo", data_photo=photo, **style))
-    parts += map(pen.defect, face.defects)
+    parts += (pen.defect(number, defect) for number, defect in enumerate(face.defects, 1))
 
     placer = LabelPlacer((width, picture_height), _LETTER, [pen.at(line) for each in cracks for line in each.branches])
     labels = {crack.id: pen.label(crack, placer) for crack in cracks[: int(width * picture_height / _AREA_A_LABEL) + 2]}
@@ -196,12 +196,15 @@ class _Pen:
         links = _leading_to(first.photo, first.crack_id, first.at)
         return _tag("g", "".join(parts), class_="map-label", data_crack=crack.id, **links)
 
-    def defect(self, defect: Any) -> str:
+    def defect(self, number: int, defect: MapDefect) -> str:
         style = {"fill": DEFECT_COLOUR, "fill_opacity": 0.25, "stroke": DEFECT_COLOUR, "stroke_width": 1}
-        title = _tag("title", defect.kind.replace("_", " "))
-        return _tag(
-            "path", title, d=self.path(defect.polygon) + "z", class_="map-defect", data_photo=defect.photo, **style
+        x, y = self.at(defect.polygon.mean(axis=0)).tolist()
+        parts = (
+            _tag("title", f"D{number}: {DEFECT_WORDS[defect.kind]}"),
+            _tag("path", d=self.path(defect.polygon) + "z", **style),
+            _text(f"D{number}", x, y + _LETTER / 3, text_anchor="middle", font_weight="bold"),
         )
+        return _tag("g", "".join(parts), class_="map-defect", data_photo=defect.photo)
 
 
 def _leading_to(photo: str, crack_id: int, at: Sequence[float]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Draws a face for CAD: its cracks in millimetres on a layer for each width class, over its mosaic."""
 
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,7 +9,7 @@ from PIL import Image
 
 from crackgauge.maps.results import FaceMap, MapCrack
 from crackgauge.outputs.colours import as_rgb
-from crackgauge.outputs.exports import APPLICATION, CANDIDATES, LABELS, layer_name, literal
+from crackgauge.outputs.exports import APPLICATION, CANDIDATES, LABELS, NOTES, engineer_lines, layer_name, literal
 from crackgauge.outputs.maps.layout import (
     CANDIDATE_COLOUR,
     DEFECT_COLOUR,
@@ -18,6 +19,7 @@ from crackgauge.outputs.maps.layout import (
     width_label,
 )
 from crackgauge.outputs.scale_bar import round_length
+from crackgauge.outputs.wording import DEFECT_WORDS, area_text
 
 if TYPE_CHECKING:
     from ezdxf.document import Drawing
@@ -61,8 +63,7 @@ def face_dxf(face: FaceMap, mosaic: Path | None) -> "Drawing":
         return (np.reshape(points, (-1, 2)) * (1, -1) + (0, height_px)) * mm_per_px
 
     def draw(points: np.ndarray, on: str, close: bool = False) -> ezdxf.entities.LWPolyline:
-        style = {"layer": on, "flags": ezdxf.const.LWPOLYLINE_PLINEGEN | close}
-        polyline = space.add_lwpolyline([], dxfattribs=style)
+        polyline = space.add_lwpolyline([], dxfattribs={"layer": on, "flags": ezdxf.const.LWPOLYLINE_PLINEGEN})
         # Adding points the usual way copies all earlier ones for each.
         polyline.lwpoints.set(np.pad(in_mm(points).round(4), ((0, 0), (0, 3))))
         polyline.closed = close
@@ -78,10 +79,10 @@ def face_dxf(face: FaceMap, mosaic: Path | None) -> "Drawing":
         space.add_image(definition, (0, 0), size_mm, dxfattribs={"layer": layer(MOSAIC), "fade": _FADE_PERCENT})
     for outline in face.outlines:
         draw(outline[:-1], layer(PHOTOS, _GREY), close=True)
-    for defect in face.defects:
-        on = layer(f"Defect {defect.kind.replace('_', ' ')}", DEFECT_COLOUR)
+    for number, defect in enumerate(face.defects, 1):
+        on = layer(DEFECT_WORDS[defect.kind], DEFECT_COLOUR)
         draw(defect.polygon, on, close=True)
-        write(f"{defect.kind.replace('_', ' ')} {(defect.area_mm2 or 0) / 1e6:.4f} m2", defect.polygon.mean(axis=0), on)
+        write(f"D{number}: {on}, {area_text(defect.area_mm2 or 0, 'mm')}", defect.polygon.mean(axis=0), on)
 
     classes = Classes(face)
     weights = np.take(_LINE_WEIGHTS, np.linspace(0, len(_LINE_WEIGHTS) - 1, len(classes.rows)).astype(int)).tolist()
@@ -115,8 +116,10 @@ def face_dxf(face: FaceMap, mosaic: Path | None) -> "Drawing":
         space.add_line(*in_mm(tick).tolist(), dxfattribs={"layer": CAPTION})
     write(words, bar[2] + (letter_px, 0), CAPTION)
     captions = face.name, face.element, face.grading and face.grading["title"], *face.notes
-    for row, text in enumerate(filter(None, captions), 1):
-        write(str(text), bar[1] + (0, 2 * row * letter_px), CAPTION)
+    below = [(line, CAPTION) for text in filter(None, captions) for line in textwrap.wrap(str(text), _LETTERS_ACROSS)]
+    below += [(line, layer(NOTES)) for crack in face.all_cracks for line in engineer_lines(crack, face.limits_mm)]
+    for row, (text, on) in enumerate(below, 1):
+        write(text, bar[1] + (0, 2 * row * letter_px), on)
     return drawing
 
 

@@ -43,9 +43,9 @@ def write_map_files(crack_map: CrackMap, results: ResultsFolder, folder: Path) -
     write_tables(crack_map, maps)
     if "decimal-comma" in Ledger.read(results.folder).exports:
         write_tables(crack_map, folder / "decimal-comma" / MAPS, decimal_comma=True)
-    if left_out := sum(face.unit == "px" for face in crack_map.faces):
-        return [f"The DXF drawings and the quantities leave out {counted(left_out, 'face')} with no scale or not flat."]
-    return []
+    left_out = counted(sum(face.unit == "px" for face in crack_map.faces), "face")
+    notes = [f"The DXF drawings and the quantities leave out {left_out} with no scale or not flat."]
+    return [*crack_map.warnings, *notes * any(face.unit == "px" for face in crack_map.faces)]
 
 
 def _svg(face: FaceMap, folder: Path) -> bytes:

@@ -1,5 +1,6 @@
 """Maps a results folder as the `map` command does, and sums the map up for the terminal."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -69,9 +70,14 @@ def summary_lines(crack_map: CrackMap) -> Iterator[str]:
     yield f"{counted(len(faces), 'face')} from {counted(photos, 'photo')}:"
     for face in faces[:_MOST_FACES]:
         yield f"  {_headline(face)}"
-        yield from (f"    {note}" for note in face.notes)
     if len(faces) > _MOST_FACES:
         yield f"  and {len(faces) - _MOST_FACES} more, which maps/faces.csv lists."
+    by_note = defaultdict(list)
+    for face in crack_map.faces:
+        for note in face.notes:
+            by_note[note].append(face.name)
+    for note, names in list(by_note.items())[:_MOST_FACES]:
+        yield f"{', '.join(names) if len(names) < 5 else counted(len(names), 'face')}: {note}"
     if rows := summed(faces):
         yield ""
         yield from _table(rows)

@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 from crackgauge.maps.results import CrackMap, FaceMap, MapCrack, Quantity
 from crackgauge.outputs.spreadsheet import RoundedNumber, write_csv
+from crackgauge.outputs.tables import ENGINEER_COLUMNS, crack_facts
 from crackgauge.results import DefectKind
 
 QUANTITIES_CSV = "quantities.csv"
@@ -16,13 +17,12 @@ _FACE = [
     *(f"{kind}_m2" for kind in get_args(DefectKind)),
     "notes",
 ]
-_SET = ["reading_mm", "set_width_mm", "set_grade", "measured_grade", "set_reason", "note", "recommendation"]
 _CRACK = [
-    *("id", "name", "face", "element", "length_mm", "width_mean_mm", "width_max_mm"),
-    *("width_max_low_mm", "width_max_high_mm", "grade", "borderline", *_SET),
-    *("manual", "flags", "x_mm", "y_mm", "orientation_deg", "photo", "photo_crack", "photos"),
-    *("length_px", "width_max_px"),
+    *("id", "face", "element", "length_mm", "width_mean_mm", "width_max_mm", "width_max_low_mm", "width_max_high_mm"),
+    *("reading_mm", "grade", "borderline", "manual", "flags", *ENGINEER_COLUMNS),
+    *("x_mm", "y_mm", "orientation_deg", "photo", "photo_crack", "photos", "length_px", "width_max_px"),
 ]
+_DECIMALS = {"orientation_deg": 1, "length_px": 2, "width_max_px": 2}
 
 
 def _metres(length_mm: float | None) -> float | None:
@@ -49,15 +49,11 @@ def _face(face: FaceMap) -> list[Any]:
 
 def _crack(face: FaceMap, crack: MapCrack) -> list[Any]:
     (x, y), first = crack.width_max_at, crack.sources[0]
-    place = (x * face.mm_per_px, (face.size_px[1] - y) * face.mm_per_px) if face.mm_per_px else (None, None)
-    return [
-        *(crack.id, crack.name, face.name, face.element, crack.length_mm, crack.width_mean_mm, crack.width_max_mm),
-        *(*(crack.width_max_interval_mm or (None, None)), crack.grade, crack.borderline),
-        *(getattr(crack, name) for name in _SET),
-        *(crack.manual, " ".join(crack.flags), *place, RoundedNumber(crack.orientation_deg, 1)),
-        *(first.photo, first.crack_id, len({source.photo for source in crack.sources})),
-        *(RoundedNumber(crack.length_px, 2), RoundedNumber(crack.width_max_px, 2)),
-    ]
+    facts = crack_facts(crack) | {"face": face.name, "element": face.element, "grade": crack.grade}
+    facts |= {"photo": first.photo, "photo_crack": first.crack_id, "photos": len({each.photo for each in crack.sources})}
+    if face.mm_per_px:
+        facts |= {"x_mm": x * face.mm_per_px, "y_mm": (face.size_px[1] - y) * face.mm_per_px}
+    return [RoundedNumber(facts[key], _DECIMALS[key]) if key in _DECIMALS else facts.get(key) for key in _CRACK]
 
 
 def _tables(crack_map: CrackMap) -> Iterator[tuple[str, list[str], Iterator[list[Any]]]]:
