@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 
@@ -13,8 +12,11 @@ from crackgauge.errors import SettingsError
 from crackgauge.grading import Limit, find_scheme
 from crackgauge.maps.face_map import map_face
 from crackgauge.maps.faces import Face, find_faces
+from crackgauge.maps.mosaic import mosaic_file
 from crackgauge.maps.quantities import WidthClasses, by_element
 from crackgauge.maps.results import CACHE, CrackMap, FaceMap
+from crackgauge.maps.scales import share_scales
+from crackgauge.pipeline.batch import DrawPictures
 from crackgauge.pipeline.results_folder import ResultsFolder, StoredPhoto
 from crackgauge.progress import track
 from crackgauge.results import as_record
@@ -46,7 +48,7 @@ def remember_classes(results: ResultsFolder, classes: str | Sequence[float]) -> 
 
 def update_map(
     results: ResultsFolder,
-    draw_pictures: Any,
+    draw_pictures: DrawPictures,
     photo_folders: Sequence[Path] = (),
     shows_progress: bool = False,
     on_progress: Callable[[str, int, int], None] = lambda words, done, total: None,
@@ -63,15 +65,19 @@ def update_map(
     with FileLock(results.folder / f"{CACHE}.lock"):
         on_progress("Matching photos", 0, 1)
         faces = find_faces(results, photo_folders, shows_progress)
+        on_progress("Sharing scales", 0, 1)
+        warnings = share_scales(results, faces, draw_pictures, photo_folders, shows_progress)
         limits_mm = results.settings().get(_CLASSES)
         classes = WidthClasses(tuple(map(Limit, limits_mm))) if limits_mm else None
         maps = []
         for face in track(faces, "Merging cracks") if shows_progress else faces:
             on_progress("Merging cracks", len(maps), len(faces))
-            maps.append(_cached_map(results, face, classes))
+            picture = mosaic_file(results, face, photo_folders)
+            mosaic = picture.relative_to(results.folder).as_posix() if picture else None
+            maps.append(replace(_cached_map(results, face, classes), mosaic=mosaic))
         for stale in set((results.folder / CACHE).glob("*.json")) - {_cache_file(results, face) for face in faces}:
             stale.unlink()
-    return CrackMap(faces=tuple(maps), elements=by_element(maps))
+    return CrackMap(faces=tuple(maps), elements=by_element(maps), warnings=tuple(warnings))
 
 
 def _cache_file(results: ResultsFolder, face: Face) -> Path:
