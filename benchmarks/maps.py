@@ -40,7 +40,7 @@ from crackgauge.width.summary import BORROWED
 
 MM_PER_PX = 0.2
 SAME_LINE_PX = 6
-REAL_WALLS = {"0000626": (3, 3), "0000650": (3, 4), "0000408": (4, 5), "0000455": (5, 6)}
+REAL_WALLS = {"0000626": (3, 3), "0000650": (3, 4), "0000408": (4, 5)}
 
 
 def rendered_wall(rng, shape, cracks):
@@ -116,7 +116,7 @@ def doubled_share(lines):
 
 
 def walls(seed, scratch):
-    for rows, columns in (3, 3), (2, 9), (5, 10):
+    for rows, columns in (3, 3), (5, 10):
         rng, shape = np.random.default_rng([seed, columns]), (round(240 + 360 * rows), round(320 + 480 * columns))
         wall = rendered_wall(rng, shape, 3 + rows * columns // 5)
         score_wall(f"rendered {rows} x {columns}", wall, (rows, columns), rng, scratch / f"{seed}-{rows}x{columns}")

@@ -50,6 +50,9 @@ class _Builder:
         sightings = np.flatnonzero(traces.crack[merged.seen] >= 0)
         self._sighted = np.bincount(traces.crack[merged.seen[sightings]])
         self._sightings = sightings[np.argsort(self.verdicts.group[merged.kept[sightings]], kind="stable")]
+        is_set = np.array([bool(crack.set_width_mm or crack.set_grade) for _, crack in self.photo_cracks], bool)
+        on_set = sightings[is_set[traces.crack[merged.seen[sightings]]]]
+        self._is_assessed = np.bincount(merged.kept[on_set], minlength=len(traces)) > 0
         self._groups = self.verdicts.group[merged.kept[self._sightings]]
 
     def branches(self) -> dict[int, list[np.ndarray]]:
@@ -87,7 +90,7 @@ class _Builder:
         is_candidate = bool(self.verdicts.status[widest] == CANDIDATE)
         flags = [
             *(flag for flag in first.flags if flag in _WIDTH_FLAGS),
-            *(flag for _, crack in held for flag in crack.flags if flag not in (*_WIDTH_FLAGS, BEYOND_SCALE)),
+            *(flag for crack in held for flag in crack.flags if flag not in (*_WIDTH_FLAGS, BEYOND_SCALE)),
             *(
                 flag
                 for flag, at in self.verdicts.flags.items()
@@ -103,12 +106,12 @@ class _Builder:
             width_max_at=tuple(xy[widest].tolist()),
             orientation_deg=orientation_deg(xy[line] for line in branches),
             flags=tuple(dict.fromkeys(flags)),
-            manual=any(crack.manual for _, crack in held),
+            manual=any(crack.manual for crack in held),
             branches=tuple(xy[line] for line in branches),
             along=tuple(self._along(line, step, order, has_mm) for line, step in zip(branches, steps, strict=True)),
             sources=sources,
             **figures,
-            **_remarks([crack for _, crack in held]),
+            **_remarks(held),
         )
         return self._assessed(crack, held, points[peaks > 0], scheme)
 
@@ -153,7 +156,7 @@ class _Builder:
             figures |= {f"width_max_{unit}": greatest, f"width_max_interval_{unit}": (low, high)}
         return figures
 
-    def _sources(self, group: int, best: int) -> tuple[tuple[Source, ...], list[tuple[View, CrackResult]], list[int]]:
+    def _sources(self, group: int, best: int) -> tuple[tuple[Source, ...], list[CrackResult], list[int]]:
         """Return the photos' cracks that show a group, those of them that lie mostly in it, and all their indices.
 
         The first is the one that holds the point `best`. The others follow from the finest view to the coarsest.
@@ -171,7 +174,7 @@ class _Builder:
             sources.append(
                 Source(photo=view.photo.file, crack_id=crack.id, at=place, length_px=share * crack.length_px)
             )
-            held += [(view, crack)] * int(share > 0.5)
+            held += [crack] * int(share > 0.5)
         return tuple(sources), held, order
 
     def _along(self, line: np.ndarray, steps: np.ndarray, order: list[int], has_mm: bool) -> MapAlong:
@@ -198,30 +201,29 @@ class _Builder:
         )
 
     def _assessed(
-        self, crack: MapCrack, held: list[tuple[View, CrackResult]], counted: np.ndarray, scheme: Scheme | None
+        self, crack: MapCrack, held: list[CrackResult], counted: np.ndarray, scheme: Scheme | None
     ) -> MapCrack:
         """Return the crack with the width and grade that the engineer set in its photos; the worst, if they differ.
 
-        They hold over the other views' measurements. Only a stretch beyond the assessed photos, which the engineer did
-        not see, still counts if it is of a worse grade.
+        They hold over the other views' measurements. Only a stretch beyond the assessed cracks still counts,
+        if it is of a worse grade.
         """
-        assessed = [(view, each) for view, each in held if each.set_width_mm or each.set_grade]
+        assessed = [each for each in held if each.set_width_mm or each.set_grade]
         if not assessed or not scheme:
             return crack
         by_grade = max(
-            (each for _, each in assessed if each.set_grade), key=lambda each: each.grade_rank or 0, default=None
+            (each for each in assessed if each.set_grade), key=lambda each: each.grade_rank or 0, default=None
         )
         crack = replace(
             crack,
-            set_width_mm=max((each.set_width_mm or 0 for _, each in assessed)) or None,
+            set_width_mm=max((each.set_width_mm or 0 for each in assessed)) or None,
             set_grade=by_grade and by_grade.set_grade,
             set_grade_scheme=by_grade and by_grade.set_grade_scheme,
-            set_reason=_joined([each.set_reason for _, each in assessed]),
+            set_reason=_joined([each.set_reason for each in assessed]),
         )
-        seen = shapely.union_all([view.outline for view, _ in assessed])
-        unseen = counted[~shapely.contains_xy(seen, *self.merged.xy[counted].T)]
+        unseen = counted[~self._is_assessed[counted]]
         unseen_mm = float(np.nan_to_num(self.pooled.in_mm(self.pooled.peaks, unseen)[:, 0]).max(initial=0))
-        if scheme.grade(unseen_mm, unseen_mm, unseen_mm).rank <= max(each.grade_rank or 0 for _, each in assessed):
+        if scheme.grade(unseen_mm, unseen_mm, unseen_mm).rank <= max(each.grade_rank or 0 for each in assessed):
             return crack
         return replace(
             crack, unassessed_width_mm=unseen_mm, flags=tuple(dict.fromkeys((*crack.flags, PARTLY_ASSESSED)))

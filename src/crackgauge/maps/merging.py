@@ -19,6 +19,7 @@ from crackgauge.maps.traces import STEP_PX, Traces, View
 # Distances are in pixels of the coarser photo.
 _SAME_LINE_PX, _SAME_LINE_WIDTHS = 4.0, 0.6  # two tracings of one crack lie this close once they are aligned
 _DETOUR = 2.5  # and may part by this many times as much, as round a grain
+_OTHER_ROUTE = 6.0  # or this many, if they meet again and neither photo shows both routes
 # Relief and the misfit of the photos shift a line by up to this much, plus this many times the photo's usual misfit.
 _SHIFT_PX, _SHIFT_ERRORS, _FARTHEST_SHIFT_PX = 8.0, 3.0, 40.0
 _SHIFT_BIN_PX, _WINDOW_PX, _WINDOW_STEP = 2.0, 60.0, 16
@@ -121,7 +122,8 @@ class _Merger:
             joints = [self._tip_near(twin[at]) if 0 <= at < len(line) else -1 for at in (run.start - 1, run.stop)]
             tips = [joint for joint in joints if joint >= 0 and self._outwards[joint]]
             closes_gap = len(tips) == 2 and tips[0] != tips[1]
-            is_close = distance[run].max() < _DETOUR and is_beside[run].mean() < 0.5
+            reach = _OTHER_ROUTE if min(joints) >= 0 and not tips else _DETOUR
+            is_close = distance[run].max() < reach and is_beside[run].mean() < 0.5
             is_short = run.stop - run.start < (2 if tips else _FOLLOWING_POINTS)
             if max(joints) >= 0 and (is_close or is_short) and not closes_gap:
                 continue
