@@ -101,7 +101,9 @@ def test_the_drawing_leads_to_the_photos_and_has_a_true_scale_bar(out):
     stretches = svg.findall(f"{SVG}g[@data-crack='pier-1-1'][@class='map-crack']/{SVG}path")
     assert len({each.get("data-photo") for each in stretches}) > 1
     for each in stretches:
-        (crack,) = (c for c in results.photo(each.get("data-photo")).cracks if c.id == int(each.get("data-photo-crack")))
+        (crack,) = (
+            c for c in results.photo(each.get("data-photo")).cracks if c.id == int(each.get("data-photo-crack"))
+        )
         at = shapely.Point(float(each.get("data-x")), float(each.get("data-y")))
         assert shapely.MultiLineString(list(crack.branches)).distance(at) < 1.5
     bar, words = svg.find(f"{SVG}g[@class='map-legend']")[:2]

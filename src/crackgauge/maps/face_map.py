@@ -104,7 +104,9 @@ def _in_pixels(photo: PhotoResult) -> PhotoResult:
     """Return a photo's result without its own scale, so that its widths are converted by its face's."""
     cracks = [replace(crack, width_max_mm=None) for crack in photo.all_cracks]
     count = len(photo.cracks)
-    return replace(photo, scale=None, smallest_width_mm=None, cracks=tuple(cracks[:count]), candidates=tuple(cracks[count:]))
+    return replace(
+        photo, scale=None, smallest_width_mm=None, cracks=tuple(cracks[:count]), candidates=tuple(cracks[count:])
+    )
 
 
 def _scale_warnings(face: Face, views: Sequence[View]) -> tuple[str, ...]:

@@ -63,10 +63,8 @@ def update_map(
         on_progress: Is told what is being done, in words, and how many of how many steps are finished.
     """
     with FileLock(results.folder / f"{CACHE}.lock"):
-        on_progress("Matching photos", 0, 1)
-        faces = find_faces(results, photo_folders, shows_progress)
-        on_progress("Sharing scales", 0, 1)
-        warnings = share_scales(results, faces, draw_pictures, photo_folders, shows_progress)
+        faces = find_faces(results, photo_folders, shows_progress, on_progress)
+        warnings = share_scales(results, faces, draw_pictures, photo_folders, shows_progress, on_progress)
         limits_mm = results.settings().get(_CLASSES)
         classes = WidthClasses(tuple(map(Limit, limits_mm))) if limits_mm else None
         maps = []

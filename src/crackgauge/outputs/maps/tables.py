@@ -50,7 +50,11 @@ def _face(face: FaceMap) -> list[Any]:
 def _crack(face: FaceMap, crack: MapCrack) -> list[Any]:
     (x, y), first = crack.width_max_at, crack.sources[0]
     facts = crack_facts(crack) | {"face": face.name, "element": face.element, "grade": crack.grade}
-    facts |= {"photo": first.photo, "photo_crack": first.crack_id, "photos": len({each.photo for each in crack.sources})}
+    facts |= {
+        "photo": first.photo,
+        "photo_crack": first.crack_id,
+        "photos": len({each.photo for each in crack.sources}),
+    }
     if face.mm_per_px:
         facts |= {"x_mm": x * face.mm_per_px, "y_mm": (face.size_px[1] - y) * face.mm_per_px}
     return [RoundedNumber(facts[key], _DECIMALS[key]) if key in _DECIMALS else facts.get(key) for key in _CRACK]
