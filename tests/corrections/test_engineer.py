@@ -104,13 +104,17 @@ def test_a_join_survives_a_model_that_breaks_one_part_up_and_misses_the_other(ta
 
 @settings(max_examples=8, deadline=None)
 @given(st.floats(45, 375))
-def test_a_split_loses_no_length_and_no_pixel_and_a_join_undoes_it(one, x):
+def test_a_split_changes_no_length_width_or_pixel_and_a_join_undoes_it(one, x):
     before, after = corrected(one), corrected(one, split(x))
     left, right = left_to_right(after)
     assert left.branches[0][:, 0].max() == pytest.approx(x, abs=1.5) == right.branches[0][:, 0].min()
     assert max(after.cracks, key=lambda crack: crack.length_px).id == 1
     assert left.length_px + right.length_px == pytest.approx(before.cracks[0].length_px, abs=0.1)
     assert np.array_equal(after.mask, before.mask)
+    (whole,) = before.cracks
+    assert max(left.width_max_mm, right.width_max_mm) == whole.width_max_mm
+    opening_mm2 = sum(part.width_mean_mm * part.length_mm for part in after.cracks)
+    assert opening_mm2 == pytest.approx(whole.width_mean_mm * whole.length_mm, rel=1e-3)
     assert len(corrected(one, split(x), join(left, right)).cracks) == 1
 
 

@@ -94,7 +94,10 @@ def test_a_pop_out_is_shown_as_a_local_widening_and_sets_no_grade(command, wall,
     write_image(tmp_path / "a.png", cv2.circle(rgb, (x, y), 11, (50,) * 3, cv2.FILLED, cv2.LINE_AA))
     assert command("measure", tmp_path / "a.png", "--out", tmp_path / "out", "--mm-per-px", 0.1)[0] == 0
     results = ResultsFolder(tmp_path / "out")
-    ((widening,),), (row,) = (crack.widenings for crack in results.photo("a.png").cracks), rows(results.folder / "cracks.csv")
+    ((widening,),), (row,) = (
+        (crack.widenings for crack in results.photo("a.png").cracks),
+        rows(results.folder / "cracks.csv"),
+    )
     assert widening.at == pytest.approx((x, y), abs=8) and widening.width_mm == pytest.approx(2.2, abs=0.5)
     assert (row["grade"], float(row["widening_max_mm"])) == ("CS2", pytest.approx(widening.width_mm, abs=1e-3))
     assert f"1 local widening, up to {widening.width_mm:.2f} mm: not graded" in report_words(results)

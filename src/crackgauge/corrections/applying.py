@@ -32,7 +32,6 @@ from crackgauge.cracks import (
     JOINED,
     KEPT_FROM_REVIEW,
     NOT_SNAPPED,
-    SPLIT,
     TRIMMED,
     MeasuredCrack,
     probe,
@@ -221,20 +220,17 @@ class Corrector:
         """Split each crack that the line crosses. Its longest part keeps its number."""
         effects, why_not = [], "The line crosses no crack, so nothing is split."
         for crack in [crack for crack in cracks if crack.may_reach(line.min(axis=0), line.max(axis=0))]:
-            if not (traced := split_by(crack.traced, line)):
+            if not (parts := split_by(crack, line)):
                 continue
-            if len(traced) == 1:
+            if len(parts) == 1:
                 why_not = (
                     f"Crack {crack.number} is not split: the line is too near its end, or its two sides meet "
                     "elsewhere. Draw one line across every place where they meet."
                 )
                 continue
             first = _free_number(cracks, number)
-            numbers = [crack.number, *range(first, first + len(traced) - 1)]
-            parts = [
-                self._assembled(own, [crack], part.branches, part.outlines, crack.confidence, (SPLIT,))
-                for own, part in zip(numbers, traced, strict=True)
-            ]
+            numbers = [crack.number, *range(first, first + len(parts) - 1)]
+            parts = [replace(part, number=own) for own, part in zip(numbers, parts, strict=True)]
             cracks = _exchanged(cracks, [crack], parts)
             effects.append(f"Splits crack {crack.number} into {cracks_named(numbers)}.")
         return cracks, Effect(bool(effects), " ".join(effects) or why_not)

@@ -1,6 +1,7 @@
 """The geometry of joining cracks into one, and of splitting a crack where a line crosses it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -9,11 +10,14 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 from scipy.spatial import Delaunay, KDTree
 
+from crackgauge.cracks import SPLIT, MeasuredCrack
 from crackgauge.geometry import TracedCrack
 from crackgauge.geometry.polyline import runs
+from crackgauge.width import WidthSeries
 
 SHORTEST_PART_PX = 12  # a split leaves nothing shorter as a crack by itself
 _TOUCHING_PX = 2.5  # a branch that ends this close to another is attached to it
+_LEAST_SHARED_PX = 0.01  # a measuring point goes to each part that has this much of the stretch that it stands for
 
 
 def _pixels(crack: TracedCrack) -> np.ndarray:
@@ -59,17 +63,17 @@ def _links(points: np.ndarray, starts: np.ndarray) -> np.ndarray:
     )
 
 
-def split_by(crack: TracedCrack, line: np.ndarray) -> list[TracedCrack] | None:
+def split_by(crack: MeasuredCrack, line: np.ndarray) -> list[MeasuredCrack] | None:
     """Split a crack where a line of (x, y) points crosses it, or crosses a gap between its pieces.
 
     Returns:
-        Its parts, longest first. That is the crack alone if it holds together round a loop, or if only a stub would be
-        cut off. None if the line does not cross the crack.
+        Its parts, longest first and all with its number. That is the crack alone if it holds together round a loop, or
+        if only a stub would be cut off. None if the line does not cross the crack.
     """
-    points = np.concatenate([branch.points for branch in crack.branches])
+    points = crack.points
     if len(points) < SHORTEST_PART_PX:
         return None
-    starts = np.cumsum([0, *(len(branch.points) for branch in crack.branches)])
+    starts = np.cumsum([0, *map(len, crack.lines_px)])
     links, knife = _links(points, starts), shapely.LineString(line)
     shapely.prepare(knife)
     is_cut = shapely.intersects(knife, shapely.linestrings(points[links]))
@@ -81,17 +85,43 @@ def split_by(crack: TracedCrack, line: np.ndarray) -> list[TracedCrack] | None:
     if len(numbers := np.unique(part_of[~is_stub])) < 2:
         return [crack]
     part_of, nearest = part_of[~is_stub], KDTree(points[~is_stub])
-    pixels = _pixels(crack)
+    pixels = _pixels(crack.traced)
     part_of_pixel, part_of = part_of[nearest.query(pixels)[1]], part_of[nearest.query(points)[1]]
-    parts = []
-    for number in numbers:
-        branches = []
-        for branch, is_own in zip(crack.branches, np.split(part_of == number, starts[1:-1]), strict=True):
-            # Each piece keeps the step to the next piece's first point, so that no length is lost.
-            pieces = [branch] if is_own.all() else [branch.part(slice(run.start, run.stop + 1)) for run in runs(is_own)]
-            branches += [piece for piece in pieces if len(piece.points) > 1]
-        own_pixels = pixels[part_of_pixel == number]
-        if not len(own_pixels):  # it lies wholly in a gap that the tracing bridged
-            own_pixels = np.rint(points[part_of == number]).astype(int)
-        parts.append(TracedCrack(tuple(branches), _outlines(own_pixels)))
-    return sorted(parts, key=lambda part: -part.length_px)
+    parts = [
+        _part(crack, np.split(part_of == number, starts[1:-1]), pixels[part_of_pixel == number]) for number in numbers
+    ]
+    return sorted(parts, key=lambda part: -part.traced.length_px)
+
+
+def _part(crack: MeasuredCrack, is_own: Sequence[np.ndarray], pixels: np.ndarray) -> MeasuredCrack:
+    """Return the part of a crack that has these pixels, and the centreline points that `is_own` marks in each branch.
+
+    It keeps the widths that were measured on the whole crack, since measuring a piece again would change them.
+    """
+    # Each piece keeps the step to the next piece's first point, so that no length is lost.
+    pieces = [
+        (index, slice(run.start, min(run.stop + 1, len(own))))
+        for index, own in enumerate(is_own)
+        for run in runs(own)
+        if run.start < len(own) - 1
+    ]
+    pieces.sort(key=lambda piece: piece[1].start - piece[1].stop)
+    branches = tuple(crack.traced.branches[index].part(run) for index, run in pieces)
+    if not len(pixels):  # it lies wholly in a gap that the tracing bridged
+        pixels = np.rint(np.concatenate([branch.points for branch in branches])).astype(int)
+    return replace(
+        crack,
+        traced=TracedCrack(branches, _outlines(pixels)),
+        widths=[_between(crack.widths[index], *crack.arcs_px[index][run][[0, -1]]) for index, run in pieces],
+        changes=tuple(dict.fromkeys((*crack.changes, SPLIT))),
+        parts=tuple(crack.parts[index] for index, _ in pieces) if crack.parts else (),
+    )
+
+
+def _between(series: WidthSeries, start_px: float, stop_px: float) -> WidthSeries:
+    """Return the widths between two distances along their line."""
+    ends_px = np.cumsum(series.length_px)
+    shared_px = np.minimum(ends_px, stop_px) - np.maximum(ends_px - series.length_px, start_px)
+    kept = shared_px >= min(shared_px.max(), _LEAST_SHARED_PX)
+    cut = replace(series, length_px=np.maximum(shared_px, _LEAST_SHARED_PX))
+    return WidthSeries(**{name: values[kept] for name, values in vars(cut).items()})

@@ -62,7 +62,7 @@ export const correct = (correction, confirmed = false) => edit("correct", { conf
 
 /** Makes an edit unless the very same one is still on its way. Resolves to nothing if it was not made. */
 async function editOnce(path, query, body) {
-  const request = JSON.stringify([state.name, path, query]);
+  const request = JSON.stringify([state.name, path, query, body]);
   if (!isEditable() || pending.has(request)) return;
   pending.add(request);
   const answer = await edit(path, query, body).catch(showError);
