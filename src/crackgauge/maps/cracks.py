@@ -216,7 +216,7 @@ class _Builder:
         )
         crack = replace(
             crack,
-            set_width_mm=max((each.set_width_mm or 0 for each in assessed)) or None,
+            set_width_mm=max(each.set_width_mm or 0 for each in assessed) or None,
             set_grade=by_grade and by_grade.set_grade,
             set_grade_scheme=by_grade and by_grade.set_grade_scheme,
             set_reason=_joined([each.set_reason for each in assessed]),

@@ -33,7 +33,8 @@ def _status(task: MapTask) -> Response:
 
 
 def _crack_view(face: FaceMap, crack: MapCrack) -> View:
-    return attributes(crack, "id label candidate grade borderline measured_grade") | {
+    return attributes(crack, "id candidate grade borderline measured_grade") | {
+        "label": crack.name or str(crack.number),  # as in the drawing
         "width": width_label(face, crack),
         "measured_mm": crack.set_width_mm and as_record(crack.width_max_mm),
         "length": as_record(getattr(crack, f"length_{face.unit}")) if face.is_flat else None,

@@ -33,8 +33,8 @@ const row = (cells, attributes = {}) =>
 function facts(face) {
   return factList({
     Element: face.element,
-    Area: face.area_mm2 && format.area(face.area_mm2, "mm"),
-    Density: face.density_m_per_m2 && `${format.rounded(face.density_m_per_m2, 2)} m of crack a m²`,
+    Area: face.area_mm2 > 0 && format.area(face.area_mm2, "mm"),
+    Density: face.density_m_per_m2 > 0 && `${format.rounded(face.density_m_per_m2, 2)} m of crack per m²`,
     Spacing: face.spacing_mm && format.length(face.spacing_mm, "mm"),
     Defects: defectTotals(face.defects),
   });
@@ -72,7 +72,11 @@ function crackRow(crack, unit, openCrack) {
     : crack.grade && format.chip(format.shortGrade(crack.grade), crack.tone, crack.borderline);
   const measuredGrade = crack.measured_grade !== crack.grade && crack.measured_grade;
   const cells = [
-    html("button", { class: "plain", title: crack.id, "aria-label": `Show ${crack.label} in its photo` }, crack.label),
+    html(
+      "button",
+      { class: "plain", title: crack.id, "aria-label": `Show crack ${crack.label} in its photo` },
+      crack.label,
+    ),
     [crack.width, small(crack.measured_mm && `photo ${format.width(crack.measured_mm, "mm")}`)],
     crack.length && format.length(crack.length, unit),
     html("span", { class: "result" }, grade, small(measuredGrade && `measured ${format.shortGrade(measuredGrade)}`)),
@@ -89,7 +93,7 @@ function cracks(face, openCrack) {
     { id: "face-cracks" },
     html("h3", {}, format.count(face.crack_count, "crack"), toCheck),
     rows.length > 0 && table(["", "Widest", "Length", ""], rows),
-    small(left && `The drawing and the exports have ${left} more.`),
+    small(left > 0 && `The drawing and the exports have ${left} more.`),
   );
 }
 
