@@ -18,6 +18,7 @@ from crackgauge.errors import CrackgaugeError
 
 Slot = Mapping[str, str]  # the environment variables that give a process its share of the machine
 _EXIT_TIMEOUT_S = 20
+_CHECK_S = 1.0
 
 
 class JobInterrupted(CrackgaugeError):
@@ -30,6 +31,11 @@ class JobFailure:
 
     message: str
     is_repeatable: bool  # False where the machine was at fault, as with a kill or a full disk
+
+
+@dataclass(frozen=True)
+class ProcessDied(JobFailure):
+    """A job's process ended without reporting anything, as when it is killed."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +102,7 @@ def _receive(connection: Connection, job: Job, process: BaseProcess) -> tuple[bo
         has_ended, content = connection.recv()
     except (EOFError, OSError):
         process.join()
-        return True, JobFailure(
+        return True, ProcessDied(
             f"Its process ended with status {process.exitcode}; it may have run out of memory.", False
         )
     if not has_ended:
@@ -112,10 +118,13 @@ def _wait_or_kill(process: BaseProcess) -> None:
     process.join()
 
 
-def run_jobs(next_job: Callable[[], Job | None], free: Sequence[Slot]) -> None:
+def run_jobs(
+    next_job: Callable[[], Job | None], free: Sequence[Slot], check: Callable[[], None] = lambda: None
+) -> None:
     """Run jobs in parallel, one in each `free` slot (a share of the GPUs and CPU cores).
 
     `next_job` is called whenever a slot is free. The function returns once that gives None and all jobs have ended.
+    `check` is called at least once a second, and stops every job by raising.
     """
     context, free = multiprocessing.get_context("spawn"), list(free)
     running: dict[Any, tuple[Job, BaseProcess, Slot]] = {}
@@ -131,7 +140,8 @@ def run_jobs(next_job: Callable[[], Job | None], free: Sequence[Slot]) -> None:
                 running[ours] = job, process, slot
             if not running:
                 return
-            for connection in wait(list(running)):
+            check()
+            for connection in wait(list(running), _CHECK_S):
                 job, process, slot = running[connection]
                 has_ended, outcome = _receive(connection, job, process)  # type: ignore[arg-type]
                 if has_ended:

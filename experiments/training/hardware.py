@@ -44,6 +44,12 @@ def training_machine() -> Machine:
     return Machine(False, "bf16-mixed" if cpu_has_bf16() else "32-true")
 
 
+def checked_machine() -> Machine:
+    """Return `training_machine()`, unless `check_card` raises."""
+    check_card()
+    return training_machine()
+
+
 @contextmanager
 def training_on(machine: Machine | None) -> Iterator[None]:
     """Inside this context, take default settings from `machine`, as a login node must for its cluster's workers."""
@@ -70,6 +76,8 @@ def check_card() -> None:
 
     Training would otherwise fail in its first step, or silently run on the CPU.
     """
+    if _elsewhere.get():
+        return
     if not has_gpu():
         _refuse_unseen_cards()
     if not has_gpu() or torch.version.cuda is None:  # ROCm builds name their targets otherwise

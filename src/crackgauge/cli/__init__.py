@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import typer
 
+from crackgauge.cli.check_gpu import check_gpu
 from crackgauge.cli.compare import compare
 from crackgauge.cli.data import data
 from crackgauge.cli.demo import demo
@@ -49,7 +50,7 @@ def run_alone(command: Callable[..., None]) -> None:
 def main() -> None:
     """Run the command that the arguments name. An error that the user can act on exits with status 2."""
     measuring = measure, map, serve, details, compare, marker, demo
-    training = train, evaluate, study, table, sweep, reproduce, report, mlflow_ui, fetch_weights
+    training = train, evaluate, study, table, sweep, reproduce, report, mlflow_ui, fetch_weights, check_gpu
     app = _app(*measuring, *training, help="Find concrete cracks in photos and measure them in millimetres.")
     app.add_typer(data, name="data")
     _run(app)
