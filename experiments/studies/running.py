@@ -1,5 +1,6 @@
 """`crackgauge study`: checks every training job, tunes the table rows that ask for it, and trains each row's runs."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -9,21 +10,25 @@ from typing import TYPE_CHECKING, Any
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-from crackgauge.errors import CrackgaugeError, SettingsError
+from crackgauge.cluster.connection import GPU, Cluster, connect, leave_note
+from crackgauge.errors import ClusterError, CrackgaugeError, SettingsError, TrainingError
 from crackgauge.experiments.evaluation.sets import PhotosToScore
 from crackgauge.experiments.settings import RunSettings
+from crackgauge.experiments.studies.checks import check_study
 from crackgauge.experiments.studies.definition import Variant, extremes, plan, read_study
 from crackgauge.experiments.studies.processes import Job, JobFailure, JobInterrupted, run_jobs, slots
+from crackgauge.experiments.studies.relay import relayed
+from crackgauge.experiments.studies.remote import LIBRARIES, ask_a_worker, run_jobs_on
 from crackgauge.experiments.studies.rows import PlannedRow, StudyManifest, settings_text, study_folder
 from crackgauge.experiments.studies.score_names import check_scores
 from crackgauge.experiments.studies.scored_sets import ScoredSets
-from crackgauge.experiments.tracking import StoppedEarly, TrackingError, open_tracker
+from crackgauge.experiments.studies.tables import write_tables
+from crackgauge.experiments.tracking import StoppedEarly, Tracker, TrackingError, open_tracker
 from crackgauge.experiments.training import hardware
-from crackgauge.experiments.training.building import build_module
 from crackgauge.experiments.training.data import LoadedSets, load_data
 from crackgauge.experiments.training.record import RECORD_FILE
-from crackgauge.experiments.training.steps import check_settings, fit_segmenter, is_trained, run_key, train_segmenter
-from crackgauge.progress import console, track
+from crackgauge.experiments.training.steps import fit_segmenter, is_trained, run_key, train_segmenter
+from crackgauge.progress import console
 from crackgauge.storage import fingerprint
 from crackgauge.workspace import Stage, Workspace
 
@@ -36,49 +41,24 @@ Scores = dict[str, float]
 JobResult = Scores | JobFailure | None  # None if it was pruned
 
 
-def _check_variant(variant: Variant, seeds: Sequence[int], fold: int | None, sets: LoadedSets) -> None:
-    for settings in [variant.settings(seed, fold) for seed in seeds]:
-        if settings.processes > 1:
-            raise SettingsError("A study gives each job one GPU, and uses all of them: leave out devices and nodes.")
-    for edge in extremes(variant.space):
-        run_key(variant.settings(seeds[0], fold, edge), sets.load(settings), sets.workspace)
-    check_settings(settings)
-    if settings.starts_pretrained(settings.model):
-        build_module(settings, pretrained=True)  # its weights may fail to download
-    sets.load(settings)
+def _workers_machine(cluster: Cluster) -> hardware.Machine:
+    """Return what a worker trains on. The machine that runs the study, such as a login node, may have no GPU."""
+    machine = ask_a_worker(cluster, hardware.checked_machine)
+    if machine.has_gpu and not cluster.capacity(GPU):
+        raise ClusterError(
+            f"The workers have GPUs but do not offer them, so jobs would crowd onto one. Add --resources {GPU}=N to "
+            "`dask worker`, with the number of its cards."
+        )
+    return machine
 
 
-def _check_table(variants: Sequence[Variant], fold: int | None, sets: LoadedSets) -> Iterator[str]:
-    baseline = variants[0].settings(0, fold)
-    seen: dict[tuple[str, str], Variant] = {}
-    for variant in variants:
-        settings = variant.settings(0, fold)
-        data = sets.load(settings)
-        if (settings.budget, data.fingerprint) != (baseline.budget, sets.load(baseline).fingerprint):
-            yield (
-                f"{variant.name} has other photos, splits or another budget than {variants[0].name}, so they cannot "
-                "share a table. Give those under `settings`, or under `vary` for a table each."
-            )
-        identity = run_key(settings, data, sets.workspace), repr(variant.space)
-        if seen.setdefault(identity, variant) is not variant:
-            yield f"{variant.name} is the same run as {seen[identity].name}."
-
-
-def _check_study(
-    tables: Mapping[str, Sequence[Variant]], seeds: Sequence[int], folds: Sequence[int | None], sets: LoadedSets
-) -> None:
-    """Raise one SettingsError that lists the faults of all jobs."""
-    faults: dict[str, list[str]] = {}
-    for variant in track([variant for variants in tables.values() for variant in variants], "Checking the jobs"):
-        try:
-            _check_variant(variant, seeds, folds[0], sets)
-        except CrackgaugeError as error:
-            faults.setdefault(str(error), []).append(variant.name)
-    lines = [f"{'; '.join(names)}: {fault}" for fault, names in faults.items()] or [
-        line for variants in tables.values() for fold in folds for line in _check_table(variants, fold, sets)
-    ]
-    if lines:
-        raise SettingsError("\n".join(["Nothing was trained.", *dict.fromkeys(lines)]))
+def _require_machine(planned: hardware.Machine, settings: RunSettings) -> None:
+    """Refuse a run whose default settings were chosen for another kind of worker."""
+    here = hardware.checked_machine()
+    if here.has_gpu != planned.has_gpu:
+        raise JobInterrupted("Some of the workers have a GPU and others have none. A study needs one kind.")
+    if settings.precision == planned.precision == "bf16-mixed" != here.precision:
+        raise JobInterrupted(f"It has no bf16, unlike other workers. Add `precision: {here.precision}` to `settings`.")
 
 
 def _train(
@@ -87,11 +67,13 @@ def _train(
     out: Path,
     further: Sequence[PhotosToScore] | None,
     should_stop: Callable[[int, Scores], bool],
+    machine: hardware.Machine | None = None,
 ) -> Scores | None:
     """Train one run inside a job's process, and return its scores, or None if it was pruned.
 
     The run is tested on its own test split, whose scores are returned, and on the `further` sets. If that is None,
-    it is not tested at all, and the scores are those of the validation set.
+    it is not tested at all, and the scores are those of the validation set. `machine` is the kind of worker that
+    the settings were chosen for, if the study runs on a cluster.
     """
 
     def on_epoch(epoch: int, val_scores: Scores) -> None:
@@ -99,8 +81,14 @@ def _train(
             raise StoppedEarly
 
     workspace = Workspace(out)
-    data = load_data(settings, workspace)
-    if run_key(settings, data, workspace) != key:
+    if machine:
+        _require_machine(machine, settings)
+    try:
+        data = load_data(settings, workspace)
+        own_key = run_key(settings, data, workspace)
+    except CrackgaugeError as error:
+        raise JobInterrupted(f"It cannot read a file that the study's check could. {error}") from error
+    if own_key != key:
         raise JobInterrupted("Its code or its data has changed since the study started.")
     try:
         fitted = fit_segmenter(settings, data, workspace, on_epoch)
@@ -122,16 +110,20 @@ class Study:
         file: The study's YAML file.
         out: The folder for its runs and tables.
         flags: Settings that override the file's, such as the budget. Their values are added to the study's name.
+        machine: What the workers train on, for a study on a cluster. It must be made and run inside `training_on`.
     """
 
-    def __init__(self, file: Path, out: Path, flags: Mapping[str, Any]) -> None:
+    def __init__(
+        self, file: Path, out: Path, flags: Mapping[str, Any], machine: hardware.Machine | None = None
+    ) -> None:
+        self._machine = machine
         self.name = "-".join([file.stem, *map(str, flags.values())])  # a smoke run must not replace the real table
         self.definition, self.workspace = read_study(file), Workspace(out)
         check_scores(self.definition.scores, self.definition.compare, self.definition.own_scores)
         hardware.check_card()
         self._tables, self._sets = plan(self.definition, flags), LoadedSets(self.workspace)
         self._folds: list[int | None] = [*range(self.definition.folds or 0)] or [None]
-        _check_study(self._tables, self.definition.seeds, self._folds, self._sets)
+        check_study(self._tables, self.definition.seeds, self._folds, self._sets)
         self._scored = ScoredSets(self.definition, self._tables, self._folds, self._sets)
 
         self._variants = [variant for variants in self._tables.values() for variant in variants]
@@ -204,7 +196,8 @@ class Study:
             console.print(f"{name}: {result}")
 
         further = None if should_prune else self._scored.further(settings)
-        return Job(partial(_train, settings, key, self.workspace.folder, further), log, should_stop, end)
+        work = partial(_train, settings, key, self.workspace.folder, further, machine=self._machine)
+        return Job(work, log, should_stop, end)
 
     def _queue(self, variant: Variant, seed: int, fold: int | None, tuned: Mapping[str, Any]) -> None:
         settings = variant.settings(seed, fold, tuned)
@@ -290,10 +283,18 @@ class Study:
             compare=study.compare,
         ).save(self._folder)
 
-    def run(self, at_once: int | None = None) -> list[str]:
+    def _run_on(self, cluster: Cluster, at_once: int | None, tracker: Tracker) -> None:
+        def next_job() -> Job | None:
+            job = self._next_job()
+            return job and relayed(job, self.workspace.folder, tracker)
+
+        with leave_note(self._folder) as note:
+            run_jobs_on(cluster, next_job, at_once, note)
+
+    def run(self, at_once: int | None = None, cluster: Cluster | None = None) -> list[str]:
         """Run the unfinished jobs, `at_once` at a time or one for each GPU. Return the names of those that failed."""
         with Stage(self._folder).locked(), ExitStack() as stack:
-            open_tracker(self.workspace.folder)  # a store that cannot be reached fails the study, not each job
+            tracker = open_tracker(self.workspace.folder)  # an unreachable store fails the study, not each job
             self._given_rows = self._scored.score_given_rows()
             for seed in self.definition.seeds:  # seed by seed, so that a study cut short has runs to compare
                 for fold in self._folds:
@@ -305,5 +306,52 @@ class Study:
             self._queue_winners()
             self._save_manifest()
             with self._progress:
-                run_jobs(self._next_job, slots(hardware.visible_gpus(), at_once))
+                if cluster:
+                    self._run_on(cluster, at_once, tracker)
+                else:
+                    run_jobs(self._next_job, slots(hardware.visible_gpus(), at_once))
         return self._failures
+
+
+def run_study(
+    file: str | os.PathLike,
+    out: str | os.PathLike = "runs",
+    *,
+    budget: str | None = None,
+    jobs: int | None = None,
+    scheduler: Any = None,
+    check: bool = False,
+) -> None:
+    """Train every run that a study's file lists, and write and print its tables, as `crackgauge study` does.
+
+    Each run starts a new Python process, so a script must call this under `if __name__ == "__main__":`.
+
+    Args:
+        file: The study's YAML file.
+        out: The folder for its runs and tables.
+        budget: "smoke", "cpu" or "paper", in place of the file's.
+        jobs: How many runs to train at a time. The default is one for each GPU.
+        scheduler: A Dask scheduler's address, or a Dask cluster object, whose workers then train the runs.
+        check: Only check every job and list the rows.
+
+    Raises:
+        CrackgaugeError: The study or the cluster cannot be used, or a job failed. All that has finished is kept.
+    """
+    file, out, cluster, machine = Path(file), Path(out), None, None
+    with ExitStack() as stack:
+        if scheduler is not None:
+            read_study(file)  # a mistake in it shows before a worker has to start
+            cluster = stack.enter_context(connect(scheduler, LIBRARIES))
+            stack.enter_context(hardware.training_on(machine := _workers_machine(cluster)))
+        study = Study(file, out, {"budget": budget} if budget else {}, machine)
+        print(study.summary())
+        if check:
+            return
+        if cluster:  # two studies, started on two machines, would both write to the databases in `out`
+            stack.enter_context(Stage(study.workspace.stages / "cluster-study").locked())
+        failures = study.run(jobs, cluster)
+    if study.has_results():
+        print(write_tables(out, study.name))
+    if failures:
+        listed = "".join(f"\n  {name}" for name in failures)
+        raise TrainingError(f"{len(failures)} job(s) failed. The same command keeps all that has finished.{listed}")

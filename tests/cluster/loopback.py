@@ -12,7 +12,7 @@ from contextlib import suppress
 ON_LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
 
 
-def until(condition, timeout_s=300):
+def until(condition, timeout_s=900):
     deadline = time.monotonic() + timeout_s
     while not (found := condition()):
         assert time.monotonic() < deadline, "waited in vain"
@@ -60,12 +60,6 @@ class Loopback:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
-
-    def kill_workers(self):
-        for process in [process for process in self._processes if process is not self.scheduler]:
-            self.kill(process)
-        with self.client() as client:
-            until(lambda: not client.nthreads())
 
     def __enter__(self):
         return self

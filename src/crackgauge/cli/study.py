@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from crackgauge.cli.training_options import Out, importing_train_extra
-from crackgauge.errors import DataError, TrainingError
+from crackgauge.cli.training_options import Out, Scheduler, importing_train_extra
+from crackgauge.errors import DataError
 
 
 def study(
@@ -18,25 +18,16 @@ def study(
     budget: Annotated[str | None, typer.Option(help="smoke, cpu or paper, in place of the file's.")] = None,
     jobs: Annotated[int | None, typer.Option(min=1, help="Jobs at a time. Default: one for each GPU, or one.")] = None,
     check: Annotated[bool, typer.Option("--check", help="Check every job and list the rows; train nothing.")] = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """Train every run that a study's YAML file lists, and tabulate their scores.
 
     Run the same command again to continue an interrupted study.
     """
     with importing_train_extra():
-        from crackgauge.experiments.studies.running import Study
-        from crackgauge.experiments.studies.tables import write_tables
+        from crackgauge.experiments.studies.running import run_study
 
-    planned = Study(file, out, {"budget": budget} if budget else {})
-    print(planned.summary())
-    if check:
-        return
-    failures = planned.run(jobs)
-    if planned.has_results():
-        print(write_tables(out, planned.name))
-    if failures:
-        listed = "".join(f"\n  {name}" for name in failures)
-        raise TrainingError(f"{len(failures)} job(s) failed. The same command keeps all that has finished.{listed}")
+    run_study(file, out, budget=budget, jobs=jobs, scheduler=scheduler, check=check)
 
 
 def table(
@@ -47,7 +38,7 @@ def table(
         list[str] | None,
         typer.Option(
             metavar="KEY=VALUE",
-            help="Take only such runs, as in budget=cpu or model!=enet.",
+            help="Take only such runs, as in budget=cpu, model!=enet or test_data=cfd.",
         ),
     ] = None,
     score: Annotated[list[str] | None, typer.Option(help="Any test score to show, such as f1, miou or ods.")] = None,
