@@ -17,8 +17,9 @@ _MOST_MOSAIC_BYTES, _LEAST_MOSAIC_BYTES, _MOSAIC_SHARE = 400_000, 12_000, 0.6
 _ORDINARY_ROWS = 100
 # A map's size on paper. It takes the page's width, or leaves room for its quantities beside it.
 _PAGE_WIDTH_MM, _BESIDE_WIDTH_MM, _LEAST_WIDTH_MM = 182, 116, 80
-_HEIGHT_MM, _TALLEST_MM = 100, 170  # as a rule; of a face that is much higher than wide
-_SMALL_HEIGHT_MM, _FEW_FACES = 60, 4  # among more faces than a few, that of a single photo is drawn small
+_WHOLE_PAGE_MM, _HALF_PAGE_MM, _THIRD_PAGE_MM = 170, 84, 58  # its height, if one, two or three share a page
+_QUANTITIES_MM = 24  # what they add to the height if they lie below the map
+_FEW_FACES, _SOME_FACES, _VERY_TALL = 2, 4, 0.4
 _UNITS_A_MM = 4.4  # makes the drawing's letters 2.5 mm high
 
 
@@ -42,12 +43,18 @@ def photos_on_map(crack_map: CrackMap | None) -> dict[str, OnMap]:
     return on_map
 
 
-def _size_mm(face: FaceMap, is_small: bool) -> tuple[float, float]:
-    """Return the width and the greatest height of a face's map on paper."""
-    if is_small:
-        return _LEAST_WIDTH_MM, _SMALL_HEIGHT_MM
-    width_mm = max(_HEIGHT_MM * face.size_px[0] / face.size_px[1], _LEAST_WIDTH_MM)
-    return min(width_mm, _PAGE_WIDTH_MM if width_mm > 1.3 * _BESIDE_WIDTH_MM else _BESIDE_WIDTH_MM), _TALLEST_MM
+def _size_mm(face: FaceMap, face_count: int) -> tuple[float, float]:
+    """Return the width and the greatest height of a face's map on paper.
+
+    A few faces get a page each. Of more, two share a page, or three if each shows only one photo.
+    """
+    aspect = face.size_px[0] / face.size_px[1]
+    if len(face.photos) == 1 and face_count > _SOME_FACES:
+        return _LEAST_WIDTH_MM, _THIRD_PAGE_MM
+    height_mm = _WHOLE_PAGE_MM if face_count <= _FEW_FACES or aspect < _VERY_TALL else _HALF_PAGE_MM
+    if aspect * (height_mm - _QUANTITIES_MM) > 1.1 * _BESIDE_WIDTH_MM:
+        return _PAGE_WIDTH_MM, height_mm - _QUANTITIES_MM
+    return min(max(aspect * height_mm, _LEAST_WIDTH_MM), _BESIDE_WIDTH_MM), height_mm
 
 
 def face_sections(folder: Path, surfaces: list[Surface], budget_bytes: float) -> dict[str, FaceSection]:
@@ -59,7 +66,7 @@ def face_sections(folder: Path, surfaces: list[Surface], budget_bytes: float) ->
     sections = {}
     for rank, (surface, face) in enumerate(faces):
         fair_bytes = _MOSAIC_SHARE * budget_bytes / (len(faces) - rank)
-        width_mm, height_mm = _size_mm(face, len(face.photos) == 1 and len(faces) > _FEW_FACES)
+        width_mm, height_mm = _size_mm(face, len(faces))
         mosaic_bytes = round(min(max(fair_bytes, _LEAST_MOSAIC_BYTES), _MOST_MOSAIC_BYTES))
         width, height = round(_UNITS_A_MM * width_mm), round(_UNITS_A_MM * height_mm)
         drawing = face_svg(face, folder, mosaic_bytes=mosaic_bytes, width=width, height=height)

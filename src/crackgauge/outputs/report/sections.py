@@ -34,7 +34,7 @@ MAX_ROWS = 300  # of one photo's or face's cracks
 _TEXT_BYTES, _ROW_BYTES, _STATION_BYTES = 2_200, 480, 4  # a row's bytes include its label on the overlay
 _LEAST_OVERLAY_BYTES, _LEAST_ROWS, _ROWS_SHARE = 4_000, 3, 0.3
 _ROWS_A_WIDTH, _ROWS_OF_FACTS = 17, 4  # as high as half the page is wide; as high as a photo's facts
-_STRAY_ROWS, _ROWS_A_BLOCK = 3, 36  # too few for a pair of tables; in one pair, which a page keeps whole
+_STRAY_ROWS, _ROWS_A_BLOCK = 3, 40  # too few for a pair of tables; in one pair, which a page keeps whole
 _MARKED_ON_MAPPED = 6
 _GRID_STEPS = 2000  # that lines are rounded to, along the photo's longer side
 _LETTERS_ACROSS, _TALLEST = 70, 0.8  # of an overlay at half the page's width; its height as a share of that width
@@ -147,7 +147,9 @@ def crack_tables(
     rows = [CrackRow.of(shown_in, crack) for crack in listed + candidates]
     if rows_beside and len(rows) <= rows_beside + _STRAY_ROWS:
         rows_beside = len(rows)
-    blocks = [rows[start : start + _ROWS_A_BLOCK] for start in range(rows_beside, len(rows), _ROWS_A_BLOCK)]
+    rest = rows[rows_beside:]
+    size = math.ceil(len(rest) / math.ceil(len(rest) / _ROWS_A_BLOCK)) if rest else 1  # so that the last is no stub
+    blocks = [rest[start : start + size] for start in range(0, len(rest), size)]
     widest = max(others, key=lambda crack: crack.graded_width_mm or 0, default=None)
     below = macros(PARTS_TEMPLATE).crack_tables(
         blocks, len(others), widest and graded_width(shown_in, widest), len(shown_in.candidates) - len(candidates)
@@ -177,6 +179,7 @@ def photo_section(
     tags = tags_of(photo, worst_first(photo), min(rows, NUMBERED_CRACKS), letter_px, on_map and on_map.labels)
     if on_map:  # the map is the place to look a crack up, so only the worst are marked on its small photos
         tags = [tag for rank, tag in enumerate(tags) if tag.corner and (rank < _MARKED_ON_MAPPED or tag.manual)]
+        tags = [tag for tag in tags if not tag.text.startswith("D")]  # the map numbers its defects anew
     left_bytes = max_bytes - _TEXT_BYTES - len("".join(tables)) - 80 * len(tags) - sum(len(path) for _, path in marks)
     plain = stored_picture(folder, photo, PLAIN)
     view = _view(plain, photo, math.inf if is_whole else max(left_bytes, _LEAST_OVERLAY_BYTES)) if plain else None

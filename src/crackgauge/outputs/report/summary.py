@@ -202,7 +202,7 @@ class FolderSummary:
             self._list("points", point)
         if photo.file not in self._mapped:
             for number, defect in enumerate(photo.defects, 1):
-                self._list("defects", (photo.file, f"D{number}", defect, defect.area_px2))
+                self._list("defects", (photo.file, f"D{number}", defect))
             self._add_surface(photo, [summary], summary.verdict, photo.verdict_borderline, {})
 
     def surfaces(self) -> list[Surface]:
@@ -212,7 +212,7 @@ class FolderSummary:
             if all(name in self.photos for name in face.photos):
                 photos, figures = [self.photos[name] for name in face.photos], self._quantities(face)
                 for number, defect in enumerate(face.defects, 1):
-                    self._list("defects", (defect.photo, f"D{number}", defect, defect.area_px))
+                    self._list("defects", (defect.photo, f"D{number}", defect))
                     figures[defect.kind] += (defect.area_mm2 or 0) / 1e6
                 self._add_surface(face, photos, _verdict(face, photos), face.borderline, figures)
         by_name = sorted(self._surfaces, key=lambda surface: natural_key(surface.name))
@@ -226,7 +226,7 @@ class FolderSummary:
 
     def _quantities(self, face: FaceMap) -> Figures:
         """Return a face's lengths in metres. "0.2.whole" is that of the whole cracks in class 2 of class set 0."""
-        figures: Figures = defaultdict(int, faces=1, lengthless=int(face.unit != "mm"))
+        figures: Figures = defaultdict(int, faces=1, lengthless=int(face.unit != "mm"), noted=int(bool(face.notes)))
         if face.unit == "mm":
             classes = tuple((row.label, row.grade) for row in face.quantities)
             number = self.class_sets.setdefault(classes, len(self.class_sets))

@@ -5,14 +5,15 @@ const byId = (id) => document.getElementById(id);
 const pageStyle = document.head.appendChild(document.createElement("style"));
 const unfiltered = new Map(); // what each sum and each worst result held before any filter
 
-/** Returns a test of a surface's words. All typed words must be there, and commas separate alternatives. */
+/** Returns a test of a surface's words. All typed words must be there, and commas separate alternatives.
+ * A number belongs to the word before it, as in "pier 1". */
 function matcher(typed) {
   const pattern = (word) => {
     const literal = word.replace(/[.*+?^${}()|[\]\\]/g, "\\$&");
     // "reviewed" must not find "unreviewed", nor "1" find "12".
     return new RegExp(`${/^\p{L}/u.test(word) ? "(?<!\\p{L})" : "(?<!\\d)0*"}${literal}${/\d$/.test(word) ? "(?!\\d)" : ""}`, "iu");
   };
-  const choices = typed.split(",").map((choice) => (choice.match(/\S+/g) ?? []).map(pattern)).filter((words) => words.length);
+  const choices = typed.split(",").map((choice) => (choice.match(/\S+(?: \d+(?!\S))?/g) ?? []).map(pattern)).filter((words) => words.length);
   return (text) => !choices.length || choices.some((words) => words.every((word) => word.test(text)));
 }
 
