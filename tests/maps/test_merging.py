@@ -1,6 +1,7 @@
 """Cracks of overlapping photos become one map, on which each is drawn and counted once."""
 
 import json
+from itertools import product
 
 import numpy as np
 import pytest
@@ -71,13 +72,25 @@ def test_one_view_closes_the_gap_that_another_leaves():
     assert [crack.length_mm for crack in face.all_cracks] == pytest.approx([LENGTH_MM], rel=0.01)
 
 
-@pytest.mark.parametrize(("views", "cracks"), [(1, 2), (2, 1)])
-def test_a_candidate_closes_a_gap_only_if_several_views_show_it(views, cracks):
+@pytest.mark.parametrize(("views", "gap_mm"), [(1, 40), (2, 0)])
+def test_a_candidate_closes_a_gap_only_if_several_views_show_it(views, gap_mm):
     shots = [shot.sees(part(MAIN, right=80)).sees(part(MAIN, 120)) for shot in stack(2)]
     for shot in shots[:views]:
         shot.sees(part(MAIN, 80.5, 119.5), candidate=True)
     face = mapped(*shots)
-    assert (len(face.cracks), len(face.candidates)) == (cracks, cracks - 1)
+    assert len(face.candidates) == bool(gap_mm)
+    assert face.length_mm == pytest.approx(polyline_length(part(MAIN, right=202)) - gap_mm, abs=3)
+
+
+def test_pieces_that_continue_each_other_are_one_crack_without_the_gap_but_not_those_that_lie_apart():
+    pieces = part(MAIN, right=150), part(MAIN, 180, 300), part(MAIN, 280) + np.array([0, 6])
+    apart = wander((10, 20), (60, 20)), wander((130, 20), (190, 20)), wander((20, 130), (190, 130))
+    shots = row()
+    for shot, line in product(shots, (*pieces, *apart)):
+        shot.sees(line)
+    main, *others = mapped(*shots).cracks
+    assert "interrupted" in main.flags and len(others) == len(apart)
+    assert main.length_mm == pytest.approx(sum(map(polyline_length, pieces)), rel=0.01)
 
 
 def test_what_only_one_of_several_good_views_shows_is_a_candidate():

@@ -25,7 +25,7 @@ INTERRUPTED = "interrupted"
 _AS_GOOD, _PLAINLY_VISIBLE = 1.5, 4.0
 # Lengths in photo pixels.
 _SCRAP_PX = 30  # a shorter leftover of a photo's crack is only a difference between two tracings
-_LOOSE_END_PX = 150  # views differ by this much in how far they follow a crack
+_LOOSE_END_PX = 75  # views differ by this much in how far they follow a crack
 _REJECTED_SHARE = 0.25
 
 
@@ -72,8 +72,8 @@ def weigh(views: Sequence[View], traces: Traces, merged: Merged) -> Verdicts:
     status = np.where(is_graded | is_bridge, GRADED, np.where(is_left, CANDIDATE, GONE))
 
     is_interrupted = np.zeros(len(traces), bool)
-    if len(views) > 1:  # a photo alone keeps its own cracks
-        onwards = continuations(graph, graph.cracks(status == GRADED))
+    # A photo alone keeps its own cracks. Pieces that have been joined are longer, and so reach further.
+    while len(views) > 1 and (onwards := continuations(graph, graph.cracks(status == GRADED))).size:
         graph.links = np.concatenate([graph.links, onwards], axis=1)
         is_interrupted[onwards] = True
     group = np.maximum(graph.cracks(status == GRADED), graph.cracks(status == CANDIDATE, len(traces)))

@@ -15,7 +15,7 @@ from crackgauge.maps.traces import Traces
 _TOUCH_PX, _GAP_PX, _GAP_WIDTHS, _AHEAD_COSINE = 8.0, 14.0, 2.0, 0.7
 # One crack goes on in another across a gap of up to this length, and up to this share of both cracks together. They may
 # also overlap by a share of the shorter, and lie aside by a share of the shorter plus a share of the gap.
-_LONGEST_GAP_PX, _GAP_SHARE, _OVERLAP_SHARE, _ASIDE_SHARE, _ASIDE_SLOPE = 300.0, 0.3, 0.5, 0.1, 0.2
+_LONGEST_GAP_PX, _GAP_SHARE, _OVERLAP_SHARE, _ASIDE_SHARE, _ASIDE_SLOPE = 400.0, 0.3, 0.5, 0.1, 0.2
 _SHORTEST_PIECE_PX, _ONWARD_COSINE = 100.0, np.cos(np.radians(35))
 _JUMP_COST = 100
 
@@ -105,7 +105,7 @@ def continuations(graph: Graph, cracks: np.ndarray) -> np.ndarray:
     if not found:
         return np.zeros((2, 0), int)
     tips, outwards, spans = map(np.array, zip(*found, strict=True))
-    outwards, reach = unit(outwards), 2 * _LONGEST_GAP_PX * pixel[tips].max()
+    outwards, reach = unit(outwards), 1.5 * _LONGEST_GAP_PX * pixel[tips].max()
     first, second = KDTree(graph.merged.xy[tips]).query_pairs(reach, output_type="ndarray").T
     step = (xy[tips[second]] - xy[tips[first]]) / unit(outwards[first] - outwards[second])  # real: ahead
     shorter, gap = np.minimum(spans[first], spans[second]), np.maximum(step.real, 0)

@@ -18,14 +18,16 @@ from crackgauge.geometry.polyline import arc_lengths
 from crackgauge.maps.placement import Placement
 from crackgauge.results import CrackResult, PhotoResult
 from crackgauge.scale import Scale
-from crackgauge.width.summary import BORROWED
+from crackgauge.width.estimator import WidthFlag
 
 STEP_PX = 3  # photo pixels between the stored points of a centreline
 BORDER_PX = 32  # photo pixels; this near its edge, a photo misses cracks and cuts off their surroundings
 _HEADING_POINTS = 4  # a line's direction is taken between the points this far before and after
 _PEAK_POINTS = 7  # two views place the same widest spot within this many points
 _LEAST_BLUR_PX = 1.0  # the pixel itself limits a sharper photo
-_BORDER_PENALTY, _BORROWED_PENALTY = 1.5, 3.0
+_BORDER_PENALTY, _UNSEEN_PENALTY = 1.5, 3.0
+# A width with these flags was not read at its point. A view that tells a pit from the opening is as good as any.
+_UNSEEN = int(WidthFlag.AT_BORDER | WidthFlag.NOT_MEASURABLE)
 _ON_LINE_PX = 4
 _BY_A_PERSON = {ACCEPTED, DRAWN, EXTENDED, JOINED}
 
@@ -203,7 +205,7 @@ def _placed(view: View, index: int, first_crack: int, first_line: int) -> Traces
     widths = rows[:, 4:7] * across[:, None]
 
     is_at_border = np.minimum(in_photo, view.photo.size_px - in_photo).min(axis=1) < BORDER_PX
-    penalty = np.where(flags & BORROWED, _BORROWED_PENALTY, np.where(is_at_border, _BORDER_PENALTY, 1))
+    penalty = np.where(flags & _UNSEEN, _UNSEEN_PENALTY, np.where(is_at_border, _BORDER_PENALTY, 1))
     return Traces(
         xy=xy,
         in_photo=in_photo.astype(np.float32),

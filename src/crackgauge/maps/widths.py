@@ -11,7 +11,7 @@ from crackgauge.width.summary import Z_90
 _MOST_VIEWS, _NEARLY_AS_GOOD = 5, 1.6  # a view counts if it is at most this much coarser than the best
 # The share of a width's variance that differs from view to view. The rest is the method's bias on that kind of crack,
 # which no number of views removes. `benchmarks/maps.py` measures it on real views.
-INDEPENDENT_SHARE = 0.3
+INDEPENDENT_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)

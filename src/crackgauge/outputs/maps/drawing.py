@@ -27,9 +27,10 @@ from crackgauge.photos.pixels import encode
 
 _LETTER, _LETTER_WIDTH, _ROW = 11, 6.4, 17  # in the drawing's units
 _INK, _DASHES = "#14181e", "4 3"
-_THINNEST, _THICKEST = 1.3, 2.8
+_THINNEST, _THICKEST = 1.5, 3.2
 _TALLEST = 1.1  # times the drawing's width
 _AREA_A_LABEL = 12_000  # more labels would hide the cracks
+_CANDIDATES = 6  # only the greatest are labelled
 _MOSAIC_PX_A_UNIT, _MOSAIC_QUALITY = 2.5, 70
 
 
@@ -73,11 +74,14 @@ def face_svg(
     parts += (pen.defect(number, defect) for number, defect in enumerate(face.defects, 1))
 
     placer = LabelPlacer((width, picture_height), _LETTER, [pen.at(line) for each in cracks for line in each.branches])
-    labels = {crack.id: pen.label(crack, placer) for crack in cracks[: int(width * picture_height / _AREA_A_LABEL) + 2]}
+    most = min(
+        int(width * picture_height / _AREA_A_LABEL) + 2, sum(not each.candidate for each in cracks) + _CANDIDATES
+    )
+    labels = [pen.label(crack, placer) for crack in cracks[:most]]
     halo = "".join(pen.path(line) for crack in cracks if not crack.candidate for line in crack.branches)
-    parts.append(_tag("path", d=halo, stroke="#fff", stroke_width=3.6, stroke_opacity=0.55, class_="map-halo"))
+    parts.append(_tag("path", d=halo, stroke="#fff", stroke_width=4, stroke_opacity=0.55, class_="map-halo"))
     parts += (pen.crack(crack) for crack in reversed(cracks))
-    parts += labels.values()
+    parts += labels
 
     legend, bottom = _legend(face, pen, cracks, width, picture_height + _ROW)
     return _tag(
@@ -180,7 +184,7 @@ class _Pen:
     def label(self, crack: MapCrack, placer: LabelPlacer) -> str:
         """Return a crack's label, with a leader to its widest point, or nothing if there is no room for it."""
         name = f"{crack.name or crack.number}{'?' * crack.candidate}"
-        figure = "" if crack.candidate else f" {width_label(self.face, crack).split()[0]}"
+        figure = "" if crack.candidate else f": {width_label(self.face, crack).split()[0]}"
         size, (x, y) = (len(name + figure) * _LETTER_WIDTH + 3, _LETTER + 2.0), self.at(crack.width_max_at).tolist()
         if not (place := placer.place((x, y), size)):
             return ""

@@ -19,7 +19,7 @@ _RAMP = ("#1259d6", "#0097a7", "#2e9e3f", "#f08c00", "#e4570e", "#d4111e", "#a01
 _CHOSEN = {2: (0, 5), 3: (0, 3, 5), 4: (0, 2, 3, 5), 5: (0, 2, 3, 5, 6), 6: (0, 1, 2, 3, 5, 6)}
 _PIXEL_CLASSES = WidthClasses(tuple(Limit(width_px) for width_px in (1, 2, 4, 8)))
 _CELLS_A_LETTER = 2
-_DISTANCES = (1.0, 2.2, 3.6)  # from a crack to its label, in letters
+_DISTANCES = (1.0, 2.2, 3.6, 6.0, 9.0)  # from a crack to its label, in letters
 _DIRECTIONS = ((1, -1), (-1, -1), (1, 1), (-1, 1), (0, -1), (0, 1), (1, 0), (-1, 0))
 _COVERED_LINE_COST, _MOST_COST = 1.5, 12
 
@@ -102,7 +102,10 @@ class LabelPlacer:
             (left, top), (right, bottom) = (np.array([corner, corner + extent]) // self._cell).astype(int)
             if min(left, top) < 0 or right >= self._lines.shape[1] - 1 or bottom >= self._lines.shape[0] - 1:
                 continue
-            box, leader = np.s_[top : bottom + 1, left : right + 1], self._cells(np.linspace(at, foot, 8)[2:])
+            box, leader = (
+                np.s_[top : bottom + 1, left : right + 1],
+                self._cells(np.linspace(at, foot, 2 + int(3 * distance))[2:]),
+            )
             if not self._taken[box].any() and not self._taken[leader].any():
                 choices.append((distance + _COVERED_LINE_COST * self._lines[box].sum(), corner, foot, box, leader))
                 if choices[-1][0] == distance:
