@@ -1,11 +1,15 @@
 """Aligns two registered photos to a fraction of a pixel along their cracks, and samples both at the same points."""
 
+import zlib
+from dataclasses import dataclass
+
 import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
 from crackgauge.photos.pixels import reduced
 from crackgauge.registration.correlation import best_shift, detail, normalised
+from crackgauge.registration.displacement import across
 from crackgauge.registration.keypoints import Keypoints
 from crackgauge.registration.photo_pair import Registration, SurfacePhoto, register
 from crackgauge.registration.transforms import shrinking, transformed
@@ -19,7 +23,9 @@ _WORD_OF_BYTE = np.rint(to_linear(np.arange(256, dtype=np.uint8)) * _WHITE).asty
 SITE_PITCH, PATCH_HALF, SPARE_REACH = 48, 32, 3  # in steps, which are pixels of the coarser photo
 SITE_CORRELATION = 0.35
 NEIGHBOURS = 5
+FLAT_STEPS = np.array([-160, -120, -80, -40, 40, 80, 120, 160])
 SMALLEST_REDUCTION = 1.5  # below this, the photo's own blur prevents aliasing
+FOCAL_SHARE = 0.8  # the focal length that is assumed, as a share of a photo's longer side: a phone's
 BEFORE, AFTER = 0, 1
 
 
@@ -53,10 +59,11 @@ class Visit:
         self.photo = SurfacePhoto(result.file, rgb, lines, markers, excluded, keypoints)
 
 
-class Alignment:
+class PhotoMapping:
     """The mapping between two visits' photos, refined by matching patches at places (sites) along the cracks.
 
-    Points are in the earlier photo's pixels unless a method says otherwise.
+    Everything that reads the photos through a mapping takes its first visit for the earlier one, `BEFORE`, whatever the
+    dates; see `Alignment`. Points are in that photo's pixels unless a method says otherwise.
 
     Attributes:
         step_px: The size of the coarser photo's pixel. Lengths "in steps" count these.
@@ -99,7 +106,48 @@ class Alignment:
         ahead, behind = (self.registration.to_after(shifted[:, None] + sign * PATCH_HALF * axes) for sign in (1, -1))
         return np.hstack([axes, points[:, None]]), np.hstack([(ahead - behind) / (2 * PATCH_HALF), origins])
 
-    def sample(self, visit: int, frames: np.ndarray, step_px: float, half_sizes: tuple[int, int]) -> np.ndarray:
+    def carry(self, points: np.ndarray, tangents: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return points on cracks, their tangents and the zoom across them, as they are in the later photo."""
+        frames = self.frames(points, np.stack([across(tangents), tangents], axis=1))[AFTER]
+        zoom_across = np.abs(np.linalg.det(frames[:, :2])) / np.linalg.norm(frames[:, 1], axis=1).clip(1e-6)
+        return frames[:, 2], frames[:, 1], zoom_across.clip(1e-6)
+
+    def parallax(self, points: np.ndarray) -> np.ndarray:
+        """Return how far (x, y) each point would seem to move between the photos if it stood one pixel proud.
+
+        The vectors lie along the epipolar direction. They come from the two cameras' positions, which the homography
+        gives for an assumed focal length. They are zero if the camera only turned.
+        """
+        first, second = (_lens(*photo.grey.shape) for photo in self.photos)
+        between = np.linalg.inv(second) @ self.registration.homography @ first
+        # Of the poses that fit, the true one is that in which the surface faces the camera most squarely.
+        poses = zip(*cv2.decomposeHomographyMat(between, np.eye(3))[1:], strict=True)
+        turn, move, normal = max(poses, key=lambda pose: pose[2][2, 0])
+        rays = np.column_stack([points, np.ones(len(points))]) @ np.linalg.inv(first).T
+        camera, on_surface = -(turn.T @ move)[:, 0], rays / (rays @ normal).clip(0.1)
+        slide = (on_surface - camera) / (1 - camera @ normal) - on_surface
+        return np.nan_to_num(slide[:, :2] - rays[:, :2] * slide[:, 2:])
+
+    def flat_frames(self, points: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return frames as `frames` does, but whose axes follow the surface beside a crack and not its opening.
+
+        The registration stretches where a crack has opened. So the stretch is taken at several distances along the
+        first axis on both sides, and their median is used.
+        """
+        ours, theirs = self.frames(points, axes)
+        places = points[:, None, None] + (FLAT_STEPS[:, None] * axes[:, None, 0])[:, :, None]
+        ahead, behind = (self.registration.to_after(places + sign * 16 * axes[:, None]) for sign in (1, -1))
+        theirs[:, :2] = np.median(ahead - behind, axis=1) / 32
+        return ours, theirs
+
+    def sample(
+        self,
+        visit: int,
+        frames: np.ndarray,
+        step_px: float,
+        half_sizes: tuple[int, int],
+        interpolation: int = cv2.INTER_CUBIC,
+    ) -> np.ndarray:
         """Cut a grey patch around each of N `frames` from the photo `BEFORE` or `AFTER`.
 
         The result has shape (N, rows, columns), with `half_sizes` samples to each side of the middle. A frame's first
@@ -115,7 +163,7 @@ class Alignment:
         rows, columns = np.mgrid[-half_sizes[0] : half_sizes[0] + 1, -half_sizes[1] : half_sizes[1] + 1]
         offsets = np.column_stack([columns.ravel(), rows.ravel(), np.ones(rows.size)]).astype(np.float32)
         x, y = (frames[..., axis].clip(-1e5, 1e5).astype(np.float32) @ offsets.T for axis in range(2))
-        return cv2.remap(grey, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE).reshape(-1, *rows.shape)
+        return cv2.remap(grey, x, y, interpolation, borderMode=cv2.BORDER_REPLICATE).reshape(-1, *rows.shape)
 
     def _tie(self, on_cracks: np.ndarray) -> None:
         """Measure and store the shift that the registration leaves between the photos, at places along the cracks."""
@@ -146,9 +194,74 @@ class Alignment:
         return (weights * self._shifts_px[nearest]).sum(axis=-2) / (weights.sum(axis=-2) + 1e-4)
 
 
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    """Two visits' photos in the order of their dates, and the mapping between them. Make it with `align`.
+
+    The photos themselves decide which of them the `mapping` has first. So both orders of a pair are worked out from the
+    very same readings, and reversing a pair reverses each change exactly.
+
+    Attributes:
+        is_reversed: Whether the `mapping` has the later visit first.
+    """
+
+    mapping: PhotoMapping
+    is_reversed: bool = False
+
+    @property
+    def visits(self) -> tuple[Visit, Visit]:
+        """The earlier visit and the later."""
+        first, second = self.mapping.visits
+        return (second, first) if self.is_reversed else (first, second)
+
+    @property
+    def photos(self) -> tuple[SurfacePhoto, SurfacePhoto]:
+        """The earlier photo and the later."""
+        return self.visits[BEFORE].photo, self.visits[AFTER].photo
+
+    @property
+    def registration(self) -> Registration:
+        """The homography from the earlier photo to the later, and their zoom. `to_after` is more exact."""
+        plane = self.mapping.registration
+        return Registration(np.linalg.inv(plane.homography), 1 / plane.zoom) if self.is_reversed else plane
+
+    @property
+    def step_px(self) -> float:
+        """The size of the coarser photo's pixel, in the earlier photo's pixels."""
+        return max(1.0, 1 / self.registration.zoom)
+
+    def to_after(self, points: np.ndarray) -> np.ndarray:
+        """Map (..., 2) points of the earlier photo into the later one."""
+        return self.mapping.to_before(points) if self.is_reversed else self.mapping.to_after(points)
+
+    def to_before(self, points: np.ndarray) -> np.ndarray:
+        """Map (..., 2) points of the later photo into the earlier one."""
+        return self.mapping.to_after(points) if self.is_reversed else self.mapping.to_before(points)
+
+    def both_show(self, points: np.ndarray) -> np.ndarray:
+        """Tell whether both photos show the surface at each point of the earlier one."""
+        return self.photos[BEFORE].shows(points) & self.photos[AFTER].shows(self.to_after(points))
+
+    def in_earlier(self, points: np.ndarray, tangents: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Carry N points on cracks, with their unit tangents, from the `mapping`'s first photo to the earlier photo.
+
+        Returns:
+            The points; the tangents, stretched as the photo is; and the factor by which each crack's width changes.
+        """
+        return self.mapping.carry(points, tangents) if self.is_reversed else (points, tangents, np.ones(len(points)))
+
+
 def align(before: Visit, after: Visit) -> Alignment:
     """Find the mapping between two visits' photos. Raises `NoOverlap` if they show different places."""
-    return Alignment(before, after, register(before.photo, after.photo))
+    is_reversed = zlib.crc32(after.photo.thumbnail) < zlib.crc32(before.photo.thumbnail)
+    first, second = (after, before) if is_reversed else (before, after)
+    return Alignment(PhotoMapping(first, second, register(first.photo, second.photo)), is_reversed)
+
+
+def _lens(rows: int, columns: int) -> np.ndarray:
+    """Return the camera matrix that is assumed for a photo of this size."""
+    focal_px = FOCAL_SHARE * max(rows, columns)
+    return np.array([[focal_px, 0, columns / 2], [0, focal_px, rows / 2], [0, 0, 1]])
 
 
 def _nearest(sites: KDTree, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

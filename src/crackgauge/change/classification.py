@@ -1,228 +1,78 @@
-"""Matches the cracks of two visits, estimates their changes in width and length, and gives each a class.
+"""Matches the cracks of two visits, and gives each a class, such as "grown", with its changes in width and length.
 
-The evidence is what both photos show at measuring points (stations) along the cracks.
+The evidence is what both photos show at measuring points (stations) along the cracks, and how the texture beside the
+cracks has moved.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Literal
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from crackgauge.change.alignment import AFTER, BEFORE, Alignment
+from crackgauge.change.alignment import AFTER, BEFORE, Alignment, PhotoMapping
 from crackgauge.change.evidence import Presence, StationEvidence, examine
+from crackgauge.change.figures import CrackFigures
 from crackgauge.change.results import CHANGES, Change, CrackChange, Stretch
-from crackgauge.change.stations import (
-    NO_MATCH,
-    SAME_COURSE_STEPS,
-    PairedStations,
-    mean_along,
-    median_along,
-    place_on_both,
-    runs,
-)
+from crackgauge.change.stations import NO_MATCH, SAME_COURSE_STEPS, PairedStations, place_on_both, runs
+from crackgauge.change.texture import read_texture
+from crackgauge.change.widening import ChangeEstimate, CrackWitnesses, Weighed, step_height_px, weigh
 from crackgauge.geometry import resample
 from crackgauge.geometry.packed import DisjointSets
-from crackgauge.registration.transforms import LocalScale
-from crackgauge.width.stations import MAD_TO_DEVIATION
+from crackgauge.results import CrackResult
 
-# The standard deviations that a change must exceed, for a whole crack and for one stretch of it. A crack has many
-# stretches that could exceed the limit by chance, so their limit is higher.
-WHOLE_DEVIATIONS, LOCAL_DEVIATIONS = 2.5, 4.5
-LOCAL_MARGIN = 1.1  # the cameras' error also varies along a crack, with its width and darkness
-LOCAL_STATIONS = 33
-FEWEST_STATIONS = 5
-ALIKE_STATIONS = 9  # neighbours this near share their profiles, and count as one reading
+COMPARISON_VERSION = 2  # raise it when a comparison's results change, so that stored ones are worked out again
+
 TIP_STEPS = 18  # a tip may seem to move by this many sampling steps, plus the crack's width, between two photos
-
 LINKING_STATIONS = 6  # two cracks are the same one if they share this many stations
-LEFT_OVER_SHARE = 0.2  # this share of a new or vanished crack may be dark in both photos
+LEFT_OVER_SHARE = 0.5  # a new or vanished crack may run along an old stain or groove for this share of its other length
 SMALLEST_COMPARED_SHARE = 1 / 3
-Ids = tuple[int, ...]
-_REASONS = Presence.TOO_FINE, Presence.OUT_OF_VIEW, Presence.SURFACE_DIFFERS
-
-
-@dataclass(frozen=True)
-class ChangeEstimate:
-    """A change in pixels, and the uncertainty that it must exceed to count. Both are NaN if it is unknown."""
-
-    value: float = np.nan
-    uncertainty: float = np.nan
-
-    @property
-    def is_growth(self) -> bool:
-        """Whether the value has surely risen."""
-        return self.value > self.uncertainty
-
-    @property
-    def is_loss(self) -> bool:
-        """Whether the value has surely fallen."""
-        return self.value < -self.uncertainty
-
-
-def central_mean(values: np.ndarray) -> float:
-    """Return the mean without the highest and the lowest tenth, where junctions, holes and chips lie."""
-    spare = len(values) // 10
-    return float(np.sort(values)[spare : len(values) - spare].mean())
-
-
-def _two_estimates(evidence: StationEvidence) -> np.ndarray:
-    """Return the change in width at each measuring point twice: from the crack's edges, and from its darkening."""
-    return np.stack([np.diff(evidence.widths_px)[:, 0], evidence.darkening_px])
-
-
-def _uncertainty_px(estimates: np.ndarray, camera_px: np.ndarray, chance_px: np.ndarray) -> np.ndarray:
-    """Return what a change in width must exceed, given camera error, random error and the methods' disagreement."""
-    disagreement_px = np.maximum(np.abs(estimates[1] - estimates[0]) - 2 * camera_px, 0) / 2
-    return np.hypot(WHOLE_DEVIATIONS * np.hypot(camera_px, disagreement_px), chance_px)
-
-
-def whole_widening_px(shared: StationEvidence) -> ChangeEstimate:
-    """Estimate a crack's mean change in width, from the measuring points at which both photos show it."""
-    if len(shared.presence) < FEWEST_STATIONS:
-        return ChangeEstimate()
-    estimates = _two_estimates(shared)
-    means = np.array(list(map(central_mean, estimates)))
-    change = estimates.mean(axis=0)
-    scatter_px = MAD_TO_DEVIATION * np.median(np.abs(change - np.median(change)))
-    # A short crack has too few stations to estimate its scatter, so the cameras' error is added as a floor.
-    scatter_px = np.hypot(scatter_px, shared.camera_error_px.mean())
-    chance_px = WHOLE_DEVIATIONS * scatter_px / max(len(change) / ALIKE_STATIONS, 1) ** 0.5
-    return ChangeEstimate(float(means.mean()), float(_uncertainty_px(means, shared.camera_error_px.mean(), chance_px)))
-
-
-def local_widening_px(evidence: StationEvidence) -> tuple[np.ndarray, np.ndarray]:
-    """Return the change in width over the stretch of crack around each measuring point, and its uncertainty.
-
-    Both are NaN where the two photos share too short a stretch.
-    """
-    stretch = np.zeros(len(evidence.presence), int)
-    for number, run in enumerate(runs(evidence.presence == Presence.IN_BOTH, evidence.stations.line), 1):
-        stretch[run] = number * (run.stop - run.start >= LOCAL_STATIONS)
-    change_px, uncertainty_px = np.full((2, len(stretch)), np.nan)
-    if (is_long := stretch > 0).any():
-        shared, line = evidence.take(is_long), stretch[is_long]
-        estimates = _two_estimates(shared)
-        medians = np.stack([median_along(estimate, line, LOCAL_STATIONS) for estimate in estimates])
-        strays_px = np.abs((estimates - medians).mean(axis=0))
-        scatter_px = 1.5 * mean_along(strays_px, line, 2 * LOCAL_STATIONS + 1)
-        chance_px = LOCAL_DEVIATIONS * scatter_px / (LOCAL_STATIONS / ALIKE_STATIONS) ** 0.5
-        change_px[is_long] = medians.mean(axis=0)
-        uncertainty_px[is_long] = _uncertainty_px(medians, LOCAL_MARGIN * shared.camera_error_px, chance_px)
-    return change_px, uncertainty_px
-
-
-def tip_uncertainty_px(evidence: StationEvidence) -> float:
-    """Return how far a crack's tip may seem to move between two photos without having moved."""
-    return float(TIP_STEPS * evidence.stations.step_px.min() + np.median(evidence.stations.widths_px))
-
-
-def unmatched_stretches(evidence: StationEvidence) -> np.ndarray:
-    """Return a mask of the measuring points on stretches of crack that only one of the two photos shows.
-
-    A stretch counts only if it is longer than the uncertainty of a tip's position.
-    """
-    is_lone = np.zeros(len(evidence.presence), bool)
-    for run in runs(evidence.presence == Presence.IN_ONE, evidence.stations.line):
-        stretch = evidence.take(run)
-        is_lone[run] = stretch.stations.length_px.sum() > tip_uncertainty_px(stretch)
-    return is_lone
-
-
-def _reported_widths_px(alignment: Alignment, stations: PairedStations) -> np.ndarray:
-    """Return the width that `measure` reported at each measuring point, converted to the earlier photo's pixels."""
-    axes = alignment.frames(stations.points, np.stack([stations.tangents, stations.normals], axis=1))[AFTER][:, :2]
-    zoom_across = np.abs(np.linalg.det(axes)) / np.linalg.norm(axes[:, 0], axis=1).clip(1e-6)
-    before_px, after_px = stations.widths_px.T
-    return np.where(stations.visit == AFTER, after_px * alignment.registration.zoom / zoom_across.clip(1e-6), before_px)
-
-
-class _CrackFigures:
-    """Collects the numeric fields of one `CrackChange`, in pixels and, where there is a scale, in millimetres."""
-
-    def __init__(self, alignment: Alignment, evidence: StationEvidence) -> None:
-        self.values: dict[str, Any] = {}
-        self._evidence, stations = evidence, evidence.stations
-        self._reported_px = _reported_widths_px(alignment, stations)
-        self._local_scale = LocalScale.at(stations.points, stations.tangents, alignment.visits[BEFORE].scale)
-        self._put("length", stations.length_px.sum(), stations.length_px @ self._local_scale.along)
-
-    def of_one_visit(self, change: Change) -> None:
-        """Add the width that `measure` gave, for a crack that cannot be compared with the other visit."""
-        stations = self._evidence.stations
-        for visit, name in enumerate(("width_before", "width_after")):
-            if change != ("new", "gone")[visit] and (is_own := stations.visit == visit).any():
-                width_px = self._reported_px[is_own]
-                self._put(name, width_px.mean(), (width_px * self._local_scale.across[is_own]).mean())
-
-    def of_widening(self, is_shared: np.ndarray, whole: ChangeEstimate, peak: int, local: ChangeEstimate) -> None:
-        """Add both visits' widths, their difference, and the largest local change, at measuring point `peak`."""
-        if np.isfinite(whole.value):
-            # The later width is the earlier report's plus the change, which is more accurate than either width.
-            before_px = central_mean(self._reported_px[is_shared])
-            if not (self._evidence.stations.visit[is_shared] == BEFORE).any():
-                before_px = max(before_px - whole.value, 0.0)
-            mm_per_px = self._local_scale.across[is_shared].mean()
-            for name, width_px in ("width_before", before_px), ("width_after", max(before_px + whole.value, 0.0)):
-                self._put(name, width_px, width_px * mm_per_px)
-            self._put_change("width_change", whole, mm_per_px, self._local_scale.error[is_shared].mean())
-        self._put_change("local_width_change", local, self._local_scale.across[peak], self._local_scale.error[peak])
-
-    def of_lengthening(self, is_added: np.ndarray, is_lost: np.ndarray) -> None:
-        """Add the change in length: the length that only the later photo shows, less what only the earlier shows."""
-        stations, is_lone = self._evidence.stations, is_added | is_lost
-        signed_px = stations.length_px * (is_added.astype(int) - is_lost)
-        tips = [tip_uncertainty_px(self._evidence.take(run)) for run in runs(is_lone, stations.line)]
-        change = ChangeEstimate(signed_px.sum(), float(np.linalg.norm(tips or tip_uncertainty_px(self._evidence))))
-        where = is_lone if is_lone.any() else ~is_lone
-        self._put_change(
-            "length_change", change, self._local_scale.along[where].mean(), self._local_scale.error[where].mean()
-        )
-
-    def _put_change(self, name: str, in_px: ChangeEstimate, mm_per_px: float, scale_error: float) -> None:
-        """Add a change and its uncertainty. Both visits share one scale, so its error is a share of the change."""
-        self._put(name, in_px.value, in_px.value * mm_per_px)
-        with_scale_px = np.hypot(in_px.uncertainty, WHOLE_DEVIATIONS * scale_error * in_px.value)
-        self._put(f"{name}_uncertainty", in_px.uncertainty, with_scale_px * mm_per_px)
-
-    def _put(self, name: str, in_px: float, in_mm: float) -> None:
-        for unit, value in ("px", in_px), ("mm", in_mm):
-            self.values[f"{name}_{unit}"] = float(value) if np.isfinite(value) else None
-
-
-@dataclass(frozen=True)
-class _Lengths:
-    """A crack's length in both photos, in the later only, in the earlier only, and the length due to be compared."""
-
-    shared_px: float
-    added_px: float
-    lost_px: float
-    asked_px: float
-
-    @property
-    def compared_share(self) -> float:
-        return min((self.shared_px + self.added_px + self.lost_px) / max(self.asked_px, 1e-9), 1.0)
+SURE_CONFIDENCE = 0.8
+SHORTEST_NEW_TIPS = 3  # a line that is shorter than this many times a tip's uncertainty may be a pit or a chip
+_REASONS = Presence.TOO_FINE, Presence.OUT_OF_VIEW, Presence.SURFACE_DIFFERS, Presence.POOR_VIEW
 
 
 def compare_cracks(alignment: Alignment) -> list[CrackChange]:
     """Return what became of each crack and doubtful line (candidate) between two visits, largest growth first."""
-    if (stations := place_on_both(alignment)) is None:
+    mapping = alignment.mapping
+    if (stations := place_on_both(mapping)) is None:
         return []
-    cracks = [(visit, crack) for visit, each in enumerate(alignment.visits) for crack in each.cracks]
+    cracks = [(visit ^ alignment.is_reversed, crack) for visit in (0, 1) for crack in mapping.visits[visit].cracks]
     group_of = _groups(stations, [crack.candidate for _, crack in cracks])
-    evidence = examine(alignment, stations)
-    is_rejected = _on_rejections(alignment, evidence.stations)
-    changes = []
-    for group, members in _members(group_of[evidence.stations.crack]):
+    evidence = examine(mapping, stations)
+    groups, is_rejected = group_of[evidence.stations.crack], _on_rejections(mapping, evidence.stations)
+    readings = read_texture(mapping, evidence.stations, groups)
+    is_sure = np.array([_is_sure(crack) for _, crack in cracks])[evidence.stations.crack]
+    if alignment.is_reversed:
+        evidence, readings = evidence.reversed(), readings.reversed()
+    members_of = dict(_members(groups))
+    witnesses = [
+        CrackWitnesses(evidence.take(members), readings.take(readings.crack == group), mapping.step_px)
+        for group, members in members_of.items()
+    ]
+    changes, height_px = [], step_height_px(witnesses)
+    for (group, members), seen in zip(members_of.items(), witnesses, strict=True):
         own = [cracks[index] for index in np.flatnonzero(group_of == group)]
         before_ids, after_ids = (tuple(crack.id for visit, crack in own if visit == side) for side in range(2))
-        change = _describe_change(alignment, evidence.take(members), before_ids, after_ids)
+        sure_at = {visit for visit, crack in own if _is_sure(crack)}
+        # A step's riser can be hidden from one viewpoint, and look like a crack from another.
+        is_crack = seen.evidence.stations.widths_px.max(axis=1) > 2 * height_px * seen.evidence.parallax_across
+        extent = _extent(seen.evidence, is_sure[members] & is_crack, sure_at, bool(before_ids))
+        change = _describe(alignment, seen, extent, weigh(seen, height_px))
         # What was rejected at one visit is no crack at the other either, unless it has since grown.
-        if change.change in ("new", "grown") or (before_ids and after_ids) or is_rejected[members].mean() < 0.5:
+        has_grown = {change.change, change.suspected} & {"new", "grown"}
+        if has_grown or (before_ids and after_ids) or is_rejected[members].mean() < 0.5:
             manual, candidate = any(crack.manual for _, crack in own), all(crack.candidate for _, crack in own)
-            changes.append(replace(change, manual=manual, candidate=candidate))
+            changes.append(
+                replace(change, before_ids=before_ids, after_ids=after_ids, manual=manual, candidate=candidate)
+            )
     return sorted(changes, key=lambda change: change.urgency)
+
+
+def _is_sure(crack: CrackResult) -> bool:
+    """Tell whether a line is surely a crack: a reviewer drew or accepted it, or the model is confident of it."""
+    return not crack.candidate and (crack.manual or crack.confidence >= SURE_CONFIDENCE)
 
 
 def _groups(stations: PairedStations, is_candidate: list[bool]) -> np.ndarray:
@@ -245,95 +95,170 @@ def _members(group: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     return zip(names.tolist(), np.split(order, starts[1:]), strict=False)
 
 
-def _on_rejections(alignment: Alignment, stations: PairedStations) -> np.ndarray:
+def _on_rejections(mapping: PhotoMapping, stations: PairedStations) -> np.ndarray:
     """Tell which measuring points lie on a line that a reviewer rejected at either visit."""
-    before, after = alignment.visits
-    if not (lines := [*before.rejected_lines, *map(alignment.to_before, after.rejected_lines)]):
+    before, after = mapping.visits
+    if not (lines := [*before.rejected_lines, *map(mapping.to_before, after.rejected_lines)]):
         return np.zeros(len(stations.line), bool)
     reach_px = SAME_COURSE_STEPS * stations.step_px + stations.widths_px.max(axis=1) / 2
     return KDTree(np.concatenate([resample(line, 2) for line in lines])).query(stations.points)[0] < reach_px
 
 
-def _classify(
-    evidence: StationEvidence,
-    lengths: _Lengths,
-    whole: ChangeEstimate,
-    is_wider_locally: bool,
-    before_ids: Ids,
-    after_ids: Ids,
-) -> tuple[Change, dict[str, bool]]:
-    """Return a crack's class, such as "grown", and whether each note of that class, such as "wider", applies."""
-    if not before_ids and lengths.shared_px < LEFT_OVER_SHARE * lengths.added_px:
-        return "new", {}
-    growths = {
-        "wider": whole.is_growth,
-        "wider_locally": is_wider_locally and not whole.is_growth,
-        "longer": lengths.added_px > 0,
-    }
-    if any(growths.values()):
-        return "grown", growths | {"shorter": lengths.lost_px > 0}
-    if lengths.compared_share < SMALLEST_COMPARED_SHARE:
-        reason = max(_REASONS, key=lambda reason: np.count_nonzero(evidence.presence == reason))
-        return "not_covered", {reason.name.lower(): True}
-    if not after_ids and lengths.shared_px < LEFT_OVER_SHARE * lengths.lost_px:
-        return "gone", {}
-    return "unchanged", {"narrower": whole.is_loss, "shorter": lengths.lost_px > 0}
+def _tip_uncertainty_px(stations: PairedStations) -> float:
+    """Return how far a crack's tip may seem to move between two photos without having moved."""
+    return float(TIP_STEPS * stations.step_px.min() + np.median(stations.widths_px))
 
 
-def _describe_change(alignment: Alignment, evidence: StationEvidence, before_ids: Ids, after_ids: Ids) -> CrackChange:
-    """Classify one crack's change from what both photos show along it, and work out its widths and lengths."""
-    stations = evidence.stations
-    is_shared, is_lone = evidence.presence == Presence.IN_BOTH, unmatched_stretches(evidence)
-    is_added, is_lost = is_lone & (stations.visit == AFTER), is_lone & (stations.visit == BEFORE)
+@dataclass(frozen=True, eq=False)
+class _Extent:
+    """Which of a crack's measuring points each photo shows it at.
+
+    Attributes:
+        is_lone: On a stretch that only one photo shows, and that is longer than the uncertainty of a tip.
+        is_proven: On such a stretch, if it is surely a crack and the other photo is a good view of the place.
+        only_at: The visit at which alone the crack is seen, or None if both photos show it.
+    """
+
+    is_shared: np.ndarray
+    is_lone: np.ndarray
+    is_proven: np.ndarray
+    lengthening: ChangeEstimate
+    compared_share: float
+    only_at: int | None
+    is_sure: bool
+
+
+def _extent(evidence: StationEvidence, is_sure: np.ndarray, sure_at: set[int], is_in_before: bool) -> _Extent:
+    """Find a crack's extent in both photos.
+
+    Args:
+        evidence: What both photos show along it.
+        is_sure: Marks the measuring points on lines that are surely cracks.
+        sure_at: The visits that have such a line on this crack.
+        is_in_before: Whether the earlier visit reports any line on it.
+    """
+    stations, length_px = evidence.stations, evidence.stations.length_px
+    is_shared, is_absent = evidence.presence == Presence.IN_BOTH, evidence.presence == Presence.IN_ONE
+    (is_lone, is_proven), tips_px = np.zeros((2, len(length_px)), bool), []
+    for run in runs(is_absent | (evidence.presence == Presence.POOR_VIEW), stations.line):
+        tip_px = _tip_uncertainty_px(stations.take(run))
+        is_lone[run] = length_px[run].sum() > tip_px
+        if length_px[run] @ (is_absent & is_sure)[run] > max(tip_px, length_px[run].sum() / 2):
+            is_proven[run] = True
+            tips_px.append(tip_px)
+    added_px = length_px @ (is_proven * np.where(stations.visit == AFTER, 1, -1))
+    uncertainty_px = max(
+        float(np.linalg.norm(tips_px)), _tip_uncertainty_px(stations) + TIP_STEPS * stations.step_px.min()
+    )
     # What the later photo shows beyond the earlier one's edge does not count as left uncompared.
-    is_asked = (stations.visit == BEFORE) | is_shared | is_lone | (not before_ids)
-    lengths = _Lengths(*(float(stations.length_px[which].sum()) for which in (is_shared, is_added, is_lost, is_asked)))
-    whole = whole_widening_px(evidence.take(is_shared))
-    local_px, local_uncertainty_px = local_widening_px(evidence)
-    is_wider = local_px > local_uncertainty_px
-    change, notes = _classify(evidence, lengths, whole, bool(is_wider.any()), before_ids, after_ids)
-    is_wider &= change == "grown"
-    peak = int(np.argmax(np.where(is_wider, local_px, 0)))
+    is_asked = (stations.visit == BEFORE) | is_shared | is_proven | (not is_in_before)
+    share = float(length_px @ (is_shared | is_proven) / max(length_px @ is_asked, 1e-9))
+    lone_px = np.bincount(stations.visit, length_px * is_lone, minlength=2)
+    visit = int(lone_px.argmax())
+    is_in_one = 1 - visit not in sure_at and length_px @ is_shared < LEFT_OVER_SHARE * lone_px[visit]
+    lengthening = ChangeEstimate(float(added_px), float(uncertainty_px))
+    return _Extent(is_shared, is_lone, is_proven, lengthening, share, visit if is_in_one else None, bool(sure_at))
 
-    fates: dict[Change, np.ndarray] = {
-        "new": is_added,
-        "gone": is_lost,
-        "grown": is_wider | (is_shared & whole.is_growth),
-        "unchanged": is_shared,
+
+@dataclass(frozen=True)
+class _Verdict:
+    """A crack's class, the notes that apply to it, and the change that is too doubtful to count, if there is one."""
+
+    change: Change
+    notes: tuple[str, ...] = ()
+    suspected: Literal["new", "grown", "gone"] | None = None
+
+
+def _classify(seen: CrackWitnesses, extent: _Extent, weighed: Weighed) -> _Verdict:
+    """Give a crack its class."""
+    evidence, whole, lengthening = seen.evidence, weighed.best.whole, extent.lengthening
+    stations = evidence.stations
+    reason = max(_REASONS, key=lambda reason: np.count_nonzero(evidence.presence == reason))
+    if extent.only_at is not None:
+        change: Literal["new", "gone"] = "new" if extent.only_at == AFTER else "gone"
+        is_long = abs(lengthening.value) > SHORTEST_NEW_TIPS * _tip_uncertainty_px(stations)
+        # Sides that have parted by about the line's width prove a new crack, however poor the other view of it.
+        moved, width_px = seen.texture.whole, np.median(stations.widths_px)
+        has_parted = moved.is_change and 0.5 < moved.value / width_px * (1 if change == "new" else -1) < 1.5
+        if (is_long and extent.compared_share >= SMALLEST_COMPARED_SHARE) or (has_parted and extent.is_sure):
+            return _Verdict(change)
+        is_poor = (evidence.presence[extent.is_lone] == Presence.POOR_VIEW).mean() > 0.5
+        note = "poor_view" if is_poor else reason.name.lower() if is_long else "faint_line"
+        # A doubtful line that is no longer seen needs no one's attention.
+        return _Verdict("not_covered", (note,), change if change == "new" or note != "faint_line" else None)
+
+    notes = {
+        "wider": whole.is_growth,
+        "wider_locally": weighed.local is not None and not whole.is_growth,
+        "longer": lengthening.is_growth,
     }
-    fate = np.select(list(fates.values()), list(map(CHANGES.index, fates)), CHANGES.index("not_covered"))
-    if change in ("new", "gone", "not_covered"):
-        fate[is_shared] = CHANGES.index(change)
-    focus = next(np.flatnonzero(each) for each in (is_added, is_lost, is_shared, is_asked) if each.any())
-    at = stations.points[peak if is_wider.any() else focus[len(focus) // 2]]
-    local = ChangeEstimate(local_px[peak], local_uncertainty_px[peak]) if is_wider.any() else ChangeEstimate()
-    figures = _CrackFigures(alignment, evidence)
-    if change in ("grown", "unchanged"):
-        figures.of_widening(is_shared, whole, peak, local)
-        figures.of_lengthening(is_added, is_lost)
+    is_grown = any(notes.values())
+    notes |= {
+        "worn_edges": is_grown and weighed.has_worn,
+        "narrower": whole.is_change and not whole.is_growth,
+        "shorter": lengthening.is_change and not lengthening.is_growth,
+        "slipped": weighed.best.slip.is_change,
+    }
+    holding = tuple(note for note, holds in notes.items() if holds)
+    if is_grown:
+        return _Verdict("grown", holding)
+    unproven_px = stations.length_px @ (extent.is_lone & (stations.visit == AFTER))
+    is_suspect = weighed.is_suspect or unproven_px > SHORTEST_NEW_TIPS * _tip_uncertainty_px(stations)
+    suspected: Literal["grown"] | None = "grown" if is_suspect else None
+    if extent.compared_share < SMALLEST_COMPARED_SHARE and not whole.is_change:
+        return _Verdict("not_covered", (reason.name.lower(),), suspected)
+    if not whole.is_known:
+        return _Verdict("not_covered", (weighed.obstacle or "too_fine",), suspected)
+    return _Verdict("unchanged", holding, suspected)
+
+
+def _describe(alignment: Alignment, seen: CrackWitnesses, extent: _Extent, weighed: Weighed) -> CrackChange:
+    """Classify one crack's change from what both photos show along it, and work out its widths and lengths."""
+    evidence = seen.evidence
+    verdict, figures = _classify(seen, extent, weighed), CrackFigures(alignment, evidence)
+    is_shared, is_later, everywhere = extent.is_shared, evidence.stations.visit == AFTER, extent.is_lone | True
+    is_counted = extent.is_proven & (verdict.change != "not_covered")
+    focus = next(
+        np.flatnonzero(each) for each in (is_counted & is_later, is_counted, is_shared, everywhere) if each.any()
+    )
+    place, fields = focus[len(focus) // 2], figures.length()
+    is_wider = is_shared & ("wider" in verdict.notes)
+    if verdict.change in ("grown", "unchanged"):
+        fields |= figures.widening(weighed.best, is_shared if is_shared.any() else everywhere)
+        fields |= figures.change("length_change", extent.lengthening, is_counted | ~is_counted.any(), is_along=True)
+        fields["movements"] = figures.movements(weighed.best)
+        if local := weighed.local:
+            place = np.argmax(np.where(local.is_wider, local.local_px[:, 0], 0))
+            peak = ChangeEstimate(local.local_px[place, 0], local.local_limit_px[place])
+            fields |= figures.change("local_width_change", peak, [place])
+            is_wider |= local.is_wider
     else:
-        figures.of_one_visit(change)
+        fields |= figures.own_widths(verdict.change)
+
+    fates: list[tuple[np.ndarray, Change]] = [
+        (is_counted & is_later, "new"),
+        (is_counted, "gone"),
+        (is_wider, "grown"),
+        (is_shared, "unchanged" if verdict.change == "grown" else verdict.change),
+    ]
+    fate = np.select([where for where, _ in fates], [change for _, change in fates], "not_covered")
     return CrackChange(
-        change=change,
-        notes=tuple(note for note, holds in notes.items() if holds),
+        **vars(verdict),
         before_file=alignment.photos[BEFORE].name,
         after_file=alignment.photos[AFTER].name,
-        before_ids=before_ids,
-        after_ids=after_ids,
-        compared_share=lengths.compared_share,
-        at=tuple(at.tolist()),
-        after_at=tuple(alignment.to_after(at[None])[0].tolist()),
-        stretches=_stretches(stations, fate),
-        **figures.values,
+        compared_share=min(extent.compared_share, 1.0),
+        at=tuple(figures.points[place].tolist()),
+        after_at=tuple(alignment.to_after(figures.points[[place]])[0].tolist()),
+        stretches=_stretches(figures, evidence.stations.line, fate),
+        **fields,
     )
 
 
-def _stretches(stations: PairedStations, fate: np.ndarray) -> tuple[Stretch, ...]:
-    """Cut a crack's centreline into pieces of one class each. `fate` indexes `CHANGES` at each measuring point."""
-    half_steps = stations.tangents * stations.length_px[:, None] / 2
-    starts, ends = stations.points - half_steps, stations.points + half_steps
+def _stretches(figures: CrackFigures, line: np.ndarray, fate: np.ndarray) -> tuple[Stretch, ...]:
+    """Cut a crack's centreline into pieces of one class each. `fate` holds the class at each measuring point."""
+    starts, ends = figures.points - figures.strides / 2, figures.points + figures.strides / 2
     return tuple(
         Stretch(change, np.vstack([starts[run][::2], ends[run][-1]]))
-        for index, change in enumerate(CHANGES)
-        for run in runs(fate == index, stations.line)
+        for change in CHANGES
+        for run in runs(fate == change, line)
     )

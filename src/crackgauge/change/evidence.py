@@ -13,8 +13,10 @@ from enum import IntEnum
 import cv2
 import numpy as np
 from scipy import fft
+from scipy.spatial import KDTree
 
-from crackgauge.change.alignment import AFTER, Alignment, as_grey
+from crackgauge.change.alignment import AFTER, PhotoMapping, as_grey
+from crackgauge.change.light import compare_lighting, pit_darkening
 from crackgauge.change.stations import NO_MATCH, PairedStations, mean_along, median_along, runs
 from crackgauge.geometry import Branch
 from crackgauge.photos.quality import FLAWLESS
@@ -38,6 +40,7 @@ COMMON_VARIANCE = 0.5  # in steps squared: hides the finest detail, where camera
 POOLED_STATIONS, TRACE_STATIONS, SURFACE_STATIONS = 7, 21, 21
 PLACES = np.array([-70, -58, -46, -34, 34, 46, 58, 70])[:, None]  # offsets in steps at which only texture is read
 CLEAR_DEVIATIONS, CLEAR_DEPTH = 3.5, 0.07  # only a line this distinct can be called missing from the other photo
+PROVEN_DEPTH = 0.1
 MISSING_SHARE = 0.3  # a crack is missing if at most this share of its depth is left in the other photo
 TRACE_DEVIATIONS, TRACE_DEPTH = 2.0, 0.06  # even a hairline this faint shows that the crack is there
 SURFACE_STEPS = 28
@@ -52,6 +55,9 @@ FLOOR_BLURS = 2, 4.5  # over these widths, in units of the blur, a crack's darkn
 BASE_STEPS, PER_BLUR, PER_LOG_CONTRAST, PER_WIDTH = 0.16, 0.11, 0.35, 0.005
 HEAVY_BLUR_STEPS = 1.8  # a greater difference in blur wipes out the texture that it is estimated from
 DEEP_STEPS = 4  # a thinner crack looks pale, so the tone curve distorts it less
+
+PIT_STATIONS, PIT_CLEARANCE_STEPS = 400, 14  # the profiles in which pits are compared, and their distance from cracks
+LEAST_DETAIL_SHARE = 0.5  # a photo that keeps less of the other's fine detail is a poor view of the spot
 
 BORDER_STEPS = 8  # both photos must show this much surface beside a crack
 BATCH_STATIONS = 8000  # bounds memory, and the rows that cv2.remap is asked for
@@ -71,7 +77,7 @@ class Strips:
         return np.sqrt(1 + np.abs(self.extra_variance))
 
 
-def cut_strips(alignment: Alignment, stations: PairedStations) -> Strips:
+def cut_strips(mapping: PhotoMapping, stations: PairedStations) -> Strips:
     """Sample the brightness profile across the crack in both photos, and equalise their blur and contrast.
 
     All the measuring points in `stations` must have the same sample spacing, `step_px`.
@@ -79,13 +85,13 @@ def cut_strips(alignment: Alignment, stations: PairedStations) -> Strips:
     step_px = float(stations.step_px[0])
     axes = step_px * np.stack([stations.normals, stations.tangents], axis=1)
     light = np.empty((2, len(axes), len(ACROSS)), np.float32)
-    for visit, frames in enumerate(alignment.frames(stations.points, axes)):
-        grey = alignment.sample(visit, frames, step_px, (1, HALF))
+    for visit, frames in enumerate(mapping.frames(stations.points, axes)):
+        grey = mapping.sample(visit, frames, step_px, (1, HALF))
         light[visit] = to_linear(grey.reshape(len(grey), -1)).reshape(grey.shape).mean(axis=1) + DARKEST
         beside = np.abs(np.abs(ACROSS) - stations.widths_px.max(axis=1, keepdims=True) / step_px / 2 - 12) < 7
         level = mean_along((light[visit] * beside).sum(axis=1) / beside.sum(axis=1).clip(1), stations.line, 3)
         light[visit] /= np.maximum(level, DARKEST)[:, None]
-    is_shown = alignment.both_show(stations.points[:, None] + axes[:, :1] * np.array([[-HALF], [HALF]]))
+    is_shown = mapping.both_show(stations.points[:, None] + axes[:, :1] * np.array([[-HALF], [HALF]]))
     extra_variance, log_contrast = _camera_difference(light, is_shown, stations.points / step_px)
     powers = TONE_POWER * np.exp(np.outer([0.5, -0.5], CAMERA_SHARE * log_contrast)).astype(np.float32)
     variances = np.outer([1, -1], extra_variance).clip(0) + COMMON_VARIANCE
@@ -166,10 +172,14 @@ class Presence(IntEnum):
     TOO_FINE = 2
     SURFACE_DIFFERS = 3
     OUT_OF_VIEW = 4
+    POOR_VIEW = 5  # missing from the other photo, but that one is blurred or badly lit there
 
 
-def presence(stations: PairedStations, strips: Strips) -> np.ndarray:
-    """Return the `Presence` at each measuring point. The pixels decide, because the model misses pieces of cracks."""
+def presence(stations: PairedStations, strips: Strips, is_paler: np.ndarray) -> np.ndarray:
+    """Return the `Presence` at each measuring point. The pixels decide, because the model misses pieces of cracks.
+
+    `is_paler` marks the points at which the other photo's light makes cracks paler than that of the photo reporting it.
+    """
     line, each = stations.line, np.arange(len(stations.line))
     own, other = stations.visit, 1 - stations.visit
     width = stations.widths_px[each, own] / stations.step_px
@@ -197,34 +207,45 @@ def presence(stations: PairedStations, strips: Strips) -> np.ndarray:
     trace = median_along(depths(np.zeros(1), hairline)[other, each], line, TRACE_STATIONS)
     texture = deviation(depths(PLACES, hairline)[other, :, each].T)
     has_trace = trace > np.maximum(TRACE_DEVIATIONS * texture, TRACE_DEPTH)
+    is_same, details = _surface_likeness(strips, line, width)
+    is_poor = is_paler | (np.where(other == AFTER, 1, -1) * strips.extra_variance > HEAVY_BLUR_STEPS**2)
+    is_clear &= reported > PROVEN_DEPTH
+    is_poor |= ~is_same[1]
+    is_poor |= details[each, other] + BLANK_CONTRAST / 2 < LEAST_DETAIL_SHARE * details[each, own]
     return np.select(
-        [(stations.match != NO_MATCH) | is_alike | has_trace, ~_is_same_surface(strips, line, width), is_clear],
-        [Presence.IN_BOTH, Presence.SURFACE_DIFFERS, Presence.IN_ONE],
+        [(stations.match != NO_MATCH) | is_alike | has_trace, ~is_same[0], is_clear & is_poor, is_clear],
+        [Presence.IN_BOTH, Presence.SURFACE_DIFFERS, Presence.POOR_VIEW, Presence.IN_ONE],
         Presence.TOO_FINE,
     )
 
 
-def _is_same_surface(strips: Strips, line: np.ndarray, width: np.ndarray) -> np.ndarray:
-    """Tell where the texture beside the crack is alike in both photos. It differs on a hidden or newly coated wall."""
+def _surface_likeness(strips: Strips, line: np.ndarray, width: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Compare the texture beside the crack at N measuring points.
+
+    Returns:
+        Whether it is alike in both photos, as it is not on a hidden or newly coated wall, shape (2, N): on the whole,
+            and on each side of the crack. And the contrast of its fine detail in each photo, shape (N, 2).
+    """
     near = slice(HALF - 2 * SURFACE_STEPS - 4, HALF + 2 * SURFACE_STEPS + 5)
     sums = np.cumsum(np.log(strips.tone), axis=-1)
 
     def smoothed(reach: int) -> np.ndarray:
         return (np.roll(sums, -reach, -1) - np.roll(sums, reach + 1, -1))[..., near] / (2 * reach + 1)
 
-    is_same, is_blank = np.zeros(len(line), bool), np.ones(len(line), bool)
-    for fine, coarse in ((1, 4), (3, 9)):
+    is_same, is_blank = np.zeros((3, len(line)), bool), np.ones(len(line), bool)
+    parts = np.stack([ACROSS[near] != 0, ACROSS[near] < 0, ACROSS[near] > 0], axis=1)  # both sides, and each
+    for fine, coarse in ((3, 9), (1, 4)):
         from_crack = np.abs(ACROSS[near]) - (width / 2 + 2 * strips.blur + coarse)[:, None]
         is_beside = (from_crack > 0) & (from_crack < SURFACE_STEPS)
         first, second = (smoothed(fine) - smoothed(coarse)) * is_beside
-        products = np.column_stack(
-            [(a * b).sum(axis=1) for a, b in ((first, first), (second, second), (first, second))]
-        )
-        correlation = products[:, 2] / np.sqrt(products[:, 0] * products[:, 1] + 1e-12)
-        is_same |= mean_along(correlation, line, SURFACE_STATIONS) > SAME_SURFACE_CORRELATION
-        strength = np.sqrt(products[:, :2].max(axis=1) / is_beside.sum(axis=1).clip(1))
-        is_blank &= median_along(strength, line, SURFACE_STATIONS) < BLANK_CONTRAST
-    return is_same | is_blank
+        ours, theirs, shared = (a * b @ parts for a, b in ((first, first), (second, second), (first, second)))
+        correlation = mean_along(shared / np.sqrt(ours * theirs + 1e-12), line, SURFACE_STATIONS)
+        on_a_side = max(0.6 * SAME_SURFACE_CORRELATION, np.median(correlation[:, 0]) / 2)
+        is_same |= (correlation > (SAME_SURFACE_CORRELATION, on_a_side, on_a_side)).T
+        strengths = np.sqrt(np.stack([ours[:, 0], theirs[:, 0]]) / is_beside.sum(axis=1).clip(1))
+        details = np.column_stack([median_along(each, line, SURFACE_STATIONS) for each in strengths])
+        is_blank &= details.max(axis=1) < BLANK_CONTRAST
+    return np.stack([is_same[0], is_same[1] & is_same[2]]) | is_blank, details
 
 
 def matched_widths_px(stations: PairedStations, strips: Strips) -> np.ndarray:
@@ -285,6 +306,15 @@ class StationEvidence:
     widths_px: np.ndarray  # (N, 2), by visit, after the blur is matched
     darkening_px: np.ndarray
     camera_error_px: np.ndarray
+    light_differs: np.ndarray  # so much that a change in the dark line proves nothing
+    sharpness_differs: np.ndarray  # likewise
+    reported_px: np.ndarray  # (N, 2), by visit: the width that `measure` gave
+    parallax_across: np.ndarray  # the false opening that a step of unit height between the sides would cause
+
+    def reversed(self) -> "StationEvidence":
+        """Return the evidence as it would be if the two visits had come in the other order."""
+        swapped = {name: getattr(self, name)[:, ::-1] for name in ("widths_px", "reported_px")}
+        return replace(self, stations=self.stations.reversed(), darkening_px=-self.darkening_px, **swapped)
 
     def take(self, which: np.ndarray | slice) -> "StationEvidence":
         """Return the evidence at the measuring points that an index array, a mask or a slice selects."""
@@ -293,29 +323,49 @@ class StationEvidence:
         )
 
 
-def examine(alignment: Alignment, stations: PairedStations) -> StationEvidence:
+def examine(mapping: PhotoMapping, stations: PairedStations) -> StationEvidence:
     """Return what both photos show at each measuring point (station): the crack's presence, width and darkening.
 
     A station of the later visit is left out if the earlier visit has a crack there, so that no place counts twice.
     """
     count = len(stations.line)
     blank = (np.full(shape, np.nan) for shape in ((count, 2), count, count))
-    evidence = StationEvidence(stations, np.full(count, Presence.OUT_OF_VIEW), *blank)
+    reported_px = stations.widths_px.copy()
+    reported_px[:, AFTER] *= mapping.registration.zoom / mapping.carry(stations.points, stations.tangents)[2]
+    parallax = np.abs((mapping.parallax(stations.points) * stations.normals).sum(axis=1))
+    unseen, flags = np.full(count, Presence.OUT_OF_VIEW), np.zeros((2, count), bool)
+    evidence = StationEvidence(stations, unseen, *blank, flags[0], flags[1], reported_px, parallax)
+    lighting = compare_lighting(mapping)
     is_repeat = (stations.visit == AFTER) & (stations.match != NO_MATCH)
     has_use = (
         mean_along(~is_repeat, stations.line, 2 * POOLED_STATIONS + 1) > 0
     )  # running means need the neighbours too
     reach_px = stations.widths_px.max(axis=1) / 2 + BORDER_STEPS * stations.step_px
     across = stations.normals * reach_px[:, None]
-    in_view = alignment.both_show(stations.points + np.stack([across, 0 * across, -across])).all(axis=0)
+    in_view = mapping.both_show(stations.points + np.stack([across, 0 * across, -across])).all(axis=0)
     for batch in _batches(stations, has_use & in_view):
         some = _with_unbroken_lines(stations, batch)
-        strips = cut_strips(alignment, some)
-        evidence.presence[batch] = presence(some, strips)
+        strips = cut_strips(mapping, some)
+        darkening = _pit_darkening(mapping, some, strips, stations)
+        evidence.light_differs[batch] = is_relit = lighting.differs(darkening)
+        evidence.sharpness_differs[batch] = np.abs(strips.extra_variance) > HEAVY_BLUR_STEPS**2
+        evidence.presence[batch] = presence(some, strips, is_relit & ((darkening > 0) == (some.visit == AFTER)))
         evidence.widths_px[batch] = matched_widths_px(some, strips)
         evidence.darkening_px[batch] = darkening_px(some, strips)
         evidence.camera_error_px[batch] = camera_error_px(some, strips)
     return replace(evidence.take(~is_repeat), stations=_with_unbroken_lines(stations, np.flatnonzero(~is_repeat)))
+
+
+def _pit_darkening(mapping: PhotoMapping, some: PairedStations, strips: Strips, every: PairedStations) -> np.ndarray:
+    """Return the log of how much darker the later photo shows the pits around each of `some` measuring points."""
+    rows, columns = slice(None, None, -(-len(some.line) // PIT_STATIONS)), np.arange(4, len(ACROSS), 9)
+    step_px = some.step_px[0]
+    places = some.points[rows, None] + some.normals[rows, None] * (step_px * ACROSS[columns, None])
+    distance_px, nearest = KDTree(every.points).query(places)
+    is_surface = distance_px > every.widths_px.max(axis=1)[nearest] / 2 + PIT_CLEARANCE_STEPS * step_px
+    is_surface = (is_surface & mapping.both_show(places)).repeat(9, axis=1)
+    # The strips' contrast has been matched, which hides a part of the difference.
+    return pit_darkening(strips.tone[:, rows], is_surface) + CAMERA_SHARE * strips.log_contrast
 
 
 def _batches(stations: PairedStations, is_wanted: np.ndarray) -> Iterator[np.ndarray]:

@@ -1,12 +1,12 @@
 """Places measuring points (stations) along every crack that either visit reports, in the earlier photo's pixels."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import pairwise
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from crackgauge.change.alignment import AFTER, BEFORE, Alignment
+from crackgauge.change.alignment import AFTER, BEFORE, PhotoMapping
 from crackgauge.geometry import Branch
 from crackgauge.width.stations import place_stations, running_mean, running_median, station_windows
 
@@ -41,6 +41,11 @@ class PairedStations:
         """Return the measuring points that an index array, a mask or a slice selects."""
         return PairedStations(*(getattr(self, field.name)[which] for field in fields(self)))
 
+    def reversed(self) -> "PairedStations":
+        """Return the same points for visits in the other order. Those on both visits' cracks stay the earlier's."""
+        visit = np.where(self.match == NO_MATCH, 1 - self.visit, BEFORE)
+        return replace(self, visit=visit, widths_px=self.widths_px[:, ::-1])
+
 
 @dataclass(frozen=True, eq=False)
 class _Centrelines:
@@ -65,11 +70,11 @@ class _Centrelines:
         return np.where(is_match, self.crack[nearest], NO_MATCH), np.where(is_match, self.width_px[nearest], width_px)
 
 
-def _centrelines(alignment: Alignment, visit: int) -> _Centrelines:
-    cracks, lines = alignment.visits[visit].cracks, list(alignment.photos[visit].crack_lines)
+def _centrelines(mapping: PhotoMapping, visit: int) -> _Centrelines:
+    cracks, lines = mapping.visits[visit].cracks, list(mapping.photos[visit].crack_lines)
     if not lines:
         return _Centrelines([], *[np.zeros(0)] * 4)
-    first = len(alignment.visits[BEFORE].cracks) * visit
+    first = len(mapping.visits[BEFORE].cracks) * visit
     crack_of_line = first + np.repeat(np.arange(len(cracks)), [len(crack.branches) for crack in cracks])
     x, y, width_px = (
         np.concatenate([getattr(branch, column) for crack in cracks for branch in crack.along])
@@ -78,18 +83,18 @@ def _centrelines(alignment: Alignment, visit: int) -> _Centrelines:
     points = np.concatenate(lines)
     width_px = width_px[KDTree(np.column_stack([x, y])).query(points)[1]]
     if visit == AFTER:
-        points, width_px = alignment.to_before(points), width_px / alignment.registration.zoom
+        points, width_px = mapping.to_before(points), width_px / mapping.registration.zoom
     return _Centrelines(lines, crack_of_line, points, width_px, np.repeat(crack_of_line, list(map(len, lines))))
 
 
-def _placed(alignment: Alignment, visit: int, own: _Centrelines, other: _Centrelines) -> PairedStations:
+def _placed(mapping: PhotoMapping, visit: int, own: _Centrelines, other: _Centrelines) -> PairedStations:
     """Place measuring points on one visit's centrelines, and find the other visit's crack at each."""
-    slack_px = SAME_COURSE_STEPS * alignment.step_px
-    zoom = alignment.registration.zoom if visit == AFTER else 1
+    slack_px = SAME_COURSE_STEPS * mapping.step_px
+    zoom = mapping.registration.zoom if visit == AFTER else 1
     widest_px = np.maximum(own.width_px, other.matches_at(own.points, 0.0, own.width_px, slack_px)[1])
     spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *map(len, own.lines)]))]
     usual_px = np.array([np.sort(widest_px[span])[(span.stop - span.start) * 9 // 10] for span in spans])
-    step_px = alignment.step_px * 2 ** np.ceil(np.log2(np.maximum(usual_px / alignment.step_px / WIDEST_STEPS, 1)))
+    step_px = mapping.step_px * 2 ** np.ceil(np.log2(np.maximum(usual_px / mapping.step_px / WIDEST_STEPS, 1)))
     placed = place_stations(
         [
             Branch(line / (step * zoom), own.width_px[span] / step, np.ones(len(line), bool))
@@ -99,8 +104,8 @@ def _placed(alignment: Alignment, visit: int, own: _Centrelines, other: _Centrel
     step_px = step_px[placed.line]
     points, along = placed.points * (step_px * zoom)[:, None], placed.tangents * zoom
     if visit == AFTER:
-        along = alignment.registration.to_before(points + along) - alignment.registration.to_before(points)
-        points = alignment.to_before(points)
+        along = mapping.registration.to_before(points + along) - mapping.registration.to_before(points)
+        points = mapping.to_before(points)
     stretch = np.linalg.norm(along, axis=1).clip(1e-6, None)
     width_px = placed.rough_width_px * step_px
     tangents = along / stretch[:, None]
@@ -118,10 +123,10 @@ def _placed(alignment: Alignment, visit: int, own: _Centrelines, other: _Centrel
     )
 
 
-def place_on_both(alignment: Alignment) -> PairedStations | None:
+def place_on_both(mapping: PhotoMapping) -> PairedStations | None:
     """Place measuring points (stations) on the cracks of both visits, or return None if neither has a crack."""
-    traces = _centrelines(alignment, BEFORE), _centrelines(alignment, AFTER)
-    parts = [_placed(alignment, visit, own, traces[1 - visit]) for visit, own in enumerate(traces) if own.lines]
+    traces = _centrelines(mapping, BEFORE), _centrelines(mapping, AFTER)
+    parts = [_placed(mapping, visit, own, traces[1 - visit]) for visit, own in enumerate(traces) if own.lines]
     if not parts:
         return None
     return PairedStations(

@@ -7,9 +7,10 @@ motion may bend, and may tear at a crack.
 import cv2
 import numpy as np
 
-from crackgauge.loadtest.paths import POINT_SPACING_PX, across, courses, median_of_three, spread
+from crackgauge.loadtest.paths import POINT_SPACING_PX, courses, median_of_three, spread
 from crackgauge.photos.pixels import reduced
 from crackgauge.registration.correlation import PatchTracker, softened
+from crackgauge.registration.displacement import across
 from crackgauge.registration.transforms import apply, as_square, closest, nearest, shrinking
 
 _WORKING_SIDE_PX, _LEAST_REDUCTION = 700, 2  # reducing also quietens the sensor's noise

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from crackgauge.geometry.polyline import resample
+from crackgauge.registration.displacement import CrackedGround
 from crackgauge.registration.transforms import closest
 
 # A path is an array with one row a point. A detection is one run of the network on a frame. After x and y come: the
@@ -22,15 +23,8 @@ COURSE_PX = 64  # a crack's direction at a point is that of the line fitted to t
 
 # Where a crack will run is not known beforehand, so a gauge spans some surface, as a clip gauge does.
 GAUGE_REACH_PX = 32
-SIDES = np.array([-1, 1])
 _SPACING_PX, _MOST_STATIONS = 24, 160
-_CLEARANCE_PX = 5  # between a crack's edge and its patches
 _PATH_ERROR = 0.15  # a path's error, as a share of the crack's width when it was first seen
-
-
-def across(tangents: np.ndarray) -> np.ndarray:
-    """Turn unit tangents by 90 degrees into normals."""
-    return tangents[..., ::-1] * (-1, 1)
 
 
 def courses(points: np.ndarray, at: np.ndarray) -> np.ndarray:
@@ -150,35 +144,10 @@ def _half_width_px(path: np.ndarray) -> np.ndarray:
     return path[:, FIRST_WIDTH] * np.where(path[:, FIRST_DETECTION] == 0, 0.5 + _PATH_ERROR, _PATH_ERROR)
 
 
-def place_patches(
-    lines: Sequence[StationLine], paths: Sequence[np.ndarray], radius_px: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Place a square patch to track on each side of every measuring point (station), clear of the crack.
-
-    Args:
-        lines: All the station lines. The first ones are those of `paths`, in the same order.
-        paths: The cracks' paths.
-        radius_px: Half a patch's side.
-
-    Returns:
-        The placings for `PatchTracker`, of shape (stations, 2 sides, 2, 3); and for each patch, whether the surface
-            from the crack to its far side is free of other cracks.
-    """
-    placings, is_sound = [], []
-    reach_px = radius_px + _CLEARANCE_PX
-    everywhere = np.vstack([np.empty((0, 2)), *(path[:, :2] for path in paths)])
-    owner = np.repeat(np.arange(len(paths)), [len(path) for path in paths])
-    index = np.concatenate([np.empty(0, int), *(np.arange(len(path)) for path in paths)])
-    half_px = np.concatenate([np.empty(0), *map(_half_width_px, paths)])
-    for number, line in enumerate(lines):
-        for at, point, tangent in zip(line.at, line.points, line.tangents, strict=True):
-            axes = np.column_stack([tangent, across(tangent)])
-            along, aside = ((everywhere - point) @ axes).T
-            is_abreast = np.abs(along) < reach_px
-            is_own = (owner == number) & (np.abs(index - at) * POINT_SPACING_PX < 3 * reach_px)
-            for side in SIDES:
-                lip_px = (side * aside + half_px)[is_abreast & is_own].max(initial=0)
-                placings.append(np.column_stack([axes, point + side * (lip_px + reach_px) * axes[:, 1]]))
-                is_in_the_way = (side * aside > 0) & (side * aside - half_px < lip_px + 2 * reach_px)
-                is_sound.append(not (is_abreast & ~is_own & is_in_the_way).any())
-    return np.reshape(placings, (-1, 2, 2, 3)), np.reshape(is_sound, (-1, 2))
+def cracked_ground(paths: Sequence[np.ndarray]) -> CrackedGround:
+    """Return where the cracks lie in the first frame. Each is numbered by its place in `paths`."""
+    return CrackedGround(
+        np.vstack([np.empty((0, 2)), *(path[:, :2] for path in paths)]),
+        np.concatenate([np.empty(0), *map(_half_width_px, paths)]),
+        np.repeat(np.arange(len(paths)), [len(path) for path in paths]),
+    )

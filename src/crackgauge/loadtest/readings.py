@@ -16,19 +16,18 @@ from crackgauge.loadtest.motion import SurfaceMotion
 from crackgauge.loadtest.paths import (
     COURSE_PX,
     POINT_SPACING_PX,
-    SIDES,
     StationLine,
-    across,
     courses,
+    cracked_ground,
     median_of_three,
-    place_patches,
     spread,
     with_a_neighbour,
 )
 from crackgauge.loadtest.tracking import TrackedCracks
 from crackgauge.photos.pixels import reduced
 from crackgauge.photos.quality import PhotoQuality, assess_quality
-from crackgauge.registration.correlation import PatchTracker, softened
+from crackgauge.registration.correlation import softened
+from crackgauge.registration.displacement import SIDES, Extensometers, across, place_patches
 from crackgauge.registration.transforms import apply, as_square, closest, shrinking
 from crackgauge.width import measure_lines
 from crackgauge.width.dips import DipSearch, find_dips, profile_length_px
@@ -71,14 +70,16 @@ class Displacements:
     error_px: np.ndarray  # one standard deviation of the opening
 
 
-class Extensometers:
-    """Virtual extensometers: at each measuring point, one tracked patch of texture on each side of the crack.
+class TextureReader:
+    """Reads the opening at each measuring point from one tracked patch of texture on each side of the crack.
 
     Small patches are tried first, since they lie close to the crack. Large ones take over where the texture is faint.
     """
 
     def __init__(self, first_grey: np.ndarray, lines: Sequence[StationLine], paths: Sequence[np.ndarray]) -> None:
-        self._small, self._large = (_PatchPairs(first_grey, lines, paths, reduction) for reduction in _MOST_ERROR_PX)
+        self._small, self._large = (
+            _PatchesOfOneSize(first_grey, lines, paths, reduction) for reduction in _MOST_ERROR_PX
+        )
 
     def read(self, grey: np.ndarray, motion: SurfaceMotion) -> Displacements:
         """Return the opening at every measuring point in this grey frame. `motion` must have followed it already."""
@@ -115,45 +116,49 @@ def smoothed_openings_px(
     return opening_px + np.clip(mean_px - slope_px * mean_ahead - opening_px, -most_px, most_px)
 
 
-class _PatchPairs:
-    """Pairs of tracked patches of one size, one each side of the crack. Their relative motion there is the opening."""
+class _PatchesOfOneSize:
+    """Follows the extensometers from frame to frame, in frames that are `reduction` times smaller."""
 
     def __init__(
         self, first_grey: np.ndarray, lines: Sequence[StationLine], paths: Sequence[np.ndarray], reduction: int
     ) -> None:
-        placings, is_sound = place_patches(lines, paths, _RADIUS * reduction)
-        self.count, self._reduction, self._tangents = len(placings), reduction, placings[:, 0, :, 0]
+        self._points = np.vstack([line.points for line in lines])
+        tangents = np.vstack([line.tangents for line in lines])
+        cracks = np.repeat(np.arange(len(lines)), [len(line.at) for line in lines])
+        offsets_px, is_clear = place_patches(self._points, tangents, cracks, cracked_ground(paths), _RADIUS * reduction)
+        self.count, self._reduction, self._axes = len(cracks), reduction, np.stack([tangents, across(tangents)], axis=2)
         self._enlarging, self._reducing = np.linalg.inv(shrinking(reduction)), shrinking(reduction)
-        placings = placings.reshape(-1, 2, 3)
-        self._homes = placings[..., 2].copy()
-        self._outward = (across(self._tangents)[:, None] * SIDES[:, None]).reshape(-1, 2)
-        self._lips = apply(self._reducing[:2], np.vstack([line.points for line in lines]).repeat(2, axis=0))
-        placings[..., 2] = apply(self._reducing[:2], self._homes)
-        self._patches = PatchTracker(
-            self._picture(first_grey), placings, _RADIUS, _MOST_ERROR_PX[reduction] / reduction
+        self._homes = (self._points[:, None] + offsets_px * across(tangents)[:, None]).reshape(-1, 2)
+        self._outward = (across(tangents)[:, None] * SIDES[:, None]).reshape(-1, 2)
+        placings = np.dstack([self._axes.repeat(2, axis=0), apply(self._reducing[:2], self._homes)])
+        self._extensometers = Extensometers(
+            self._picture(first_grey),
+            placings.reshape(-1, 2, 1, 2, 3),
+            offsets_px / reduction,
+            is_clear,
+            _RADIUS,
+            most_error_px=_MOST_ERROR_PX[reduction] / reduction,
         )
-        self._is_usable = (self._patches.is_usable.reshape(-1, 2) & is_sound).all(axis=1)
 
     def _picture(self, grey: np.ndarray) -> np.ndarray:
         return softened(reduced(grey, self._reduction))
 
     def read(self, grey: np.ndarray, motion: SurfaceMotion, is_wanted: np.ndarray) -> Displacements:
-        patches, image = self._patches, self._picture(grey)
-        wanted = np.flatnonzero((is_wanted & self._is_usable).repeat(2))
+        patches, image = self._extensometers.patches, self._picture(grey)
+        wanted = np.flatnonzero(is_wanted[:, None, None] & self._extensometers.is_usable)
         patches.release()
         guesses = motion.maps_near(self._homes, self._homes + self._outward * motion.spacing_px / 2)
         found = patches.match(image, wanted, self._reducing[:2] @ as_square(guesses[wanted]) @ self._enlarging)
         found = np.r_[found, patches.match(image, wanted, patches.maps[wanted])]
         patches.spread(image, found, wanted, 4 * _RADIUS)
 
-        lips = apply(self._enlarging[:2], apply(patches.maps, self._lips)).reshape(-1, 2, 2)
-        lips[~patches.is_held.reshape(-1, 2).all(axis=1)] = np.nan
-        tangents = (patches.maps[..., :2].reshape(-1, 2, 2, 2).mean(axis=1) @ self._tangents[..., None])[..., 0]
-        tangents /= np.linalg.norm(tangents, axis=1, keepdims=True)
-        jump = (lips[:, 1] - lips[:, 0]) / motion.zoom
-        opening_px, slip_px = (jump * across(tangents)).sum(axis=1), -(jump * tangents).sum(axis=1)
-        error_px = np.hypot(*patches.error_px(self._lips).reshape(-1, 2).T) * self._reduction
-        return Displacements(lips.mean(axis=1), opening_px, slip_px, np.where(np.isnan(opening_px), np.nan, error_px))
+        parting, to_first = self._extensometers.parting(), self._reduction / motion.zoom
+        return Displacements(
+            self._points + (self._axes @ parting.middle_px[..., None])[..., 0] * self._reduction,
+            parting.opening_px * to_first,
+            parting.slip_px * to_first,
+            parting.opening_error_px * self._reduction,
+        )
 
 
 @dataclass(frozen=True)
@@ -247,7 +252,7 @@ class _Reader:
     def __init__(self, first_grey: np.ndarray, lines: Sequence[StationLine], tracked: TrackedCracks) -> None:
         self._lines, self._tracked = lines, tracked
         self._motion = SurfaceMotion(first_grey)
-        self._extensometers = Extensometers(first_grey, lines, tracked.paths)
+        self._texture = TextureReader(first_grey, lines, tracked.paths)
         quality = assess_quality(first_grey)
         self._dark_lines = [DarkLineReader(line, quality) for line in lines]
         self._first_light = _light(first_grey)
@@ -257,7 +262,7 @@ class _Reader:
         if index:
             motion.follow(grey)
         motion.drift = spread(tracked.drifts.reshape(-1, 6), tracked.detected_in, np.array([index])).reshape(2, 3)
-        openings, light = self._extensometers.read(grey, motion), _light(grey) / self._first_light
+        openings, light = self._texture.read(grey, motion), _light(grey) / self._first_light
         row["slip_px"], row["error_px"] = openings.slip_px, openings.error_px
         for line, dark_line, columns in zip(self._lines, self._dark_lines, station_slices(self._lines), strict=True):
             row["opening_px"][columns] = smoothed_openings_px(

@@ -14,9 +14,14 @@ FAINTEST_CONTRAST = 0.004  # anything weaker is noise, and is not raised to the 
 
 _BLUR_PX = 1.0
 _PIXELS_PER_INDEPENDENT_NOISE = 4 * np.pi * _BLUR_PX**2
-_MAX_STEPS, _SETTLED_PX = 12, 0.01
-_HOPELESS_CORRELATION, _LEAST_CORRELATION = 0.3, 0.7
+_MAX_STEPS, _SETTLED_PX, _SETTLED_SHIFT_PX = 12, 0.01, 0.04
+_HOPEFUL_SHARE = 3 / 7  # the share of the least correlation that a patch needs during its first steps
 _MOST_STRETCH = 0.25
+_NUDGE_PX, _FULL_PULL_PX = (
+    0.5,
+    0.85,
+)  # a perfect match that is moved this far each way is pulled back by this much in all
+_FIRM_RESPONSE = 0.6  # a patch that is pulled back by this share of that has settled already
 _STIFFNESS = 1e-4  # keeps a square with no texture solvable
 
 
@@ -87,22 +92,35 @@ class PatchTracker:
         placings: Shape (N, 2, 3). The columns are each patch's two axes and its centre.
         radius: Half a patch's side, in pixels.
         most_error_px: A patch whose position is less certain than this is lost.
+        least_correlation: A patch that looks less like its first picture than this is lost.
+        only_shifts: Keep each guess's rotation and strain. That is quicker, and steadier where the pictures differ.
 
     Attributes:
         homes: The patches' centres in the first picture.
         maps: For each patch, the affine map from the first picture's pixels to the present one's.
         is_held: Which patches have been found in the present picture. Only their `maps` are current.
+        correlation: How like its first picture each patch looked when it was last sought, up to 1.
     """
 
-    def __init__(self, first: np.ndarray, placings: np.ndarray, radius: int, most_error_px: float) -> None:
-        self.radius, self.most_error_px = radius, most_error_px
+    def __init__(
+        self,
+        first: np.ndarray,
+        placings: np.ndarray,
+        radius: int,
+        most_error_px: float,
+        least_correlation: float = 0.7,
+        only_shifts: bool = False,
+    ) -> None:
+        self.radius, self.most_error_px, self._least_correlation = radius, most_error_px, least_correlation
+        self._free = slice(2 * only_shifts, 3)  # the columns of a map that are fitted
         self.homes = placings[..., 2]
         self.maps = np.tile(np.eye(2, 3), (len(placings), 1, 1))
         self.is_usable = self._is_inside(first, placings)
         self.is_held = self.is_usable.copy()
         self._placings, self._lattice = as_square(placings), _lattice(radius)
+        self._response = np.ones((len(placings), 2))
         self._unplacings = np.linalg.inv(self._placings)
-        self._noise = np.zeros(len(placings))
+        self.correlation, self._noise = np.zeros((2, len(placings)))
 
         side = 2 * radius + 3
         bordered = _sampled(first, placings, _lattice(radius + 1)).reshape(-1, side, side)
@@ -112,11 +130,13 @@ class PatchTracker:
         contrast = np.linalg.norm(template, axis=1)[:, None, None] + 1e-3
         template = template[:, None] / contrast
         slopes = np.stack(np.gradient(bordered, axis=(2, 1)), axis=1)[..., 1:-1, 1:-1].reshape(len(placings), 2, 1, -1)
-        effects = self._levelled((slopes * self._lattice).reshape(len(placings), 6, -1) / contrast)
+        area = self._lattice.shape[1]
+        effects = self._levelled((slopes * self._lattice[self._free]).reshape(len(placings), -1, area) / contrast)
         effects -= effects @ template.mT * template
-        self._covariance = np.linalg.inv((effects @ effects.mT).astype(float) + _STIFFNESS * np.eye(6))
+        self._covariance = np.linalg.inv((effects @ effects.mT).astype(float) + _STIFFNESS * np.eye(effects.shape[1]))
+        terms = effects.shape[1] // 2
         # The variance of each centre's position in its worst direction, for unit noise.
-        self._unit_variance = np.linalg.eigvalsh(self._covariance[:, 2::3, 2::3])[:, 1]
+        self._unit_variance = np.linalg.eigvalsh(self._covariance[:, terms - 1 :: terms, terms - 1 :: terms])[:, 1]
         # One product with a picture then gives the step to take, and the correlation.
         self._solver = np.concatenate([self._covariance.astype(np.float32) @ effects, template], axis=1)
 
@@ -134,12 +154,39 @@ class PatchTracker:
         return apply(self.maps, self.homes)
 
     def error_px(self, points: np.ndarray) -> np.ndarray:
-        """Return the standard deviation of each point's tracked position, along its patch's second axis.
+        """Return the standard deviation of each point's tracked position, along both axes of its patch.
 
         `points` holds one point of the first picture for each patch. The error grows away from the patch's centre.
         """
-        lever = np.column_stack([apply(self._unplacings[:, :2], points), np.ones(len(points))])
-        return np.sqrt(self._noise * np.einsum("ni,nij,nj->n", lever, self._covariance[:, 3:, 3:], lever))
+        lever = np.column_stack([apply(self._unplacings[:, :2], points), np.ones(len(points))])[:, self._free]
+        covariance = self._covariance.reshape(len(points), 2, lever.shape[1], 2, lever.shape[1])
+        return np.sqrt(self._noise[:, None] * np.einsum("ni,naiaj,nj->na", lever, covariance, lever)) / self._response
+
+    def settle(self, image: np.ndarray) -> None:
+        """Finish the match of the found patches in a picture that is not much like the first, and revise their errors.
+
+        `match` judges from the first picture's gradients how firmly a patch is held. Those include its noise, so on a
+        streaked or smooth surface it stops short, and trusts the result too much. Here each patch is nudged both ways,
+        to measure how strongly it is really pulled back along each axis.
+        """
+        held = np.flatnonzero(self.is_held)
+        placings, terms = self.maps[held] @ self._placings[held], len(self._lattice[self._free])
+        nudge = np.zeros_like(placings)
+        nudge[..., 2] = _NUDGE_PX * placings[..., :2].sum(axis=2)
+        ahead, behind = (
+            self._answers(image, placings + each, held)[:, terms - 1 : -1 : terms] for each in (nudge, -nudge)
+        )
+        self._response[held] = np.clip((ahead - behind) / _FULL_PULL_PX, 0.05, 1)
+        off_px = np.clip(_NUDGE_PX * (ahead + behind) / (ahead - behind).clip(0.05), -2 * _NUDGE_PX, 2 * _NUDGE_PX)
+        is_weak = self._response[held] < _FIRM_RESPONSE
+        self.maps[held, :, 2] -= (placings[..., :2] @ (off_px * is_weak)[..., None])[..., 0]
+
+    def _answers(self, image: np.ndarray, placings: np.ndarray, which: np.ndarray) -> np.ndarray:
+        """Return, for the patches `which` at these placings, how far each is off its place and then its correlation."""
+        values = _sampled(image, placings, self._lattice)
+        energy = np.einsum("np,np->n", values, values) - ((values @ self._planes.T) ** 2).sum(axis=1)
+        solver = self._solver if len(which) == len(self._solver) else self._solver[which]
+        return (solver @ values[..., None])[..., 0] / np.sqrt(np.maximum(energy, 1e-3))[:, None]
 
     def release(self) -> None:
         """Mark every patch as not yet found. Call this before looking for the patches in the next picture."""
@@ -153,24 +200,26 @@ class PatchTracker:
             return which
         placings = guesses[is_wanted] @ self._placings[which]
         correlation, moving = np.zeros(len(which)), np.arange(len(which))
+        settled_px = _SETTLED_SHIFT_PX if self._free.start else max(_SETTLED_PX, self.most_error_px / 4)
         for step in range(_MAX_STEPS):
             if not len(moving):
                 break
-            values = _sampled(image, placings[moving], self._lattice)
-            energy = np.einsum("np,np->n", values, values) - ((values @ self._planes.T) ** 2).sum(axis=1)
-            solver = self._solver if len(moving) == len(self._solver) else self._solver[which[moving]]
-            answer = (solver @ values[..., None])[..., 0] / np.sqrt(np.maximum(energy, 1e-3))[:, None]
-            correlation[moving] = answer[:, 6]
-            change = np.clip(answer[:, :6].reshape(-1, 2, 3), [-0.05, -0.05, -1.5], [0.05, 0.05, 1.5])
+            answer = self._answers(image, placings[moving], which[moving])
+            correlation[moving] = answer[:, -1]
+            # Only the part of the picture that is like the template pulls on it, so a poor likeness shortens the step.
+            change = np.zeros((len(moving), 2, 3))
+            change[..., self._free] = (answer[:, :-1] / answer[:, -1:].clip(0.4)).reshape(len(moving), 2, -1)
+            change = np.clip(change, [-0.05, -0.05, -1.5], [0.05, 0.05, 1.5])
             placings[moving] = placings[moving] @ np.linalg.inv(as_square(np.eye(2, 3) + change))
             moved_px = (np.abs(change) @ (self.radius / 2, self.radius / 2, 1)).max(axis=1)
-            hope = _HOPELESS_CORRELATION if step < 3 else _LEAST_CORRELATION
-            moving = moving[(moved_px > max(_SETTLED_PX, self.most_error_px / 4)) & (answer[:, 6] > hope)]
+            hope = self._least_correlation * (_HOPEFUL_SHARE if step < 3 else 1)
+            moving = moving[(moved_px > settled_px) & (answer[:, -1] > hope)]
 
         maps = placings @ self._unplacings[which]
+        self.correlation[which] = correlation
         self._noise[which] = 2 * np.maximum(1 - correlation, 0) / self._lattice.shape[1] * _PIXELS_PER_INDEPENDENT_NOISE
         longest, shortest = np.linalg.svd(maps[..., :2], compute_uv=False).T
-        is_found = (correlation > _LEAST_CORRELATION) & (longest < (1 + _MOST_STRETCH) * shortest)
+        is_found = (correlation > self._least_correlation) & (longest < (1 + _MOST_STRETCH) * shortest)
         is_found &= self._noise[which] * self._unit_variance[which] < self.most_error_px**2
         is_found &= self._is_inside(image, placings)
         self.maps[which[is_found]], self.is_held[which[is_found]] = maps[is_found], True

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import cv2
 import numpy as np
@@ -11,9 +11,10 @@ from crackgauge.synthetic.camera import Camera, Optics, to_linear
 from crackgauge.synthetic.cracks import wandering_crack, weathered
 from crackgauge.synthetic.noise import log_uniform, smooth_field
 from crackgauge.synthetic.render import render
-from crackgauge.synthetic.scene import Crack, Scene
+from crackgauge.synthetic.scene import Crack, Scene, Stroke
 
-Fate = Literal["unchanged", "widened", "widened_locally", "lengthened", "new", "gone"]
+# A crack that "opened" has pushed its two sides apart. One that "widened" has only lost its edges.
+Fate = Literal["unchanged", "opened", "widened", "widened_locally", "lengthened", "new", "gone"]
 MM_PER_PX = 0.1
 SHAPE = (528, 704)
 WIDENING_MM, LOCAL_STRETCH_MM, LENGTHENING_MM = 0.1, 15.0, 10.0
@@ -87,11 +88,44 @@ def _at_both_visits(crack: Crack, fate: Fate, widening_mm: float) -> tuple[Crack
         tip = np.clip((_CRACK_MM - LENGTHENING_MM - along_mm) / 2, 0, 1)
         shorter = replace(gap, left_mm=gap.left_mm * tip, right_mm=gap.right_mm * tip)
         return replace(crack, gap=shorter), crack
-    if fate in ("widened", "widened_locally"):
+    if fate in ("opened", "widened", "widened_locally"):
         share = np.clip((LOCAL_STRETCH_MM / 2 - np.abs(along_mm - _CRACK_MM / 2)) / 2 + 1, 0, 1)
-        half_mm = widening_mm / 2 * (1 if fate == "widened" else share)
+        half_mm = widening_mm / 2 * (share if fate == "widened_locally" else 1)
         return crack, replace(crack, gap=replace(gap, left_mm=gap.left_mm + half_mm, right_mm=gap.right_mm + half_mm))
     return None if fate == "new" else crack, None if fate == "gone" else crack
+
+
+def _lowered(crack: Crack | None, by_mm: float) -> Crack | None:
+    """Move a crack down the wall, with its chips and halos."""
+    if crack is None or not by_mm:
+        return crack
+
+    def moved(mark: Any) -> Any:
+        name = "points_mm" if isinstance(mark, Stroke) else "outline_mm"
+        return replace(mark, **{name: getattr(mark, name) + np.array([0, by_mm])})
+
+    return Crack(moved(crack.gap), tuple(map(moved, crack.trimmings)))
+
+
+def with_one_side_moved(picture: np.ndarray, line: np.ndarray, shift_px: np.ndarray) -> np.ndarray:
+    """Return a picture in which all that lies on one side of a crack has moved, so that the crack opens.
+
+    Args:
+        picture: A photo, or a surface's albedo.
+        line: The crack's centreline from end to end. It is continued straight to the picture's edges.
+        shift_px: How far to move (x, y). The side that moves is the one to which this points.
+    """
+    far = 2 * sum(picture.shape[:2])
+    along = (line[-1] - line[0]) / np.linalg.norm(line[-1] - line[0]) * far
+    aside = along[::-1] * (-1, 1)
+    aside *= np.sign(aside @ shift_px)
+    outline = np.vstack([line[0] - along, line, line[-1] + along, line[-1] + along + aside, line[0] - along + aside])
+    is_moved = np.zeros(picture.shape[:2], np.uint8)
+    cv2.fillPoly(is_moved, [np.rint((outline + shift_px / 2) * 16).astype(np.int32)], 1, shift=4)
+    moved = cv2.warpAffine(
+        picture, np.c_[np.eye(2), shift_px], is_moved.shape[::-1], None, cv2.INTER_LANCZOS4, cv2.BORDER_REFLECT_101
+    )
+    return cv2.copyTo(moved, is_moved, picture.copy())
 
 
 def render_revisit(
@@ -130,10 +164,18 @@ def render_revisit(
         for lane_mm, (_, width_mm) in zip(lanes_mm, cracks, strict=True)
     ]
     states = [_at_both_visits(crack, fate, widening_mm) for crack, (fate, _) in zip(whole, cracks, strict=True)]
+    surfaces, drop_mm = [albedo, albedo], 0.0
+    for lane, (fate, _) in enumerate(cracks):
+        own_mm = widening_mm * (fate == "opened")
+        if own_mm:
+            line = whole[lane].gap.points_mm / MM_PER_PX
+            surfaces[1] = with_one_side_moved(surfaces[1], line, np.array([0, own_mm / MM_PER_PX]))
+        states[lane] = states[lane][0], _lowered(states[lane][1], drop_mm + own_mm / 2)
+        drop_mm += own_mm
     views = []
     for visit, camera in enumerate(cameras):
         standing = tuple(filter(None, (state[visit] for state in states)))
-        views.append(render(Scene(albedo * daylight(rng, relief), MM_PER_PX, standing), camera, seed=visit))
+        views.append(render(Scene(surfaces[visit] * daylight(rng, relief), MM_PER_PX, standing), camera, seed=visit))
     lines_px = tuple(cameras[0].to_px(crack.gap.points_mm) for crack in whole)
     return Revisit(views[0].rgb, views[1].rgb, homography, lines_px, (views[0].mask, views[1].mask))
 
@@ -145,3 +187,20 @@ def photograph_again(rng: np.random.Generator, rgb: np.ndarray, viewpoint: Viewp
     homography, beyond = viewpoint.homography(shape), cv2.mean(light)
     seen = cv2.warpPerspective(light, homography, shape[::-1], flags=cv2.INTER_CUBIC, borderValue=beyond)
     return optics.develop(seen, rng)
+
+
+def relit(rng: np.random.Generator, rgb: np.ndarray, flash: bool = False) -> np.ndarray:
+    """Return a photo as if it were taken in other daylight, or with a flash.
+
+    A flash is brightest in the middle, and shines into cracks and pits, so that they lose much of their darkness.
+    """
+    shape, light = rgb.shape[:2], to_linear(rgb)
+    if flash:
+        filled = cv2.morphologyEx(light, cv2.MORPH_CLOSE, np.ones((15, 15), np.uint8))
+        light += rng.uniform(0.25, 0.5) * (cv2.blur(filled, (5, 5)) - light).clip(0)
+        y, x = np.ogrid[-1 : 1 : shape[0] * 1j, -1 : 1 : shape[1] * 1j]
+        light *= (1 / (1 + rng.uniform(0.1, 0.5) * (x * x + y * y)) ** 1.5).astype(np.float32)[..., None]
+    else:
+        light *= daylight(rng, smooth_field(rng, shape, 3.0))
+    optics = Optics(blur_px=0, exposure=rng.uniform(0.7, 1.1), contrast=rng.uniform(-0.1, 0.3), sharpening=0)
+    return optics.develop(light, rng)
