@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crackgauge.change.alignment import Visit
-from crackgauge.change.comparing import compare_visits
+from crackgauge.change.alignment import Visit, align
+from crackgauge.change.classification import compare_cracks
 from crackgauge.change.stations import mean_along, runs
 from crackgauge.detection.bundle import Bundle
 from crackgauge.detection.postprocess import CrackMap
@@ -54,7 +54,7 @@ def changes(revisit, mm_per_px=0.1, **replaced):
     """From the top of the photo down."""
     revisit = replace(revisit, **replaced)
     visits = visit(revisit.before, revisit.masks[0], mm_per_px), visit(revisit.after, revisit.masks[1])
-    return sorted(compare_visits(*visits).cracks, key=lambda crack: crack.at[1])
+    return sorted(compare_cracks(align(*visits)), key=lambda crack: crack.at[1])
 
 
 def classes(cracks):
@@ -69,9 +69,10 @@ def coming_and_going():
     return scene(("new", 0.2), ("unchanged", 0.3), ("gone", 0.2), viewpoint=ALIKE)
 
 
-def test_a_tenth_of_a_millimetre_is_found_at_every_width():
+def test_edges_worn_by_a_tenth_of_a_millimetre_are_found_at_every_width():
     cracks = changes(scene(("widened", 0.15), ("widened", 0.5), ("widened", 1.5)))
-    assert classes(cracks) == [("grown", "wider")] * 3
+    assert classes(cracks) == [("grown", "wider", "worn_edges")] * 3
+    assert {crack.evidence for crack in cracks} == {"dark_line"}
     assert [crack.width_change_mm for crack in cracks] == pytest.approx([0.1] * 3, abs=0.04)
     assert all(crack.width_after_mm - crack.width_before_mm == pytest.approx(crack.width_change_mm) for crack in cracks)
 
@@ -237,7 +238,7 @@ def test_a_copy_of_a_photo_without_landmarks_is_not_refused():
     blank = np.full((*SHAPE, 3), 150, np.uint8)
     blank[260:264] = 40
     only = visit(blank, blank[..., 0] < 100)
-    assert classes(compare_visits(only, only).cracks) == [("unchanged",)]
+    assert classes(compare_cracks(align(only, only))) == [("unchanged",)]
 
 
 def test_a_repeating_pattern_with_no_crack_in_common_is_refused():

@@ -14,8 +14,8 @@ from crackgauge.loadtest.footage import FrameSelection
 from crackgauge.loadtest.history import choose_widths
 from crackgauge.loadtest.paths import StationLine, evenly
 from crackgauge.loadtest.readings import READING, smoothed_openings_px
-from crackgauge.registration.displacement import across
 from crackgauge.loadtest.sources import Video
+from crackgauge.registration.displacement import across
 from crackgauge.scale.card import SMALL, dark_squares
 from crackgauge.synthetic import Camera, render
 from crackgauge.synthetic.beam import bending_beam

@@ -174,18 +174,23 @@ def _classify(seen: CrackWitnesses, extent: _Extent, weighed: Weighed) -> _Verdi
     evidence, whole, lengthening = seen.evidence, weighed.best.whole, extent.lengthening
     stations = evidence.stations
     reason = max(_REASONS, key=lambda reason: np.count_nonzero(evidence.presence == reason))
+    shortest_px = SHORTEST_NEW_TIPS * _tip_uncertainty_px(stations)
+    is_long_unproven = stations.length_px @ (extent.is_lone & (stations.visit == AFTER)) > shortest_px
     if extent.only_at is not None:
         change: Literal["new", "gone"] = "new" if extent.only_at == AFTER else "gone"
-        is_long = abs(lengthening.value) > SHORTEST_NEW_TIPS * _tip_uncertainty_px(stations)
+        is_long = abs(lengthening.value) > shortest_px
         # Sides that have parted by about the line's width prove a new crack, however poor the other view of it.
         moved, width_px = seen.texture.whole, np.median(stations.widths_px)
         has_parted = moved.is_change and 0.5 < moved.value / width_px * (1 if change == "new" else -1) < 1.5
         if (is_long and extent.compared_share >= SMALLEST_COMPARED_SHARE) or (has_parted and extent.is_sure):
             return _Verdict(change)
+        if extent.is_lone.mean() < SMALLEST_COMPARED_SHARE:
+            return _Verdict("not_covered", (reason.name.lower(),), "new" if is_long_unproven else None)
         is_poor = (evidence.presence[extent.is_lone] == Presence.POOR_VIEW).mean() > 0.5
-        note = "poor_view" if is_poor else reason.name.lower() if is_long else "faint_line"
-        # A doubtful line that is no longer seen needs no one's attention.
-        return _Verdict("not_covered", (note,), change if change == "new" or note != "faint_line" else None)
+        note = "poor_view" if is_poor else "faint_line"
+        # A doubtful line needs no one's attention if it is no longer seen, or is as short as a pit.
+        is_notable = extent.is_sure or (change == "new" and is_long_unproven)
+        return _Verdict("not_covered", (note,), change if is_notable else None)
 
     notes = {
         "wider": whole.is_growth,
@@ -202,9 +207,7 @@ def _classify(seen: CrackWitnesses, extent: _Extent, weighed: Weighed) -> _Verdi
     holding = tuple(note for note, holds in notes.items() if holds)
     if is_grown:
         return _Verdict("grown", holding)
-    unproven_px = stations.length_px @ (extent.is_lone & (stations.visit == AFTER))
-    is_suspect = weighed.is_suspect or unproven_px > SHORTEST_NEW_TIPS * _tip_uncertainty_px(stations)
-    suspected: Literal["grown"] | None = "grown" if is_suspect else None
+    suspected: Literal["grown"] | None = "grown" if weighed.is_suspect or is_long_unproven else None
     if extent.compared_share < SMALLEST_COMPARED_SHARE and not whole.is_change:
         return _Verdict("not_covered", (reason.name.lower(),), suspected)
     if not whole.is_known:

@@ -28,7 +28,9 @@ SLIPS = np.array([[0.1, 0.6, 4], [0.9, 0.09, 0.01]])
 _TABLES = NOISE_FACTORS, WANDERING_HEIGHTS, STEADY_HEIGHTS, SLIPS
 HEIGHT_REACH = 250  # the length of crack over which a step keeps its height
 PARALLAX_ERROR = 0.1  # the share of the parallax that may lie in another direction than the assumed focal length says
-LEAST_ERROR = 0.035  # what no length of crack averages away
+# What no length of crack averages away: a constant, and a share of a typical reading's error, since on faint texture
+# the stains along a crack sway every reading alike.
+LEAST_ERROR, SHARED_ERROR = 0.03, 0.2
 STRAY_DEVIATIONS = 3
 FEWEST_READINGS, BLOCK = 3, 48  # only the readings of one block are treated as correlated, which bounds the cost
 WINDOW = 2.1 * PITCH  # a local figure is the mean of the readings within this distance
@@ -75,6 +77,7 @@ def fit_opening(readings: TextureReadings, width: float) -> Opening | None:
     whole, height = expected(fitted[..., :2]), float(np.linalg.norm(expected(fitted[..., 2:])))
     deviations = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1)[..., :2] + (fitted[..., :2] - whole) ** 2)
     floor = np.hypot(LEAST_ERROR, PARALLAX_ERROR * height * np.linalg.norm(readings.parallax, axis=1).mean())
+    floor = np.hypot(floor, SHARED_ERROR * np.quantile(readings.error, 0.25, axis=0))
     factor, local_height = expected(noise[..., None]), np.hypot(height, 1.2 * expected(wandering[..., None]))
     local, local_error = _local(readings, readings.error * np.maximum(factor, 1))
     local_error = np.sqrt(local_error**2 + (local_height * per_height) ** 2 + floor**2)

@@ -27,6 +27,7 @@ LEAST_CORRELATION, MOST_ERROR, LEAST_ERROR = 0.3, 0.5, 0.015  # of one patch
 STRAIN = 0.012  # by how much the surface beside a crack may stretch beyond the registration, as a standard deviation
 # An extensometer whose patches match worse than this share of the best ones' is searched for, within this many steps.
 LOST_SHARE, SEARCH_STEPS, FOUND_CORRELATION = 0.6, 6, 0.45
+DITHER = np.array([0.618, 0.414])  # multiples of these fill the range from 0 to 1 evenly
 BATCH = 256  # extensometers whose tiles make one picture; bounds memory, and the rows that cv2.remap takes
 
 
@@ -117,10 +118,12 @@ def _read(
     for each in frames:
         each[:, 2] += middles.reshape(-1, 1) * each[:, 0]
     shifts = _searched(mapping, frames, is_clear, int(reach / 2) + 1) if reach else np.zeros((middles.size, 2))
+    # Interpolating between samples exaggerates a small shift, unless the shifts are spread over a whole step.
+    shifts += np.arange(len(points)).repeat(2)[:, None] * DITHER % 1 - 0.5
     frames[AFTER][:, 2] += (shifts[:, None] @ frames[AFTER][:, :2])[:, 0]
     rows, columns = RADIUS + MARGIN, PATCHES * PITCH // 2 + MARGIN
     first, second = (
-        _tiles(mapping, visit, each, 1, (rows, columns)).reshape(-1, 2 * columns + 1)
+        _tiles(mapping, visit, each, 1, (rows, columns), is_clear).reshape(-1, 2 * columns + 1)
         for visit, each in enumerate(frames)
     )
     placings = np.zeros((*offsets.shape, 2, 3))
@@ -142,25 +145,33 @@ def _read(
     return np.column_stack([parting.opening_px, parting.slip_px, *errors, correlation])
 
 
-def _tiles(mapping: PhotoMapping, visit: int, frames: np.ndarray, steps: int, halves: tuple[int, int]) -> np.ndarray:
-    """Cut a tile around each frame, with samples `steps` apart, and keep only its fine pattern."""
+def _tiles(
+    mapping: PhotoMapping, visit: int, frames: np.ndarray, steps: int, halves: tuple[int, int], is_clear: np.ndarray
+) -> np.ndarray:
+    """Cut a tile around each frame, with samples `steps` apart, and keep only the fine pattern of its clear part.
+
+    The rest is left blank, since a crack there would cast a halo far stronger than the texture through the filter.
+    """
     frames = frames * np.array([[steps], [steps], [1]])
     grey = mapping.sample(visit, frames, steps * mapping.step_px, halves, cv2.INTER_LINEAR)  # cubic would bias a shift
-    pattern = np.stack([detail(tile, FINEST, COARSEST) for tile in grey])
-    pattern /= STRONGEST * np.abs(pattern[:, ::3, ::3]).mean(axis=(1, 2), keepdims=True) + 1e-4
-    return np.tanh(pattern, out=pattern)
+    patterns = np.zeros(grey.shape, np.float32)
+    for tile, clear, pattern in zip(grey, _clear_columns(is_clear, steps), patterns, strict=True):
+        fine = detail(tile[:, clear], FINEST, COARSEST)
+        pattern[:, clear] = fine / (STRONGEST * cv2.norm(fine, cv2.NORM_L1) / fine.size + 1e-4)
+    return np.tanh(patterns, out=patterns)
+
+
+def _clear_columns(is_clear: np.ndarray, steps: int) -> list[slice]:
+    """Return the columns of each tile that are clear of other cracks. Its own crack lies at its end, or its start."""
+    lost = ((PATCHES - is_clear.sum(axis=2)) * PITCH // steps).tolist()
+    return [columns for first, second in lost for columns in (slice(first, None), slice(-second or None))]
 
 
 def _searched(mapping: PhotoMapping, frames: list[np.ndarray], is_clear: np.ndarray, reach: int) -> np.ndarray:
     """Search at half the resolution for each tile's clear patches, and return their shift (across, along) in steps."""
     reach = min(reach, 2 * RADIUS)
     rows, columns = RADIUS // 2, PATCHES * PITCH // 4
-    first = _tiles(mapping, BEFORE, frames[BEFORE], 2, (rows, columns))
-    second = _tiles(mapping, AFTER, frames[AFTER], 2, (rows + reach, columns + reach))
-    shifts = np.zeros((len(first), 2))
-    for tile, count in enumerate(is_clear.sum(axis=2).ravel().tolist()):
-        length = count * first.shape[2] // PATCHES
-        start = 0 if tile % 2 else first.shape[2] - length  # the crack lies at the start of every second tile
-        ours, theirs = first[tile, :, start : start + length], second[tile, :, start : start + length + 2 * reach]
-        shifts[tile] = best_shift(ours, theirs)[:2]
-    return 2 * shifts
+    first = _tiles(mapping, BEFORE, frames[BEFORE], 2, (rows, columns), is_clear)
+    second = _tiles(mapping, AFTER, frames[AFTER], 2, (rows + reach, columns + reach), is_clear)
+    pairs = zip(first, second, _clear_columns(is_clear, 2), strict=True)
+    return 2 * np.array([best_shift(ours[:, clear], theirs[:, clear])[:2] for ours, theirs, clear in pairs])

@@ -29,7 +29,7 @@ HIGHEST_STEP = 40  # in pixels of the coarser photo: a parallax that needs a hig
 LEAST_PARALLAX = 0.03  # the cameras' positions are known no better than this
 HIDDEN_BY_LIGHT = 0.5  # the share of a dark line's width that another light or focus may hide
 MOST_PARALLAX = 0.42  # from viewpoints farther apart across it, about 23 degrees, a crack's walls hide its depths
-STEP_MARGIN = 1.5  # not every step is unmasked
+STEP_MARGIN = 2.5  # not every step is unmasked
 RISER_STEPS = 2.5  # a line wider than this may be the riser of a step that is higher in proportion
 
 
@@ -152,13 +152,13 @@ class CrackWitnesses:
 
 
 def step_height_px(cracks: Sequence[CrackWitnesses]) -> float:
-    """Return how high the steps at the cracks in one pair of photos are, by those that the dark line has unmasked.
+    """Return how high the steps at the cracks in one pair of photos are, if the dark line has unmasked several.
 
     The dark line cannot unmask every step: the riser of a high one is itself seen as a dark line, and it too widens as
     the camera moves. But such steps come together, as where the cover is lifting off the bars.
     """
-    counts = np.array([crack.reading_count for crack in cracks])
-    return float(STEP_MARGIN * counts @ [crack.step_height_px for crack in cracks] / max(counts.sum(), 1))
+    counts, heights_px = np.array([(crack.reading_count, crack.step_height_px) for crack in cracks]).T
+    return float(STEP_MARGIN * np.average(heights_px, weights=counts)) if np.count_nonzero(heights_px) > 1 else 0.0
 
 
 def weigh(crack: CrackWitnesses, height_px: float) -> Weighed:

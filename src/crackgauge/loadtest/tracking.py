@@ -23,11 +23,11 @@ from crackgauge.loadtest.paths import (
     POINT_SPACING_PX,
     SURE_OPENING_PX,
     WIDEST,
-    across,
     courses,
     evenly,
 )
 from crackgauge.pipeline.measurer import Measurer
+from crackgauge.registration.displacement import across
 from crackgauge.registration.transforms import apply, as_square, closest
 from crackgauge.scale.model import Polygon
 

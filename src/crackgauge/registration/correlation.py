@@ -112,6 +112,7 @@ class PatchTracker:
         only_shifts: bool = False,
     ) -> None:
         self.radius, self.most_error_px, self._least_correlation = radius, most_error_px, least_correlation
+        self._only_shifts = only_shifts
         self._free = slice(2 * only_shifts, 3)  # the columns of a map that are fitted
         self.homes = placings[..., 2]
         self.maps = np.tile(np.eye(2, 3), (len(placings), 1, 1))
@@ -169,7 +170,8 @@ class PatchTracker:
         streaked or smooth surface it stops short, and trusts the result too much. Here each patch is nudged both ways,
         to measure how strongly it is really pulled back along each axis.
         """
-        held = np.flatnonzero(self.is_held)
+        if not len(held := np.flatnonzero(self.is_held)):
+            return
         placings, terms = self.maps[held] @ self._placings[held], len(self._lattice[self._free])
         nudge = np.zeros_like(placings)
         nudge[..., 2] = _NUDGE_PX * placings[..., :2].sum(axis=2)
@@ -200,15 +202,16 @@ class PatchTracker:
             return which
         placings = guesses[is_wanted] @ self._placings[which]
         correlation, moving = np.zeros(len(which)), np.arange(len(which))
-        settled_px = _SETTLED_SHIFT_PX if self._free.start else max(_SETTLED_PX, self.most_error_px / 4)
+        settled_px = _SETTLED_SHIFT_PX if self._only_shifts else max(_SETTLED_PX, self.most_error_px / 4)
         for step in range(_MAX_STEPS):
             if not len(moving):
                 break
             answer = self._answers(image, placings[moving], which[moving])
             correlation[moving] = answer[:, -1]
-            # Only the part of the picture that is like the template pulls on it, so a poor likeness shortens the step.
             change = np.zeros((len(moving), 2, 3))
-            change[..., self._free] = (answer[:, :-1] / answer[:, -1:].clip(0.4)).reshape(len(moving), 2, -1)
+            change[..., self._free] = answer[:, :-1].reshape(len(moving), 2, -1)
+            if self._only_shifts:  # only the likeness between the pictures pulls on a patch, so make up for the rest
+                change /= answer[:, -1:, None].clip(0.4)
             change = np.clip(change, [-0.05, -0.05, -1.5], [0.05, 0.05, 1.5])
             placings[moving] = placings[moving] @ np.linalg.inv(as_square(np.eye(2, 3) + change))
             moved_px = (np.abs(change) @ (self.radius / 2, self.radius / 2, 1)).max(axis=1)
