@@ -13,7 +13,7 @@ from crackgauge.maps.ties import Ties, as_pairs
 
 _NEIGHBOURS = 6
 _BENT_STRAIN, _FOLDED_SHARE, _BENT_LINKS = 0.025, 0.3, 0.3
-_SMOOTH_SHARE = 0.5
+_SMOOTH_SHARE, _SMOOTH_STRAIN = 0.5, 0.01
 _CLEAR_STRETCH, _ODD_STRETCH, _IMPOSSIBLE_STRETCH = 0.035, 0.08, 0.25
 _CORNER_RATIO, _FEWEST_AROUND_CORNER = 15, 4
 _FARTHEST_GAP = 0.02  # over half the photo's diagonal
@@ -47,7 +47,7 @@ class Misfits:
         if (stretch := np.quantile(self.stretches, 0.75, method="lower")) < _CLEAR_STRETCH:
             return True
         # No camera took these views of a plane. They may still be warped crops of a flat one.
-        is_curved = np.median(smooth_shares) > _SMOOTH_SHARE
+        is_curved = np.median(smooth_shares) > _SMOOTH_SHARE and np.median(strains) > _SMOOTH_STRAIN
         is_corner = len(self.stretches) >= _FEWEST_AROUND_CORNER and stretch > _CORNER_RATIO * np.median(self.alone)
         return not (is_curved or is_corner or np.median(self.stretches) > _IMPOSSIBLE_STRETCH)
 
