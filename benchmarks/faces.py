@@ -125,7 +125,9 @@ def walls(rng):
 def real(rng):
     for index, wall in enumerate(real_walls()):
         side, is_warped = 3 + index % 3, index % 2 == 1
-        views = wall_views(wall, side, side, rng, is_warped=is_warped, distortion=0.02 * (not is_warped), square_on=side + 1)
+        views = wall_views(
+            wall, side, side, rng, is_warped=is_warped, distortion=0.02 * (not is_warped), square_on=side + 1
+        )
         report(
             f"cracksight {index}, {side} x {side}, {'warps' if is_warped else 'cameras'}", views, wall.shape, side + 1
         )

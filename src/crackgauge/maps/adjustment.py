@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import dijkstra
 
-from crackgauge.maps.features import Lens
+from crackgauge.maps.features import UNKNOWN_FOCAL_ERROR, Lens
 from crackgauge.maps.flatness import Misfits
 from crackgauge.maps.links import MOST_TIES, Link
 from crackgauge.maps.solver import Terms, solve
@@ -135,7 +135,9 @@ def adjust(
     if stretch_error > _LEAST_STRETCH:  # only then do they matter, and the lens's distortion would hide a corner
         _, alone = rough_places(ties.undistorted(distortions[ties.pairs]), lens_of, likely, focal_errors)
     folded_shares = np.array([link.folded_share for link in links.values()])
-    misfits, distances = Misfits(ties, problem.gaps(free), folded_shares, alone, stretches), abs(problem.gaps(values))
+    are_originals = bool((focal_errors < UNKNOWN_FOCAL_ERROR).all())
+    misfits = Misfits(ties, problem.gaps(free), folded_shares, alone, stretches, are_originals)
+    distances = abs(problem.gaps(values))
     if not (is_flat := misfits.is_flat()):  # laying the photos side by side as they are unrolls a column
         (homographies, distances), distortions = side_by_side(ties.pairs, ties.ours, ties.theirs), np.zeros(count)
     return Surface(

@@ -33,7 +33,7 @@ DISTANT_REDUCTION = 4
 _SMALLEST_SIDE_PX = 32
 _CRACK_POINTS = 1500
 _LONG_CRACK_SHARE, _WANDER_SHARE = 0.08, 0.0007  # of the photo's longer side
-_UNKNOWN_FOCAL_ERROR = 0.7
+UNKNOWN_FOCAL_ERROR = 0.7
 _PICTURES_IN_MEMORY, _FEATURES_IN_MEMORY = 48, 200
 
 
@@ -103,9 +103,7 @@ class Lens:
         with suppress(ScaleError):
             known = focal_length(camera)
             return cls(camera.setup, known.px / half_diagonal_px(camera.size_px), 2 * known.relative_error)
-        return cls(
-            camera.setup, likely_focal_length_px(camera) / half_diagonal_px(camera.size_px), _UNKNOWN_FOCAL_ERROR
-        )
+        return cls(camera.setup, likely_focal_length_px(camera) / half_diagonal_px(camera.size_px), UNKNOWN_FOCAL_ERROR)
 
 
 @dataclass(frozen=True, eq=False)

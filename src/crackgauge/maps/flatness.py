@@ -15,7 +15,7 @@ _NEIGHBOURS = 6
 _BENT_STRAIN, _FOLDED_SHARE, _BENT_LINKS = 0.025, 0.3, 0.3
 _SMOOTH_SHARE, _SMOOTH_STRAIN = 0.5, 0.01
 _CLEAR_STRETCH, _ODD_STRETCH, _IMPOSSIBLE_STRETCH = 0.035, 0.08, 0.25
-_CORNER_RATIO, _FEWEST_AROUND_CORNER = 15, 4
+_CORNER_RATIO, _WORST_RATIO, _FEWEST_AROUND_CORNER = 15, 20, 4
 _FARTHEST_GAP = 0.02  # over half the photo's diagonal
 _OUTLYING = 8  # times what is typical
 
@@ -30,6 +30,7 @@ class Misfits:
         folded_shares: The share of each overlap that lies on a second plane.
         alone: Each overlap's misfit, as a share of its size, to two cameras' views of a plane of its own.
         stretches: How far each photo is from a view that its camera could take of the common plane.
+        are_originals: Whether the photos' metadata show that they are cameras' whole frames.
     """
 
     ties: Ties
@@ -37,6 +38,7 @@ class Misfits:
     folded_shares: np.ndarray
     alone: np.ndarray
     stretches: np.ndarray
+    are_originals: bool
 
     def is_flat(self) -> bool:
         """Tell whether one plane explains most of the photos."""
@@ -48,7 +50,12 @@ class Misfits:
             return True
         # No camera took these views of a plane. They may still be warped crops of a flat one.
         is_curved = np.median(smooth_shares) > _SMOOTH_SHARE and np.median(strains) > _SMOOTH_STRAIN
-        is_corner = len(self.stretches) >= _FEWEST_AROUND_CORNER and stretch > _CORNER_RATIO * np.median(self.alone)
+        # Crops are warped all alike, while a corner leaves the overlaps on either side of it exact.
+        is_corner = len(self.stretches) >= _FEWEST_AROUND_CORNER and (
+            stretch > _CORNER_RATIO * np.median(self.alone)
+            or self.alone.max() > _WORST_RATIO * np.quantile(self.alone, 0.25)
+            or (self.are_originals and stretch > _ODD_STRETCH)
+        )
         return not (is_curved or is_corner or np.median(self.stretches) > _IMPOSSIBLE_STRETCH)
 
     def contradicting(self) -> np.ndarray:

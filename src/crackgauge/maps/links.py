@@ -71,7 +71,7 @@ def link_photos(first: PhotoFacts, second: PhotoFacts, cache: FaceCache, effort:
         if not any(_repeats(fit, homography) for fit in fits) and (fit := _judge(first, second, homography, cache)):
             fits.append(fit)
     if not (confirmed := [fit for fit in fits if fit.is_confirmed]):
-        return "unconfirmed" if fits else "unlike"
+        return "unconfirmed" if any(len(fit.ties) >= _FEWEST_TIES for fit in fits) else "unlike"
     if not (possible := [fit for fit in confirmed if fit.cracks != "differ"]):
         return "other cracks"
     best = max(possible, key=lambda fit: (fit.cracks == "agree", fit.likeness * fit.area_px**0.25))
