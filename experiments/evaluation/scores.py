@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -95,6 +95,7 @@ class Evaluation:
         worst: The worst photos, each with pictures of its errors.
         grading_tiles: A close-up of each photo's widest crack, which sets its grade, for the contact sheet.
         tolerance_px: The tolerance of the `_tolerant` scores.
+        own_scores: The values of the user's own metrics.
     """
 
     model: ScorableModel
@@ -103,6 +104,7 @@ class Evaluation:
     worst: list[tuple[ScoredPhoto, list[ErrorView]]]
     grading_tiles: list[np.ndarray]
     tolerance_px: int
+    own_scores: dict[str, float] = field(default_factory=dict)
 
     def pooled_counts(self, view: str) -> dict[str, int]:
         """Return the photos' error counts summed, for `PIXELS` (thresholded logits) or `REPORTED` (graded cracks)."""
@@ -111,7 +113,7 @@ class Evaluation:
     def scores(self) -> dict[str, dict[str, float]]:
         """Return the scores by name, for `PIXELS` (thresholded logits) and a bundle's `REPORTED` (graded cracks)."""
         views = {view: scoring.scores([photo.counts[view] for photo in self.photos]) for view in self.photos[0].counts}
-        views[PIXELS] |= scoring.tuned_scores(np.stack([photo.by_threshold for photo in self.photos]))
+        views[PIXELS] |= scoring.tuned_scores(np.stack([photo.by_threshold for photo in self.photos])) | self.own_scores
         if REPORTED in views:
             candidates = float(np.median([photo.counts[REPORTED]["candidates"] for photo in self.photos]))
             views[REPORTED] |= scoring.grading_scores(self.pooled_counts(REPORTED)) | {"candidates": candidates}
@@ -213,6 +215,7 @@ def score_set(
             own.update(logits, label)
 
     found = score_photos(model, photos.samples, tolerance_px, worst_count, on_photo)
+    found = replace(found, left_out=photos.left_out, own_scores=own.compute() if own else {})
     views, stack = found.scores(), np.stack([photo.by_threshold for photo in found.photos])
     reported = {f"{REPORTED}_{name}": value for name, value in views.get(REPORTED, {}).items()}
     record = ScoreRecord(
@@ -220,11 +223,11 @@ def score_set(
         **photos.record_fields([photo.counts[PIXELS] for photo in found.photos], stack),
         threshold=model.threshold,
         tolerance_px=tolerance_px,
-        test_scores=views[PIXELS] | reported | (own.compute() if own else {}),
+        test_scores=views[PIXELS] | reported,
         lower_is_better=own.lower_is_better if own else (),
         note=model.note,
     )
-    return replace(found, left_out=photos.left_out), record
+    return found, record
 
 
 def evaluate(

@@ -113,9 +113,11 @@ class Tracker:
     def main_view(self) -> str:
         """Save an MLflow view that lists the segmenters' main test scores, best F1 first. Return its URL path."""
         columns = ["attributes.`Dataset`", "tags.`study`", "params.`budget`"]
-        columns += [f"metrics.`test/{score}`" for score in ("f1", "iou", "precision", "recall", "centreline_iou")]
+        columns += [
+            f"metrics.`test/{score}`" for score in ("f1", "iou", "precision", "recall", "cldice", "centreline_iou")
+        ]
         view = {
-            "searchFilter": "tags.kind = 'segmenter'",
+            "searchFilter": "tags.kind LIKE 'segmenter%'",  # trained here, or only evaluated
             "orderByKey": "metrics.`test/f1`",
             "selectedColumns": columns,
         }

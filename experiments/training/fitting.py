@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
@@ -25,12 +25,14 @@ from lightning.pytorch.loggers import MLFlowLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
+from typing_extensions import override
 
 from crackgauge.datamodules.base import BaseDataModule
 from crackgauge.datamodules.transforms import UserTransform, compose
 from crackgauge.errors import CrackgaugeError, SettingsError, TrainingError
 from crackgauge.experiments.settings import RunSettings, Schedule
 from crackgauge.experiments.tracking import TrackedRun, users_uri
+from crackgauge.experiments.tracking.scores import VALIDATION_CURVES
 from crackgauge.experiments.training import hardware
 from crackgauge.experiments.training.checkpoints import (
     AtomicCheckpointIO,
@@ -51,6 +53,7 @@ from crackgauge.lightning_modules.callbacks import (
 from crackgauge.lightning_modules.own_code import call_checked, find_in
 from crackgauge.lightning_modules.segmentation import SegmentationModule
 from crackgauge.progress import console
+from crackgauge.scoring import score_names
 from crackgauge.storage import write_bytes
 
 OnEpoch = Callable[[int, dict[str, float]], None]  # gets the number of finished epochs, and the validation scores
@@ -189,6 +192,19 @@ def _callbacks(job: FitJob) -> list[Callback]:
     ]
 
 
+class _MainCurvesLogger(MLFlowLogger):
+    """Logs a fit to its MLflow run, without the minor validation scores, whose curves would bury the main ones."""
+
+    def __init__(self, job: FitJob) -> None:
+        super().__init__(tracking_uri=job.run.tracker.uri, run_id=job.run.run_id)
+        minor = {*score_names(), "best_threshold"} - {*VALIDATION_CURVES, *job.keep_by}
+        self._left_out = {f"val/{score}" for score in minor} if job.schedule is job.settings else set()
+
+    @override
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        super().log_metrics({name: value for name, value in metrics.items() if name not in self._left_out}, step)
+
+
 def _fit_here(job: FitJob) -> None:
     settings, datamodule, earlier_uri = job.settings, copy(job.datamodule), users_uri()
     callbacks, options = _callbacks(job), {"log_every_n_steps": min(20, job.schedule.steps_per_epoch or 20)}
@@ -200,7 +216,7 @@ def _fit_here(job: FitJob) -> None:
         callbacks,
         settings.devices,
         settings.nodes,
-        logger=MLFlowLogger(tracking_uri=job.run.tracker.uri, run_id=job.run.run_id),
+        logger=_MainCurvesLogger(job),
         max_epochs=job.schedule.epochs,
         precision=settings.precision,
         **options,

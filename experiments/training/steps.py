@@ -10,13 +10,13 @@ from typing import Any
 from crackgauge.datamodules.four_channel import MemberFile
 from crackgauge.datamodules.labelled_sets import LabelledSet
 from crackgauge.datamodules.segmentation import SegmentationDataModule
-from crackgauge.experiments.evaluation.curves import draw_curves
 from crackgauge.experiments.evaluation.seen_photos import training_hashes
-from crackgauge.experiments.evaluation.sets import PhotosToScore, plain_name
+from crackgauge.experiments.evaluation.sets import PhotosToScore
 from crackgauge.experiments.export.bundles import is_whole
 from crackgauge.experiments.export.writing import write_run_bundle
 from crackgauge.experiments.settings import RunSettings
 from crackgauge.experiments.tracking import TrackedRun, open_tracker
+from crackgauge.experiments.tracking.scores import log_test
 from crackgauge.experiments.training.building import build_datamodule, build_module
 from crackgauge.experiments.training.checkpoints import checkpoint_path, read_checkpoint
 from crackgauge.experiments.training.fitting import FitJob, OnEpoch, check_devices, check_fitting, fit_once
@@ -119,7 +119,9 @@ class _Run:
             fit_once(FitJob(module, self.datamodule, settings, keep_by, keep_by, settings, self.folder, run, hook))
             for metric in keep_by:
                 best = self.checkpoint(metric)
-                run.log_scores(scores := best.val_scores | {"epoch": best.epoch}, f"val_by_{metric}/", scores)
+                run.log_scores(
+                    best.val_scores | {"epoch": best.epoch}, f"val_by_{metric}/", (metric, "epoch", "best_threshold")
+                )
             return True
 
         return _Step("fit", None, work, lambda: True)
@@ -135,10 +137,8 @@ class _Run:
         def work(run: TrackedRun) -> bool:
             module = score_checkpoints(self.folder, self.settings, self.datamodule, photos.samples, run)
             record = make_record(self.folder, module, self.settings, self.identity, self.data, photos)
-            facts = record.model_dump(include={"threshold", "tolerance_px", "left_out"})
-            run.log_scores(scores := record.test_scores | facts, "test/", scores)
+            log_test(run, record, self.settings.metrics)
             run.log_scores(record.cost.model_dump(include={"parameters", "gflops", "ms_per_tile"}))
-            run.log_text(draw_curves({record.data: {record.model: [record]}}), "precision-recall.svg")
             run.log_data(record.model_dump(), RECORD_FILE)
             record.save(self.folder / RECORD_FILE)
             return True
@@ -151,7 +151,7 @@ class _Run:
         def work(run: TrackedRun) -> bool:
             console.print(f"Testing on {len(photos.samples)} photo(s) of {photos.name}")
             record = score_further_set(self.folder, self.settings, photos, folder)
-            run.log_scores(record.test_scores, f"test_on_{plain_name(photos.name)}/", ("f1", "iou", "cldice"))
+            log_test(run, record, self.settings.metrics, is_further=True)
             record.save(folder / SCORES_FILE)
             return True
 

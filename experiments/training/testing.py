@@ -126,7 +126,7 @@ def score_checkpoints(
             trainer = make_trainer(callbacks, logger=False, enable_checkpointing=False, precision=settings.precision)
             tested[best.step] = module
             trainer.test(module, datamodule=datamodule, verbose=False)
-        run.log_scores(scores := tested[best.step].test_scores, f"test_by_{metric}/", scores)
+        run.log_scores(tested[best.step].test_scores, f"test_by_{metric}/", main=())
     return next(iter(tested.values()))
 
 

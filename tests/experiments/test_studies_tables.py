@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from scipy import stats
 from crackgauge import scoring
 from crackgauge.experiments.studies.intervals import PairedComparison
 from crackgauge.experiments.studies.rows import PlannedRow, StudyManifest
-from crackgauge.experiments.training.record import RECORD_FILE, Cost, PhotoRecord, RunRecord
+from crackgauge.experiments.training.record import RECORD_FILE, SCORES_FILE, Cost, PhotoRecord, RunRecord, ScoreRecord
 from crackgauge.storage import fingerprint, write_json
 
 SETTINGS = {
@@ -299,3 +300,46 @@ def test_a_table_needs_nothing_from_the_train_extra(table, tmp_path):
     script = f"{absent}; from crackgauge.cli import main; main()"
     finished = subprocess.run([sys.executable, "-c", script, "table", "--out", tmp_path], capture_output=True)
     assert b"b against a" in finished.stdout, finished.stderr
+
+
+def scored_on(folder, run, data, found, **changes):
+    """Store a model's scores on another set, with the share `found` of each photo's crack pixels."""
+    fields = record(run.model, 0, found, test=data).model_dump(include=set(ScoreRecord.model_fields))
+    ScoreRecord(**fields | {"key": run.key, "seed": run.seed, "data": data} | changes).save(folder / SCORES_FILE)
+
+
+def test_several_sets_make_one_table_with_the_best_of_each_column_in_bold(table, tmp_path):
+    a, b = seeds("a", [0.8, 0.9]), seeds("b_", [0.5, 0.6])
+    for run, share in zip(a + b, [0.2, 0.3, 0.4, 0.6], strict=True):
+        run.test_scores["loss"] = share
+        scored_on(tmp_path / "stages" / run.key / "tests/roads", run, "roads", [share] * 3)
+    scored_on(tmp_path / "evaluations/c", a[0], "roads", [0.5002] * 3, key="c", model="c", seed=None)
+    status, printed, rows = table(a + b, "--score", "f1", "--score", "loss")
+    cells = [[cell.strip() for cell in line.split("|")[1:6]] for line in printed.splitlines() if line.startswith("| ")]
+    assert status == 0 and [cells[0], *cells[2:]] == [
+        ["Model", "n", "decks F1", "decks Loss", "roads F1"],
+        ["a", "2", "**0.850 ± 0.071**", "**0.250 ± 0.071**", "0.250 ± 0.071"],
+        ["b\\_", "2", "0.550 ± 0.071", "0.500 ± 0.141", "**0.500 ± 0.141**"],
+        ["c", "1", "", "", "**0.500**"],
+    ]
+    assert "Trained on decks. Tested on decks (4 test photos), roads (3 test photos)." in printed
+    assert [row["roads F1 is best"] for row in rows.values()] == ["0", "1", "1"]
+    fixed = stats.ttest_1samp(0.5002 - np.array([0.2, 0.3]), 0).confidence_interval()
+    assert [float(rows["c"][f"roads F1 {end}, seeds"]) for end in ("low", "high")] == pytest.approx(fixed, abs=1e-6)
+    latex = (tmp_path / "tables/runs.tex").read_text("utf-8")
+    assert r" & \multicolumn{1}{c}{} & \multicolumn{2}{c}{decks} & \multicolumn{2}{c}{roads}" in latex
+    assert r"\cmidrule(lr){3-4}\cmidrule(lr){5-6}" in latex and latex.count(r"\textbf{") == 4
+    assert list(table([], "--where", "test_data=decks")[2]) == ["a", "b_"]
+    assert "The test sets are: decks; roads" in table([], "--where", "test_data=walls")[1]
+
+
+def test_scores_of_other_photos_tolerances_or_definitions_never_share_a_column(table, tmp_path):
+    old = seeds("a", [0.5, 0.6])
+    changes = {"tolerance_px": 5, "curve": {name: [1] * 99 for name in scoring.THRESHOLD_COUNTS}}
+    scored_on(tmp_path / "evaluations/c", old[0], "decks", [0.5] * 9, key="c", model="c", seed=None)
+    _, printed, rows = table([*old, record("<b>", 0, [0.7] * 4).model_copy(update=changes)])
+    assert [bool(row["decks F1 mean"]) for row in rows.values()] == [1, 1, 0] and rows["c"]["decks, 9 photos F1 mean"]
+    assert [bool(row["decks F1 within 2 px mean"]) for row in rows.values()] == [0, 1, 0]
+    assert [bool(row["decks ODS (tuned on the test set) mean"]) for row in rows.values()] == [1, 0, 0]
+    assert "another tolerance than 2 px" in printed
+    assert "<b>" in ElementTree.parse(tmp_path / "tables/runs.curves.svg").getroot().itertext()

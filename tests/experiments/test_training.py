@@ -93,7 +93,11 @@ def test_a_run_learns_and_mlflow_gets_all_of_it(train, out, tmp_path, wall):
         (artifacts / file).exists() for file in ("settings.yaml", "examples/0/overlay.jpg", "bundle/segmenter.onnx")
     )
     assert all(json.loads((artifacts / "splits.json").read_text()).values())
-    assert Bundle(bundle).spec.threshold == pytest.approx(metrics["val_by_best_f1/best_threshold"])
+    assert Bundle(bundle).spec.threshold == pytest.approx(metrics["test/threshold"])
+    every = open_tracker(out).all_scores(run)
+    assert len(metrics) <= 28 and every["val_by_best_f1/best_threshold"] == metrics["test/threshold"]
+    record = json.loads((artifacts / "run.json").read_text())
+    assert all(every[f"test/{name}"] == value for name, value in record["test_scores"].items())
 
 
 def test_a_finished_run_is_found_again_and_any_change_is_a_new_one(train, out):
