@@ -1,6 +1,7 @@
 """Loads a training checkpoint for scoring, whether or not its network can be exported to ONNX."""
 
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 from crackgauge.detection.probability_map import Member, with_probability_map
 from crackgauge.detection.runtime import OnnxFunction
 from crackgauge.errors import BundleError
-from crackgauge.experiments.evaluation.scores import ScorableModel
+from crackgauge.experiments.evaluation.scores import ScorableModel, origin_note
 from crackgauge.experiments.training import hardware
 from crackgauge.lightning_modules.own_code import source_fingerprint
 from crackgauge.lightning_modules.segmentation import SegmentationModule
@@ -39,7 +40,8 @@ def checkpoint_model(path: Path) -> ScorableModel:
         module = SegmentationModule.load_from_checkpoint(path, "cpu", pretrained=False, loss="bce", loss_options=None)
     except RuntimeError as error:
         raise BundleError(f"The weights in {path} do not fit {network} as it is built now. {error}") from None
-    return module_model(module, path)
+    model = module_model(module, path)
+    return replace(model, note=origin_note(model.name, module.provenance.credits))
 
 
 def module_model(module: SegmentationModule, path: Path, precision: str = "32-true") -> ScorableModel:

@@ -267,7 +267,7 @@ class SavedPredictions:
         if self._missing and self._options.missing == "empty":
             parts.append(f"{len(self._missing)} missing file(s) count as no crack")
         if not self._index:
-            parts.append("what it trained on is not known")
+            parts.append("training data not known")
         return "; ".join(parts)
 
     def model(self) -> ScorableModel:

@@ -11,6 +11,7 @@ import numpy as np
 from crackgauge import scoring
 from crackgauge.detection.bundle import Bundle
 from crackgauge.detection.postprocess import postprocess
+from crackgauge.detection.spec import DataCredit
 from crackgauge.detection.tiles import logit
 from crackgauge.experiments.evaluation.pictures import ErrorView, error_views, grading_tile
 from crackgauge.experiments.evaluation.probability_maps import MapWriter
@@ -49,6 +50,11 @@ class ScorableModel:
     note: str | None = None
 
 
+def origin_note(model: str, training_data: Sequence[DataCredit]) -> str:
+    """Return what a table says about a model that was trained apart from its other rows."""
+    return f"{model}, trained on {', '.join(credit.name for credit in training_data) or 'data that it does not name'}"
+
+
 def bundle_model(bundle: Bundle) -> ScorableModel:
     """Wrap a model bundle for scoring. Its network runs once a photo, for both the logits and the measured result."""
     measurer = Measurer(bundle, find_scheme(None, None))
@@ -58,7 +64,8 @@ def bundle_model(bundle: Bundle) -> ScorableModel:
         detection = Detection.of(postprocess(rgb, prediction, bundle.spec), bundle, photo, measurer.sensitivity)
         return prediction.logits, measurer.conclude(PhotoAnalysis(photo, detection, None))
 
-    return ScorableModel(bundle.name, bundle.spec.threshold, training_hashes(bundle), run)
+    note = origin_note(f"the model bundle {bundle.name}", bundle.spec.training_data)
+    return ScorableModel(bundle.name, bundle.spec.threshold, training_hashes(bundle), run, note)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from crackgauge.experiments.evaluation.curves import Panels
 from crackgauge.experiments.studies.intervals import PairedComparison, PairedDifference
-from crackgauge.experiments.studies.rows import RowOfRuns, require_comparable
+from crackgauge.experiments.studies.rows import RowOfRuns, find_label, require_comparable
 from crackgauge.experiments.studies.score_names import LOWER_IS_BETTER, TOLERANT, heading, stored_name
 from crackgauge.experiments.training.record import ScoreRecord
 
@@ -24,7 +24,7 @@ class Spread(NamedTuple):
 
 
 class Comparison:
-    """The figures of one table. Each row is compared with the one labelled `baseline`.
+    """The figures of one table. Each row is compared with the one that `baseline` names, or else with the first.
 
     Attributes:
         rows: The rows, with only those results that can stand beside the others.
@@ -36,7 +36,9 @@ class Comparison:
         timed: The device and size of tile whose costs are shown, or None if no row was trained here.
     """
 
-    def __init__(self, rows: Sequence[RowOfRuns], baseline: str) -> None:
+    def __init__(self, rows: Sequence[RowOfRuns], baseline: str | None) -> None:
+        labels = [row.label for row in rows]
+        baseline = find_label(baseline or labels[0], labels)
         self.runs = [run for row in rows for run in row.runs]
         require_comparable(self.runs)
         self.folds = {run.fold for run in self.runs} or {None}

@@ -3,38 +3,26 @@
 It reads only the records of runs and evaluations, so it needs neither torch nor MLflow.
 """
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from crackgauge import scoring
-from crackgauge.errors import DataError, SettingsError
 from crackgauge.experiments.evaluation.curves import Panels, curve, draw_curves
+from crackgauge.experiments.studies.collecting import TablePlan, find_tables
 from crackgauge.experiments.studies.comparison import DECIMALS, Comparison
 from crackgauge.experiments.studies.intervals import PERCENT, PairedDifference
 from crackgauge.experiments.studies.notes import notes
 from crackgauge.experiments.studies.rows import (
-    PlannedRow,
     RowOfRuns,
-    StudyManifest,
-    find_label,
-    group_runs,
-    read_manifest,
-    select,
-    study_names,
 )
 from crackgauge.experiments.studies.score_names import STANDARD, TUNED, check_scores
 from crackgauge.experiments.studies.typesetting import Bold, Cell, Column, Table, needs_more_fonts
-from crackgauge.experiments.training.record import RECORD_FILE, SCORES_FILE, RunRecord, ScoreRecord, read_record
 from crackgauge.outputs.spreadsheet import RoundedNumber, write_csv
 from crackgauge.progress import console
-from crackgauge.storage import fingerprint, write_text
+from crackgauge.storage import write_text
 from crackgauge.workspace import Workspace
 
 _INTERVALS = ("seeds", "overall")
@@ -43,8 +31,6 @@ _SCORES_OF_SEVERAL_SETS = ("f1", "cldice")
 _COSTS = (Column("Parameters (M)", ".3g"), Column("GFLOPs", ".4g"), Column("Time (ms)", ".1f"))
 # Side by side in LaTeX, besides the labels. One set's headings are long, and more would be too small to read.
 _BAND_OF_ONE_SET, _BAND_OF_SEVERAL_SETS = 5, 9
-_LONGEST_CONDITIONS = 80  # characters of --where in a file's name
-_ON_TEST_SET = re.compile(r"\s*test_data\s*(!?)=\s*(.*?)\s*")
 
 
 def _interval(difference: PairedDifference | None, kind: str) -> tuple[float, float] | None:
@@ -95,19 +81,12 @@ def findings(table: Comparison, compared: Sequence[str]) -> Iterator[str]:
         yield f"{row.label} against {table.baseline.label}{on_set}: {change}, {finding}."
 
 
-class _TablePlan(NamedTuple):
-    name: str  # the stem of its files
-    title: str
-    rows: list[RowOfRuns]
-    where: Sequence[str]
-
-
 def _groups(table: Comparison) -> dict[str, str]:
     """Return what stands above the columns of each set, which is nothing if there is only one."""
     return {name: name if len(table.sets) > 1 else "" for name in table.sets}
 
 
-def _summary(plan: _TablePlan, table: Comparison, shown: Sequence[str], compared: Sequence[str]) -> Table:
+def _summary(plan: TablePlan, table: Comparison, shown: Sequence[str], compared: Sequence[str]) -> Table:
     """Return the table for Markdown and LaTeX, whose cells are mean ± deviation, such as "0.830 ± 0.030".
 
     With several sets there is no room for the differences, which Markdown lists below the table and the CSV file holds.
@@ -142,7 +121,7 @@ def _summary(plan: _TablePlan, table: Comparison, shown: Sequence[str], compared
     return Table(plan.name, plan.title, [*columns, *costs], rows, below, breaks)
 
 
-def _in_full(plan: _TablePlan, table: Comparison, shown: Sequence[str], compared: Sequence[str]) -> Table:
+def _in_full(plan: TablePlan, table: Comparison, shown: Sequence[str], compared: Sequence[str]) -> Table:
     """Return the table for the CSV file: the requested and all standard scores, with one number in each cell."""
     standard, groups = list(filter(table.is_logged, STANDARD)), _groups(table)
     shown = list(dict.fromkeys([*standard, *shown, *compared]))
@@ -186,7 +165,7 @@ def _write_curves(stem: Path, panels: Panels) -> None:
 
 
 def _write(
-    workspace: Workspace, plan: _TablePlan, table: Comparison, shown: Sequence[str], compared: Sequence[str]
+    workspace: Workspace, plan: TablePlan, table: Comparison, shown: Sequence[str], compared: Sequence[str]
 ) -> str:
     summary, path = _summary(plan, table, shown, compared), workspace.tables.folder / plan.name
     markdown, latex = summary.as_markdown(list(findings(table, compared))), summary.as_latex()
@@ -200,123 +179,6 @@ def _write(
     if needs_more_fonts(latex):
         console.print("Plain pdfLaTeX lacks some of its letters: the top of the .tex file says what to do.")
     return markdown
-
-
-def _read_oldest_first(paths: Iterable[Path]) -> list[ScoreRecord]:
-    return [ScoreRecord.read(path) for path in sorted(paths, key=lambda path: (path.stat().st_mtime_ns, path))]
-
-
-def _evaluated_models(evaluations: Sequence[ScoreRecord], taken: Iterable[str]) -> dict[str, list[ScoreRecord]]:
-    """Group evaluations by model, under its name and, if another row has that name too, part of its key."""
-    models = defaultdict(list)
-    for record in evaluations:
-        models[record.model, record.key].append(record)
-    uses = Counter([*taken, *(name for name, _ in models)])
-    return {name + f", {key[:8]}" * (uses[name] > 1): own for (name, key), own in sorted(models.items())}
-
-
-def _by_set(models: Mapping[str, Sequence[ScoreRecord]], runs: Sequence[RunRecord]) -> dict[str, dict[str, list]]:
-    """Sort each model's records into columns by the photos that were scored. A later one replaces an earlier one."""
-    names = {run.test_fingerprint: run.data for run in runs}  # the folds of a cross-validation share a column
-    columns: dict[str, dict[str, dict[tuple, ScoreRecord]]] = {label: defaultdict(dict) for label in models}
-    for label, records in models.items():
-        for record in records:
-            if record.test_fingerprint not in names:
-                sized = f"{record.data}, {len(record.photos)} photos"
-                choices = record.data, sized, f"{sized}, {record.test_fingerprint[:8]}"
-                names[record.test_fingerprint] = next(name for name in choices if name not in names.values())
-            columns[label][names[record.test_fingerprint]][record.fold, record.seed] = record
-    return {label: {name: list(own.values()) for name, own in sets.items()} for label, sets in columns.items()}
-
-
-def _every_model(workspace: Workspace, where: Sequence[str]) -> _TablePlan:
-    runs = [read_record(path.parent) for path in sorted(workspace.stages.glob(f"*/{RECORD_FILE}"))]
-    found = [*runs, *_read_oldest_first(workspace.folder.glob(f"evaluations/*/{SCORES_FILE}"))]
-    if not found:
-        raise DataError(
-            f"{workspace.folder} holds no tested run. Give --out the folder that `train`, `study` or `evaluate` wrote."
-        )
-    chosen = select(found, where)
-    runs = [run for run in chosen if isinstance(run, RunRecord)]
-    trained, models = group_runs(runs), dict[str, list[ScoreRecord]]()
-    for label, own in trained.items():
-        further = (path for run in own for path in (workspace.stages / run.key).glob(f"tests/*/{SCORES_FILE}"))
-        models[label] = [*own, *_read_oldest_first(further)]
-    models |= _evaluated_models([record for record in chosen if not isinstance(record, RunRecord)], trained)
-    rows = [RowOfRuns(label, trained.get(label, ()), results) for label, results in _by_set(models, runs).items()]
-    return _TablePlan("runs", "Test scores", rows, where)
-
-
-def _study_tables(
-    workspace: Workspace, name: str, manifest: StudyManifest, where: Sequence[str]
-) -> Iterator[_TablePlan]:
-    def results(row: PlannedRow) -> dict[str, list[ScoreRecord]]:
-        stored = {name: [workspace.folder / path for path in paths] for name, paths in row.records.items()}
-        found = {
-            name: [
-                (RunRecord if path.name == RECORD_FILE else ScoreRecord).read(path) for path in paths if path.exists()
-            ]
-            for name, paths in stored.items()
-        }
-        return found or {
-            runs[key].data: [runs[key] for key in row.keys if key in runs] for key in row.keys if key in runs
-        }
-
-    keys = (key for row in manifest.rows for key in row.keys if (workspace.stages / key / RECORD_FILE).exists())
-    runs = {key: read_record(workspace.stages / key) for key in keys}
-    scored = [(row, results(row)) for row in manifest.rows]
-    given = [record for row, own in scored if not row.keys for records in own.values() for record in records]
-    chosen = {record.key for record in select([*runs.values(), *given], where)} if runs or given else set()
-    tables = list(dict.fromkeys(row.table for row in manifest.rows))
-    for number, table in enumerate(tables, 1):
-        rows = []
-        for row, own in (pair for pair in scored if pair[0].table == table):
-            kept = {name: [record for record in records if record.key in chosen] for name, records in own.items()}
-            tuning = f"{manifest.tuning} ({'; '.join(sorted(row.tuned))})" if row.tuned else None
-            planned = None if row.records and not row.keys else manifest.runs_a_row
-            if any(kept.values()) or not where:
-                rows.append(
-                    RowOfRuns(row.label, [runs[key] for key in row.keys if key in chosen], kept, planned, tuning)
-                )
-        title = f"{manifest.title} ({table})" if table else manifest.title
-        yield _TablePlan(f"{name}-{number}" if len(tables) > 1 else name, title, rows, where)
-
-
-def _on_chosen_sets(rows: Sequence[RowOfRuns], conditions: Sequence[str]) -> list[RowOfRuns]:
-    """Keep the test sets that `test_data=NAME` and `test_data!=NAME` allow, and the rows that were scored on them."""
-    names, chosen = list(dict.fromkeys(name for row in rows for name in row.results)), defaultdict(list)
-    for negation, name in (found.groups() for found in map(_ON_TEST_SET.fullmatch, conditions) if found):
-        if names and name not in names:
-            raise SettingsError(f"No model was scored on {name!r}. The test sets are: {'; '.join(names)}.")
-        chosen[negation].append(name)
-    kept = [name for name in chosen[""] or names if name not in chosen["!"]]
-    cut = [replace(row, results={name: row.results.get(name, ()) for name in kept}) for row in rows]
-    return [row for row in cut if row.count or not (chosen[""] or chosen["!"])]
-
-
-def _find_study(workspace: Workspace, study: str) -> str:
-    """Return the stored name of a study, given its name or its YAML file.
-
-    The suffix that --budget adds, such as "-cpu", may be left out if the study was run at only one budget.
-    """
-    names, stems = study_names(workspace), (study, Path(study).stem)
-    for stem in stems:
-        if stem in names:
-            return stem
-    budgeted = [name for name in names if re.sub("-(smoke|cpu|paper)$", "", name) in stems]
-    if len(budgeted) == 1:
-        return budgeted[0]
-    held = f"It holds {', '.join(names)}." if names else "Name the folder of runs with --out."
-    raise DataError(f"{workspace.folder} holds no study named {study}. {held}")
-
-
-def _file_stem(name: str, where: Sequence[str]) -> str:
-    """Return `name` with the --where conditions added, so that a filtered table never overwrites the full one."""
-    if not where:
-        return name
-    conditions = "-".join(sorted(where)).replace("!=", "-not-").replace("=", "-")
-    plain = re.sub(r"[^\w.-]", "_", conditions)
-    return f"{name}-where-{plain if len(plain) <= _LONGEST_CONDITIONS else fingerprint(conditions)}"
 
 
 def write_tables(
@@ -338,30 +200,14 @@ def write_tables(
         compare: The scores whose difference from the baseline gets a confidence interval. If empty, those in the
             study's file, or else F1.
     """
-    workspace, on_runs = Workspace(out), [condition for condition in where if not _ON_TEST_SET.fullmatch(condition)]
-    if study:
-        study = _find_study(workspace, study)
-        manifest = read_manifest(workspace, study)
+    workspace = Workspace(out)
+    manifest, plans = find_tables(workspace, study, where)
+    if manifest:
         scores, compare, baseline = (
             scores or manifest.scores,
             compare or manifest.compare,
             baseline or manifest.baseline,
         )
-        plans = list(_study_tables(workspace, study, manifest, on_runs))
-    else:
-        if names := study_names(workspace):
-            console.print(f"Taking every run. For a study's own table, name it: {', '.join(names)}")
-        plans = [_every_model(workspace, on_runs)]
-    plans = [
-        _TablePlan(_file_stem(name, where), title, _on_chosen_sets(rows, where), where)
-        for name, title, rows, _ in plans
-    ]
-    plans, compare = [plan for plan in plans if any(row.count for row in plan.rows)], compare or ["f1"]
-    if not plans:
-        raise DataError("No finished run meets every --where." if where else f"No run of {study} has finished yet.")
-    labels = [[row.label for row in plan.rows] for plan in plans]
-    tables = [
-        Comparison(plan.rows, find_label(baseline or own[0], own)) for plan, own in zip(plans, labels, strict=True)
-    ]
+    tables, compare = [Comparison(plan.rows, baseline) for plan in plans], compare or ["f1"]
     check_scores(scores, compare, {name for table in tables for record in table.records for name in record.test_scores})
     return "\n".join(_write(workspace, plan, table, scores, compare) for plan, table in zip(plans, tables, strict=True))

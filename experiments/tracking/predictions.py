@@ -7,10 +7,11 @@ import numpy as np
 
 from crackgauge.detection.tiles import logit
 from crackgauge.experiments.evaluation.pictures import error_masks, overlay, shrunk
-from crackgauge.experiments.evaluation.probability_maps import MapWriter, read_mask
+from crackgauge.experiments.evaluation.probability_maps import FOLDER, INDEX_FILE, MapWriter, read_mask
 from crackgauge.experiments.tracking.runs import TrackedRun
 from crackgauge.labels.decoding import CRACK
 from crackgauge.labels.sample import Sample
+from crackgauge.photos.pixels import decode_channels
 
 _EXAMPLE_COUNT = 6
 _LONGEST_SIDE_PX = 640
@@ -23,6 +24,8 @@ def example_indices(count: int) -> list[int]:
 
 def read_prediction(folder: Path, index: int) -> np.ndarray:
     """Return the bool mask predicted for test photo `index`, counted from 0, from a run's cache (stage) folder."""
+    if (numbered := folder / FOLDER / f"{index:05}.png").exists() and not (folder / FOLDER / INDEX_FILE).exists():
+        return decode_channels(numbered.read_bytes(), numbered.name) > 0  # version 0.1 saved masks, by number
     return read_mask(folder, index)
 
 

@@ -62,9 +62,13 @@ def _print_scores(photos: "PhotosToScore", result: "Evaluation") -> None:
     for row in rows:
         table.add_row(*row)
     model, of_all = result.model, f" of {photos.subset_of}" if photos.subset_of else ""
-    seen = f"{result.left_out} left out as seen in training" if model.seen_hashes else "it records no training photos"
+    seen = (
+        f"{result.left_out} left out as seen in training"
+        if model.seen_hashes
+        else f"{model.note}; no photo was checked against its training photos"
+    )
     scored = f"{len(result.photos)}{of_all} photo(s) of {photos.name} (split: {photos.split})"
-    print(f"{model.name} on {scored}; {model.note or seen}")
+    print(f"{model.name} on {scored}; {seen}")
     Console().print(table)
 
 
