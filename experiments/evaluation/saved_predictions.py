@@ -57,6 +57,10 @@ def _stem(name: str) -> str:
     return folded(PurePosixPath(name).stem)
 
 
+def _shared_folders(photo: str, file: str) -> int:
+    return len(set(pairing_key(photo)[:-1]) & set(pairing_key(file)[:-1]))
+
+
 def pair_files(photos: Sequence[str], others: Sequence[str], files: Sequence[str]) -> dict[str, str]:
     """Return the prediction's file for each photo that has one.
 
@@ -68,8 +72,10 @@ def pair_files(photos: Sequence[str], others: Sequence[str], files: Sequence[str
         others: The names of the set's other photos, whose files must not be taken for those of `photos`.
         files: The paths of the files, relative to their folder.
     """
-    stems, by_stem = set(map(_stem, (*photos, *others))), defaultdict(list)
-    found = {file: next((part for part in _stems_within(_stem(file)) if part[0] in stems), None) for file in files}
+    namesakes, by_stem = defaultdict(list), defaultdict(list)
+    for photo in (*photos, *others):
+        namesakes[_stem(photo)].append(photo)
+    found = {file: next((part for part in _stems_within(_stem(file)) if part[0] in namesakes), None) for file in files}
     uses = Counter(part[1] for part in found.values() if part)
     for file, part in found.items():
         # `wall-2.png` is more likely another photo's than that of `wall`, unless most files are named so.
@@ -77,8 +83,10 @@ def pair_files(photos: Sequence[str], others: Sequence[str], files: Sequence[str
             by_stem[part[0]].append(file)
     paired: dict[str, str] = {}
     for photo in photos:
-        folders = set(pairing_key(photo)[:-1])
-        fits = {file: len(folders & set(pairing_key(file)[:-1])) for file in by_stem[_stem(photo)]}
+        fits = {file: _shared_folders(photo, file) for file in by_stem[_stem(photo)]}
+        for file in list(fits):  # `train/1.png` is the prediction of `train/1.jpg`, even if `test/1.jpg` has none
+            if any(_shared_folders(other, file) > fits[file] for other in namesakes[_stem(photo)]):
+                del fits[file]
         best = [file for file, fit in fits.items() if fit == max(fits.values())]
         if len(best) > 1:
             pattern = re.sub(re.escape(PurePosixPath(photo).stem), "*", best[-1], count=1, flags=re.IGNORECASE)
@@ -169,7 +177,7 @@ def _scale(files: Sequence[_Survey]) -> Scale:
         return _MASK
     if low < -_OVERSHOOT:
         return _LOGITS
-    whites = (65535,) if dtype == "uint16" else (1, WHITE, 65535) if dtype.startswith("float") else (WHITE, 65535)
+    whites = (1, WHITE, 65535) if dtype.startswith("float") else (WHITE, 65535)
     if not (fitting := [white for white in whites if high <= white * (1 + _OVERSHOOT)]):
         raise DataError(f"The predictions reach {high:g}, so they are no probabilities. Save values from 0 to 1.")
     return fitting[0]
@@ -258,6 +266,13 @@ class SavedPredictions:
             raise DataError(
                 "Most pixels of these predictions are bright. If they show dark cracks on white, add --cracks dark. "
                 "If the method does call most pixels crack, add --cracks bright."
+            )
+        highest = max(_probabilities(np.array(own.high), scales[name]) for name, own in surveys.items())
+        if 0 < highest <= _DEFAULT_THRESHOLD and not self._options.threshold:
+            raise DataError(
+                f"These predictions reach only {max(own.high for own in surveys.values()):g}, a probability of "
+                f"{highest:.2g}, so nothing would count as crack. If they are class numbers or percentages, save them "
+                "as 0 to 255. Otherwise give the method's --threshold."
             )
         return scales
 

@@ -106,8 +106,10 @@ class ScoredSets:
         given, tests = self._study.given[label], list[_GivenTest]()
         source: Bundle | SavedPredictions
         for fold, settings in by_fold.items():
+            data = self._sets.load(settings)
+            own_test = replace(PhotosToScore.test_split(data), whole_set=(*data.splits.train, *data.splits.val))
             for column, further in self._columns(settings):
-                photos = further or PhotosToScore.test_split(self._sets.load(settings))
+                photos = further or own_test
                 if given.predictions:
                     source = SavedPredictions(Path(given.predictions), replace(photos, name=column), given)
                     photos = source.photos

@@ -30,7 +30,7 @@ _SCORES_OF_ONE_SET = ("precision", "recall", "f1", "iou", "photo_f1", "centrelin
 _SCORES_OF_SEVERAL_SETS = ("f1", "cldice")
 _COSTS = (Column("Parameters (M)", ".3g"), Column("GFLOPs", ".4g"), Column("Time (ms)", ".1f"))
 # Side by side in LaTeX, besides the labels. One set's headings are long, and more would be too small to read.
-_BAND_OF_ONE_SET, _BAND_OF_SEVERAL_SETS = 5, 9
+_BAND_OF_ONE_SET, _BAND_OF_SEVERAL_SETS = 5, 12
 
 
 def _interval(difference: PairedDifference | None, kind: str) -> tuple[float, float] | None:
@@ -203,11 +203,9 @@ def write_tables(
     workspace = Workspace(out)
     manifest, plans = find_tables(workspace, study, where)
     if manifest:
-        scores, compare, baseline = (
-            scores or manifest.scores,
-            compare or manifest.compare,
-            baseline or manifest.baseline,
-        )
+        scores, compare = scores or manifest.scores, compare or manifest.compare
+        if all(manifest.baseline in (row.label for row in plan.rows) for plan in plans):  # --where may have dropped it
+            baseline = baseline or manifest.baseline
     tables, compare = [Comparison(plan.rows, baseline) for plan in plans], compare or ["f1"]
     check_scores(scores, compare, {name for table in tables for record in table.records for name in record.test_scores})
     return "\n".join(_write(workspace, plan, table, scores, compare) for plan, table in zip(plans, tables, strict=True))

@@ -118,6 +118,7 @@ def test_every_way_of_saving_gives_the_same_masks(walls, tmp_path, way):
         (("{}.png", lambda p: cv2.applyColorMap(np.uint8(p * 255), cv2.COLORMAP_JET)), "is a colour picture"),
         (("{}.png", lambda p: np.uint8(p.T > 0.5)), "seems turned"),
         (("{}.png", lambda p: np.uint8(p > 0.5)[: 60 + int(p.max() * 9)]), "seems cropped or padded"),
+        (("{}.png", lambda p: np.uint8(p * 100)), "class numbers or percentages"),
         (("{}.npy", lambda p: p * np.nan, array), "holds NaN"),
         (("{}.npy", lambda p: np.stack([p] * 5), array), "not one number for each pixel"),
         (("{}.npy", lambda p: np.array([{}]), array), "not a NumPy array of numbers"),
@@ -141,6 +142,7 @@ def test_a_file_goes_to_its_own_photo_or_to_none():
     }
     photos, files = ["images/p/1.jpg", "images/q/1.jpg"], ["out/p/1.png", "out/q/1.png"]
     assert pair_files(photos, [], files) == dict(zip(photos, files, strict=True))
+    assert pair_files(["test/images/1.jpg"], ["train/images/1.jpg"], ["train/1.png"]) == {}
     with pytest.raises(DataError, match="could be the prediction of"):
         pair_files(photos, [], ["1.png"])
     with pytest.raises(DataError, match=re.escape("--files '*_fused.png'")):
@@ -205,6 +207,7 @@ def test_options_that_cannot_work_are_refused(evaluate, arguments, says):
     assert says in evaluate(*arguments, "--data", "walls", expected=2)
 
 
+@pytest.mark.slow
 def test_our_own_predictions_give_our_own_figures_and_evaluations_make_a_table(
     evaluate, command, home, walls, tmp_path
 ):

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 import torch
 from torch.nn import functional
+from torchmetrics.classification import BinaryAccuracy
 
 from crackgauge.labels.decoding import IGNORED
 from crackgauge.lightning_modules.losses import segmentation_loss
-from crackgauge.lightning_modules.metrics import CrackScores
+from crackgauge.lightning_modules.metrics import CrackScores, OwnMetrics
 
 
 def batch():
@@ -60,3 +61,11 @@ def test_many_crops_of_one_scene_do_not_choose_the_threshold_and_sound_scenes_co
     assert scores.compute()["val"]["best_threshold"] < 0.27
     scores.update(np.zeros((30, 30)), np.zeros((30, 30), np.uint8), 0.5, 0.0, 3)
     assert scores.compute()["val"]["best_threshold"] > 0.73
+
+
+def test_a_users_metric_counts_no_ignored_pixel_and_a_named_one_takes_our_threshold():
+    label, probabilities = np.uint8([[1, 1, 0, 0, 255]]), torch.tensor([[0.9, 0.4, 0.1, 0.35, 0.9]])
+    given = BinaryAccuracy(threshold=0.38)
+    own = OwnMetrics({"named": "BinaryAccuracy", "given": given}, threshold=0.3)
+    own.update(probabilities.logit(), label)
+    assert own.compute() == {"named": 0.75, "given": 1.0} and not given.update_called
