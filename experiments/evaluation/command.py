@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from crackgauge.experiments.evaluation.page import write_evaluation
+from crackgauge.experiments.evaluation.probability_maps import FOLDER
 from crackgauge.experiments.evaluation.saved_predictions import PredictionOptions, SavedPredictions, require_apart
 from crackgauge.experiments.evaluation.scores import Evaluation, Identity, ScorableModel, score_set
 from crackgauge.experiments.evaluation.sets import PhotosToScore, plain_name
@@ -47,7 +48,7 @@ class Evaluator:
         tolerance_px: The tolerance of the `_tolerant` scores.
         metrics: The user's own torchmetrics metrics, by the names of their scores.
         worst_count: How many of the worst photos the page shows.
-        saves_predictions: Whether to save the predicted probabilities.
+        saves_predictions: Whether to save the predicted probabilities, under `out`/predictions.
     """
 
     out: Path
@@ -65,7 +66,7 @@ class Evaluator:
             inputs = fingerprint(key, identity, photos.fingerprint, self.tolerance_px)
             title = f"{plain_name(self.name or model.name.partition(' ')[0])}-on-{plain_name(photos.name)}"
             folder = self.out / "evaluations" / f"{title}-{inputs[:8]}"
-            maps_in = folder if self.saves_predictions else None
+            maps_in = self.out / FOLDER / folder.name if self.saves_predictions else None
             found, record = score_set(
                 model, photos, identity, self.tolerance_px, self.metrics, self.worst_count, maps_in
             )

@@ -59,10 +59,10 @@ def _file_names(photos: Sequence[str]) -> list[str]:
 
 
 class MapWriter:
-    """Replaces the `predictions` folder in `parent` by one model's maps of `samples`, at its `threshold`."""
+    """Replaces `folder` by one model's probability maps of `samples`, and an index that states its `threshold`."""
 
-    def __init__(self, parent: Path, samples: Sequence[Sample], threshold: float) -> None:
-        names, self._folder = [sample.name for sample in samples], parent / FOLDER
+    def __init__(self, folder: Path, samples: Sequence[Sample], threshold: float) -> None:
+        names, self._folder = [sample.name for sample in samples], folder
         self._index = MapIndex(threshold=threshold, files=dict(zip(names, _file_names(names), strict=True)))
         shutil.rmtree(self._folder, ignore_errors=True)
         write_json(self._folder / INDEX_FILE, self._index.model_dump())
@@ -72,8 +72,8 @@ class MapWriter:
         write_image(self._folder / self._index.files[sample.name], grey_levels(logits, self._index.threshold))
 
 
-def read_mask(parent: Path, index: int) -> np.ndarray:
-    """Return the bool mask of the photo that was scored in place `index`, from the `predictions` folder in `parent`."""
-    maps = MapIndex.read(parent / FOLDER)
-    path = parent / FOLDER / list(maps.files.values())[index]
+def read_mask(folder: Path, index: int) -> np.ndarray:
+    """Return the bool mask of the photo that was scored in place `index`, from a folder of probability maps."""
+    maps = MapIndex.read(folder)
+    path = folder / list(maps.files.values())[index]
     return (np.arange(WHITE + 1) / WHITE > maps.threshold)[decode_channels(path.read_bytes(), path.name)]

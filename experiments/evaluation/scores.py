@@ -207,7 +207,7 @@ def score_set(
         tolerance_px: The tolerance of the `_tolerant` scores.
         metrics: The user's own torchmetrics metrics, as the setting `metrics` gives them. They need torch.
         worst_count: For how many of the worst photos to draw the errors.
-        maps_in: The folder in which to save the predicted probabilities, under `predictions`.
+        maps_in: A folder to replace by the predicted probabilities.
     """
     maps, own = maps_in and MapWriter(maps_in, photos.samples, model.threshold), None
     if metrics:

@@ -24,9 +24,10 @@ def example_indices(count: int) -> list[int]:
 
 def read_prediction(folder: Path, index: int) -> np.ndarray:
     """Return the bool mask predicted for test photo `index`, counted from 0, from a run's cache (stage) folder."""
-    if (numbered := folder / FOLDER / f"{index:05}.png").exists() and not (folder / FOLDER / INDEX_FILE).exists():
+    maps = folder / FOLDER
+    if (numbered := maps / f"{index:05}.png").exists() and not (maps / INDEX_FILE).exists():
         return decode_channels(numbered.read_bytes(), numbered.name) > 0  # version 0.1 saved masks, by number
-    return read_mask(folder, index)
+    return read_mask(maps, index)
 
 
 class PredictionLog:
@@ -41,7 +42,7 @@ class PredictionLog:
 
     def __init__(self, run: TrackedRun, samples: Sequence[Sample], folder: Path, threshold: float) -> None:
         self._run, self._samples, self._threshold = run, samples, threshold
-        self._maps, self._examples = MapWriter(folder, samples, threshold), example_indices(len(samples))
+        self._maps, self._examples = MapWriter(folder / FOLDER, samples, threshold), example_indices(len(samples))
         run.log_data([samples[index].name for index in self._examples], "examples/names.json")
 
     def add(self, index: int, pixels: np.ndarray, label: np.ndarray, logits: np.ndarray) -> None:

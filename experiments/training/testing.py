@@ -18,6 +18,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from crackgauge.datamodules.labelled_sets import LabelledSet
 from crackgauge.datamodules.segmentation import SegmentationDataModule
 from crackgauge.experiments.evaluation.checkpoint_model import module_model
+from crackgauge.experiments.evaluation.probability_maps import FOLDER
 from crackgauge.experiments.evaluation.scores import Identity, score_set
 from crackgauge.experiments.evaluation.sets import PhotosToScore, plain_name
 from crackgauge.experiments.settings import RunSettings
@@ -188,4 +189,4 @@ def score_further_set(folder: Path, settings: RunSettings, photos: PhotosToScore
     model, fold = module_model(best.load(settings), best.path, settings.precision), settings.split.fold
     identity = Identity(folder.name, settings.model, settings.seed, fold if settings.split.folds else None)
     metrics = settings.model_dump()["metrics"]
-    return score_set(model, photos, identity, settings.tolerance_px, metrics, maps_in=saved_in)[1]
+    return score_set(model, photos, identity, settings.tolerance_px, metrics, maps_in=saved_in / FOLDER)[1]

@@ -214,9 +214,9 @@ def test_our_own_predictions_give_our_own_figures_and_evaluations_make_a_table(
     options = "--data", "walls", "--data", "decks", "--out", tmp_path / "runs", "--tolerance-px", 3
     ours = evaluate(*options, "--name", "Ours", "--metric", "mcc=BinaryMatthewsCorrCoef")
     assert [result["data"] for result in ours] == ["walls", "decks"] and ours[0]["scores"]["pixels"]["f1"] > 0.5
-    folder = evaluate.folders[0]
-    assert {path.name for path in folder.glob("predictions/*.png")} == {f"{name}.png" for name in NAMES}
-    (again,) = evaluate("--predictions", folder / "predictions", "--data", "walls", "--tolerance-px", 3)
+    folder = tmp_path / "runs/predictions" / evaluate.folders[0].name
+    assert {path.name for path in folder.glob("*.png")} == {f"{name}.png" for name in NAMES}
+    (again,) = evaluate("--predictions", folder, "--data", "walls", "--tolerance-px", 3)
     assert again["scores"]["pixels"] | {"mcc": 0} == ours[0]["scores"]["pixels"] | {"mcc": 0}
     assert again["threshold"] == ours[0]["threshold"] and "the model's own" in evaluate.printed
 
