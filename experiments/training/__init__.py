@@ -5,7 +5,7 @@ data.py         loads the data set that the settings name
 steps.py        fits, tests and exports, skipping what identity.py shows to be done
 building.py     builds the DataModule and the module; classifiers.py trains a fourth channel's classifiers
 fitting.py      one `Trainer.fit`, with checkpoints.py and hardware.py
-testing.py      scores the checkpoints, for the `run.json` that record.py defines
+testing.py      scores the checkpoints on each test set, for the records that record.py defines
 """
 
 from importlib import import_module

@@ -246,7 +246,7 @@ def _launcher(settings: RunSettings) -> list[str]:
     if settings.nodes == 1:
         return []
     if "SLURM_JOB_ID" not in os.environ:
-        raise SettingsError("More than one node needs a SLURM job: docs/training.md has a script.")
+        raise SettingsError("More than one node needs a SLURM job: docs/cluster.md has a script.")
     return [
         "srun",
         f"--nodes={settings.nodes}",
