@@ -282,3 +282,38 @@ def test_a_crack_keeps_its_id_when_another_is_rejected_and_when_that_is_undone()
 
     before = ids(False)
     assert ids(True) == {"wall-2": before["wall-2"]} and ids(False) == before
+
+
+@settings(max_examples=30)
+@given(st.integers(0, 10_000))
+def test_any_tangle_of_cracks_and_corrections_gives_a_map_whose_figures_add_up(seed):
+    rng = np.random.default_rng(seed)
+    starts = rng.uniform(20, 200, (rng.integers(0, 7), 2))
+    lines = [wander(start, start + rng.normal(0, rng.choice([3, 40]), 2), seed) for start in starts]
+    shots = [
+        Shot(name, rng.uniform(0, 60, 2), rng.choice([0.1, 0.2, 0.6]), rng.normal(0, 0.7, 2))
+        for name in "abc"[: rng.integers(1, 4)]
+    ]
+    for shot, line in product(shots, lines):
+        if (fate := rng.integers(8)) == 0:
+            shot.corrects("rejection", line)
+        elif fate > 1:
+            flags = {2: ("split",), 3: ("accepted",)}.get(fate, ())
+            shot.sees(line, width_mm=rng.choice([0.01, 0.4, 3]), candidate=bool(fate == 4), flags=flags)
+    face = mapped(*shots, scaled=seed % 4 > 0)
+    json.dumps(as_record(face), allow_nan=False)
+    assert len({crack.id for crack in face.all_cracks}) == len(face.all_cracks)
+    assert face.length_px * (face.mm_per_px or 0.2) <= 1.15 * sum(map(polyline_length, lines))
+    for crack in face.all_cracks:
+        low, high = crack.figure("width_max_interval")
+        assert low - 1e-6 <= crack.figure("width_max") <= high + 1e-6
+    if face.mm_per_px:
+        assert sum(row.length_mm for row in face.quantities) == pytest.approx(face.length_mm)
+        assert sum(row.whole_length_mm for row in face.quantities) == pytest.approx(face.length_mm)
+
+
+def test_a_long_crack_along_a_girder_leaves_the_spacing_of_those_across_it():
+    shots = [Shot(f"p{index}", (120 * index, 0)).sees(wander((0, 140), (800, 140))) for index in range(6)]
+    for shot, x in product(shots, range(50, 800, 100)):
+        shot.sees(wander((x, 10), (x, 110), x))
+    assert mapped(*shots).spacing_mm == pytest.approx(100, rel=0.05)

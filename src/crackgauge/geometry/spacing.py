@@ -16,7 +16,7 @@ PARALLEL_COSINE = np.cos(np.radians(35))
 SHARE_OF_DISTANCE, SHARE_OF_SHORTER, SHARE_OF_LONGEST = 0.5, 0.4, 0.25
 
 
-def crack_spacing(cracks: Sequence[Sequence[np.ndarray]]) -> float | None:
+def crack_spacing(cracks: Sequence[Sequence[np.ndarray]], longest: float = np.inf) -> float | None:
     """Return the median distance, at right angles to a crack, to the next crack that runs beside it.
 
     Pieces that lie end to end, cracks that cross, short fragments and a crack's own side branches are not neighbours.
@@ -24,22 +24,24 @@ def crack_spacing(cracks: Sequence[Sequence[np.ndarray]]) -> float | None:
 
     Args:
         cracks: For each crack, its branches as (N, 2) arrays of points in any unit.
+        longest: A longer branch counts as this long, so that one crack along a girder does not make fragments of all
+            that cross it.
 
     Returns:
         The spacing in the points' unit, or None if no crack has a neighbour.
     """
     if sum(map(len, cracks)) < 2:
         return None
-    lines = _Lines(cracks)
+    lines = _Lines(cracks, longest)
     # A first estimate says over what stretch a wandering crack's direction should be taken.
-    rough = lines.median_distance(stretch=lines.lengths.max() * SHARE_OF_LONGEST)
+    rough = lines.median_distance(stretch=lines.longest * SHARE_OF_LONGEST)
     return rough and (lines.median_distance(stretch=rough) or rough)
 
 
 class _Lines:
     """The branches of all cracks in one array, with evenly spread points (probes) at which spacing is measured."""
 
-    def __init__(self, cracks: Sequence[Sequence[np.ndarray]]) -> None:
+    def __init__(self, cracks: Sequence[Sequence[np.ndarray]], longest: float) -> None:
         lines = [line for crack in cracks for line in crack]
         stride = sum(map(len, lines)) // MOST_SEGMENTS + 1
         lines = [np.concatenate([line[:-1:stride], line[-1:]]) for line in lines]
@@ -50,6 +52,7 @@ class _Lines:
         self.along = np.cumsum(np.abs(np.diff(self.points, prepend=self.points[0])))
         self.starts, self.stops = self.along[packed.first], self.along[packed.last]
         self.lengths = self.stops - self.starts
+        self.longest = min(self.lengths.max(), longest)
         drawn = np.cumsum(self.lengths)
         wanted = (np.arange(PROBES) + 0.5) / PROBES * drawn[-1]
         self.probe_line = np.searchsorted(drawn, wanted)
@@ -87,7 +90,7 @@ class _Lines:
         probes = np.bincount(np.unique(pair * PROBES + probe) // PROBES)[pair]
         shorter = np.minimum(extent[home], extent[other])
         needed = np.maximum(SHARE_OF_DISTANCE * distance, SHARE_OF_SHORTER * shorter)
-        return probes * self.lengths.sum() / PROBES >= np.maximum(needed, SHARE_OF_LONGEST * extent.max())
+        return probes * self.lengths.sum() / PROBES >= np.maximum(needed, SHARE_OF_LONGEST * self.longest)
 
 
 def _crossings(points: np.ndarray, origins: np.ndarray, headings: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -23,6 +23,7 @@ from crackgauge.width.estimator import WidthFlag, flag_names
 from crackgauge.width.openings import PIT_SPAN, STAIN_SPAN
 from crackgauge.width.summary import BORROWED, OPEN_SHARE
 
+_OVERHANG_POINTS = 20  # another view follows the same stretch by up to this much further
 _WIDTH_FLAGS = flag_names(sum(WidthFlag))
 _WIDTH_FIGURES = [f"width_{kind}{part}" for kind in ("mean", "max") for part in ("", "_interval")]
 
@@ -47,13 +48,13 @@ class _Builder:
         self.photo_cracks = [(view, crack) for view in views for crack in view.photo.all_cracks]
         self.merged = merged = merge(views, traces)
         self.verdicts, self.pooled = weigh(views, traces, merged), pool(traces, merged)
-        sightings = np.flatnonzero(traces.crack[merged.seen] >= 0)
-        self._sighted = np.bincount(traces.crack[merged.seen[sightings]])
-        self._sightings = sightings[np.argsort(self.verdicts.group[merged.kept[sightings]], kind="stable")]
-        is_set = np.array([bool(crack.set_width_mm or crack.set_grade) for _, crack in self.photo_cracks], bool)
-        on_set = sightings[is_set[traces.crack[merged.seen[sightings]]]]
-        self._is_assessed = np.bincount(merged.kept[on_set], minlength=len(traces)) > 0
-        self._groups = self.verdicts.group[merged.kept[self._sightings]]
+        is_crack = traces.crack[merged.seen] >= 0
+        kept, seen = merged.kept[is_crack], merged.seen[is_crack]
+        order = np.lexsort((seen, self.verdicts.group[kept]))
+        self._groups, self._seen = self.verdicts.group[kept[order]], seen[order]  # the sightings, group by group
+        self._sighted = np.bincount(traces.crack[seen])
+        is_set = np.array([_is_set(crack) for _, crack in self.photo_cracks], bool)
+        self._is_assessed = np.bincount(kept[is_set[traces.crack[seen]]], minlength=len(traces)) > 0
 
     def branches(self) -> dict[int, list[np.ndarray]]:
         """Return the branches of each group, longest first, as indices of points. Pieces that meet are chained."""
@@ -79,11 +80,11 @@ class _Builder:
         lengths = np.concatenate([np.r_[step, 0] + np.r_[0, step] for step in steps]) / 2
         peaks = self._counted_peaks(branches, steps)
         widest = points[_middle_of_greatest(peaks)]
-        sources, held, order = self._sources(group, pooled.best[widest])
-        _, first = self.photo_cracks[order[0]]
+        sources, held, ranks = self._sources(group, pooled.best[widest])
+        _, first = self.photo_cracks[index := traces.crack[pooled.best[widest]]]
 
         figures = self._widths(points, lengths, points[peaks > 0], widest)
-        if len(order) == 1 and held and len(points) >= self._sighted[order[0]]:  # one photo's crack, as it is there
+        if len(sources) == 1 and len(points) >= self._sighted[index]:  # one photo's crack, as it is there
             units = ("mm",) if first.unit == "mm" else ("px",) * self.is_alone
             figures |= {f"{name}_{unit}": getattr(first, f"{name}_{unit}") for name in _WIDTH_FIGURES for unit in units}
         has_mm = bool(np.isfinite(pooled.mm_per_px[points]).all())
@@ -96,11 +97,12 @@ class _Builder:
                 for flag, at in self.verdicts.flags.items()
                 if at[points].any() and (is_candidate or flag != UNCONFIRMED)
             ),
+            *[BEYOND_SCALE] * ("width_max_mm" in figures and not has_mm),
         ]
         crack = MapCrack(
             id="",
             candidate=is_candidate,
-            confidence=max(self.photo_cracks[index][1].confidence for index in order),
+            confidence=max(self.photo_cracks[each][1].confidence for each in ranks),
             length_px=length_px,
             length_mm=length_px * self.mm_per_px if self.mm_per_px else None,
             width_max_at=tuple(xy[widest].tolist()),
@@ -108,7 +110,7 @@ class _Builder:
             flags=tuple(dict.fromkeys(flags)),
             manual=any(crack.manual for crack in held),
             branches=tuple(xy[line] for line in branches),
-            along=tuple(self._along(line, step, order, has_mm) for line, step in zip(branches, steps, strict=True)),
+            along=tuple(self._along(line, step, ranks, has_mm) for line, step in zip(branches, steps, strict=True)),
             sources=sources,
             **figures,
             **_remarks(held),
@@ -131,7 +133,8 @@ class _Builder:
             for line in branches
         ]
         is_long = np.repeat(lengths >= np.minimum(needed, lengths.max()), list(map(len, branches)))
-        for is_counted in (is_long, ~self.verdicts.flags[UNCONFIRMED][points]):
+        is_doubted = self.verdicts.flags[UNCONFIRMED][points] & (self.verdicts.status[points] != CANDIDATE)
+        for is_counted in (is_long, ~is_doubted):
             peaks = peaks * is_counted if (peaks * is_counted).any() else peaks
         return peaks if peaks.any() else np.ones(len(points))
 
@@ -156,14 +159,15 @@ class _Builder:
             figures |= {f"width_max_{unit}": greatest, f"width_max_interval_{unit}": (low, high)}
         return figures
 
-    def _sources(self, group: int, best: int) -> tuple[tuple[Source, ...], list[CrackResult], list[int]]:
-        """Return the photos' cracks that show a group, those of them that lie mostly in it, and all their indices.
+    def _sources(self, group: int, best: int) -> tuple[tuple[Source, ...], list[CrackResult], dict[int, int]]:
+        """Return the photos' cracks that show a group, those of them that lie mostly in it, and each one's rank.
 
         The first is the one that holds the point `best`. The others follow from the finest view to the coarsest.
         """
         traces = self.traces
-        seen = self.merged.seen[self._sightings[slice(*np.searchsorted(self._groups, [group, group + 1]))]]
-        by_crack = {index: seen[traces.crack[seen] == index] for index in np.unique(traces.crack[seen]).tolist()}
+        seen = self._seen[slice(*np.searchsorted(self._groups, [group, group + 1]))]
+        cracks, starts = np.unique(traces.crack[seen], return_index=True)
+        by_crack = dict(zip(cracks.tolist(), np.split(seen, starts[1:]), strict=True))
         order = sorted(by_crack, key=lambda index: (index != traces.crack[best], traces.smear[by_crack[index]].min()))
         sources, held = [], []
         for index in order:
@@ -175,9 +179,9 @@ class _Builder:
                 Source(photo=view.photo.file, crack_id=crack.id, at=place, length_px=share * crack.length_px)
             )
             held += [crack] * int(share > 0.5)
-        return tuple(sources), held, order
+        return tuple(sources), held, {index: rank for rank, index in enumerate(order)}
 
-    def _along(self, line: np.ndarray, steps: np.ndarray, order: list[int], has_mm: bool) -> MapAlong:
+    def _along(self, line: np.ndarray, steps: np.ndarray, ranks: dict[int, int], has_mm: bool) -> MapAlong:
         stored = np.minimum(np.arange(0, len(line) + STORED_STEP - 1, STORED_STEP), len(line) - 1)
         pooled, points, distance = self.pooled, line[stored], np.r_[0, np.cumsum(steps)][stored]
         best, (x, y) = pooled.best[points], self.merged.xy[points].T
@@ -193,7 +197,7 @@ class _Builder:
             flags=self.traces.flags[best],
             distance_px=distance,
             distance_mm=distance * self.mm_per_px if self.mm_per_px else None,
-            source=(self.traces.crack[best][:, None] == order).argmax(axis=1),
+            source=np.array([ranks[index] for index in self.traces.crack[best].tolist()]),
             photo_x=self.traces.in_photo[best, 0].round().astype(int),
             photo_y=self.traces.in_photo[best, 1].round().astype(int),
             views=pooled.views[points],
@@ -208,7 +212,7 @@ class _Builder:
         They hold over the other views' measurements. Only a stretch beyond the assessed cracks still counts,
         if it is of a worse grade.
         """
-        assessed = [each for each in held if each.set_width_mm or each.set_grade]
+        assessed = [each for each in held if _is_set(each)]
         if not assessed or not scheme:
             return crack
         by_grade = max(
@@ -223,11 +227,16 @@ class _Builder:
         )
         unseen = counted[~self._is_assessed[counted]]
         unseen_mm = float(np.nan_to_num(self.pooled.in_mm(self.pooled.peaks, unseen)[:, 0]).max(initial=0))
-        if scheme.grade(unseen_mm, unseen_mm, unseen_mm).rank <= max(each.grade_rank or 0 for each in assessed):
+        set_rank = max(each.grade_rank or 0 for each in assessed)
+        if len(unseen) < _OVERHANG_POINTS or scheme.grade(unseen_mm, unseen_mm, unseen_mm).rank <= set_rank:
             return crack
         return replace(
             crack, unassessed_width_mm=unseen_mm, flags=tuple(dict.fromkeys((*crack.flags, PARTLY_ASSESSED)))
         )
+
+
+def _is_set(crack: CrackResult) -> bool:
+    return bool(crack.set_width_mm or crack.set_grade)
 
 
 def _middle_of_greatest(values: np.ndarray) -> int:

@@ -73,7 +73,7 @@ def weigh(views: Sequence[View], traces: Traces, merged: Merged) -> Verdicts:
 
     is_interrupted = np.zeros(len(traces), bool)
     # A photo alone keeps its own cracks. Pieces that have been joined are longer, and so reach further.
-    while len(views) > 1 and (onwards := continuations(graph, graph.cracks(status == GRADED))).size:
+    while len(views) > 1 and (onwards := continuations(graph, graph.cracks(status == GRADED), is_left)).size:
         graph.links = np.concatenate([graph.links, onwards], axis=1)
         is_interrupted[onwards] = True
     group = np.maximum(graph.cracks(status == GRADED), graph.cracks(status == CANDIDATE, len(traces)))

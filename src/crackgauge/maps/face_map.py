@@ -46,20 +46,21 @@ def map_face(
     numbered = sorted(zip(number_cracks(found, {} if numbers is None else numbers), found, strict=True))
     found = [replace(crack, id=f"{face.name}-{number}") for number, crack in numbered]
     cracks = tuple(crack for crack in found if not crack.candidate)
-    length_px, spacing_px = sum(crack.length_px for crack in cracks), crack_spacing([each.branches for each in cracks])
+    length_px, size_px = sum(crack.length_px for crack in cracks), np.divide(face.size, views[0].step)
+    spacing_px = crack_spacing([crack.branches for crack in cracks], size_px.min() if len(views) > 1 else np.inf)
     mapped = FaceMap(
         name=face.name,
         element=face.element,
         photos=face.photos,
         outlines=tuple(shapely.get_coordinates(view.outline.simplify(view.typical_pixel)) for view in views),
-        size_px=(face.size[0] / views[0].step, face.size[1] / views[0].step),
+        size_px=tuple(size_px.tolist()),
         mm_per_px=mm_per_px,
         is_flat=face.is_flat,
         notes=tuple(dict.fromkeys((*face.notes, *_scale_warnings(face, views), *_notes(found, views)))),
         grading=grading,
         grade_reason="The face has no scale, so its widths are in pixels.",
         length_px=float(length_px),
-        spacing_px=spacing_px,
+        spacing_px=spacing_px if face.is_flat else None,
         cracks=cracks,
         candidates=tuple(crack for crack in found if crack.candidate),
         defects=_defects(views, mm_per_px),
@@ -118,6 +119,12 @@ def _notes(cracks: Sequence[MapCrack], views: Sequence[View]) -> list[str]:
         f"{crack.id} was rejected in one photo, but accepted, drawn or assessed in another, so it stays on the map."
         for crack in cracks
         if DISPUTED in crack.flags
+    ]
+    notes += [
+        f"What the engineer set for {crack.id} covers only a part of it. The rest is up to "
+        f"{crack.unassessed_width_mm:.2f} mm wide and still grades it, until it is assessed in its own photos too."
+        for crack in cracks
+        if crack.unassessed_width_mm
     ]
     for view in views:
         lines = [line for crack in view.photo.cracks for line in crack.branches]

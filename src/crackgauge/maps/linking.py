@@ -21,7 +21,13 @@ _JUMP_COST = 100
 
 
 class Graph:
-    """The merged points, with links between those that follow each other, touch, or lie on one crack of a photo."""
+    """The merged points, with links between those that follow each other, touch, or lie on one crack of a photo.
+
+    Args:
+        traces: The points of the face's photos.
+        merged: The lines that they were merged into.
+        is_candidate: Whether each of the photos' cracks is a candidate (doubtful crack).
+    """
 
     def __init__(self, traces: Traces, merged: Merged, is_candidate: np.ndarray) -> None:
         self.traces, self.merged = traces, merged
@@ -30,10 +36,11 @@ class Graph:
         self.length_px = np.bincount(along.ravel(), np.tile(steps_px / 2, 2), len(traces))
         order = np.argsort(merged.seen, kind="stable")
         order = order[traces.crack[merged.seen[order]] >= 0]
-        self.kept, self.crack = merged.kept[order], traces.crack[merged.seen[order]]
+        self.kept, self.seen = merged.kept[order], merged.seen[order]
+        self.crack = traces.crack[self.seen]
 
         # Two cracks that a photo tells apart are not joined because they come near each other.
-        columns = 2 * traces.view[merged.seen[order]] + is_candidate[self.crack]
+        columns = 2 * traces.view[self.seen] + is_candidate[self.crack]
         shown_as = sparse.csr_array((self.crack + 1, (self.kept, columns)), (len(traces), 2 * traces.view[-1] + 2))
         touching = self._touching()
         first, second = shown_as[touching[0]], shown_as[touching[1]]
@@ -87,10 +94,11 @@ class Graph:
         return np.bincount(linked + 1, minlength=parts.max() + 2)[parts + 1]
 
 
-def continuations(graph: Graph, cracks: np.ndarray) -> np.ndarray:
+def continuations(graph: Graph, cracks: np.ndarray, is_shown: np.ndarray) -> np.ndarray:
     """Return links between the tips of cracks that go on in one another, as behind a weed or in overlapping steps.
 
-    `cracks` gives each point's crack, or -1. A link makes two cracks one, but adds no length.
+    `cracks` gives each point's crack, or -1. A link makes two cracks one, but adds no length. Any points
+    that `is_shown` marks, such as those of candidates, part a gap that they lie in into shorter ones.
     """
     xy, pixel = as_complex(graph.merged.xy), graph.traces.pixel
     points = np.flatnonzero((cracks >= 0) & (graph.total_px(cracks) >= _SHORTEST_PIECE_PX))
@@ -105,24 +113,34 @@ def continuations(graph: Graph, cracks: np.ndarray) -> np.ndarray:
     if not found:
         return np.zeros((2, 0), int)
     tips, outwards, spans = map(np.array, zip(*found, strict=True))
-    outwards, reach = unit(outwards), 1.5 * _LONGEST_GAP_PX * pixel[tips].max()
+    outwards, reach = unit(outwards), 2 * _LONGEST_GAP_PX * pixel[tips].max()
     first, second = KDTree(graph.merged.xy[tips]).query_pairs(reach, output_type="ndarray").T
     step = (xy[tips[second]] - xy[tips[first]]) / unit(outwards[first] - outwards[second])  # real: ahead
     shorter, gap = np.minimum(spans[first], spans[second]), np.maximum(step.real, 0)
     goes_on = (
         (cracks[tips[first]] != cracks[tips[second]])
         & (-(outwards[first] * outwards[second].conj()).real > _ONWARD_COSINE)
-        & (gap <= _LONGEST_GAP_PX * np.maximum(pixel[tips[first]], pixel[tips[second]]))
-        & (gap <= _GAP_SHARE * (spans[first] + spans[second]))
+        & (gap <= spans[first] + spans[second])
         & (step.real >= -_OVERLAP_SHARE * shorter)
         & (np.abs(step.imag) <= _ASIDE_SHARE * shorter + _ASIDE_SLOPE * gap)
     )
-    links, used = [], set[int]()
+    links, used, shown = [], set[int](), KDTree(graph.merged.xy[is_shown])
     for pair in np.column_stack([first, second])[goes_on][np.abs(step[goes_on]).argsort()].tolist():
-        if used.isdisjoint(pair):
+        longest = min(_LONGEST_GAP_PX * pixel[tips[pair]].max(), _GAP_SHARE * spans[pair].sum())
+        start, stop = xy[tips[pair]]
+        is_gap = ((stop - start) * outwards[pair[0]].conj()).real > 0
+        if used.isdisjoint(pair) and not (is_gap and _longest_blank(shown, start, stop) > longest):
             used.update(pair)
             links.append(tips[pair])
     return np.array(links, int).reshape(-1, 2).T
+
+
+def _longest_blank(points: KDTree, start: complex, stop: complex) -> float:
+    """Return the longest part of the way between two places that has none of these points beside it."""
+    middle, length = (start + stop) / 2, abs(stop - start)
+    near = points.data[points.query_ball_point((middle.real, middle.imag), length / 2)]
+    shares = (as_complex(near) - start) / (stop - start)
+    return length * np.diff(np.sort([0, 1, *shares.real[np.abs(shares.imag) < _ASIDE_SHARE]])).max()
 
 
 def split_groups(graph: Graph, group: np.ndarray, split_cracks: Sequence[int]) -> np.ndarray:
@@ -133,9 +151,9 @@ def split_groups(graph: Graph, group: np.ndarray, split_cracks: Sequence[int]) -
     costs = np.abs(as_complex(graph.merged.xy[links[0]] - graph.merged.xy[links[1]])) + 1e-6
     costs[graph.links.shape[1] :] *= _JUMP_COST
     links, first = np.unique(links, axis=1, return_index=True)
-    view_of = dict(zip(graph.traces.crack.tolist(), graph.traces.view.tolist(), strict=True))
-    for view in {view_of[crack] for crack in split_cracks if crack in view_of}:
-        is_seed = np.isin(graph.crack, [crack for crack in split_cracks if view_of.get(crack) == view])
+    is_split, views = np.isin(graph.crack, split_cracks), graph.traces.view[graph.seen]
+    for view in np.unique(views[is_split]):
+        is_seed = is_split & (views == view)
         piece = np.full(len(group), -1)
         piece[graph.kept[is_seed]] = graph.crack[is_seed]
         is_inner = group[links[0]] == group[links[1]]

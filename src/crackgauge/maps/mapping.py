@@ -86,7 +86,14 @@ def _inputs(photo: StoredPhoto) -> tuple:
     """Return what tells whether a photo's result has changed, without the cost of hashing all its cracks."""
     result = photo.result
     cracks = [(each.id, each.name, each.other_names, each.length_px, each.grade) for each in result.all_cracks]
-    return vars(photo.origin), result.scale, result.grading, result.reviewed, result.corrections, cracks
+    return (
+        vars(replace(photo.origin, finding=None)),
+        result.scale,
+        result.grading,
+        result.reviewed,
+        result.corrections,
+        cracks,
+    )
 
 
 def _cached_map(results: ResultsFolder, face: Face, classes: WidthClasses | None) -> FaceMap:

@@ -54,11 +54,10 @@ class View:
 
     def region(self, polygon: Sequence) -> shapely.Geometry:
         """Return the part of the face that the photo shows inside a polygon of photo pixels."""
-        width, height = self.photo.size_px
-        inside = shapely.make_valid(shapely.Polygon(polygon)) & shapely.box(-0.5, -0.5, width - 0.5, height - 0.5)
-        rings = [ring for part in shapely.get_parts(inside.buffer(0)) for ring in [part.segmentize(width / 16)]]
-        parts = [shapely.transform(part, self.to_face) for part in rings]
-        return shapely.union_all([part.buffer(0) for part in parts if np.isfinite(shapely.get_coordinates(part)).all()])
+        in_reach = shapely.Polygon(self.placement.to_photo(self.placement.footprint)).buffer(0)
+        inside = shapely.make_valid(shapely.Polygon(polygon)).buffer(0) & in_reach
+        bent = inside.segmentize(max(self.photo.size_px) / 16)  # the lens bends a straight side
+        return shapely.transform(bent, lambda points: self.placement.projection.to_mm(points) / self.step).buffer(0)
 
     @property
     def blur_px(self) -> float:
@@ -90,10 +89,15 @@ class View:
         """Return whether a person accepted, drew, gauged or assessed this crack of the photo."""
         if _BY_A_PERSON & set(crack.flags) or crack.reading_mm or crack.set_width_mm or crack.set_grade:
             return True
-        if crack.candidate or not (accepted := self.lines_of("acceptance")):
+        if crack.candidate or self._accepted.is_empty:
             return False
-        points = shapely.points(np.concatenate(crack.branches))
-        return bool(shapely.dwithin(points, shapely.MultiLineString(accepted), _ON_LINE_PX).mean() > 0.5)
+        return bool(shapely.contains_xy(self._accepted, np.concatenate(crack.branches)).mean() > 0.5)
+
+    @cached_property
+    def _accepted(self) -> shapely.Geometry:
+        strip = shapely.MultiLineString(self.lines_of("acceptance")).buffer(_ON_LINE_PX)
+        shapely.prepare(strip)
+        return strip
 
     def lines_of(self, kind: str) -> list[np.ndarray]:
         """Return the lines, in photo pixels, of the photo's corrections of one kind: "rejection" or "acceptance"."""
@@ -235,9 +239,10 @@ def _peaks(
 ) -> np.ndarray:
     """Return the greatest width near each point, so that each crack's greatest is the one that its photo gives."""
     peaks = widths.copy()
-    for index, result in enumerate(photo.all_cracks):
-        if not len(own := np.flatnonzero(crack == index)):
+    for own in np.split(np.arange(len(crack)), np.flatnonzero(np.diff(crack)) + 1):
+        if crack[own[0]] < 0:
             continue
+        result = photo.all_cracks[crack[own[0]]]
         widest = own[np.linalg.norm(in_photo[own] - result.width_max_at, axis=1).argmin()]
         greatest = np.array([result.width_max_px, *result.width_max_interval_px]) * across[widest]
         if result.width_max_mm and greatest[0] and np.isfinite(mm_per_px[widest]):

@@ -161,7 +161,7 @@ class _Pen:
         length = getattr(crack, f"length_{unit}")
         words = [
             width_label(self.face, crack),
-            length_text(length, unit),
+            length_text(length, unit) if self.face.is_flat else None,
             "candidate" if crack.candidate else crack.grade,
         ]
         dashed = {
