@@ -1,1 +1,1 @@
-"""`crackgauge evaluate`: scores a model or saved predictions on labelled photos. Only a checkpoint needs torch."""
+"""`crackgauge evaluate`: scores a model or saved predictions on labelled photos. `checkpoint_model` needs torch."""

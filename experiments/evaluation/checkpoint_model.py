@@ -1,4 +1,4 @@
-"""Loads a training checkpoint for scoring, whether or not its network can be exported to ONNX."""
+"""The parts of scoring that need torch: a training checkpoint, which need not export to ONNX, and own metrics."""
 
 import pickle
 from dataclasses import replace
@@ -12,11 +12,17 @@ from crackgauge.detection.runtime import OnnxFunction
 from crackgauge.errors import BundleError
 from crackgauge.experiments.evaluation.scores import ScorableModel, origin_note
 from crackgauge.experiments.training import hardware
+from crackgauge.lightning_modules.metrics import OwnMetrics
 from crackgauge.lightning_modules.own_code import source_fingerprint
 from crackgauge.lightning_modules.segmentation import SegmentationModule
 from crackgauge.storage import fingerprint_file
 
 _HALF_TYPES = {"16-mixed": torch.float16, "bf16-mixed": torch.bfloat16}
+
+
+def check_metrics(metrics: dict[str, str]) -> None:
+    """Raise a SettingsError unless each of the user's named torchmetrics metrics can score a crack mask."""
+    OwnMetrics(metrics, threshold=0.5).try_out()
 
 
 def checkpoint_model(path: Path) -> ScorableModel:

@@ -8,6 +8,7 @@ errs on the wide side, where Welch's pooled degrees of freedom would give too na
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from crackgauge.storage import fingerprint
 
 LEVEL = 0.95
 PERCENT = f"{LEVEL:.0%}"
+_FIXED: list[Any] = [None]  # the folds or the seeds of models that have none
 _MAX_BLOCKS = 50  # blocks of photo groups in the jackknife; more would lower its t value by under 3%
 
 
@@ -115,8 +117,8 @@ class PairedComparison:
         model without seeds, such as one with saved predictions, counts as fixed.
         """
         both = (*baseline, *runs)
-        folds = [*dict.fromkeys(run.fold for run in both if run.fold is not None)] or [None]
-        seeds = [*sorted({run.seed for run in both if run.seed is not None})] or [None]
+        folds = [*dict.fromkeys(run.fold for run in both if run.fold is not None)] or _FIXED
+        seeds = sorted({run.seed for run in both if run.seed is not None}) or _FIXED
         seeds = [seed for seed in seeds if all(_result_for(row, at, seed) for row in (runs, baseline) for at in folds)]
         found = ((_result_for(runs, at, seed), _result_for(baseline, at, seed)) for at in folds for seed in seeds)
         if not (pairs := [(run, base) for run, base in found if run and base]):
@@ -125,7 +127,7 @@ class PairedComparison:
         differences = np.reshape(gaps, (len(folds), len(seeds)))
 
         over_seeds = _over_seeds(differences)
-        sources = [0.0 if seeds == [None] else over_seeds]
+        sources = [0.0 if seeds == _FIXED else over_seeds]
         if len(folds) > 1:  # with one seed, the variation between seeds is part of that between folds
             sources = [_over_folds(differences), over_seeds or 0.0]
         if len({run.test_fingerprint for run, _ in pairs}) == 1:  # otherwise the folds already vary the photos

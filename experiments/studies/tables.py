@@ -204,7 +204,9 @@ def write_tables(
     manifest, plans = find_tables(workspace, study, where)
     if manifest:
         scores, compare = scores or manifest.scores, compare or manifest.compare
-        if all(manifest.baseline in (row.label for row in plan.rows) for plan in plans):  # --where may have dropped it
+        if all(
+            any(row.label == manifest.baseline for row in plan.rows) for plan in plans
+        ):  # --where may have dropped it
             baseline = baseline or manifest.baseline
     tables, compare = [Comparison(plan.rows, baseline) for plan in plans], compare or ["f1"]
     check_scores(scores, compare, {name for table in tables for record in table.records for name in record.test_scores})

@@ -10,8 +10,8 @@ from crackgauge.scoring import TUNED
 
 VALIDATION_CURVES = ("loss", "f1", "iou", "f1_tolerant", "centreline_iou")
 _ON_ANY_SET = ("f1", "iou", "cldice")
-_ON_THE_MAIN_SET = (*_ON_ANY_SET, "loss", "precision", "recall", "miou", "f1_tolerant", "centreline_iou", "threshold")
-_ON_THE_MAIN_SET += (f"ods{TUNED}", f"ois{TUNED}")
+_TUNED = (f"ods{TUNED}", f"ois{TUNED}")
+_ON_THE_MAIN_SET = (*_ON_ANY_SET, *VALIDATION_CURVES, *_TUNED, "precision", "recall", "miou", "threshold")
 
 
 def log_test(run: TrackedRun, record: ScoreRecord, own: Iterable[str], is_further: bool = False) -> None:

@@ -44,10 +44,10 @@ def _own_metrics(given: list[str]) -> dict[str, str]:
     if not all("=" in text for text in given):
         raise SettingsError("--metric takes NAME=CLASS, such as mcc=BinaryMatthewsCorrCoef or mine=module:callable.")
     with importing_train_extra():
-        from crackgauge.lightning_modules.metrics import OwnMetrics
+        from crackgauge.experiments.evaluation.checkpoint_model import check_metrics
 
     metrics = {name.strip(): metric.strip() for name, _, metric in (text.partition("=") for text in given)}
-    OwnMetrics(metrics, 0.5).try_out()
+    check_metrics(metrics)
     return metrics
 
 
