@@ -76,6 +76,9 @@ def test_the_report_leads_with_quantities_and_maps_and_follows_every_change(out,
         page
     )
     assert words(part(page, "assessed")).count("Grade set to CS4 (measured: CS2). Reason: It moves") == 1
+    assert f"set to CS4, which are counted above by their width: {metres(faces[:1])} m" in words(
+        page
+    ) and "CS4 set" in words(page)
     assert re.search(r"Spall, on all faces with a scale 0.000(119|120|121) m²", words(part(page, "defects")))
     assert [len(face.cracks) for face in read_map(out).faces] == [1, 0]
 

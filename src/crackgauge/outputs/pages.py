@@ -31,7 +31,7 @@ def breakable(text: str) -> Markup:
 
     def with_breaks(word: str) -> str:
         pieces = re.findall(rf"[^/_.]{{1,{_LONGEST_WORD}}}[/_.]?|[/_.]", word) if len(word) > _LONGEST_WORD else [word]
-        return "<wbr>".join(map(escape, pieces))
+        return re.sub(r"\.<wbr>(\w{1,4}\W?)$", r".\1", "<wbr>".join(map(escape, pieces)))  # not before a suffix
 
     return Markup(re.sub(r"\S+", lambda word: with_breaks(word[0]), text))
 

@@ -15,9 +15,10 @@ if TYPE_CHECKING:
 
 _MOST_MOSAIC_BYTES, _LEAST_MOSAIC_BYTES, _MOSAIC_SHARE = 400_000, 12_000, 0.6
 _ORDINARY_ROWS = 100
+_MOST_MISSES = 5  # once so many faces were too large for the bytes left, no further one is drawn
 # A map's size on paper. It takes the page's width, or leaves room for its quantities beside it.
 _PAGE_WIDTH_MM, _BESIDE_WIDTH_MM, _LEAST_WIDTH_MM = 182, 116, 80
-_WHOLE_PAGE_MM, _HALF_PAGE_MM, _THIRD_PAGE_MM = 170, 84, 58  # its height, if one, two or three share a page
+_WHOLE_PAGE_MM, _HALF_PAGE_MM, _THIRD_PAGE_MM = 170, 90, 58  # its height, if one, two or three share a page
 _QUANTITIES_MM = 24  # what they add to the height if they lie below the map
 _FEW_FACES, _SOME_FACES, _VERY_TALL = 2, 4, 0.4
 _UNITS_A_MM = 4.4  # makes the drawing's letters 2.5 mm high
@@ -63,7 +64,7 @@ def face_sections(folder: Path, surfaces: list[Surface], budget_bytes: float) ->
         return {}
     from crackgauge.outputs.maps.drawing import face_svg  # a folder without a map need not load it
 
-    sections = {}
+    sections: dict[str, FaceSection] = {}
     for rank, (surface, face) in enumerate(faces):
         fair_bytes = _MOSAIC_SHARE * budget_bytes / (len(faces) - rank)
         width_mm, height_mm = _size_mm(face, len(faces))
@@ -79,6 +80,6 @@ def face_sections(folder: Path, surfaces: list[Surface], budget_bytes: float) ->
         if size_bytes <= budget_bytes:
             sections[face.name] = FaceSection(map_html, table_html, size_bytes)
             budget_bytes -= size_bytes
-        elif budget_bytes < 2 * _LEAST_MOSAIC_BYTES:
+        elif rank + 1 - len(sections) == _MOST_MISSES:
             break
     return sections

@@ -144,6 +144,7 @@ class Surface:
     face: FaceMap | None
     verdict: tuple[str, str]
     borderline: bool
+    is_set: bool  # the engineer set the grade of its worst crack
     urgency: tuple[float, float]
     widest: GradedWidth | None  # of the worst crack
     length: str  # of all its cracks
@@ -231,6 +232,8 @@ class FolderSummary:
             classes = tuple((row.label, row.grade) for row in face.quantities)
             number = self.class_sets.setdefault(classes, len(self.class_sets))
             figures |= {"length": (face.length_mm or 0) / 1000, f"{number}.faces": 1}
+            for crack in (crack for crack in face.cracks if crack.has_set_grade):
+                figures[f"set to {crack.grade}"] += (crack.length_mm or 0) / 1000
             for index, row in enumerate(face.quantities):
                 for column, figure in quantity_figures(row).items():
                     figures[f"{number}.{index}.{column}"] = figure
@@ -269,6 +272,7 @@ class FolderSummary:
             face,
             verdict,
             borderline,
+            bool(cracks) and cracks[0].has_set_grade,
             urgency,
             ranking.graded_width(shown_in, cracks[0]) if cracks else None,
             length_text(sum(lengths), shown_in.unit) if cracks and (not face or face.is_flat) else "",
