@@ -5,10 +5,12 @@ import io
 import shutil
 import time
 import zipfile
+from dataclasses import replace
 
 import pytest
 
 from crackgauge.maps.results import read_map
+from crackgauge.scale import Scale
 from tests.web import inspection
 from tests.web.test_api import serving
 
@@ -74,3 +76,14 @@ def test_a_map_that_cannot_be_made_says_why_and_can_be_tried_again(folder):
         assert "already holds map.json" in mapped(client)["error"]
         (folder / "map.json").unlink()
         assert only_face(client)["crack_count"] == 2
+
+
+def test_saving_an_open_photo_keeps_the_scale_that_mapping_has_stored_for_it(folder):
+    with serving(folder) as client:
+        client.post("/api/reject", params={"name": NAME, "crack": 2})
+        workspace = client.app.state.workspace
+        workspace.save_all()
+        result, origin = workspace.results.load(NAME)
+        workspace.results.update(result, replace(origin, scale=Scale.uniform(0.2, result.size_px).record()))
+        saved = workspace.open(NAME).save()
+    assert (saved.mm_per_px, [crack.length_mm for crack in saved.cracks]) == (0.2, [pytest.approx(120, rel=0.08)])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from threading import Lock, RLock
 from typing import Any
@@ -104,14 +105,14 @@ class OpenPhoto:
     def reject_all(self, crack_ids: Sequence[int]) -> PhotoResult:
         """Reject several cracks or doubtful lines (candidates) in one step."""
         with self._changing:
-            return self.correct(Rejection(branches=[line for each in crack_ids for line in self._branches(each)]))
+            return self.correct(Rejection(branches=tuple(chain(*map(self._branches, crack_ids)))))
 
     def join(self, crack_ids: Sequence[int]) -> PhotoResult:
         """Make one graded crack of several. The gaps between them add nothing to its length."""
         if len(set(crack_ids)) < 2:
             raise DataError("Choose at least two cracks to join.")
         with self._changing:
-            return self.correct(Join(parts=list(map(self._branches, dict.fromkeys(crack_ids)))))
+            return self.correct(Join(parts=tuple(map(self._branches, dict.fromkeys(crack_ids)))))
 
     def assess(
         self,
@@ -158,7 +159,7 @@ class OpenPhoto:
                 width_mm=width_mm,
                 grade=SetGrade(label=grade, rank=scheme.grades.index(grade), scheme=scheme.title) if grade else None,
                 reason=reason if sets_a_value else "",
-                replaces=replaced,
+                replaces=tuple(replaced),
             )
             return self.correct(assessment)
 

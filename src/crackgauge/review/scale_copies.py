@@ -80,7 +80,7 @@ def with_copies_updated(corrections: Corrections, source: PhotoResult) -> Correc
 
 def _figures_to_copy(source: PhotoResult) -> dict | None:
     """Return the photo's `mm_per_px` and `relative_error`, or None if it has no scale of its own to be copied."""
-    if source.scale_source in (None, "face") or not can_share_scale(source) or scale_copied_from(source):
+    if not source.scale or source.scale_source == "face" or not can_share_scale(source) or scale_copied_from(source):
         return None
     scale = Scale.from_record(source.scale)
     return {"mm_per_px": scale.mm_per_px, "relative_error": float(scale.relative_error(centre_px(source.size_px))[0])}

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice, pairwise
 from typing import Any
 
+import numpy as np
+
 from crackgauge.cracks import Section
 from crackgauge.grading import Scheme
 from crackgauge.outputs.colours import banded_stations, width_band
@@ -153,7 +155,7 @@ def _branch_views(cracks: Sequence[CrackResult], unit: str) -> Iterator[View]:
 def _crack_views(photo: PhotoResult, cracks: Sequence[CrackResult]) -> list[View]:
     branches = _branch_views(cracks, photo.unit)
     widths = [crack.set_width_mm or crack.width_max_mm if photo.scale else crack.width_max_px for crack in cracks]
-    bands = width_band(widths, photo.unit).tolist()
+    bands = width_band(np.array(widths, float), photo.unit).tolist()
     return [
         attributes(crack, "id name unit width_max_at width_max_px grade borderline manual")
         | {
