@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
+from crackgauge.change import proposals
 from crackgauge.change.comparing import compare
 from crackgauge.change.results import Comparison
 from crackgauge.corrections import Exclusion, ManualScale, Rejection
@@ -18,7 +19,7 @@ from crackgauge.outputs.changes import page as changes_page
 from crackgauge.outputs.pictures import draw_pictures
 from crackgauge.photos.pixels import write_image
 from crackgauge.pipeline.results_folder import ResultsFolder
-from crackgauge.registration.keypoints import SHORTLISTED, find_keypoints, shortlist
+from crackgauge.registration.keypoints import find_keypoints, propose_pair
 from crackgauge.registration.transforms import transformed
 from crackgauge.review.session import ReviewSession
 from crackgauge.synthetic import Optics, concrete
@@ -228,16 +229,18 @@ def test_one_photo_is_covered_by_several(revisits, command, tmp_path):
 
 
 @pytest.mark.slow
-def test_many_photos_find_their_partners_on_a_short_list():
+def test_many_photos_find_their_partners_on_a_short_list(monkeypatch):
     rng, before, after = np.random.default_rng(2), {}, {}
     for index in range(20):
         first = Optics().develop(concrete(rng, (300, 400)), rng)
         second = photograph_again(rng, first, Viewpoint.random(rng), Optics(blur_px=0.4))
         for keypoints, name, rgb in (before, f"a{index}", first), (after, f"b{index}", second):
             keypoints[name] = find_keypoints(rgb[..., 1].copy(), np.ones(rgb.shape[:2], bool))
-    pairs = shortlist(before, after)
-    assert {(f"a{index}", f"b{index}") for index in range(20)} <= set(pairs)
-    assert len(pairs) <= 2 * SHORTLISTED * 20
+    matched = []
+    monkeypatch.setattr(proposals, "propose_pair", lambda *both: matched.append(both) or propose_pair(*both))
+    pairs = proposals.propose_pairs(before, after, (before, after))
+    assert {(pair.before, pair.after) for pair in pairs} == {(f"a{index}", f"b{index}") for index in range(20)}
+    assert len(matched) <= 2 * 20
 
 
 def test_the_page_keeps_to_its_size(results, command, tmp_path, monkeypatch):

@@ -1,7 +1,7 @@
 """Chooses which photos of the visits to compare, and compares each pair once."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,10 +12,11 @@ from scipy.spatial import KDTree
 from crackgauge.change.alignment import Alignment, align
 from crackgauge.change.cache import Cache
 from crackgauge.change.classification import compare_cracks
+from crackgauge.change.proposals import propose_pairs
 from crackgauge.change.results import CrackChange, PhotoPair
 from crackgauge.change.visits import CrackKey, PhotoKey, TrackSteps, VisitPhotos
 from crackgauge.errors import PhotoError
-from crackgauge.registration.keypoints import PairCoverage, ProposedPair, propose_pair, shortlist
+from crackgauge.registration.keypoints import PairCoverage, ProposedPair
 from crackgauge.registration.photo_pair import NoOverlap
 from crackgauge.registration.transforms import spread_points, transformed
 from crackgauge.results import as_record
@@ -170,17 +171,18 @@ class Pairing:
 
     def _likely(self, before: VisitPhotos, after: VisitPhotos) -> list[ProposedPair]:
         """Return the pairs of two visits' photos that may overlap. Across a gap, only waiting places are looked for."""
-        first, second = list(before.results), list(after.results)
-        if after.number == before.number + 1:
-            return list(self._propose(before, after, (first, second)))
-        earlier, later = self._waiting(before, True), self._waiting(after, False)
-        searches = (list(earlier), second), ([file for file in first if file not in earlier], list(later))
-        return [
-            each
-            for files in searches
-            for each in self._propose(before, after, files)
-            if _shows_any(each.shown[0], earlier.get(each.before)) or _shows_any(each.shown[1], later.get(each.after))
-        ]
+        if after.number > before.number + 1:
+            earlier, later = self._waiting(before, True), self._waiting(after, False)
+            return [
+                each
+                for each in self._propose(before, after, (list(earlier), list(later)))
+                if _shows_any(each.shown[0], earlier.get(each.before))
+                or _shows_any(each.shown[1], later.get(each.after))
+            ]
+        if len(before.results) == len(after.results) == 1:  # there is nothing to choose from
+            whole = np.ones(_GRID**2, bool)
+            return [ProposedPair(min(before.results), min(after.results), 0, (whole, whole))]
+        return self._propose(before, after, (list(before.results), list(after.results)))
 
     def _waiting(self, visit: VisitPhotos, forwards: bool) -> dict[str, list[np.ndarray]]:
         """Return, for each photo that still needs a partner, the grid cells of each place that it needs one for.
@@ -201,24 +203,22 @@ class Pairing:
         return waiting
 
     def _propose(
-        self, before: VisitPhotos, after: VisitPhotos, files: tuple[list[str], list[str]]
-    ) -> Iterator[ProposedPair]:
-        """Yield the pairs among two visits' `files` whose keypoints suggest that they overlap."""
-        if not all(files):
-            return
-        if len(before.results) == len(after.results) == 1 and after.number == before.number + 1:
-            yield ProposedPair(files[0][0], files[1][0], 0, (np.ones(_GRID**2, bool),) * 2)
-            return
-        sides = list(zip((before, after), files, strict=True))
-        key = self._cache.key([{file: visit.pixels[file] for file in own} for visit, own in sides])
-        if (stored := self._cache.read(key, "proposals")) is None:
-            first, second = (visit.keypoints(own, self._track) for visit, own in sides)
-            shortlisted = self._track(shortlist(first, second), "Pairing") if first and second else ()
-            found = filter(None, (propose_pair(names, first[names[0]], second[names[1]]) for names in shortlisted))
-            stored = [(each.before, each.after, each.matches, np.array(each.shown, int).tolist()) for each in found]
-            if (len(first), len(second)) == tuple(map(len, files)):  # otherwise a missing photo may come back
+        self, before: VisitPhotos, after: VisitPhotos, wanted: tuple[list[str], list[str]]
+    ) -> list[ProposedPair]:
+        """Return the likely partners of the `wanted` photos of each visit, from the cache if they are there."""
+        key = self._cache.key(before.pixels, after.pixels, wanted)
+        if (stored := self._cache.read(key, "proposals") if any(wanted) else []) is None:
+            first, second = (visit.keypoints(self._track) for visit in (before, after))
+            found = (
+                propose_pairs(first, second, (set(wanted[0]), set(wanted[1])), self._track) if first and second else []
+            )
+            stored = [(each.before, each.after, each.matches, np.packbits(each.shown).tolist()) for each in found]
+            if len(first) + len(second) == len(before.results) + len(after.results):  # a missing photo may come back
                 self._cache.write(key, "proposals", stored)
-        yield from (ProposedPair(*names, matches, tuple(np.array(shown, bool))) for *names, matches, shown in stored)
+        return [
+            ProposedPair(earlier, later, matches, tuple(np.unpackbits(np.uint8(shown)).view(bool).reshape(2, -1)))
+            for earlier, later, matches, shown in stored
+        ]
 
     def _compare(self, before: VisitPhotos, after: VisitPhotos, proposal: ProposedPair) -> PairResult | None:
         """Return the result for two photos, from the cache if it is there, or None if they cannot be compared."""

@@ -116,9 +116,9 @@ class VisitPhotos:
             result = replace(result, scale=scale.record(), mm_per_px=scale.mm_per_px)
         return Visit(self._last_read[1], result, self._keypoints.get(file))
 
-    def keypoints(self, files: Sequence[str], track: TrackSteps) -> dict[str, Keypoints]:
-        """Return the keypoints of those of these photos that can be read, and note why the others cannot."""
-        if missing := [file for file in files if file not in self._keypoints and file not in self.errors]:
+    def keypoints(self, track: TrackSteps) -> dict[str, Keypoints]:
+        """Return the keypoints of the photos that can be read, and note why the others cannot."""
+        if missing := [file for file in self.results if file not in self._keypoints and file not in self.errors]:
             for file in track(missing, f"Reading {self.role}"):
                 try:
                     stored = self._cache.get(self._keypoint_keys[file], "keypoints", partial(self._packed, file))
@@ -131,7 +131,7 @@ class VisitPhotos:
                     np.frombuffer(descriptors, np.uint8).reshape(-1, 128),
                     tuple(stored["shape"]),
                 )
-        return {file: self._keypoints[file] for file in files if file in self._keypoints}
+        return {file: self._keypoints[file] for file in self.results if file in self._keypoints}
 
     def _packed(self, file: str) -> dict[str, Any]:
         found = self.open(file).photo.keypoints
