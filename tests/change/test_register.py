@@ -171,7 +171,6 @@ def test_two_registers_merge_and_an_earlier_visit_takes_the_later_names(visit, t
     assert "C1 is now C3" in warnings[0] and names(late[1]) == ["C3", "C1 C2"]
 
 
-@pytest.mark.xfail(reason="overlapping photos are not joined into faces yet")
 def test_a_crack_on_a_mapped_face_is_listed_once(visit, command, tmp_path):
     aims = (270, 210), (490, 210)
     first = visit(1, [(140, 90, 670, 0), (280, 150, 380, 0)], aims)

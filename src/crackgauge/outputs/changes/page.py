@@ -16,7 +16,7 @@ from crackgauge.outputs.changes.pictures import BeforeAndAfter, PairGallery
 from crackgauge.outputs.pages import MAX_PAGE_BYTES, decode_reduced, embed, write_page
 
 # The most that the page holds of each. The tables and `changes.json` hold everything.
-CARDS, STEADY_CARDS, STEADY_ROWS, DOUBTFUL_CARDS = 40, 3, 10, 12
+CARDS, STEADY_CARDS, STEADY_ROWS, DOUBTFUL_CARDS, OPEN_ROWS = 40, 3, 10, 12, 20
 FOLDED_HISTORIES, LISTED_CRACKS, PICTURED_PAIRS, LABELS, DRAWN_POINTS = 200, 2000, 60, 12, 150_000
 _PICTURES_SHARE = 0.8  # of the page's size
 
@@ -154,6 +154,7 @@ def write_changes_page(path: Path, comparison: Comparison, gallery: PairGallery)
         checks=checks[:LISTED_CRACKS],
         others=others[:LISTED_CRACKS],
         other_count=len(others),
+        open_rows=OPEN_ROWS,
         folded=FOLDED_HISTORIES,
         overviews=overviews,
         pair_count=pair_count,

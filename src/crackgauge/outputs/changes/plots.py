@@ -50,7 +50,8 @@ def _labels(visits: Sequence[VisitSummary], places: np.ndarray) -> list[tuple[fl
     for visit, x in zip(visits[::-1], places[::-1].tolist(), strict=True):
         if not labels or labels[-1][0] - x >= _LABEL_ROOM:
             degrees = "" if visit.temperature_c is None else f"{visit.temperature_c:z.0f} °C"
-            labels.append((x, visit.date or f"visit {visit.number}", degrees))
+            is_own = visit.date and sum(other.date == visit.date for other in visits) == 1
+            labels.append((x, f"{visit.date}" if is_own else f"visit {visit.number}", degrees))
     return labels
 
 
@@ -82,5 +83,5 @@ def history_plot(history: History, name: str, visits: Sequence[VisitSummary]) ->
         [(x, *map(y, each)) for x, *each in zip(xs, values, low, high, strict=True)],  # type: ignore[misc]
         [(float(places[number - 1]), y(bottom), y(top)) for number, bottom, top in intervals],
         [(float(places[number - 1]), y(reading)) for number, reading in readings],
-        [(y(mm), f"limit {mm:.3g}") for mm in history.limits_mm if is_gauged and axis.ticks[0] < mm < axis.ticks[-1]],
+        [(y(mm), f"{mm:.3g}") for mm in history.limits_mm if is_gauged and axis.ticks[0] < mm < axis.ticks[-1]],
     )

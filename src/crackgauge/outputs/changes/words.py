@@ -17,8 +17,13 @@ NO_RATE_WORDS = {
     "temperature": "temperature could explain the trend",
 }
 EVIDENCE_WORDS = {"texture": "from the texture", "dark_line": "from the dark line"}
-_PRINTED_CRACKS, _NAMED_PHOTOS = 5, 2
-_GROWTH_NOTES = ("wider", "wider_locally", "longer")
+_PRINTED_CRACKS, _NAMED_PLACES, _LONGEST_NAME = 5, 2, 32
+# For each note of growth: its figure, its words with that figure, and its words where the whole crack's shows none.
+_GROWTHS = {
+    "wider": ("width_change", "wider by {}", "wider"),
+    "wider_locally": ("local_width_change", "wider by {} along a stretch", "wider along a stretch"),
+    "longer": ("length_change", "longer by {}", "a stretch is new"),
+}
 
 
 def change_words(change: str) -> str:
@@ -54,22 +59,23 @@ def is_sure(of: Any, name: str, unit: str) -> bool:
 
 def growth_text(change: CrackChange) -> str:
     """Return what has grown and by how much, such as "wider by 0.14 ± 0.04 mm". It says nothing of what has not."""
-    unit = "px" if change.length_mm is None else "mm"
-    words = []
-    for note, name, phrase in (
-        ("wider", "width_change", "wider by {}"),
-        ("wider_locally", "local_width_change", "wider by {} along a stretch"),
-        ("longer", "length_change", "longer by {}"),
-    ):
+    unit, words = "px" if change.length_mm is None else "mm", []
+    for note, (name, phrase, without_figure) in _GROWTHS.items():
         if note in change.notes:
             has_risen = is_sure(change, name, unit) and getattr(change, f"{name}_{unit}") > 0
-            words.append(phrase.format(change_text(change, name, unit)) if has_risen else NOTE_WORDS[note])
-    return "; ".join([*words, *(NOTE_WORDS[note] for note in change.notes if note not in _GROWTH_NOTES)])
+            words.append(phrase.format(change_text(change, name, unit)) if has_risen else without_figure)
+    return " and ".join(words)
+
+
+def remark_text(change: CrackChange) -> str:
+    """Return those of a change's notes that `growth_text` leaves out, in words."""
+    return note_text([note for note in change.notes if note not in _GROWTHS])
 
 
 def visit_text(comparison: Comparison, number: int | None) -> str:
-    """Return a visit's date, or else its number in words."""
-    return comparison.visits[(number or 1) - 1].date or f"visit {number}"
+    """Return a visit's date, or its number in words if it has no date of its own."""
+    day = comparison.visits[(number or 1) - 1].date
+    return day if day and sum(visit.date == day for visit in comparison.visits) == 1 else f"visit {number}"
 
 
 def findings(history: History, latest: Mapping[str | None, CrackChange], comparison: Comparison) -> str:
@@ -78,7 +84,8 @@ def findings(history: History, latest: Mapping[str | None, CrackChange], compari
     since_last = f"since {visit_text(comparison, last.compared_with)}"
     told: Sequence[str] = ()  # the growth that needs no second mention
     if "growing" in history.attention and not history.is_point:
-        phrases.append(f"{growth_text(latest[history.name])} {since_last}")
+        change = latest[history.name]
+        phrases += filter(None, [f"{growth_text(change) or 'grown'} {since_last}", remark_text(change)])
         told = last.notes if last.since == last.compared_with else ()
     if "new" in history.attention:
         was_gone = any(entry.change == "gone" for entry in history.entries)
@@ -93,12 +100,22 @@ def findings(history: History, latest: Mapping[str | None, CrackChange], compari
         appeared = next(entry for entry in history.entries if entry.change == "new")
         phrases.append(f"first seen at {visit_text(comparison, appeared.visit)}")
     if history.limit_mm is not None:
-        phrases.append(f"past the limit of {history.limit_mm:.3g}\u00a0mm")
+        phrases.append(f"past the limit of {history.limit_mm:.3g}\u00a0mm{_limit_source(history)}")
     if history.change == "not_covered":
         phrases.append("not compared at the last visit")
     elif history.attention == ("past_limit",) and not last.references:
         phrases.append("the model does not find it at the last visit")
     return "; ".join(phrases)
+
+
+def _limit_source(history: History) -> str:
+    """Return where it is said that a crack is past its limit, if the width of its history does not show that."""
+    followed, graded = history.latest("width"), [entry for entry in history.entries if entry.grade]
+    if not graded or (followed and (followed.width_mm or 0) >= (history.limit_mm or 0)):
+        return ""
+    width_mm = graded[-1].reported_width_mm
+    at_width = f"{width_text(width_mm, history.limits_mm)}\u00a0mm, " if width_mm else ""
+    return f" in its report ({at_width}{graded[-1].grade})"
 
 
 def figure_text(history: History, name: str) -> str:
@@ -116,18 +133,26 @@ def rate_text(rate: Rate, unit: str) -> str:
     return "" if rate.why_not else f"{change_text(rate, 'per_year', unit, signed=True)} a\u00a0year"
 
 
+def short_name(file: str) -> str:
+    """Return a photo's name, with the middle left out of a long one."""
+    half = _LONGEST_NAME // 2
+    return file if len(file) <= _LONGEST_NAME else f"{file[: half + 3]}…{file[4 - half :]}"
+
+
 def reference_text(entry: HistoryEntry, comparison: Comparison) -> str:
-    """Return the ids under which a visit's own report shows a crack: on its map, or else in its photos."""
-    map_ids = list(dict.fromkeys(each.map_id for each in entry.references if each.map_id))
-    if map_ids and len(entry.references) > 1:
-        return ", ".join(map_ids)
-    photos = []
-    for file, own in groupby(entry.references, lambda each: each.file):
-        ids = ", ".join(f"{'candidate ' * each.candidate}{each.id}" for each in own)
-        ids = ids if ids.startswith("candidate") else f"no.\u00a0{ids}"
-        photos.append(f"{ids} in {file}" if comparison.visits[entry.visit - 1].photos > 1 else ids)
-    more = len(photos) - _NAMED_PHOTOS
-    return "; ".join([*photos[:_NAMED_PHOTOS], *map_ids]) + f"; and in {counted(more, 'more photo')}" * (more > 0)
+    """Return the first few ids under which a visit's own report shows a crack: on its map, or else in its photos."""
+    references = [each for each in entry.references if not each.candidate] or entry.references
+    word, has_several = "candidate" if references[0].candidate else "no.", comparison.visits[entry.visit - 1].photos > 1
+    if has_several and all(each.map_id for each in references):
+        places = sorted({each.map_id or "" for each in references}, key=lambda map_id: (len(map_id), map_id))
+    else:
+        places = [
+            f"{word}\u00a0{', '.join(str(each.id) for each in own)}" + f" in {short_name(file)}" * has_several
+            for file, own in groupby(references, lambda each: each.file)
+        ]
+    return "; ".join(places[:_NAMED_PLACES]) + f" and {len(places) - _NAMED_PLACES} more" * (
+        len(places) > _NAMED_PLACES
+    )
 
 
 def to_check(comparison: Comparison) -> list[CrackChange]:
