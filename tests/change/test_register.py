@@ -175,13 +175,15 @@ def test_a_crack_on_a_mapped_face_is_listed_once(visit, command, tmp_path):
     aims = (270, 210), (490, 210)
     first = visit(1, [(140, 90, 670, 0), (280, 150, 380, 0)], aims)
     second = visit(2, [(140, 90, 670, 1.5), (280, 150, 450, 0)], aims)
+    assert len(crackgauge.compare(first, second, out=tmp_path / "out").cracks) > 2
     assert all(command("map", folder)[0] == 0 for folder in (first, second))
     comparison = crackgauge.compare(first, second, out=tmp_path / "out")
     wider, longer = comparison.cracks
-    assert (wider.name, wider.notes, longer.name, longer.notes) == ("C1", ("wider",), "C2", ("longer",))
+    assert (wider.name, wider.notes, longer.name, longer.notes) == ("C1", ("wider",), "C3", ("longer",))
     assert len(wider.parts) > 1 and wider.width_change_mm == pytest.approx(0.15, abs=0.03)
     on_map = json.loads((second / "map.json").read_bytes())["faces"][0]["cracks"]
-    assert [crack["name"] for crack in on_map] == ["C1", "C2"]
+    assert [crack["name"] for crack in on_map] == ["C1", "C3"]
+    assert {crack.name for photo in ResultsFolder(second).photos() for crack in photo.cracks} == {"C1", "C3"}
     assert {each.map_id for each in comparison.history("C1").entries[1].references} == {on_map[0]["id"]}
     assert wider.length_mm == pytest.approx(on_map[0]["length_mm"], rel=0.1)
     assert longer.length_change_mm == pytest.approx(7, abs=2)

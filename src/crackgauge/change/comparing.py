@@ -214,13 +214,16 @@ def _without_partner(visit: VisitPhotos, file: str, side: str, other: int) -> It
 
 def _date_warnings(visits: Sequence[VisitPhotos], pairs: Sequence[PhotoPair]) -> Iterator[str]:
     """Yield a sentence if the dates contradict the visits' order, if a visit has no one date, or if it was colder."""
-    effect = "If the visits are swapped, new cracks are called gone, no growth is found, and no rate is given."
+    effect = "If the visits are swapped, new cracks are called gone and no growth is found."
     dated = [(visit.role, day) for visit in visits if (day := visit.summary().date)]
     by_clock = (pair for pair in pairs if not visits[pair.before_visit - 1].details.inspected_on)
     by_clock = (pair for pair in by_clock if not visits[pair.after_visit - 1].details.inspected_on)
     if swapped := next(((first, second) for first, second in pairwise(dated) if first[1] > second[1]), None):
         (first, first_day), (second, second_day) = swapped
-        yield f"The dates contradict the order given: {first} is of {first_day}, and {second} of {second_day}. {effect}"
+        yield (
+            f"The dates contradict the order given, so no rate is worked out: {first} is dated {first_day}, and "
+            f"{second} {second_day}. {effect}"
+        )
     elif pair := next(filter(_is_swapped, by_clock), None):
         yield (
             f"By the cameras' clocks, {pair.before_file} of {visits[pair.before_visit - 1].role} was taken after "

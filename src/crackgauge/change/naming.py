@@ -136,7 +136,7 @@ class Naming:
             arriving[given[index].name] += (points[run] for run in runs(is_inside & (line_at == index)))
         for name, stretches in arriving.items():
             added = _beyond(stretches, [line for line in held if line.name == name], _SAME_LINE_PX)
-            held += (NamedLine(name, self._tokens[name], stretch) for stretch in list(added))
+            held += [NamedLine(name, self._tokens[name], stretch) for stretch in added]
 
     def _name_cracks(
         self, visit: VisitPhotos, pairs: Sequence[PairResult], later_names: dict[str, list[NamedLine]]
@@ -156,21 +156,25 @@ class Naming:
             return self._visits[key.visit - 1].cracks[key]
 
         groups = join_cracks([visit], (change for paired in pairs for change in paired.cracks))
-        graded = [
-            ([key for key in group if key.visit == visit.number and not crack(key).candidate], group)
-            for group in groups
-        ]
-        for own, group in sorted(graded, key=lambda each: -sum(crack(key).length_px for key in each[0])):
-            if not own:
-                continue
-            names = oldest_first(crack(key).name for key in group) or oldest_first(
-                name for key in own for name in hints.get(key, ())
-            )
-            name = names[0] if names else self._new_name(visit.pixels[own[0].file], crack(own[0]).width_max_at)
-            for key in own:
-                lines, has = self._lines[visit.pixels[key.file]], crack(key).name
-                added = _beyond(crack(key).branches, lines if has else [], reach_px(crack(key)))
-                lines += (NamedLine(has or name, self._tokens[has or name], stretch) for stretch in list(added))
+        graded = {key for key, each in visit.cracks.items() if not each.candidate}
+        chosen: dict[CrackKey, str] = {}
+        for group in sorted(groups, key=lambda group: -sum(crack(key).length_px for key in group if key in graded)):
+            if own := [key for key in group if key in graded]:
+                known = oldest_first(crack(key).name for key in group)
+                known = known or oldest_first(name for key in own for name in hints.get(key, ()))
+                name = known[0] if known else self._new_name(visit.pixels[own[0].file], crack(own[0]).width_max_at)
+                chosen |= {key: crack(key).name or name for key in own}
+        # A map's crack goes by the oldest name of its photos' cracks, and so must each of those.
+        on_map = defaultdict(list)
+        for key in chosen:
+            for map_crack in (visit.map_cracks or {}).get(key, ()):
+                on_map[map_crack.id].append(key)
+        for keys in on_map.values():
+            chosen |= dict.fromkeys(keys, oldest_first(chosen[key] for key in keys)[0])
+        for key, name in chosen.items():
+            lines = self._lines[visit.pixels[key.file]]
+            added = _beyond(crack(key).branches, lines if crack(key).name == name else [], reach_px(crack(key)))
+            lines += [NamedLine(name, self._tokens[name], stretch) for stretch in added]
         self._apply(visit)
 
     def _apply(self, visit: VisitPhotos) -> None:

@@ -86,7 +86,7 @@ def findings(history: History, latest: Mapping[str | None, CrackChange], compari
     if "growing" in history.attention and not history.is_point:
         change = latest[history.name]
         phrases += filter(None, [f"{growth_text(change) or 'grown'} {since_last}", remark_text(change)])
-        told = last.notes if last.since == last.compared_with else ()
+        told = change.notes if last.since == last.compared_with else ()
     if "new" in history.attention:
         was_gone = any(entry.change == "gone" for entry in history.entries)
         phrases.append(f"{'back' if was_gone else 'new'} {since_last}")
