@@ -123,7 +123,7 @@ def test_a_new_candidate_is_listed_to_check_and_not_counted(photos, command, tmp
     status, printed = command("compare", photos[0] / "pier.png", photos[1] / "deck.png", "--out", out)
     record = json.loads((out / "changes.json").read_bytes())
     assert (status, record["cracks"], "To check: 2 candidates" in printed) == (0, [], True)
-    assert [crack["change"] for crack in record["candidates"][:2]] == ["grown", "new"]
+    assert [crack["suspected"] or crack["change"] for crack in record["candidates"][:2]] == ["grown", "new"]
     assert "to check: new" in (out / "changes.html").read_text("utf-8")
 
 

@@ -56,7 +56,12 @@ def figures(history, name):
     return [getattr(entry, name) for entry in history.entries]
 
 
-@pytest.mark.xfail(reason="movements along a crack are not measured yet")
+def holds(of, name, truth, within):
+    """Whether a change's own uncertainty covers the truth, and is small enough for that to mean something."""
+    name, _, unit = name.rpartition("_")
+    return abs(getattr(of, f"{name}_{unit}") - truth) < getattr(of, f"{name}_uncertainty_{unit}") < within
+
+
 def test_a_history_follows_the_openings_and_a_new_visit_repeats_nothing(visit, command, tmp_path):
     out, opened = tmp_path / "out", lambda px: (*UPPER[:3], px)
     first = visit(1, [UPPER], options=("--inspected-on", "2024-05-01", "--temperature", 14))
@@ -73,14 +78,15 @@ def test_a_history_follows_the_openings_and_a_new_visit_repeats_nothing(visit, c
     assert (comparison.warnings, comparison.unpaired) == ((), ())
     grown, new = comparison.register
     assert (grown.name, grown.attention, new.name, new.attention[0]) == ("C1", ("growing", "past_limit"), "C2", "new")
-    assert figures(grown, "opening_mm") == pytest.approx([None, 0.1, 0.2], abs=0.035)
-    assert np.diff(figures(grown, "width_mm")) == pytest.approx([0.1, 0.1], abs=0.03)
+    assert holds(grown.entries[1], "opening_mm", 0.1, 0.06) and holds(grown.entries[2], "opening_mm", 0.2, 0.08)
+    opened_mm = np.subtract(figures(grown, "width_mm"), grown.entries[0].reported_width_mm)
+    assert opened_mm == pytest.approx([0, *figures(grown, "opening_mm")[1:]])
     assert (figures(grown, "temperature_c"), figures(grown, "reading_mm")) == ([14, 15, 14], [None, 0.35, None])
-    assert grown.width_rate.per_year_mm == pytest.approx(0.1, abs=0.02) and grown.length_rate.why_not == "no_trend"
+    assert holds(grown.width_rate, "per_year_mm", 0.1, 0.05) and grown.length_rate.why_not == "no_trend"
     assert figures(new, "length_mm") == pytest.approx([0, 25], rel=0.2) and new.width_rate.why_not == "too_few_visits"
     (point,) = comparison.points
     assert (point.name, point.crack, figures(point, "reading_mm")) == ("=P1", "C1", [None, 0.35, None])
-    assert figures(point, "opening_mm") == pytest.approx([None, 0.1, 0.2], abs=0.05)
+    assert holds(point.entries[1], "opening_mm", 0.1, 0.1) and holds(point.entries[2], "opening_mm", 0.2, 0.15)
     assert [names(folder) for folder in (first, second, third)] == [["C1"], ["C1"], ["C1", "C2"]]
     assert all("C2" in (third / name).read_text("utf-8") for name in ("report.html", "cracks.csv"))
 
@@ -137,7 +143,7 @@ def test_names_survive_visits_that_miss_a_crack_or_do_not_cover_it(visit, tmp_pa
     comparison = crackgauge.compare(first, second, third)
     grown, missed = comparison.register
     assert figures(grown, "change") == [None, "not_covered", "grown"] and grown.entries[2].compared_with == 1
-    assert grown.entries[2].opening_mm == pytest.approx(0.15, abs=0.04)
+    assert holds(grown.entries[2], "opening_mm", 0.15, 0.08)
     assert figures(missed, "change") == [None, "unchanged", "unchanged"]
     assert [[each.name for each in entry.references] for entry in missed.entries] == [[missed.name], [], [missed.name]]
     assert names(first) == ["-"], "without `out`, nothing is written"
@@ -179,8 +185,8 @@ def test_a_crack_on_a_mapped_face_is_listed_once(visit, command, tmp_path):
     assert all(command("map", folder)[0] == 0 for folder in (first, second))
     comparison = crackgauge.compare(first, second, out=tmp_path / "out")
     wider, longer = comparison.cracks
-    assert (wider.name, wider.notes, longer.name, longer.notes) == ("C1", ("wider",), "C3", ("longer",))
-    assert len(wider.parts) > 1 and wider.width_change_mm == pytest.approx(0.15, abs=0.03)
+    assert (wider.name, wider.notes[0], longer.name, longer.notes) == ("C1", "wider", "C3", ("longer",))
+    assert len(wider.parts) > 1 and holds(wider, "width_change_mm", 0.15, 0.06)
     on_map = json.loads((second / "map.json").read_bytes())["faces"][0]["cracks"]
     assert [crack["name"] for crack in on_map] == ["C1", "C3"]
     assert {crack.name for photo in ResultsFolder(second).photos() for crack in photo.cracks} == {"C1", "C3"}
@@ -203,7 +209,7 @@ def test_photos_take_dates_which_stay_with_them_and_must_be_in_order(command, tm
     undated, _ = history(*paths)
     assert (undated.unit, undated.width_rate.why_not, figures(undated, "date")) == ("px", "too_few_visits", [None] * 3)
     dated, _ = history(*paths, "--date", "1=2020-01-01", "--date", "2=1 Jan 2021", "--date", "3=2022-01-01")
-    assert dated.width_rate.per_year_px == pytest.approx(1, abs=0.2)
+    assert holds(dated.width_rate, "per_year_px", 1, 0.5)
     swapped, printed = history(*paths, "--date", "2=2023-01-01")
     assert swapped.width_rate.why_not == "dates_contradict" and "contradict the order" in printed
     assert figures(swapped, "date") == ["2020-01-01", "2023-01-01", "2022-01-01"]

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from crackgauge.change import classification
+from crackgauge.change.classification import COMPARISON_VERSION
 from crackgauge.storage import fingerprint, read_json, write_text
 
 
@@ -20,7 +20,7 @@ class Cache:
 
     def __init__(self, folder: Path | None = None) -> None:
         self.folder, self._folder, self._used = folder, folder and folder / "cache", set[str]()
-        self._program = version("crackgauge"), getattr(classification, "COMPARISON_VERSION", 1)
+        self._program = version("crackgauge"), COMPARISON_VERSION
 
     def key(self, *inputs: Any) -> str:
         """Return the key of the values that this version of the program makes from some inputs, and keep them."""

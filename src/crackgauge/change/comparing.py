@@ -13,13 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from crackgauge.change.alignment import Visit, align
 from crackgauge.change.cache import Cache
-from crackgauge.change.classification import compare_cracks
 from crackgauge.change.families import find_families
 from crackgauge.change.history import crack_histories, point_histories
 from crackgauge.change.naming import Naming
-from crackgauge.change.pairs import ComparedPair, OnPair, Pairing, PairResult, _described
+from crackgauge.change.pairs import OnPair, Pairing, PairResult
 from crackgauge.change.results import Comparison, CrackChange, PhotoPair, UnpairedPhoto
 from crackgauge.change.sightings import PhotoNetwork
 from crackgauge.change.visits import PhotoKey, Source, TrackSteps, VisitPhotos, folder_visit, photo_visit
@@ -268,9 +266,3 @@ def _photo_warnings(visits: Sequence[VisitPhotos], pairs: Sequence[PhotoPair]) -
 def _some(pairs: Sequence[PhotoPair]) -> str:
     names = {pair.before_file for pair in pairs}
     return min(names) + f" and {len(names) - 1} more" * (len(names) > 1)
-
-
-def compare_visits(before: Visit, after: Visit) -> ComparedPair:
-    """Compare the cracks in two photos, doubtful ones included. Raises `NoOverlap` if they show different places."""
-    alignment = align(before, after)
-    return ComparedPair(_described(alignment), tuple(compare_cracks(alignment)), alignment)

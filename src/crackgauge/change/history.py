@@ -175,7 +175,7 @@ def _followed(history: History, course: _Course, network: PhotoNetwork, visits: 
         entries.append(HistoryEntry(visit=visit.number, date=visit.date, temperature_c=visit.temperature_c, **fields))
 
     change: Change = entries[-1].change or "not_covered"
-    if any(step.change == "gone" and number > max(course.sightings, default=0) for number, step in steps.items()):
+    if any(step.change == "gone" and number >= max(course.sightings, default=0) for number, step in steps.items()):
         change = "gone"
     history = replace(
         history,

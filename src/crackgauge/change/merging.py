@@ -127,9 +127,9 @@ class _Parts:
     def verdict(self, opening: float, uncertainty: float, every: Sequence[CrackChange]) -> tuple[Change, list[str]]:
         """Return the crack's class and notes, given its mean opening. `every` includes the parts without stretches."""
         is_shared, is_added, is_lost, _ = self.own_px.any(axis=0).tolist()
-        if is_added and not is_shared and not any(part.before_ids for part in every):
+        if is_added and not is_shared and not any(part.before_ids and part.change != "new" for part in every):
             return "new", []
-        if is_lost and not is_shared and not any(part.after_ids for part in every):
+        if is_lost and not is_shared and not any(part.after_ids and part.change != "gone" for part in every):
             return "gone", []
         told = {note for part in self.leading if part.change != "not_covered" for note in part.notes}
         is_wider = opening > uncertainty and any("wider" in part.notes for part in self.parts)
