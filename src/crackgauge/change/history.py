@@ -135,7 +135,8 @@ class _Sums:
                 figures |= {name: totals[number].value, f"{name}_uncertainty": totals[number].uncertainty}
         if linked := list(self._linked("opening", number)):
             lengths = [self.figure(sighting, "length") or 0 for sighting, _ in linked]
-            first, opening = linked[int(np.argmax(np.array(lengths) >= _FAIR_VIEW * max(lengths)))]
+            first_fair = linked[int(np.argmax(np.array(lengths) >= _FAIR_VIEW * max(lengths)))]
+            first, opening = next((each for each in linked[::-1] if each[0].is_anchor), first_fair)
             measured, spread = self.figure(first, "width"), opening.uncertainty * _INTERVAL_DEVIATIONS / DEVIATIONS
             below, above = (float(np.hypot(self.figure(first, end) - measured, spread)) for end in ("low", "high"))
             width = max(measured + opening.value, 0.0)
@@ -200,7 +201,8 @@ def _with_limit(history: History, latest_first: Sequence[Sighting], scheme: Sche
     rank, entry = (graded.grade_rank or 0) if graded else 0, history.latest("width")
     knows_more = not graded or (history.has_risen("opening") and not graded.is_set)
     if entry and entry.width_mm and knows_more:
-        rank = max(rank, sum(limit.is_reached_by(entry.width_mm) for limit in scheme.limits))
+        reading_mm = next((each.reading_mm for each in history.entries[::-1] if each.reading_mm and not graded), 0)
+        rank = max(rank, sum(limit.is_reached_by(max(entry.width_mm, reading_mm)) for limit in scheme.limits))
     limits_mm = tuple(limit.width_mm for limit in scheme.limits)
     return replace(history, limits_mm=limits_mm, limit_mm=limits_mm[:rank][-1] if rank else None)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from crackgauge.change.pairs import PairResult, lie_inside, photos_of
-from crackgauge.change.results import Change, CrackChange, CrackReference, Evidence
+from crackgauge.change.results import Change, CrackChange, CrackReference, Evidence, Movement
 from crackgauge.change.visits import CrackKey, PhotoKey, VisitPhotos
 from crackgauge.geometry.polyline import unit_tangents
 from crackgauge.maps.results import MapCrack
@@ -28,6 +28,7 @@ class Sighting:
         photo: The photo that its width comes from.
         figures: Its `width` with the `low` and `high` end of the interval, its `reported_width`, and its `length`.
         is_set: Whether the engineer set its width or grade, which no measured opening overrules.
+        is_anchor: Whether the engineer set its width or fixed the point here, so that its history uses this width.
     """
 
     photo: PhotoKey
@@ -36,6 +37,7 @@ class Sighting:
     grade: str | None = None
     grade_rank: int | None = None
     is_set: bool = False
+    is_anchor: bool = False
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,8 @@ class PhotoNetwork:
         figures["reported_width_mm"] = max(crack.graded_width_mm or 0 for crack in in_mm) or None
         figures |= self._length_figures(cracks, mapped, widest)
         grade, rank = (None, None) if worst.candidate else (worst.grade, worst.grade_rank)
-        return Sighting(widest.photo, figures, references, grade, rank, worst.has_set_grade or bool(worst.set_width_mm))
+        is_set = worst.has_set_grade or bool(worst.set_width_mm)
+        return Sighting(widest.photo, figures, references, grade, rank, is_set, is_anchor=bool(set_mm))
 
     def _length_figures(
         self, cracks: Mapping[CrackKey, CrackResult], mapped: Sequence[MapCrack], widest: CrackKey
@@ -177,26 +180,32 @@ class PhotoNetwork:
                 width, (low, high) = getattr(probe, f"width_{unit}"), interval
             figures |= _width_figures(width if np.isfinite(width) else None, (low, high), unit)
         reference = _reference(visit, key, (float(at[0]), float(at[1])))
-        return Sighting(photo, self._in_first_pixels(figures, photo), (reference,))
+        return Sighting(photo, self._in_first_pixels(figures, photo), (reference,), is_anchor=probe is not None)
 
     def point_step(self, parts: Iterable[CrackChange], places: Mapping[PhotoKey, np.ndarray]) -> Step | None:
-        """Return the movement that was measured nearest to a point, among the changes of its crack in some pairs."""
-        near = []
+        """Return the movement around a point, by the pair of photos that measured it best, or None if none did."""
+        steps = []
         for part in parts:
-            if (photo := photos_of(part)[0]) in places:
-                if part.change in ("new", "gone"):
-                    return Step(photo, part.change)
-                for movement in part.movements:
-                    distance_px = float(np.linalg.norm(places[photo] - movement.at))
-                    if distance_px <= _MOVEMENT_PX and movement.opening_px is not None:
-                        near.append((distance_px, photo, movement))
-        if not near:
-            return None
-        _, photo, movement = min(near, key=lambda each: each[0])
-        opening_px, uncertainty_px = movement.opening_px or 0, movement.opening_uncertainty_px or 0
-        notes = ("wider",) if opening_px > uncertainty_px else ("narrower",) if opening_px < -uncertainty_px else ()
-        change: Change = "grown" if "wider" in notes else "unchanged"
-        return Step(photo, change, notes, movement.evidence, self._in_first_pixels(vars(movement), photo))
+            if (photo := photos_of(part)[0]) not in places:
+                continue
+            if part.change in ("new", "gone"):
+                steps.append(Step(photo, part.change))
+            near = (each for each in part.movements if np.linalg.norm(places[photo] - each.at) <= _MOVEMENT_PX)
+            if measured := [each for each in near if each.opening_px is not None and each.opening_uncertainty_px]:
+                figures = self._in_first_pixels(_mean_movement(measured), photo)
+                opening, uncertainty = figures["opening_px"] or 0, figures["opening_uncertainty_px"] or 0
+                notes = ("wider",) if opening > uncertainty else ("narrower",) if opening < -uncertainty else ()
+                change: Change = "grown" if "wider" in notes else "unchanged"
+                steps.append(Step(photo, change, notes, measured[0].evidence, figures))
+        return min(steps, key=lambda step: step.figures.get("opening_uncertainty_px") or np.inf, default=None)
+
+
+def _mean_movement(movements: Sequence[Movement]) -> Figures:
+    """Return the figures' means, weighted by certainty. Neighbours share errors, so uncertainties do not shrink."""
+    weights = np.array([each.opening_uncertainty_px for each in movements], float) ** -2
+    names = [name + suffix for name in ("opening", "slip") for suffix in _SUFFIXES]
+    means = weights @ np.array([[getattr(each, name) for name in names] for each in movements], float) / weights.sum()
+    return {name: mean if np.isfinite(mean) else None for name, mean in zip(names, means.tolist(), strict=True)}
 
 
 def _width_figures(width: float | None, interval: Interval | None, unit: str) -> Figures:

@@ -111,8 +111,10 @@ def findings(history: History, latest: Mapping[str | None, CrackChange], compari
 def _limit_source(history: History) -> str:
     """Return where it is said that a crack is past its limit, if the width of its history does not show that."""
     followed, graded = history.latest("width"), [entry for entry in history.entries if entry.grade]
-    if not graded or (followed and (followed.width_mm or 0) >= (history.limit_mm or 0)):
+    if followed and (followed.width_mm or 0) >= (history.limit_mm or 0):
         return ""
+    if not graded:
+        return " by the hand gauge"
     width_mm = graded[-1].reported_width_mm
     at_width = f"{width_text(width_mm, history.limits_mm)}\u00a0mm, " if width_mm else ""
     return f" in its report ({at_width}{graded[-1].grade})"
