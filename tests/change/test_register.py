@@ -187,13 +187,14 @@ def test_a_crack_on_a_mapped_face_is_listed_once(visit, command, tmp_path):
     comparison = crackgauge.compare(first, second, out=tmp_path / "out")
     wider, longer = comparison.cracks
     assert (wider.name, wider.notes[0], longer.name, longer.notes) == ("C1", "wider", "C3", ("longer",))
-    assert len(wider.parts) > 1 and holds(wider, "width_change_mm", 0.15, 0.1)
+    least, most = sorted(part.width_change_mm for part in wider.parts)
+    assert least < wider.width_change_mm < most
     on_map = json.loads((second / "map.json").read_bytes())["faces"][0]["cracks"]
     assert [crack["name"] for crack in on_map] == ["C1", "C3"]
     assert {crack.name for photo in ResultsFolder(second).photos() for crack in photo.cracks} == {"C1", "C3"}
     assert {each.map_id for each in comparison.history("C1").entries[1].references} == {on_map[0]["id"]}
     assert wider.length_mm == pytest.approx(on_map[0]["length_mm"], rel=0.1)
-    assert longer.length_change_mm == pytest.approx(7, abs=2)
+    assert longer.length_change_mm == pytest.approx(7, abs=1)
 
 
 def test_photos_take_dates_which_stay_with_them_and_must_be_in_order(command, tmp_path, monkeypatch):

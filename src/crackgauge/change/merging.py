@@ -76,18 +76,23 @@ class _Parts:
     def __init__(self, placed: Sequence[_PlacedPart]) -> None:
         placed = sorted(placed, key=lambda each: (each.part.width_change_uncertainty_px or np.inf) * each.pixel)
         self.parts, self.pixels = [each.part for each in placed], np.array([each.pixel for each in placed])
-        self.own_px, all_px = np.zeros((2, len(placed), len(_PRECEDENCE)))
-        taken: list[tuple[_PlacedPart, KDTree]] = []
+        self.own_px = np.zeros((len(placed), len(_PRECEDENCE)))
+        is_most = np.zeros(self.own_px.shape, bool)
+        taken: list[tuple[_PlacedPart, int, KDTree]] = []
         for column, classes in enumerate(_PRECEDENCE):
             for row, each in enumerate(placed):
-                if (is_own := np.isin(each.classes, classes)).any():
-                    all_px[row, column], tree = each.lengths_px[is_own].sum(), KDTree(each.points[is_own])
-                    for other, points in taken:
-                        if other is not each and other.frame == each.frame:
-                            is_own &= points.query(each.points)[0] > max(each.reach, other.reach)
-                    self.own_px[row, column] = each.lengths_px[is_own].sum()
-                    taken.append((each, tree))
-        is_most = self.own_px > _MOST * all_px
+                if not (is_in := np.isin(each.classes, classes)).any():
+                    continue
+                points, lengths_px = each.points[is_in], each.lengths_px[is_in]
+                is_taken = np.zeros((len(_PRECEDENCE), len(points)), bool)
+                for other, its_column, tree in taken:
+                    if other is not each and other.frame == each.frame:
+                        is_taken[its_column] |= tree.query(points)[0] <= max(each.reach, other.reach)
+                is_most[row, column] = lengths_px[~is_taken.any(axis=0)].sum() > _MOST * lengths_px.sum()
+                # A new tip starts where another part's old crack ends, and must not lose its length within reach of it.
+                is_repeat = is_taken[column] if column in (_ADDED, _LOST) else is_taken.any(axis=0)
+                self.own_px[row, column] = lengths_px[~is_repeat].sum()
+                taken.append((each, column, KDTree(points)))
         self.leading = [part for part, leads in zip(self.parts, is_most[:, _SHARED], strict=True) if leads]
         # A stretch is added or lost only if its own pair says so, and no other pair finds most of it at both visits.
         for column, change, note in (_ADDED, "new", "longer"), (_LOST, "gone", "shorter"):
