@@ -2,7 +2,7 @@
 
 python benchmarks/cluster_overhead.py [--photos 500 5000] [--like FOLDER] [--jobs 20]
 
-The scheduler and one worker run on loopback, and nothing is timed by the clock, so a busy machine does little harm.
+The scheduler and one worker run on loopback, and nothing is timed by the clock. A busy machine raises the figures.
 Photos are tiny renders, or copies of those in FOLDER. The client's work is split at its first and its last result.
 """
 
@@ -10,6 +10,7 @@ import argparse
 import importlib
 import io
 import multiprocessing
+import os
 import sys
 import tempfile
 import time
@@ -24,7 +25,9 @@ sys.path.append(str(Path(__file__).parents[1]))
 
 from tests.cluster.loopback import Loopback
 
-TINY, IDLE_S, CALLS = (64, 96), 10, 500
+TINY, CALLS = (64, 96), 500
+# Dask watches itself many times a second. That costs by the second, and not by the photo, so it is turned down.
+QUIET = {"WORKER__PROFILE__ENABLED": "False", "ADMIN__TICK__INTERVAL": "2s", "ADMIN__SYSTEM_MONITOR__INTERVAL": "20s"}
 
 
 def write_photos(folder, count, like):
@@ -42,13 +45,13 @@ def write_photos(folder, count, like):
 
 
 class Meter:
-    """Reads the CPU seconds of this process and the scheduler, less what the scheduler uses when it is idle."""
+    """Reads the CPU seconds and the memory of this process and the scheduler."""
 
-    def __init__(self, scheduler_id, idle_share=0.0):
-        self._scheduler, self._idle_share = psutil.Process(scheduler_id), idle_share
+    def __init__(self, scheduler_id):
+        self._scheduler = psutil.Process(scheduler_id)
 
     def cpu_s(self):
-        return time.process_time(), sum(self._scheduler.cpu_times()[:2]) - self._idle_share * time.monotonic()
+        return time.process_time(), sum(self._scheduler.cpu_times()[:2])
 
     def megabytes(self):
         return [process.memory_info().rss / 1e6 for process in (psutil.Process(), self._scheduler)]
@@ -130,13 +133,13 @@ def jobs(address, meter, out, count):
     )
 
 
-def in_new_client(work, cluster, idle_share, *arguments):
+def in_new_client(work, cluster, *arguments):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_as_client, work, cluster.address, cluster.scheduler.pid, idle_share, *arguments).result()
+        return pool.submit(_as_client, work, cluster.address, cluster.scheduler.pid, *arguments).result()
 
 
-def _as_client(work, address, scheduler_id, idle_share, *arguments):
-    return work(address, Meter(scheduler_id, idle_share), *arguments)
+def _as_client(work, address, scheduler_id, *arguments):
+    return work(address, Meter(scheduler_id), *arguments)
 
 
 def main():
@@ -145,20 +148,16 @@ def main():
     parser.add_argument("--like", type=Path, help="a folder of JPEG photos to copy")
     parser.add_argument("--jobs", type=int, default=20)
     arguments = parser.parse_args()
+    os.environ.update({f"DASK_DISTRIBUTED__{name}": value for name, value in QUIET.items()})
     with tempfile.TemporaryDirectory() as scratch, Loopback(Path(scratch, "workers")) as cluster:
         cluster.worker(OMP_NUM_THREADS="1")
         with cluster.client() as client:
             client.wait_for_workers(1)
-        meter = Meter(cluster.scheduler.pid)
-        before_s = meter.cpu_s()[1]
-        time.sleep(IDLE_S)
-        idle_share = (meter.cpu_s()[1] - before_s) / IDLE_S
-        print(f"The idle scheduler uses {idle_share:.1%} of a core, which is left out below.", flush=True)
         for count in arguments.photos:
             write_photos(folder := Path(scratch, str(count)), count, arguments.like)
-            print(in_new_client(photos, cluster, idle_share, folder, count), flush=True)
+            print(in_new_client(photos, cluster, folder, count), flush=True)
         if arguments.jobs:
-            print(in_new_client(jobs, cluster, idle_share, Path(scratch, "runs"), arguments.jobs))
+            print(in_new_client(jobs, cluster, Path(scratch, "runs"), arguments.jobs))
 
 
 if __name__ == "__main__":

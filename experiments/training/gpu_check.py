@@ -67,7 +67,7 @@ def _settings(model: str, budget: str, **others: Any) -> RunSettings:
 
 def _take_steps(module: LightningModule, images: Tensor, targets: Tensor, precision: str, small: bool) -> str:
     """Train on one batch for a few steps, and describe their speed and the most memory that they took."""
-    on_gpu, ends = hardware.has_gpu(), []
+    on_gpu, ends = hardware.has_gpu(), list[float]()
     warm_up, timed = (1, 1) if small else (_WARM_UP_STEPS, _TIMED_STEPS)
 
     def note_end(*_: Any) -> None:
