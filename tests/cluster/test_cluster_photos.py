@@ -98,7 +98,8 @@ def test_every_file_is_that_of_one_machine_through_a_rename_and_an_edited_mask(c
     (tmp_path / "site/0.png").rename("site/renamed.png")
     for out in ("here", "there"):
         (tmp_path / out / "masks/1.png.png").write_text("edited")
-    assert "masks/1.png.png was changed by another program" in both()
+    printed = both()
+    assert "masks/1.png.png was changed by another program" in printed and 'crackgauge map "there"' in printed
     renamed = photos(tmp_path / "there")["renamed.png"]
     assert renamed["mm_per_px"] == 0.1 and len(renamed["probes"]) == 1
 

@@ -156,6 +156,8 @@ def _measure_photos(
     if done.earlier_photos:
         console.print(f"The results also hold {done.earlier_photos} photo(s) from earlier runs, as measured then.")
     console.print(f'To check and correct the cracks: crackgauge serve "{out}"')
+    if done.count + done.earlier_photos > 1 and not (out / "map.json").exists():
+        console.print(f'If photos overlap, to join them into one map and count each crack once: crackgauge map "{out}"')
     print(f"Report: {done.report}")
     if done.failed:
         console.print(f"{len(done.failed)} of {done.count} photos could not be measured.")
