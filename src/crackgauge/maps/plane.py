@@ -22,6 +22,7 @@ _PLACING_ERROR = 0.002  # of a length that is compared between a photo's own sca
 _HOP_ERROR = 0.004  # that each overlap adds, on a surface with a little relief
 _AGREEMENT_DEVIATIONS, _LEAST_DISAGREEMENT = 3, 0.03
 _CONTRADICTION = 13.3  # the chi-squared of four unknowns that chance exceeds once in a hundred times
+_WARPED_STRETCH = 0.02
 _PLANE_UNKNOWNS = 5
 _MOST_TILT_SOURCES = 12
 
@@ -267,7 +268,8 @@ class _Plane:
             square = least_squares(
                 lambda rest: residuals(np.insert(rest, 1, theirs[1:])), np.delete(values, [1, 2, 3, 4]), max_nfev=10
             )
-            if 2 * (square.cost - found.cost) < _CONTRADICTION:
+            # Warped views also leave their own scatter uncertain, so they must contradict it twice as clearly.
+            if 2 * (square.cost - found.cost) < _CONTRADICTION * (2 if surface.stretch_error > _WARPED_STRETCH else 1):
                 values = np.insert(square.x, 1, theirs[1:])
         covariance = np.linalg.pinv(found.jac.T @ found.jac)[:_PLANE_UNKNOWNS, :_PLANE_UNKNOWNS]
         steps = np.linalg.cholesky(covariance + 1e-14 * np.eye(_PLANE_UNKNOWNS)).T

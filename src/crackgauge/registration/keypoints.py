@@ -35,8 +35,8 @@ class Keypoints:
     shape: tuple[int, int]  # of the thumbnail
 
     def strongest(self, count: int) -> "Keypoints":
-        """Return only the first `count` keypoints."""
-        return Keypoints(self.points[:count], self.descriptors[:count], self.shape)
+        """Return a copy of the first `count` keypoints, which does not keep the others in memory."""
+        return Keypoints(self.points[:count].copy(), self.descriptors[:count].copy(), self.shape)
 
 
 def thumbnail_reduction(shape: Sequence[int]) -> float:
