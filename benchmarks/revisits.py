@@ -1,17 +1,17 @@
-"""How often `compare` finds a growth of 0.1 mm, and how often it calls a change where there is none.
+"""How often `compare` finds a growth of 0.1 mm in renders, and how often it calls a change where there is none.
 
-    CRACKGAUGE_DATA=FOLDER python benchmarks/revisits.py [--scenes 140] [--real 10] [--seed 7] [--phone-every 5]
+    CRACKGAUGE_DATA=FOLDER python benchmarks/revisits.py [--scenes 48] [--seed 7] [--phone-every 1]
 
 Everything goes through `crackgauge.change.comparing.compare`, so the model finds the cracks itself.
+`real_revisits.py` does the like with real photos.
 """
 
 import argparse
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
-from itertools import groupby
 from pathlib import Path
 
 import cv2
@@ -28,11 +28,11 @@ from crackgauge.registration.transforms import transformed
 from crackgauge.scale import ScaleRequest
 from crackgauge.synthetic import Optics, photo_albedo
 from crackgauge.synthetic.noise import log_uniform
-from crackgauge.synthetic.revisits import MM_PER_PX, SHAPE, Fate, Revisit, Viewpoint, photograph_again, render_revisit
+from crackgauge.synthetic.revisits import MM_PER_PX, SHAPE, Fate, Revisit, Viewpoint, render_revisit
 
 FATES: tuple[Fate, ...] = (
-    *("unchanged", "widened") * 4,
-    *("unchanged", "widened_locally", "lengthened", "unchanged", "new", "gone"),
+    *("unchanged", "widened") * 3,
+    *("opened", "widened", "widened_locally", "lengthened", "unchanged", "new", "gone", "widened", "new", "opened"),
 )
 CHANGED = "grown", "new", "gone"
 GRAVITY = *CHANGED, "unchanged", "not_covered"
@@ -40,8 +40,6 @@ WIDTH_BANDS_MM = (0.1, 0.3), (0.3, 1), (1, 2)
 NARROWEST_MM, WIDEST_MM = 0.1, 2.0
 CHANGED_PARTS = {"widened_locally": slice(370, 670), "lengthened": slice(-220, None)}  # of a line's 1040 points
 BACKGROUND_PX = 1100
-REAL_SETS = ("cracksight/images", "uav75/train_img", "deepcrack/test_img", "photos")
-REAL_SIDE_PX = 1280
 
 
 @dataclass(frozen=True)
@@ -85,19 +83,6 @@ def rendered_cases(data: Path, count: int, seed: int, phone_every: int) -> Itera
         optics = Optics.random(rng), (PhoneOptics if other_camera else Optics).random(rng)
         revisit = render_revisit(rng, photo_albedo(background), cracks, Viewpoint.random(rng), optics)
         yield Case(revisit, cracks, other_camera)
-
-
-def real_cases(data: Path, count: int, seed: int) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """Of a large photo, a square at its own resolution."""
-    for number, name in enumerate(REAL_SETS):
-        paths = list_photos(data / name)
-        for index in np.random.default_rng(seed).permutation(len(paths))[:count]:
-            rng, rgb = np.random.default_rng((seed, number, index)), read(paths[index])
-            y, x = (int(rng.uniform(0.3, 0.7) * max(side - REAL_SIDE_PX, 0)) for side in rgb.shape[:2])
-            rgb = np.ascontiguousarray(rgb[y : y + REAL_SIDE_PX, x : x + REAL_SIDE_PX])
-            optics = Optics.random(rng)
-            optics = replace(optics, blur_px=optics.blur_px - 0.4)  # the photo has its own lens's already
-            yield name.split("/")[0], rgb, photograph_again(rng, rgb, Viewpoint.random(rng), optics)
 
 
 def outcomes(
@@ -155,12 +140,12 @@ def report_rendered(cases: Iterator[Case]) -> None:
     print("\n| Cracks | Widened by 0.1 mm, called grown | Unchanged, called changed |\n|---|---|---|")
     subsets = {"all": rows}
     subsets |= {f"{low} to {high} mm": [row for row in rows if low <= row[1] < high] for low, high in WIDTH_BANDS_MM}
-    subsets |= {"AFTER by another kind of camera": [row for row in rows if row[-1]]}
+    subsets |= {"another kind of camera": [row for row in rows if row[-1]]}
     for name, subset in subsets.items():
         widened, unchanged = ([row[2] for row in subset if row[0] == fate] for fate in ("widened", "unchanged"))
         print(f"| {name} | {share(widened, 'grown')} | {share(unchanged, *CHANGED)} |")
     print()
-    for fate in ("unchanged", "widened", "lengthened"):
+    for fate in ("unchanged", "opened", "widened", "lengthened"):
         name = "length_change" if fate == "lengthened" else "width_change"
         changes = [change for truth, _, _, change, _ in rows if truth == fate and change]
         values = [value for change in changes if (value := getattr(change, f"{name}_mm")) is not None]
@@ -170,28 +155,15 @@ def report_rendered(cases: Iterator[Case]) -> None:
         )
 
 
-def report_real(cases: Iterator[tuple[str, np.ndarray, np.ndarray]]) -> None:
-    print("\n| Real photos, warped and relit | Photos | Refused | Cracks called changed | Not covered |")
-    print("|---|---|---|---|---|")
-    for name, of_set in groupby(cases, key=lambda case: case[0]):
-        compared = [changes_between(before, after) for _, before, after in of_set]
-        classes = [change.change for changes in compared for change in changes or ()]
-        covered = [change for change in classes if change != "not_covered"]
-        counts = len(compared), compared.count(None), share(covered, *CHANGED), len(classes) - len(covered)
-        print(f"| {name} | {' | '.join(map(str, counts))} |")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scenes", type=int, default=140, help="rendered revisits, with three cracks each")
-    parser.add_argument("--real", type=int, default=10, help="photos of each real set, at most")
+    parser.add_argument("--scenes", type=int, default=48, help="rendered revisits, with three cracks each")
     parser.add_argument("--seed", type=int, default=7, help="seeds 1 and 11 chose the constants")
-    parser.add_argument("--phone-every", type=int, default=5, help="scenes to each with another kind of camera")
+    parser.add_argument("--phone-every", type=int, default=1, help="scenes to each with another kind of camera")
     arguments = parser.parse_args()
     if not (data := os.environ.get("CRACKGAUGE_DATA")):
         parser.error("set CRACKGAUGE_DATA to the folder of real photos")
     report_rendered(rendered_cases(Path(data), arguments.scenes, arguments.seed, arguments.phone_every))
-    report_real(real_cases(Path(data), arguments.real, arguments.seed))
 
 
 if __name__ == "__main__":

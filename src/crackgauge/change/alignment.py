@@ -20,7 +20,7 @@ from crackgauge.synthetic.camera import to_bytes, to_linear, to_srgb
 _WHITE = 65_535
 _WORD_OF_BYTE = np.rint(to_linear(np.arange(256, dtype=np.uint8)) * _WHITE).astype(np.uint16)
 
-SITE_PITCH, PATCH_HALF, SPARE_REACH = 48, 32, 3  # in steps, which are pixels of the coarser photo
+SITE_PITCH, PATCH_HALF, SPARE_REACH = 56, 26, 3  # in steps, which are pixels of the coarser photo
 SITE_CORRELATION = 0.35
 NEIGHBOURS = 5
 FLAT_STEPS = np.array([-160, -120, -80, -40, 40, 80, 120, 160])
@@ -89,7 +89,7 @@ class PhotoMapping:
 
     def both_show(self, points: np.ndarray) -> np.ndarray:
         """Tell whether both photos show the surface at each point."""
-        return self.photos[BEFORE].shows(points) & self.photos[AFTER].shows(self.to_after(points))
+        return self.photos[BEFORE].shows(points) & self.photos[AFTER].shows(self.registration.to_after(points))
 
     def frames(self, points: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return a local coordinate frame at each of N points, as it lies in each photo.
@@ -140,19 +140,28 @@ class PhotoMapping:
         theirs[:, :2] = np.median(ahead - behind, axis=1) / 32
         return ours, theirs
 
-    def sample(
-        self,
-        visit: int,
-        frames: np.ndarray,
-        step_px: float,
-        half_sizes: tuple[int, int],
-        interpolation: int = cv2.INTER_CUBIC,
-    ) -> np.ndarray:
-        """Cut a grey patch around each of N `frames` from the photo `BEFORE` or `AFTER`.
+    def sample(self, visit: int, frames: np.ndarray, step_px: float, half_sizes: tuple[int, int]) -> np.ndarray:
+        """Cut a thin grey strip around each of N `frames` from the photo `BEFORE` or `AFTER`, keeping it sharp.
 
         The result has shape (N, rows, columns), with `half_sizes` samples to each side of the middle. A frame's first
         axis runs along the rows, and both axes must be about `step_px` long.
         """
+        grey, frames = self._at_spacing(visit, frames, step_px)
+        rows, columns = np.mgrid[-half_sizes[0] : half_sizes[0] + 1, -half_sizes[1] : half_sizes[1] + 1]
+        offsets = np.column_stack([columns.ravel(), rows.ravel(), np.ones(rows.size)]).astype(np.float32)
+        x, y = (frames[..., axis].astype(np.float32) @ offsets.T for axis in range(2))
+        return cv2.remap(grey, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE).reshape(-1, *rows.shape)
+
+    def tiles(self, visit: int, frames: np.ndarray, step_px: float, half_sizes: tuple[int, int]) -> list[np.ndarray]:
+        """Cut larger patches as `sample` does, for matching. Interpolation is linear, since cubic biases a shift."""
+        grey, frames = self._at_spacing(visit, frames, step_px)
+        rows, columns = half_sizes
+        to_photo = frames.mT @ np.array([[1, 0, -columns], [0, 1, -rows], [0, 0, 1]])
+        size, flags = (2 * columns + 1, 2 * rows + 1), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return [cv2.warpAffine(grey, each, size, None, flags, cv2.BORDER_REPLICATE) for each in to_photo]
+
+    def _at_spacing(self, visit: int, frames: np.ndarray, step_px: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return a photo in grey, reduced if samples `step_px` apart would alias, and the frames in its pixels."""
         reduction = step_px * (self.registration.zoom if visit == AFTER else 1)
         grey = self.photos[visit].grey
         if reduction >= SMALLEST_REDUCTION:
@@ -160,25 +169,21 @@ class PhotoMapping:
                 self._reduced[visit, reduction] = _reduced_in_linear_light(grey, reduction)
             grey = self._reduced[visit, reduction]
             frames = np.hstack([frames[:, :2] / reduction, transformed(frames[:, 2:], shrinking(reduction))])
-        rows, columns = np.mgrid[-half_sizes[0] : half_sizes[0] + 1, -half_sizes[1] : half_sizes[1] + 1]
-        offsets = np.column_stack([columns.ravel(), rows.ravel(), np.ones(rows.size)]).astype(np.float32)
-        x, y = (frames[..., axis].clip(-1e5, 1e5).astype(np.float32) @ offsets.T for axis in range(2))
-        return cv2.remap(grey, x, y, interpolation, borderMode=cv2.BORDER_REPLICATE).reshape(-1, *rows.shape)
+        return grey, frames.clip(-1e5, 1e5)
 
     def _tie(self, on_cracks: np.ndarray) -> None:
         """Measure and store the shift that the registration leaves between the photos, at places along the cracks."""
         _, chosen = np.unique(on_cracks // (SITE_PITCH * self.step_px), axis=0, return_index=True)
         sites, reach = on_cracks[chosen], round(self.registration.error_px / self.step_px) + SPARE_REACH
-        found = np.zeros((len(sites), 3))
         frames = self.frames(sites, np.broadcast_to(self.step_px * np.eye(2), (len(sites), 2, 2)))
-        for site in range(len(sites)):
-            ours, theirs = (
-                normalised(
-                    detail(self.sample(visit, each[[site]], self.step_px, (PATCH_HALF + reach,) * 2)[0], 1.0, 5), 8
-                )
-                for visit, each in enumerate(frames)
+        ours, theirs = (
+            (
+                normalised(detail(tile, 1.0, 5), 8)
+                for tile in self.tiles(visit, frames[visit], self.step_px, (half,) * 2)
             )
-            found[site] = best_shift(ours[reach:-reach, reach:-reach], theirs)
+            for visit, half in ((BEFORE, PATCH_HALF), (AFTER, PATCH_HALF + reach))
+        )
+        found = np.reshape(list(map(best_shift, ours, theirs)), (-1, 3))
         if (is_tied := found[:, 2] > SITE_CORRELATION).any():
             self._sites, self._shifts_px = KDTree(sites[is_tied]), found[is_tied, :2] * self.step_px
             distances_px, nearest = _nearest(self._sites, sites[is_tied])
@@ -241,14 +246,6 @@ class Alignment:
     def both_show(self, points: np.ndarray) -> np.ndarray:
         """Tell whether both photos show the surface at each point of the earlier one."""
         return self.photos[BEFORE].shows(points) & self.photos[AFTER].shows(self.to_after(points))
-
-    def in_earlier(self, points: np.ndarray, tangents: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Carry N points on cracks, with their unit tangents, from the `mapping`'s first photo to the earlier photo.
-
-        Returns:
-            The points; the tangents, stretched as the photo is; and the factor by which each crack's width changes.
-        """
-        return self.mapping.carry(points, tangents) if self.is_reversed else (points, tangents, np.ones(len(points)))
 
 
 def align(before: Visit, after: Visit) -> Alignment:

@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 
 from crackgauge.change.alignment import AFTER, BEFORE, Alignment, PhotoMapping
 from crackgauge.change.evidence import Presence, StationEvidence, examine
-from crackgauge.change.figures import CrackFigures
+from crackgauge.change.figures import CrackFigures, Places
 from crackgauge.change.results import CHANGES, Change, CrackChange, Stretch
 from crackgauge.change.stations import NO_MATCH, SAME_COURSE_STEPS, PairedStations, place_on_both, runs
 from crackgauge.change.texture import read_texture
@@ -51,7 +51,7 @@ def compare_cracks(alignment: Alignment) -> list[CrackChange]:
         CrackWitnesses(evidence.take(members), readings.take(readings.crack == group), mapping.step_px)
         for group, members in members_of.items()
     ]
-    changes, height_px = [], step_height_px(witnesses)
+    changes, height_px, places = [], step_height_px(witnesses), Places.of(alignment, evidence.stations)
     for (group, members), seen in zip(members_of.items(), witnesses, strict=True):
         own = [cracks[index] for index in np.flatnonzero(group_of == group)]
         before_ids, after_ids = (tuple(crack.id for visit, crack in own if visit == side) for side in range(2))
@@ -59,7 +59,7 @@ def compare_cracks(alignment: Alignment) -> list[CrackChange]:
         # A step's riser can be hidden from one viewpoint, and look like a crack from another.
         is_crack = seen.evidence.stations.widths_px.max(axis=1) > 2 * height_px * seen.evidence.parallax_across
         extent = _extent(seen.evidence, is_sure[members] & is_crack, sure_at, bool(before_ids))
-        change = _describe(alignment, seen, extent, weigh(seen, height_px))
+        change = _describe(alignment, places.take(members), seen, extent, weigh(seen, height_px))
         # What was rejected at one visit is no crack at the other either, unless it has since grown.
         has_grown = {change.change, change.suspected} & {"new", "grown"}
         if has_grown or (before_ids and after_ids) or is_rejected[members].mean() < 0.5:
@@ -215,10 +215,12 @@ def _classify(seen: CrackWitnesses, extent: _Extent, weighed: Weighed) -> _Verdi
     return _Verdict("unchanged", holding, suspected)
 
 
-def _describe(alignment: Alignment, seen: CrackWitnesses, extent: _Extent, weighed: Weighed) -> CrackChange:
+def _describe(
+    alignment: Alignment, places: Places, seen: CrackWitnesses, extent: _Extent, weighed: Weighed
+) -> CrackChange:
     """Classify one crack's change from what both photos show along it, and work out its widths and lengths."""
     evidence = seen.evidence
-    verdict, figures = _classify(seen, extent, weighed), CrackFigures(alignment, evidence)
+    verdict, figures = _classify(seen, extent, weighed), CrackFigures(places, evidence)
     is_shared, is_later, everywhere = extent.is_shared, evidence.stations.visit == AFTER, extent.is_lone | True
     is_counted = extent.is_proven & (verdict.change != "not_covered")
     focus = next(
@@ -250,16 +252,16 @@ def _describe(alignment: Alignment, seen: CrackWitnesses, extent: _Extent, weigh
         before_file=alignment.photos[BEFORE].name,
         after_file=alignment.photos[AFTER].name,
         compared_share=min(extent.compared_share, 1.0),
-        at=tuple(figures.points[place].tolist()),
-        after_at=tuple(alignment.to_after(figures.points[[place]])[0].tolist()),
-        stretches=_stretches(figures, evidence.stations.line, fate),
+        at=tuple(places.points[place].tolist()),
+        after_at=tuple(places.after_points[place].tolist()),
+        stretches=_stretches(places, evidence.stations.line, fate),
         **fields,
     )
 
 
-def _stretches(figures: CrackFigures, line: np.ndarray, fate: np.ndarray) -> tuple[Stretch, ...]:
+def _stretches(places: Places, line: np.ndarray, fate: np.ndarray) -> tuple[Stretch, ...]:
     """Cut a crack's centreline into pieces of one class each. `fate` holds the class at each measuring point."""
-    starts, ends = figures.points - figures.strides / 2, figures.points + figures.strides / 2
+    starts, ends = places.points - places.strides / 2, places.points + places.strides / 2
     return tuple(
         Stretch(change, np.vstack([starts[run][::2], ends[run][-1]]))
         for change in CHANGES

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from crackgauge.change.texture import PITCH, TextureReadings
+from crackgauge.change.texture import FEWEST_READINGS, PITCH, TextureReadings
 from crackgauge.registration.displacement import across
 from crackgauge.width.stations import MAD_TO_DEVIATION
 
@@ -32,7 +32,7 @@ PARALLAX_ERROR = 0.1  # the share of the parallax that may lie in another direct
 # the stains along a crack sway every reading alike.
 LEAST_ERROR, SHARED_ERROR = 0.03, 0.2
 STRAY_DEVIATIONS = 3
-FEWEST_READINGS, BLOCK = 3, 48  # only the readings of one block are treated as correlated, which bounds the cost
+BLOCK = 48  # only the readings of one block are treated as correlated, which bounds the cost
 WINDOW = 2.1 * PITCH  # a local figure is the mean of the readings within this distance
 
 

@@ -28,7 +28,8 @@ STRAIN = 0.012  # by how much the surface beside a crack may stretch beyond the 
 # An extensometer whose patches match worse than this share of the best ones' is searched for, within this many steps.
 LOST_SHARE, SEARCH_STEPS, FOUND_CORRELATION = 0.6, 6, 0.45
 DITHER = np.array([0.618, 0.414])  # multiples of these fill the range from 0 to 1 evenly
-BATCH = 256  # extensometers whose tiles make one picture; bounds memory, and the rows that cv2.remap takes
+FEWEST_READINGS = 3  # fewer cannot show whether one of them has gone astray
+BATCH = 128  # extensometers whose tiles make one picture; bounds memory, and the rows that cv2.remap takes
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +70,8 @@ def read_texture(mapping: PhotoMapping, stations: PairedStations, cracks: np.nda
     centres = points[:, None, None] + offsets[..., None] * axes[:, None, None, 0]
     corners = RADIUS * np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]]) @ axes
     is_clear &= mapping.both_show(centres[..., None, :] + corners[:, None, None]).all(axis=-1)
-    usable = np.flatnonzero(is_clear.any(axis=2).all(axis=1))
+    is_usable = is_clear.any(axis=2).all(axis=1)
+    usable = np.flatnonzero(is_usable & (np.bincount(cracks[chosen], is_usable)[cracks[chosen]] >= FEWEST_READINGS))
     found = np.full((len(chosen), 5), [*[np.nan] * 4, 0])
 
     def read(wanted: np.ndarray, reach: np.ndarray, least_correlation: float) -> None:
@@ -153,8 +155,8 @@ def _tiles(
     The rest is left blank, since a crack there would cast a halo far stronger than the texture through the filter.
     """
     frames = frames * np.array([[steps], [steps], [1]])
-    grey = mapping.sample(visit, frames, steps * mapping.step_px, halves, cv2.INTER_LINEAR)  # cubic would bias a shift
-    patterns = np.zeros(grey.shape, np.float32)
+    grey = mapping.tiles(visit, frames, steps * mapping.step_px, halves)
+    patterns = np.zeros((len(grey), *grey[0].shape), np.float32)
     for tile, clear, pattern in zip(grey, _clear_columns(is_clear, steps), patterns, strict=True):
         fine = detail(tile[:, clear], FINEST, COARSEST)
         pattern[:, clear] = fine / (STRONGEST * cv2.norm(fine, cv2.NORM_L1) / fine.size + 1e-4)

@@ -20,7 +20,7 @@ from crackgauge.width.stations import MAD_TO_DEVIATION
 # The standard deviations that a change must exceed, for a whole crack and for one stretch of it. A crack has many
 # stretches that could exceed the limit by chance, so their limit is higher.
 WHOLE_DEVIATIONS, LOCAL_DEVIATIONS = 2.5, 4.5
-LOCAL_MARGIN = 1.1  # the cameras' error also varies along a crack, with its width and darkness
+LOCAL_MARGIN = 1.25  # the cameras' error also varies along a crack, with its width and darkness
 LOCAL_STATIONS = 33
 FEWEST_STATIONS = 5
 ALIKE_STATIONS = 9  # neighbours this near share their profiles, and count as one reading

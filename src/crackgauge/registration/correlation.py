@@ -130,9 +130,11 @@ class PatchTracker:
         template = self._levelled(self.pictures.reshape(len(placings), -1))
         contrast = np.linalg.norm(template, axis=1)[:, None, None] + 1e-3
         template = template[:, None] / contrast
-        slopes = np.stack(np.gradient(bordered, axis=(2, 1)), axis=1)[..., 1:-1, 1:-1].reshape(len(placings), 2, 1, -1)
-        area = self._lattice.shape[1]
-        effects = self._levelled((slopes * self._lattice[self._free]).reshape(len(placings), -1, area) / contrast)
+        steps = bordered[:, 1:-1, 2:] - bordered[:, 1:-1, :-2], bordered[:, 2:, 1:-1] - bordered[:, :-2, 1:-1]
+        slopes = np.stack(steps, axis=1).reshape(len(placings), 2, -1) * (0.5 / contrast)
+        if not only_shifts:
+            slopes = (slopes[:, :, None] * self._lattice).reshape(len(placings), 6, -1)
+        effects = self._levelled(slopes.reshape(-1, slopes.shape[2])).reshape(slopes.shape)
         effects -= effects @ template.mT * template
         self._covariance = np.linalg.inv((effects @ effects.mT).astype(float) + _STIFFNESS * np.eye(effects.shape[1]))
         terms = effects.shape[1] // 2
@@ -221,8 +223,9 @@ class PatchTracker:
         maps = placings @ self._unplacings[which]
         self.correlation[which] = correlation
         self._noise[which] = 2 * np.maximum(1 - correlation, 0) / self._lattice.shape[1] * _PIXELS_PER_INDEPENDENT_NOISE
-        longest, shortest = np.linalg.svd(maps[..., :2], compute_uv=False).T
-        is_found = (correlation > self._least_correlation) & (longest < (1 + _MOST_STRETCH) * shortest)
+        (a, b), (c, d) = np.moveaxis(maps[..., :2], 0, -1)
+        even, uneven = np.hypot(a + d, c - b), np.hypot(a - d, c + b)  # the singular values' sum and difference
+        is_found = (correlation > self._least_correlation) & (even + uneven < (1 + _MOST_STRETCH) * (even - uneven))
         is_found &= self._noise[which] * self._unit_variance[which] < self.most_error_px**2
         is_found &= self._is_inside(image, placings)
         self.maps[which[is_found]], self.is_held[which[is_found]] = maps[is_found], True
