@@ -127,7 +127,8 @@ def report_opened(folders, seed):
     )
     print("|---" * 6 + "|")
     for folder in folders:
-        rows = list(opened_cases(folder, seed))
+        if not (rows := list(opened_cases(folder, seed))):
+            continue
         found = ([change.change == "grown" for lit, _, change, _ in rows if lit == flash] for flash in (False, True))
         read = [
             (abs(change.width_change_px * zoom - true_px), change.width_change_uncertainty_px * zoom)

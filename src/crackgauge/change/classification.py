@@ -117,6 +117,7 @@ class _Extent:
         is_lone: On a stretch that only one photo shows, and that is longer than the uncertainty of a tip.
         is_proven: On such a stretch, if it is surely a crack and the other photo is a good view of the place.
         only_at: The visit at which alone the crack is seen, or None if both photos show it.
+        is_sure: Whether either visit is sure that it is a crack.
     """
 
     is_shared: np.ndarray
@@ -221,7 +222,8 @@ def _describe(
     """Classify one crack's change from what both photos show along it, and work out its widths and lengths."""
     evidence = seen.evidence
     verdict, figures = _classify(seen, extent, weighed), CrackFigures(places, evidence)
-    is_shared, is_later, everywhere = extent.is_shared, evidence.stations.visit == AFTER, extent.is_lone | True
+    is_shared, is_later = extent.is_shared, evidence.stations.visit == AFTER
+    everywhere = np.ones_like(is_shared)
     is_counted = extent.is_proven & (verdict.change != "not_covered")
     focus = next(
         np.flatnonzero(each) for each in (is_counted & is_later, is_counted, is_shared, everywhere) if each.any()
@@ -231,7 +233,7 @@ def _describe(
     if verdict.change in ("grown", "unchanged"):
         fields |= figures.widening(weighed.best, is_shared if is_shared.any() else everywhere)
         fields |= figures.change("length_change", extent.lengthening, is_counted | ~is_counted.any(), is_along=True)
-        fields["movements"] = figures.movements(weighed.best)
+        fields["movements"] = figures.movements(weighed.best, place)
         if local := weighed.local:
             place = np.argmax(np.where(local.is_wider, local.local_px[:, 0], 0))
             peak = ChangeEstimate(local.local_px[place, 0], local.local_limit_px[place])

@@ -52,7 +52,7 @@ HAIRLINE_DEPTH = 1 - 0.15**TONE_POWER  # the darkening assumed for a crack too t
 FLOOR_BLURS = 2, 4.5  # over these widths, in units of the blur, a crack's darkness stops depending on its width
 # The parts of a change's standard deviation: a constant in steps, factors on the cameras' differences in blur and in
 # contrast, and a share of the width. `benchmarks/revisits.py` checks them.
-BASE_STEPS, PER_BLUR, PER_LOG_CONTRAST, PER_WIDTH = 0.16, 0.11, 0.35, 0.005
+BASE_STEPS, PER_BLUR, PER_LOG_CONTRAST, PER_WIDTH = 0.16, 0.11, 0.3, 0.003
 HEAVY_BLUR_STEPS = 1.8  # a greater difference in blur wipes out the texture that it is estimated from
 DEEP_STEPS = 4  # a thinner crack looks pale, so the tone curve distorts it less
 
@@ -308,6 +308,7 @@ class StationEvidence:
     camera_error_px: np.ndarray
     light_differs: np.ndarray  # so much that a change in the dark line proves nothing
     sharpness_differs: np.ndarray  # likewise
+    shadows_differ: np.ndarray  # so much that a change in a short stretch of the line proves nothing
     reported_px: np.ndarray  # (N, 2), by visit: the width that `measure` gave
     parallax_across: np.ndarray  # the false opening that a step of unit height between the sides would cause
 
@@ -333,9 +334,9 @@ def examine(mapping: PhotoMapping, stations: PairedStations) -> StationEvidence:
     reported_px = stations.widths_px.copy()
     reported_px[:, AFTER] *= mapping.registration.zoom / mapping.carry(stations.points, stations.tangents)[2]
     parallax = np.abs((mapping.parallax(stations.points) * stations.normals).sum(axis=1))
-    unseen, flags = np.full(count, Presence.OUT_OF_VIEW), np.zeros((2, count), bool)
-    evidence = StationEvidence(stations, unseen, *blank, flags[0], flags[1], reported_px, parallax)
-    lighting = compare_lighting(mapping)
+    unseen, lighting = np.full(count, Presence.OUT_OF_VIEW), compare_lighting(mapping)
+    flags = np.zeros(count, bool), np.zeros(count, bool), np.full(count, lighting.casts_other_shadows)
+    evidence = StationEvidence(stations, unseen, *blank, *flags, reported_px, parallax)
     is_repeat = (stations.visit == AFTER) & (stations.match != NO_MATCH)
     has_use = (
         mean_along(~is_repeat, stations.line, 2 * POOLED_STATIONS + 1) > 0
@@ -347,9 +348,10 @@ def examine(mapping: PhotoMapping, stations: PairedStations) -> StationEvidence:
         some = _with_unbroken_lines(stations, batch)
         strips = cut_strips(mapping, some)
         darkening = _pit_darkening(mapping, some, strips, stations)
-        evidence.light_differs[batch] = is_relit = lighting.differs(darkening)
+        evidence.light_differs[batch] = lighting.differs(darkening)
         evidence.sharpness_differs[batch] = np.abs(strips.extra_variance) > HEAVY_BLUR_STEPS**2
-        evidence.presence[batch] = presence(some, strips, is_relit & ((darkening > 0) == (some.visit == AFTER)))
+        is_paler = lighting.may_hide_cracks(darkening) & ((darkening > 0) == (some.visit == AFTER))
+        evidence.presence[batch] = presence(some, strips, is_paler)
         evidence.widths_px[batch] = matched_widths_px(some, strips)
         evidence.darkening_px[batch] = darkening_px(some, strips)
         evidence.camera_error_px[batch] = camera_error_px(some, strips)

@@ -83,17 +83,21 @@ class CrackFigures:
             **self.change("slip", widening.slip, where, is_along=True),
         }
 
-    def movements(self, widening: Widening) -> tuple[Movement, ...]:
-        """Return the opening and slip at evenly spaced places along the crack, wherever they are known."""
-        known, movements = np.flatnonzero(np.isfinite(widening.local_px[:, 0])), []
-        for station in known[MOVEMENT_STATIONS // 2 :: MOVEMENT_STATIONS]:
-            uncertainty_px = WHOLE_DEVIATIONS * widening.local_error_px[station]
-            opening, slip = map(ChangeEstimate, widening.local_px[station], uncertainty_px)
+    def movements(self, widening: Widening, middle: int) -> tuple[Movement, ...]:
+        """Return the opening and slip at evenly spaced places along the crack, wherever they are known.
+
+        A crack that is too short for local figures gets those of the whole, at the measuring point `middle`.
+        """
+
+        def movement(station: int, opening: ChangeEstimate, slip: ChangeEstimate) -> Movement:
             fields = self.change("opening", opening, [station]) | self.change("slip", slip, [station], is_along=True)
-            movements.append(
-                Movement(at=tuple(self._places.points[station].tolist()), evidence=widening.evidence, **fields)
-            )
-        return tuple(movements)
+            return Movement(at=tuple(self._places.points[station].tolist()), evidence=widening.evidence, **fields)
+
+        stations = np.flatnonzero(np.isfinite(widening.local_px[:, 0]))[MOVEMENT_STATIONS // 2 :: MOVEMENT_STATIONS]
+        if not len(stations) and widening.whole.is_known:
+            return (movement(middle, widening.whole, widening.slip),)
+        uncertainty_px = WHOLE_DEVIATIONS * widening.local_error_px
+        return tuple(movement(at, *map(ChangeEstimate, widening.local_px[at], uncertainty_px[at])) for at in stations)
 
     def change(self, name: str, estimate: ChangeEstimate, where: Any, is_along: bool = False) -> Fields:
         """Return a change and its uncertainty, at the scale of the measuring points `where`.

@@ -15,7 +15,8 @@ from crackgauge.synthetic.camera import to_linear
 
 PIT_SHARE, FEWEST_PIT_SAMPLES = 0.01, 30  # the pits are this darkest share of the surface
 PIT_STEPS = 21  # a pit is darker than the mean over this length
-MOST_DIFFERENCE, FLASH_DARKENING, FLASH_UNEVENNESS = 0.6, 0.2, 0.17  # logs of ratios
+# These are logs of ratios between the two photos. `Lighting` explains them.
+MOST_DIFFERENCE, OTHER_SOURCE_UNEVENNESS, FLASH_DARKENING, FLASH_FALLOFF = 0.6, 0.17, 0.2, 0.1
 LEVEL_PX = 41  # of a thumbnail: the square over which the light's level is averaged
 
 
@@ -31,6 +32,15 @@ class Lighting:
     unevenness: float
     falloffs: np.ndarray
 
+    @property
+    def casts_other_shadows(self) -> bool:
+        """Whether the light comes from so different a source that it shades other parts of a crack's ragged edges."""
+        return self.unevenness > OTHER_SOURCE_UNEVENNESS
+
+    def may_hide_cracks(self, darkening: np.ndarray) -> np.ndarray:
+        """Tell where the light of the photo with the paler pits may hide a fine crack. `darkening` is as below."""
+        return self.differs(darkening) | (np.abs(darkening) > FLASH_DARKENING) & self.casts_other_shadows
+
     def differs(self, darkening: np.ndarray) -> np.ndarray:
         """Tell where the light differs so much that a change in a crack's dark line proves nothing.
 
@@ -41,7 +51,7 @@ class Lighting:
             darkening: The log of how much darker the pits are in the later photo, at each place.
         """
         size, falloff = np.abs(darkening), np.where(darkening > 0, *self.falloffs).clip(0)
-        is_flash = (size > FLASH_DARKENING) & (falloff > 0) & (self.unevenness > FLASH_UNEVENNESS)
+        is_flash = (size > FLASH_DARKENING) & (falloff > FLASH_FALLOFF) & self.casts_other_shadows
         return is_flash | (size + falloff / 2 > MOST_DIFFERENCE)
 
 

@@ -25,8 +25,10 @@ LOCAL_STATIONS = 33
 FEWEST_STATIONS = 5
 ALIKE_STATIONS = 9  # neighbours this near share their profiles, and count as one reading
 VAGUEST_STEPS = 1.5  # texture that leaves the opening more uncertain than this is too poor to call a crack unchanged
+POOR_TEXTURE = 2  # texture that is this many times less certain than the dark line gives way to it
 HIGHEST_STEP = 40  # in pixels of the coarser photo: a parallax that needs a higher step between the sides is ruled out
 LEAST_PARALLAX = 0.03  # the cameras' positions are known no better than this
+UNSEEN_STEPS = 0.6, 1.0  # the least and the most of a true movement that the dark line may fail to show
 HIDDEN_BY_LIGHT = 0.5  # the share of a dark line's width that another light or focus may hide
 MOST_PARALLAX = 0.42  # from viewpoints farther apart across it, about 23 degrees, a crack's walls hide its depths
 STEP_MARGIN = 2.5  # not every step is unmasked
@@ -135,20 +137,27 @@ class CrackWitnesses:
         shared = evidence.take(evidence.presence == Presence.IN_BOTH)
         obstacles = (note for note, where in _obstacles(shared).items() if 2 * where.sum() > len(where))
         self.obstacle = next(obstacles, None)
+        hidden_px = HIDDEN_BY_LIGHT * np.median(shared.stations.widths_px) if self.obstacle else 0.0
+        self.is_refuted, self.step_height_px = self._cross_check(float(hidden_px))
+
+    def _cross_check(self, hidden_px: float) -> tuple[bool, float]:
+        """Return `is_refuted` and `step_height_px`. The light may hide `hidden_px` of a change in the dark line."""
         moved, seen = self.texture.whole, self.line.whole
-        slack_px = seen.uncertainty
-        if self.obstacle:
-            slack_px = np.hypot(slack_px, HIDDEN_BY_LIGHT * np.median(shared.stations.widths_px))
+        if not moved.is_change:
+            return False, 0.0
+        size_px, slack_px = abs(moved.value), np.hypot(seen.uncertainty, hidden_px)
+        may_be_step = size_px < HIGHEST_STEP * self.parallax * self.step_px
+        if not seen.is_known:
+            return may_be_step, 0.0
         # A true movement changes the dark line by as much. If the line goes the other way, that is the light's doing.
-        size_px = abs(moved.value)
         lacking_px = size_px - np.clip(np.sign(moved.value) * seen.value, 0, size_px)
-        may_be_step = size_px < HIGHEST_STEP * self.parallax * step_px
-        is_unseen = not seen.is_known or lacking_px > max(min(slack_px, step_px), size_px / 2)
+        allowed_px = np.clip(seen.uncertainty / self.step_px, *UNSEEN_STEPS) * self.step_px + hidden_px
         trust = moved.uncertainty**2 / (moved.uncertainty**2 + slack_px**2)  # the dark line's weight in a mean of both
         is_outvoted = size_px - trust * lacking_px < moved.uncertainty * (1 - trust) ** 0.5
-        self.is_refuted = moved.is_change and bool(is_outvoted or (may_be_step and is_unseen))
-        proven_px = np.sqrt(np.fmax(lacking_px**2 - (moved.uncertainty**2 + slack_px**2) / 2, 0))
-        self.step_height_px = float(proven_px / self.parallax) if self.is_refuted and may_be_step else 0.0
+        if not (is_outvoted or (may_be_step and lacking_px > max(allowed_px, size_px / 2))):
+            return False, 0.0
+        proven_px = max(lacking_px**2 - (moved.uncertainty**2 + slack_px**2) / 2, 0) ** 0.5
+        return True, float(may_be_step * proven_px / self.parallax)
 
 
 def step_height_px(cracks: Sequence[CrackWitnesses]) -> float:
@@ -183,7 +192,7 @@ def weigh(crack: CrackWitnesses, height_px: float) -> Weighed:
     if obstacle:
         line = Widening.unknown("dark_line", count)
 
-    is_line_better = line.whole.is_change or line.whole.uncertainty < texture.whole.uncertainty
+    is_line_better = line.whole.is_change or POOR_TEXTURE * line.whole.uncertainty < texture.whole.uncertainty
     best = line if not texture.whole.is_known or (is_line_better and not texture.whole.is_change) else texture
     local = next((each for each in (texture, line) if each.is_wider.any()), None)
     worn_px = line.whole.value - texture.whole.value
@@ -229,7 +238,8 @@ def _by_dark_line(evidence: StationEvidence) -> Widening:
         widening.local_px[is_long, 0] = medians.mean(axis=0)
         widening.local_error_px[is_long, 0] = np.hypot(steady_px, chance_px)
         limit_px = np.hypot(WHOLE_DEVIATIONS * steady_px, LOCAL_DEVIATIONS * chance_px)
-        widening.local_limit_px[is_long] = np.where(np.any([*_obstacles(shared).values()], axis=0), np.inf, limit_px)
+        is_unsafe = np.any([shared.shadows_differ, *_obstacles(shared).values()], axis=0)
+        widening.local_limit_px[is_long] = np.where(is_unsafe, np.inf, limit_px)
     return replace(widening, whole=_whole_by_dark_line(evidence.take(is_shared)))
 
 
