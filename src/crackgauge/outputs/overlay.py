@@ -57,8 +57,8 @@ def _point_tags(photo: PhotoResult) -> list[Tag]:
     """Return labels for the `--at` points (P1), hand-gauge readings (R1), measuring points (M1) and defects (D1)."""
     width_px, height_px = photo.size_px
     tags = [Tag(f"P{number}", probe.x, probe.y) for number, probe in enumerate(photo.probes, 1)]
-    for letter, points in (("R", photo.readings), ("M", photo.measuring_points)):
-        tags += [Tag(f"{letter}{number}", each.x, each.y, manual=True) for number, each in enumerate(points, 1)]
+    tags += [Tag(f"R{number}", each.x, each.y, manual=True) for number, each in enumerate(photo.readings, 1)]
+    tags += [Tag(f"M{number}", each.x, each.y, manual=True) for number, each in enumerate(photo.measuring_points, 1)]
     for number, defect in enumerate(photo.defects, 1):
         x, y = defect.polygon.mean(axis=0).tolist()
         tags.append(Tag(f"D{number}", x, y, manual=True))

@@ -32,7 +32,7 @@ FLAG_WORDS = {
     "unconfirmed": "only one of several good photos shows it",
     "rejected_elsewhere": "the rest of a crack that was rejected in another photo",
     "disputed": "rejected in one photo, accepted in another",
-    "interrupted": "with a gap that no photo shows a crack in",
+    "interrupted": "in pieces, whose gaps add no length",
     "gap_closed": "a gap is closed by a candidate that several photos show",
 }
 DEFECT_WORDS = {"spall": "Spall", "exposed_bar": "Exposed bar", "rust": "Rust", "efflorescence": "Efflorescence"}
