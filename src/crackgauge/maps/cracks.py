@@ -144,14 +144,15 @@ class _Builder:
         flags = self.traces.flags[pooled.best[points]]
         is_open = flags & WidthFlag.FILLED == 0
         weights = (lengths + 1e-9) * (is_open if lengths @ is_open > OPEN_SHARE * lengths.sum() else 1)
-        weights = weights * np.where(flags & BORROWED, 1e-3, 1)
+        weights = weights * np.where((flags & BORROWED > 0) | ~np.isin(points, counted), 1e-3, 1)
         by_unit = {"px": lambda rows, at: rows[at], "mm": pooled.in_mm}
         for unit, convert in by_unit.items():
             widths = convert(pooled.widths, points)
             if not (is_known := np.isfinite(widths[:, 0])).any():
                 continue
-            mean = np.average(widths[is_known], axis=0, weights=weights[is_known]).tolist()
-            greatest, _, high = np.maximum(convert(pooled.peaks, np.array([widest]))[0], mean).tolist()
+            peak = convert(pooled.peaks if pooled.peaks[widest, 0] else pooled.widths, np.array([widest]))[0]
+            mean = np.minimum(np.average(widths[is_known], axis=0, weights=weights[is_known]), peak).tolist()
+            greatest, _, high = peak.tolist()
             low = min(float(np.nanmax(convert(pooled.peaks, counted)[:, 1])), greatest)
             figures |= {f"width_mean_{unit}": mean[0], f"width_mean_interval_{unit}": tuple(mean[1:])}
             # A stretch that did not count may still be real, so the interval reaches its width.

@@ -58,8 +58,8 @@ class MapCrack(CrackResult):
         id: The face's name and a number, such as "pier-1". It stays the same while the crack stays in its place.
         sources: The photos' cracks that it was merged from. The first gives its greatest width, at its `at`, and
             the others follow from the best view to the worst.
-        unassessed_width_mm: The greatest width beyond the photos in which the engineer set a width or grade, if it is
-            of a worse grade than the engineer's.
+        unassessed_width_mm: The greatest width beyond the photos' cracks whose width or grade the engineer set, if it
+            is of a worse grade than the engineer's.
     """
 
     id: str  # type: ignore[assignment]

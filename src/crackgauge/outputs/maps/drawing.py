@@ -19,6 +19,7 @@ from crackgauge.outputs.maps.layout import (
     Classes,
     LabelPlacer,
     by_importance,
+    label_text,
     width_label,
 )
 from crackgauge.outputs.scale_bar import round_length
@@ -183,13 +184,13 @@ class _Pen:
 
     def label(self, crack: MapCrack, placer: LabelPlacer) -> str:
         """Return a crack's label, with a leader to its widest point, or nothing if there is no room for it."""
-        name = f"{crack.name or crack.number}{'?' * crack.candidate}"
-        figure = "" if crack.candidate else f": {width_label(self.face, crack).split()[0]}"
+        name, figure = label_text(self.face, crack, has_unit=crack.unit != self.classes.unit)
+        figure *= not crack.candidate
         size, (x, y) = (len(name + figure) * _LETTER_WIDTH + 3, _LETTER + 2.0), self.at(crack.width_max_at).tolist()
         if not (place := placer.place((x, y), size)):
             return ""
         (left, top), (foot_x, foot_y) = (point.round(1).tolist() for point in place)
-        text = _tag("tspan", escape(name), font_weight="bold") + figure
+        text = _tag("tspan", escape(name), font_weight="bold") + escape(figure)
         parts = (
             _tag("path", d=f"M{x:.1f} {y:.1f} {foot_x} {foot_y}", stroke=_INK, stroke_width=0.6),
             _tag("circle", cx=round(x, 2), cy=round(y, 2), r=1.3, fill=_INK),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
-from crackgauge.maps.results import FaceMap, MapCrack
+from crackgauge.maps.results import FaceMap
 from crackgauge.outputs.colours import as_rgb
 from crackgauge.outputs.exports import APPLICATION, CANDIDATES, LABELS, NOTES, engineer_lines, layer_name, literal
 from crackgauge.outputs.maps.layout import (
@@ -16,7 +16,7 @@ from crackgauge.outputs.maps.layout import (
     Classes,
     LabelPlacer,
     by_importance,
-    width_label,
+    label_text,
 )
 from crackgauge.outputs.scale_bar import round_length
 from crackgauge.outputs.wording import DEFECT_WORDS, area_text
@@ -99,7 +99,7 @@ def face_dxf(face: FaceMap, mosaic: Path | None) -> "Drawing":
         figures = crack.graded_width_mm, *(crack.width_max_interval_mm or ()), crack.width_mean_mm, crack.length_mm
         for points, on in lines:
             draw(points, on).set_xdata(APPLICATION, [(_TEXT, crack.id), *((_REAL, each or 0) for each in figures)])
-        text, at = _label(face, crack), np.array(crack.width_max_at)
+        text, at = "".join(label_text(face, crack)), np.array(crack.width_max_at)
         size = np.array([len(text) * _LETTER_WIDTH, 1.3]) * letter_px
         corner, foot = placer.place(crack.width_max_at, size.tolist()) or (at, at)
         on = layer(CANDIDATE_LABELS, CANDIDATE_COLOUR) if crack.candidate else layer(LABELS)
@@ -121,9 +121,3 @@ def face_dxf(face: FaceMap, mosaic: Path | None) -> "Drawing":
     for row, (text, on) in enumerate(below, 1):
         write(text, bar[1] + (0, 2 * row * letter_px), on)
     return drawing
-
-
-def _label(face: FaceMap, crack: MapCrack) -> str:
-    remark = " set" if crack.set_width_mm else " gauge" * crack.is_graded_by_reading
-    grade = f", {crack.grade} set" * crack.has_set_grade
-    return f"{crack.name or crack.number}{'?' * crack.candidate}: {width_label(face, crack)}{remark}{grade}"

@@ -73,6 +73,15 @@ def width_label(face: FaceMap, crack: MapCrack) -> str:
     return f"{width_text(crack.graded_width_mm, face.limits_mm)} mm"
 
 
+def label_text(face: FaceMap, crack: MapCrack, has_unit: bool = True) -> tuple[str, str]:
+    """Return what a drawing calls a crack, and the words after that: its width, and what a person set."""
+    width = width_label(face, crack)
+    is_set = crack.set_width_mm is not None and crack.set_width_mm == crack.graded_width_mm
+    source = " set" if is_set else " gauge" * crack.is_graded_by_reading
+    words = f": {width if has_unit else width.split()[0]}{source}{f', {crack.grade}' * crack.has_set_grade}"
+    return f"{crack.name or crack.number}{'?' * crack.candidate}", words
+
+
 class LabelPlacer:
     """Finds room for labels on a drawing, where they cover no other label and as little of the lines as possible.
 

@@ -151,8 +151,14 @@ def crack_tables(
     size = math.ceil(len(rest) / math.ceil(len(rest) / _ROWS_A_BLOCK)) if rest else 1  # so that the last is no stub
     blocks = [rest[start : start + size] for start in range(0, len(rest), size)]
     widest = max(others, key=lambda crack: crack.graded_width_mm or 0, default=None)
+    name = shown_in.file if isinstance(shown_in, PhotoResult) else shown_in.name
     below = macros(PARTS_TEMPLATE).crack_tables(
-        blocks, len(others), widest and graded_width(shown_in, widest), len(shown_in.candidates) - len(candidates)
+        name,
+        bool(rows_beside),
+        blocks,
+        len(others),
+        widest and graded_width(shown_in, widest),
+        len(shown_in.candidates) - len(candidates),
     )
     return macros(PARTS_TEMPLATE).crack_table(rows[:rows_beside]), below
 
