@@ -112,7 +112,7 @@ def claims_table(name: str, claims: Sequence[Claim], budget: str, provenance: st
     for claim in claims:
         estimate = Estimate.of(claim.scores)
         is_seeds_only = estimate and estimate.margin is not None and not estimate.covers_photos
-        ours = estimate and estimate.text(claim.form) + (" †" if is_seeds_only else "")
+        ours = estimate.text(claim.form) + (" †" if is_seeds_only else "") if estimate else None
         published = None if claim.published is None else format(claim.published, claim.form)
         rows.append([claim.text, claim.verdict(budget), claim.measure, ours, published])
     columns = [Column("Claim"), Column("Verdict"), Column("Measure"), Column("Ours"), Column("Paper")]

@@ -32,7 +32,8 @@ def _gain(results: Results, model: str, score: str, variant: str = "4ch") -> Sco
 
 
 def _published_gain(models: Sequence[str], score: str) -> float:
-    return float(np.mean([np.subtract(*published.BY_CHANNELS[score][model][4:2:-1]) for model in models]))
+    pairs = [published.BY_CHANNELS[score][model][3:5] for model in models]
+    return float(np.mean([four - three for three, four in pairs]))
 
 
 def _claims(results: Results) -> Iterator[Claim]:
@@ -108,7 +109,7 @@ def summary(results: Results, notes: list[str]) -> Table:
                 *(results.score(step, "test/iou") for step in reversed(steps)),
                 estimate_cell(_gain(results, model, "iou"), "+.3f"),
                 _published_gain([model], "iou"),
-                *(change and change.mean for change in changes),
+                *(change.mean if change else None for change in changes),
             ]
         )
     columns = [

@@ -250,7 +250,7 @@ class Alignment:
 
 def align(before: Visit, after: Visit) -> Alignment:
     """Find the mapping between two visits' photos. Raises `NoOverlap` if they show different places."""
-    is_reversed = zlib.crc32(after.photo.thumbnail) < zlib.crc32(before.photo.thumbnail)
+    is_reversed = zlib.crc32(after.photo.thumbnail.data) < zlib.crc32(before.photo.thumbnail.data)
     first, second = (after, before) if is_reversed else (before, after)
     return Alignment(PhotoMapping(first, second, register(first.photo, second.photo)), is_reversed)
 

@@ -186,7 +186,8 @@ def _left_out(
     visits: Sequence[VisitPhotos], pairs: Sequence[PairResult]
 ) -> tuple[list[UnpairedPhoto], list[CrackChange]]:
     """Return the photos that have no partner, and a "not covered" change for each crack that has none on one side."""
-    unpaired, changes = [], []
+    unpaired: list[UnpairedPhoto] = []
+    changes: list[CrackChange] = []
     paired = {photo for each in pairs for photo in each.photos}
     next_to = {(photo, other.visit) for each in pairs for photo, other in (each.photos, each.photos[::-1])}
     for visit in visits:

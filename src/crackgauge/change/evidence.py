@@ -330,13 +330,22 @@ def examine(mapping: PhotoMapping, stations: PairedStations) -> StationEvidence:
     A station of the later visit is left out if the earlier visit has a crack there, so that no place counts twice.
     """
     count = len(stations.line)
-    blank = (np.full(shape, np.nan) for shape in ((count, 2), count, count))
     reported_px = stations.widths_px.copy()
     reported_px[:, AFTER] *= mapping.registration.zoom / mapping.carry(stations.points, stations.tangents)[2]
     parallax = np.abs((mapping.parallax(stations.points) * stations.normals).sum(axis=1))
-    unseen, lighting = np.full(count, Presence.OUT_OF_VIEW), compare_lighting(mapping)
-    flags = np.zeros(count, bool), np.zeros(count, bool), np.full(count, lighting.casts_other_shadows)
-    evidence = StationEvidence(stations, unseen, *blank, *flags, reported_px, parallax)
+    lighting = compare_lighting(mapping)
+    evidence = StationEvidence(
+        stations,
+        presence=np.full(count, Presence.OUT_OF_VIEW),
+        widths_px=np.full((count, 2), np.nan),
+        darkening_px=np.full(count, np.nan),
+        camera_error_px=np.full(count, np.nan),
+        light_differs=np.zeros(count, bool),
+        sharpness_differs=np.zeros(count, bool),
+        shadows_differ=np.full(count, lighting.casts_other_shadows),
+        reported_px=reported_px,
+        parallax_across=parallax,
+    )
     is_repeat = (stations.visit == AFTER) & (stations.match != NO_MATCH)
     has_use = (
         mean_along(~is_repeat, stations.line, 2 * POOLED_STATIONS + 1) > 0

@@ -64,7 +64,7 @@ def point_histories(
     family_of, histories = {key: family for family in families for key in family.members}, []
     for point, fixed_in, places in _fixed_points(network):
         sightings: dict[int, Sighting] = {}
-        readings_mm = defaultdict(list)
+        readings_mm: dict[int, list[float]] = defaultdict(list)
         for photo in sorted(places, key=lambda photo: (photo != fixed_in, network.pixel(photo))):
             readings = network.visits[photo.visit - 1].results[photo.file].readings
             near = (each for each in readings if np.linalg.norm(places[photo] - (each.x, each.y)) < ON_CRACK_PX)

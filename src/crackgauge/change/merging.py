@@ -131,7 +131,7 @@ class _Parts:
 
     def verdict(self, opening: float, uncertainty: float, every: Sequence[CrackChange]) -> tuple[Change, list[str]]:
         """Return the crack's class and notes, given its mean opening. `every` includes the parts without stretches."""
-        is_shared, is_added, is_lost, _ = self.own_px.any(axis=0).tolist()
+        is_shared, is_added, is_lost, _ = (self.own_px.sum(axis=0) > 0).tolist()
         if is_added and not is_shared and not any(part.before_ids and part.change != "new" for part in every):
             return "new", []
         if is_lost and not is_shared and not any(part.after_ids and part.change != "gone" for part in every):

@@ -101,7 +101,7 @@ class Naming:
 
     def _load(self) -> dict[PhotoKey, list[NamedLine]]:
         """Read the stored names, and return the lines whose name an earlier visit's register gave to another crack."""
-        clashing = defaultdict(list)
+        clashing: dict[PhotoKey, list[NamedLine]] = defaultdict(list)
         folders = [*filter(None, [*(visit.folder for visit in self._visits), self._own_folder])]
         used = {visit.folder for visit in self._visits if visit.folder}
         for visit in self._visits:
@@ -131,7 +131,7 @@ class Naming:
         points, _, line_at = sampled([line.points for line in given])
         points = paired.carry(points, forwards)
         is_inside = lie_inside(points, self._visits[target.visit - 1].results[target.file].size_px)
-        arriving = defaultdict(list)
+        arriving: dict[str, list[np.ndarray]] = defaultdict(list)
         for index in np.unique(line_at[is_inside]).tolist():
             arriving[given[index].name] += (points[run] for run in runs(is_inside & (line_at == index)))
         for name, stretches in arriving.items():

@@ -215,14 +215,11 @@ class Pairing:
             stored = [(each.before, each.after, each.matches, np.packbits(each.shown).tolist()) for each in found]
             if len(first) + len(second) == len(before.results) + len(after.results):  # a missing photo may come back
                 self._cache.write(key, "proposals", stored)
-        return [
-            ProposedPair(earlier, later, matches, tuple(np.unpackbits(np.uint8(shown)).view(bool).reshape(2, -1)))
-            for earlier, later, matches, shown in stored
-        ]
+        return [ProposedPair(earlier, later, matches, _unpacked(shown)) for earlier, later, matches, shown in stored]
 
     def _compare(self, before: VisitPhotos, after: VisitPhotos, proposal: ProposedPair) -> PairResult | None:
         """Return the result for two photos, from the cache if it is there, or None if they cannot be compared."""
-        numbers = {"before_visit": before.number, "after_visit": after.number}
+        numbers: dict[str, Any] = {"before_visit": before.number, "after_visit": after.number}
         key = self._cache.key(_inputs(before, proposal.before), _inputs(after, proposal.after))
         if (record := self._cache.read(key, "pair")) is None:
             photos = []
@@ -289,3 +286,9 @@ def _described(alignment: Alignment) -> PhotoPair:
         zoom=alignment.registration.zoom,
         homography=tuple(map(tuple, alignment.registration.homography.tolist())),
     )
+
+
+def _unpacked(shown: list) -> tuple[np.ndarray, np.ndarray]:
+    """Return the two photos' masks that were stored together as packed bits."""
+    earlier, later = np.unpackbits(np.array(shown, np.uint8)).view(bool).reshape(2, -1)
+    return earlier, later

@@ -16,7 +16,7 @@ from scipy.spatial import KDTree
 from crackgauge.change.alignment import AFTER, BEFORE, PhotoMapping
 from crackgauge.change.stations import PairedStations
 from crackgauge.registration.correlation import best_shift, detail
-from crackgauge.registration.displacement import CrackedGround, Extensometers, across, place_patches
+from crackgauge.registration.displacement import CrackedGround, Extensometers, across, has_both_sides, place_patches
 
 RADIUS, PATCHES, MARGIN = 16, 3, 3  # in steps: a tile holds a row of patches, and a margin for them to move in
 PITCH = 2 * RADIUS + 1  # between patches, and between extensometers
@@ -70,7 +70,7 @@ def read_texture(mapping: PhotoMapping, stations: PairedStations, cracks: np.nda
     centres = points[:, None, None] + offsets[..., None] * axes[:, None, None, 0]
     corners = RADIUS * np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]]) @ axes
     is_clear &= mapping.both_show(centres[..., None, :] + corners[:, None, None]).all(axis=-1)
-    is_usable = is_clear.any(axis=2).all(axis=1)
+    is_usable = has_both_sides(is_clear)
     usable = np.flatnonzero(is_usable & (np.bincount(cracks[chosen], is_usable)[cracks[chosen]] >= FEWEST_READINGS))
     found = np.full((len(chosen), 5), [*[np.nan] * 4, 0])
 

@@ -111,8 +111,8 @@ def segment(
         return answers
 
     for batch, answers in zip(batches, run_each(weighted_logits, batches), strict=True):
-        for ((rows, _), (columns, _)), answer in zip(batch, answers, strict=True):
-            logits[rows, columns] += answer
+        for (rows, columns), answer in zip(batch, answers, strict=True):
+            logits[rows[0], columns[0]] += answer
     return logits
 
 

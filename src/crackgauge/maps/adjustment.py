@@ -83,7 +83,9 @@ class Surface:
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Surface":
         """Read what `record` returned."""
-        return cls(*(np.array(part) if isinstance(part := record[each.name], list) else part for each in fields(cls)))
+        parts: list[Any] = [record[each.name] for each in fields(cls)]
+        parts = [np.array(part) if isinstance(part, list) else part for part in parts]
+        return cls(*parts)
 
 
 def view_misfits(homographies: np.ndarray, focals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -140,7 +140,8 @@ class _Builder:
 
     def _widths(self, points: np.ndarray, lengths: np.ndarray, counted: np.ndarray, widest: int) -> dict[str, Any]:
         """Return the fields of a crack's mean and greatest width. `lengths` are what each point stands for."""
-        pooled, figures = self.pooled, {}
+        pooled = self.pooled
+        figures: dict[str, Any] = {}
         flags = self.traces.flags[pooled.best[points]]
         is_open = flags & WidthFlag.FILLED == 0
         weights = (lengths + 1e-9) * (is_open if lengths @ is_open > OPEN_SHARE * lengths.sum() else 1)
@@ -222,8 +223,8 @@ class _Builder:
         crack = replace(
             crack,
             set_width_mm=max(each.set_width_mm or 0 for each in assessed) or None,
-            set_grade=by_grade and by_grade.set_grade,
-            set_grade_scheme=by_grade and by_grade.set_grade_scheme,
+            set_grade=by_grade.set_grade if by_grade else None,
+            set_grade_scheme=by_grade.set_grade_scheme if by_grade else None,
             set_reason=_joined([each.set_reason for each in assessed]),
         )
         unseen = counted[~self._is_assessed[counted]]

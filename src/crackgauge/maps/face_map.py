@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import shapely
@@ -193,7 +193,8 @@ def _defects(views: Sequence[View], mm_per_px: float | None) -> tuple[MapDefect,
             area_mm2, interval = part.area * mm_per_px**2 if mm_per_px else None, None
             if area_mm2 and first.area_mm2 and first.area_interval_mm2:
                 interval = tuple(end * area_mm2 / first.area_mm2 for end in first.area_interval_mm2)
-            own = {"polygon": np.array(part.exterior.coords)[:-1], "area_px2": part.area, "area_mm2": area_mm2}
+            own: dict[str, Any] = {"polygon": np.array(part.exterior.coords)[:-1], "area_px2": part.area}
             note = "\n".join(dict.fromkeys(each.note for _, _, each in inside if each.note))
-            defects.append(MapDefect(**vars(first) | own | {"area_interval_mm2": interval, "note": note}, photo=photo))
+            own |= {"area_mm2": area_mm2, "area_interval_mm2": interval, "note": note}
+            defects.append(MapDefect(**vars(first) | own, photo=photo))
     return tuple(defects)

@@ -118,7 +118,7 @@ def _face(group: Group, copies: Mapping[str, Sequence[PhotoFacts]]) -> Face:
     own: dict[int, OwnScale] = {}
     names = [photos[0].name for photos in members]
     for index, photos in enumerate(members):
-        if scaled := [(scale, photo.name) for photo in photos if (scale := own_scale(photo))]:
+        if scaled := [(given, photo.name) for photo in photos if (given := own_scale(photo))]:
             own[index], names[index] = min(scaled, key=lambda each: each[0].rank)
 
     sizes_px, source = [photos[0].size_px for photos in members], None

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,7 @@ class Group:
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Group":
         """Read what `record` returned."""
-        return cls(**record | {"surface": record["surface"] and Surface.from_record(record["surface"])})
+        return replace(cls(**record), surface=record["surface"] and Surface.from_record(record["surface"]))
 
 
 def group_photos(by_element: Sequence[Sequence[PhotoFacts]], cache: FaceCache, workers: Workers) -> list[list[Group]]:

@@ -67,7 +67,7 @@ def update_map(
         warnings = share_scales(results, faces, draw_pictures, photo_folders, shows_progress, on_progress)
         limits_mm = results.settings().get(_CLASSES)
         classes = WidthClasses(tuple(map(Limit, limits_mm))) if limits_mm else None
-        maps = []
+        maps: list[FaceMap] = []
         for face in track(faces, "Merging cracks") if shows_progress else faces:
             on_progress("Merging cracks", len(maps), len(faces))
             picture = mosaic_file(results, face, photo_folders)

@@ -1,6 +1,6 @@
 """Numbers the cracks of a face, so that a crack keeps its number when others are corrected or photos are added."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
 
@@ -21,14 +21,14 @@ def number_cracks(cracks: Sequence[MapCrack], given: Numbers) -> list[int]:
     again, so that undoing the rejection brings it back. New numbers go to the graded cracks first, from the longest.
     """
     holders = defaultdict(list)
-    for number, lengths in given.items():
+    for key, lengths in given.items():
         for source, length in lengths.items():
-            holders[source].append((int(number), length))
-    shared: Counter[tuple[int, int]] = Counter()
+            holders[source].append((int(key), length))
+    shared: dict[tuple[int, int], float] = defaultdict(float)
     for index, crack in enumerate(cracks):
         for source, length in _lengths(crack).items():
             for number, earlier in holders[source]:
-                shared[index, number] += min(length, earlier)  # type: ignore[assignment]
+                shared[index, number] += min(length, earlier)
     numbers: dict[int, int] = {}
     taken = set()
     for index, number in sorted(shared, key=lambda pair: (-shared[pair], pair[1])):

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -101,10 +102,11 @@ def summed(faces: Sequence[FaceMap]) -> tuple[Quantity, ...]:
     by_class = defaultdict(list)
     for row in (row for face in faces if face.unit == "mm" for row in face.quantities):
         by_class[row.from_mm, row.to_mm, row.grade].append(row)
-    return tuple(
-        replace(rows[0], **{name: sum(getattr(row, name) for row in rows) for name in _SUMMED})
-        for rows in by_class.values()
-    )
+
+    def sums(rows: list[Quantity]) -> dict[str, Any]:
+        return {name: sum(getattr(row, name) for row in rows) for name in _SUMMED}
+
+    return tuple(replace(rows[0], **sums(rows)) for rows in by_class.values())
 
 
 def by_element(faces: Sequence[FaceMap]) -> tuple[ElementQuantities, ...]:

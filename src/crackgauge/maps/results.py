@@ -227,7 +227,7 @@ class CrackMap:
 
 
 def _read_map_crack(record: Mapping[str, Any]) -> MapCrack:
-    own = {
+    own: dict[str, Any] = {
         "sources": tuple(_read(Source, source) for source in record["sources"]),
         "along": tuple(_read(MapAlong, branch, np.array) for branch in record["along"]),
     }

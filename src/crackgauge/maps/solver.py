@@ -62,7 +62,7 @@ def solve(terms: Sequence[Terms], start: np.ndarray, most_steps: int) -> np.ndar
     values, cost, damping = start, sum(each.cost(start) for each in terms), 100 * _LEAST_DAMPING
     for _ in range(most_steps):
         normals, gradients = zip(*(each.linearised(values) for each in terms), strict=True)
-        normal = sum(each.tocsc() for each in normals)
+        normal = sum((each.tocsc() for each in normals[1:]), normals[0].tocsc())
         while True:
             damped = (normal + diags_array(damping * normal.diagonal())).tocsc()
             tried = values - spsolve(damped, sum(gradients), permc_spec="MMD_AT_PLUS_A")

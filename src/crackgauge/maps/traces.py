@@ -52,7 +52,7 @@ class View:
         """Return the size on the face of these photo pixels, in their coarsest direction."""
         return self.placement.resolution(points) / self.step
 
-    def region(self, polygon: Sequence) -> shapely.Geometry:
+    def region(self, polygon: Sequence | np.ndarray) -> shapely.Geometry:
         """Return the part of the face that the photo shows inside a polygon of photo pixels."""
         in_reach = shapely.Polygon(self.placement.to_photo(self.placement.footprint)).buffer(0)
         inside = shapely.make_valid(shapely.Polygon(polygon)).buffer(0) & in_reach
@@ -151,7 +151,8 @@ class Traces:
 
 def trace_table(views: Sequence[View]) -> Traces | None:
     """Return the points of all the views' cracks, candidates and rejected lines, or None if there are none."""
-    tables, cracks = [], 0
+    tables: list[Traces] = []
+    cracks = 0
     for index, view in enumerate(views):
         if table := _placed(view, index, cracks, tables[-1].line[-1] + 1 if tables else 0):
             tables.append(table)

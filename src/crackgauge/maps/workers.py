@@ -9,7 +9,8 @@ from crackgauge.detection.runtime import usable_cores
 from crackgauge.progress import track
 from crackgauge.threads import one_blas_thread
 
-Item, Made = TypeVar("Item"), TypeVar("Made")
+Item = TypeVar("Item")
+Made = TypeVar("Made")
 OnProgress = Callable[[str, int, int], None]
 _MOST_THREADS = 6  # each may hold a whole photo
 

@@ -24,6 +24,11 @@ def across(tangents: np.ndarray) -> np.ndarray:
     return tangents[..., ::-1] * (-1, 1)
 
 
+def has_both_sides(is_there: np.ndarray) -> np.ndarray:
+    """Tell which extensometers have a patch on each side. `is_there` has the shape (N, 2 sides, patches)."""
+    return np.asarray(np.all(is_there.any(axis=2), axis=1))
+
+
 @dataclass(frozen=True, eq=False)
 class CrackedGround:
     """Points along every known crack, which no patch may cover. Each array has one row a point."""
@@ -121,7 +126,7 @@ class Extensometers:
     ) -> None:
         self.patches = PatchTracker(first, placings.reshape(-1, 2, 3), radius, **tracking)
         is_usable = self.patches.is_usable.reshape(is_clear.shape) & is_clear
-        self.is_usable = is_usable & is_usable.any(axis=2).all(axis=1)[:, None, None]
+        self.is_usable = is_usable & has_both_sides(is_usable)[:, None, None]
         self._axes, self._offsets_px = placings[..., :2], offsets_px
         self._lips = placings[..., 2] - offsets_px[..., None] * placings[..., 1]
 
@@ -162,7 +167,7 @@ def _fit_jump(
     terms, prior = terms.reshape(count, 1, -1, 4), np.diag([1e-12, 1e-12, 1, 1])
     moves_px = moves_px.reshape(count, -1, 2).mT[..., None]
     weights = (is_held[..., None] / (variances + 1e-6)).reshape(count, -1, 2).mT[..., None]
-    is_read = is_held.any(axis=2).all(axis=1)
+    is_read = has_both_sides(is_held)
     covariance = np.linalg.inv(terms.mT @ (weights * terms) + prior + np.eye(4) * ~is_read[:, None, None, None])
     fitted = covariance @ terms.mT @ (weights * moves_px)
     # Patches that stray from the lines lie on a bump, an object or an unknown crack, and the jump is then less sure.

@@ -221,7 +221,7 @@ def with_tie_points(start: Registration, before: SurfacePhoto, after: SurfacePho
         error_px=TIE_AGREEMENT_PX * from_frame[0, 0],
         ties=transformed(centres[is_tie], from_frame),
         ties_after=start.to_after(transformed((centres + found[..., :2])[is_tie], from_frame)),
-        patches=np.count_nonzero(weights),
+        patches=int(np.count_nonzero(weights)),
         tied_share=float(is_tie.sum() / np.maximum(weights, is_tie).sum()),
         correlation=float(np.average(found[..., 2], weights=weights)),
     )

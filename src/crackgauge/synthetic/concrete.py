@@ -45,7 +45,7 @@ def quilted_albedo(rng: np.random.Generator, photos: Sequence[np.ndarray], side_
     patches = [photo_albedo(photo[:patch_px, :patch_px]) + np.float32(1e-3) for photo in photos]
     grain, power = (np.zeros((side_px + patch_px, side_px + patch_px, 3), np.float32) for _ in range(2))
     for top, left in product(range(0, side_px, step_px), repeat=2):
-        patch = np.log(np.rot90(patches[rng.integers(len(patches))], rng.integers(4)))
+        patch = np.log(np.rot90(patches[rng.integers(len(patches))], int(rng.integers(4))))
         where = np.s_[top : top + patch_px, left : left + patch_px]
         grain[where] += weight * (patch - patch.mean(axis=(0, 1)))
         power[where] += weight**2  # dividing by its root keeps the contrast where two patches blend

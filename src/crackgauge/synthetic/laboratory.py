@@ -120,7 +120,7 @@ def filmed_beam(
     size_mm, (crack,) = np.full(2, side_mm), beam.scene.cracks
     albedo = quilted_albedo(rng, surface, side_px) if len(surface) else beam.scene.albedo
     lamp = np.exp(np.linspace(-0.6, 0.3, side_px) + 0.2 * smooth_field(rng, (side_px, side_px), side_px / 3))
-    albedo = albedo * np.rot90(lamp, rng.integers(4))[..., None].astype(np.float32)
+    albedo = albedo * np.rot90(lamp, int(rng.integers(4)))[..., None].astype(np.float32)
 
     # The lamp reaches into the crack, so its floor is not black. The voids and chips at its edges predate it.
     count, floor = len(crack.width_mm), albedo.mean(axis=(0, 1)) * rng.uniform(0.06, 0.16)

@@ -84,7 +84,7 @@ class _Pictures:
         ]
         pairs.sort(
             key=lambda pair: min(
-                (rank.get(part.name, len(comparison.register)) for part in drawn[photos_of(pair)]), default=np.inf
+                (rank.get(part.name or "", len(comparison.register)) for part in drawn[photos_of(pair)]), default=np.inf
             )
         )
         overviews = []

@@ -80,7 +80,8 @@ def visit_text(comparison: Comparison, number: int | None) -> str:
 
 def findings(history: History, latest: Mapping[str | None, CrackChange], comparison: Comparison) -> str:
     """Return the reasons that a crack or a measuring point needs attention. `latest` is from `latest_changes`."""
-    unit, last, phrases = history.unit, history.entries[-1], []
+    unit, last = history.unit, history.entries[-1]
+    phrases: list[str] = []
     since_last = f"since {visit_text(comparison, last.compared_with)}"
     told: Sequence[str] = ()  # the growth that needs no second mention
     if "growing" in history.attention and not history.is_point:

@@ -148,8 +148,8 @@ def _register_rows(comparison: Comparison) -> Iterator[list[Any]]:
     about = ["name", "kind", "other_names", "crack", "attention", "limit_mm"]
     yield [*about, "visit", "date", *plain, "notes", "files", "ids", "map_ids", *figures, *rates]
     for history in comparison.register + comparison.points:
-        named = [history.name, "point" if history.is_point else "crack", _listed(history.other_names), history.crack]
-        named += [_listed(history.attention), history.limit_mm]
+        named: list[Any] = [history.name, "point" if history.is_point else "crack", _listed(history.other_names)]
+        named += [history.crack, _listed(history.attention), history.limit_mm]
         rated = [getattr(rate, name) for rate in (history.width_rate, history.length_rate) for name in _RATE_FIGURES]
         for entry in history.entries:
             # As a date, and not as text, a spreadsheet can plot against it.

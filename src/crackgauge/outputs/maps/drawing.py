@@ -101,7 +101,7 @@ def face_svg(
     )
 
 
-def _tag(name: str, content: str = "", **attributes: Any) -> str:
+def _tag(name: str, content: str = "", /, **attributes: Any) -> str:
     """Return an element around `content`, which is markup. The attributes' values are escaped, and None is left out."""
     texts = {key: f"{value:.6g}" if isinstance(value, float) else value for key, value in attributes.items()}
     written = (

@@ -69,6 +69,10 @@ def face_dxf(face: FaceMap, mosaic: Path | None) -> "Drawing":
         polyline.closed = close
         return polyline
 
+    def rule(ends: np.ndarray, on: str) -> None:
+        start, end = in_mm(ends).tolist()
+        space.add_line(start, end, dxfattribs={"layer": on})
+
     def write(text: str, baseline: np.ndarray, on: str) -> None:
         space.add_text(literal(text), height=letter_mm, dxfattribs={"layer": on, "insert": in_mm(baseline)[0].tolist()})
 
@@ -104,16 +108,13 @@ def face_dxf(face: FaceMap, mosaic: Path | None) -> "Drawing":
         corner, foot = placer.place(crack.width_max_at, size.tolist()) or (at, at)
         on = layer(CANDIDATE_LABELS, CANDIDATE_COLOUR) if crack.candidate else layer(LABELS)
         write(text, corner + np.array([0, 1.1 * letter_px]), on)
-        space.add_line(*in_mm(np.array([at, foot])).tolist(), dxfattribs={"layer": on})
+        rule(np.array([at, foot]), on)
 
     bar_mm, words = round_length(size_mm[0] / 5, "mm")
-    bar = np.array([[0, -1], [0, 0], [1, 0], [1, -1]]) * (bar_mm / mm_per_px, letter_px) + (
-        0,
-        height_px + 2 * letter_px,
-    )
-    space.add_line(*in_mm(bar[1:3]).tolist(), dxfattribs={"layer": layer(CAPTION)})
-    for tick in (bar[:2], bar[2:]):
-        space.add_line(*in_mm(tick).tolist(), dxfattribs={"layer": CAPTION})
+    bar = np.array([[0, -1], [0, 0], [1, 0], [1, -1]]) * (bar_mm / mm_per_px, letter_px)
+    bar += (0, height_px + 2 * letter_px)
+    for ends in bar[1:3], bar[:2], bar[2:]:
+        rule(ends, layer(CAPTION))
     write(words, bar[2] + (letter_px, 0), CAPTION)
     captions = face.name, face.element, face.grading and face.grading["title"], *face.notes
     below = [(line, CAPTION) for text in filter(None, captions) for line in textwrap.wrap(str(text), _LETTERS_ACROSS)]

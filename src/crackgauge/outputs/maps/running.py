@@ -106,8 +106,9 @@ def _headline(face: FaceMap) -> str:
 def _table(rows: Sequence[Quantity]) -> Iterator[str]:
     labels = [f"{row.label} ({row.grade})" if row.grade else row.label for row in rows]
     lengths = [[row.length_mm or 0, row.whole_length_mm or 0, row.candidate_length_mm or 0] for row in rows]
-    lines = [("Metres by width", "by stretch", "by whole crack", "candidates")]
-    for label, figures in zip([*labels, "all"], [*lengths, list(map(sum, zip(*lengths, strict=True)))], strict=True):
-        lines.append((f"  {label}", *(f"{length_mm / 1000:.2f}" for length_mm in figures)))  # type: ignore[arg-type]
+    lines = [["Metres by width", "by stretch", "by whole crack", "candidates"]]
+    totals = [sum(column) for column in zip(*lengths, strict=True)]
+    for label, figures in zip([*labels, "all"], [*lengths, totals], strict=True):
+        lines.append([f"  {label}", *(f"{length_mm / 1000:.2f}" for length_mm in figures)])
     width = max(len(line[0]) for line in lines)
     return (f"{label:<{width}}{stretch:>12}{whole:>16}{doubtful:>12}" for label, stretch, whole, doubtful in lines)

@@ -49,7 +49,7 @@ def _face(face: FaceMap) -> list[Any]:
 
 def _crack(face: FaceMap, crack: MapCrack) -> list[Any]:
     (x, y), first = crack.width_max_at, crack.sources[0]
-    facts = crack_facts(crack) | {"face": face.name, "element": face.element, "grade": crack.grade}
+    facts: dict[str, Any] = crack_facts(crack) | {"face": face.name, "element": face.element, "grade": crack.grade}
     facts |= {
         "photo": first.photo,
         "photo_crack": first.crack_id,
