@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_compare import ALIKE, classes, visit
 
 from crackgauge import compare
 from crackgauge.change.alignment import align
@@ -19,6 +18,7 @@ from crackgauge.registration.displacement import CrackedGround, across, place_pa
 from crackgauge.synthetic import Optics
 from crackgauge.synthetic.noise import smooth_field
 from crackgauge.synthetic.revisits import SHAPE, Viewpoint, relit, render_revisit, with_one_side_moved
+from tests.change.test_compare import ALIKE, classes, visit
 
 NEARER = Viewpoint(tilt_deg=12, tilt_towards_deg=90, roll_deg=8, distance=0.9)
 

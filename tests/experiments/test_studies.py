@@ -85,7 +85,7 @@ def test_models_and_settings_are_crossed_and_every_row_gets_the_baselines_split(
     settings = ours.settings(seed=2)
     assert (settings.preset, settings.seed, settings.optimiser.learning_rate) == ("gauge", 2, 0.001)
     assert settings.model_options == {"decay": 1e-5} and baseline.settings().threshold is None
-    assert settings.split == baseline.settings().split and settings.split.max_test == 100
+    assert settings.split == baseline.settings().split and settings.split.max_test == 64
 
 
 def test_a_study_saved_by_notepad_in_windows_1252_is_read(tmp_path):
