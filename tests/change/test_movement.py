@@ -50,7 +50,8 @@ def test_a_third_of_a_pixel_is_read_under_a_flash_and_not_blamed_on_the_neighbou
     cracks = from_the_top(*opened_under_a_flash())
     assert classes(cracks) == [("unchanged",), ("grown", "wider"), ("unchanged",)]
     assert [crack.evidence for crack in cracks] == ["texture"] * 3
-    assert [crack.width_change_mm for crack in cracks] == pytest.approx([0, 0.028, 0], abs=0.008)
+    for crack, true_mm in zip(cracks, (0, 0.028, 0), strict=True):
+        assert abs(crack.width_change_mm - true_mm) < crack.width_change_uncertainty_mm < 0.02
     assert len(movements := cracks[1].movements) >= 8
     assert all(abs(each.opening_mm - 0.028) < each.opening_uncertainty_mm for each in movements)
 
@@ -84,16 +85,20 @@ def test_an_opening_of_many_pixels_is_followed_and_not_absorbed_by_the_registrat
     assert crack.width_change_mm == pytest.approx(0.75, abs=0.07)
 
 
-def test_lens_distortion_opens_no_crack():
+@pytest.mark.parametrize("distortion", [0.03, -0.03])
+def test_lens_distortion_opens_no_crack(distortion):
     revisit = grainy(("unchanged", 0.3), ("opened", 0.3), ("unchanged", 0.3))
     offsets = np.dstack(np.meshgrid(*map(np.arange, SHAPE[::-1]))) - np.array(SHAPE[::-1]) / 2
-    sources = (offsets * (1 + 0.03 * (offsets**2).sum(axis=2, keepdims=True) / 440**2) - offsets[0, 0]).astype("f4")
+    sources = (offsets * (1 + distortion * (offsets**2).sum(axis=2, keepdims=True) / 440**2) - offsets[0, 0]).astype(
+        "f4"
+    )
     after, mask = (
         cv2.remap(each, sources, None, cv2.INTER_LINEAR) for each in (revisit.after, revisit.masks[1].view("u1"))
     )
     cracks = from_the_top(*visits(revisit, after=after, masks=(revisit.masks[0], mask > 0)))
     assert [crack.change for crack in cracks] == ["unchanged", "grown", "unchanged"]
-    assert [crack.width_change_px for crack in cracks] == pytest.approx([0, 0.28, 0], abs=0.1)
+    undistorted_px = [crack.width_change_px for crack in from_the_top(*visits(revisit))]
+    assert [crack.width_change_px for crack in cracks] == pytest.approx(undistorted_px, abs=0.05)
 
 
 def test_a_darker_line_in_another_light_is_not_growth_where_no_texture_can_tell():

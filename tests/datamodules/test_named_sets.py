@@ -73,12 +73,14 @@ def test_an_option_that_cannot_work_is_refused(options, says):
 
 
 def test_the_beams_give_patches_and_whole_frames_from_the_stand_in_or_a_folder():
-    data = BeamDataModule(beams={"frames_per_beam": 10, "frame_px": 128, "extra_patches": 4}, crop_px=128, batch_size=2)
+    tiny = {"frames_per_beam": 10, "frame_px": 128, "extra_patches": 4}
+    labels = {"allow_misfits": True}  # frames this small do not resolve the labelled crack
+    data = BeamDataModule(beams=tiny, crop_px=128, batch_size=2, labels=labels)
     images, _ = next(iter(data.train_dataloader()))
     assert images.shape == (2, 3, 128, 128) and len(data.splits.train + data.splits.val) == 3 * 8 + 4
     assert [photo.pixels.shape for photo in data.test_dataloader()] == [(1, 128, 128, 3)] * 6
     folder = shutil.copytree(next(Path("runs/stages").glob("beams-*")), "beams")
-    assert BeamDataModule(folder, beams={"held_out": "C2"}).splits.names()["test"] == [
+    assert BeamDataModule(folder, beams={"held_out": "C2"}, labels=labels).splits.names()["test"] == [
         name for name in data.splits.names()["test"] if "C2" in name
     ]
     with pytest.raises(DataError, match="no beam test"):

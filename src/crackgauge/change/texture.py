@@ -140,6 +140,8 @@ def _read(
     patches.is_held &= np.abs(patches.maps[..., 2]).max(axis=1) < MARGIN
     patches.settle(second)
     patches.maps[..., 2] += shifts.repeat(PATCHES, axis=0)
+    # The rest of a lens's distortion is alike on both sides of a crack, but this part would pass for an opening.
+    patches.maps[:, 0, 2] -= mapping.registration.distortion * mapping.step_px**2 * offsets.ravel() ** 3
     parting = extensometers.parting(STRAIN, LEAST_ERROR)
     correlation = (patches.correlation * patches.is_held).reshape(len(points), -1).sum(axis=1)
     correlation *= np.isfinite(parting.opening_px) / is_clear.sum(axis=(1, 2))

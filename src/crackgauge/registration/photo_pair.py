@@ -30,6 +30,7 @@ FEWEST_TIES, SMALLEST_TIED_SHARE = 6, 0.2
 MOST_PASSES = 5
 RIVAL_SHARE = 0.85  # a placement with this share of the best correlation cannot be ruled out by texture alone
 FEWEST_CRACK_POINTS, CRACK_LEAD = 30, 1.5
+LENS_TIES, LENS_SHARE = 30, 0.5  # a lens must explain this share of the misfit, which an opened crack does not mimic
 
 
 def require_size(rgb: np.ndarray, name: str) -> None:
@@ -134,6 +135,23 @@ class Registration:
         """Return the shift (x, y) that is added before the homography, at each point of the first photo."""
         cells = np.moveaxis(transformed(points, self.to_cells), -1, 0)[::-1]
         return np.stack([map_coordinates(part, cells, order=1, mode="nearest") for part in self.shifts_px], axis=-1)
+
+    @cached_property
+    def distortion(self) -> float:
+        """The difference between the two photos' lens distortions, or 0 if the tie points do not clearly show one.
+
+        Beyond what a tilt or a gentle curve explains, a point that is r pixels from any centre in the first photo seems
+        to have moved outwards by this times r³.
+        """
+        if len(self.ties) < LENS_TIES:
+            return 0.0
+        moves = (transformed(self.ties_after, np.linalg.inv(self.homography)) - self.ties) @ (1, 1j)
+        places = (self.ties - self.ties.mean(axis=0)) @ (1, 1j)
+        x, y = places.real, places.imag
+        smooth = np.linalg.qr(np.column_stack([np.ones_like(x), x, y, x * x, x * y, y * y]))[0]
+        moves, lens = (each - smooth @ (smooth.T @ each) for each in (moves, np.abs(places) ** 2 * places))
+        shared, lens_size, moves_size = (np.vdot(*each).real for each in ((lens, moves), (lens, lens), (moves, moves)))
+        return float(shared / lens_size) if shared**2 > LENS_SHARE * lens_size * moves_size else 0.0
 
 
 def register(before: SurfacePhoto, after: SurfacePhoto) -> Registration:
