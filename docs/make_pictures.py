@@ -1,6 +1,6 @@
 """Redraws the manual's pictures of measuring, from rendered walls. It needs `make install`, and chromium on PATH.
 
-python docs/make_pictures.py [good-photos] [marker] [report] [review]
+python docs/make_pictures.py [good-photos] [marker] [report] [review] [map] [compare]
 """
 
 import io
@@ -25,6 +25,9 @@ from crackgauge.outputs.pictures import OVERLAY, draw_pictures
 from crackgauge.results import PhotoResult
 from crackgauge.scale.card import SMALL, card_pdf
 from crackgauge.synthetic import Camera, Optics, Scene, concrete, random_photo, render, wandering_crack
+from crackgauge.synthetic.cracks import side_branch
+from crackgauge.synthetic.revisits import Viewpoint, render_revisit
+from crackgauge.synthetic.views import wall_views
 
 PICTURES = Path(__file__).parent / "pictures"
 MM_PER_TEXEL = 0.1
@@ -95,10 +98,17 @@ def marker() -> None:
 
 
 @contextmanager
+def folder_and_browser() -> Iterator[tuple[Path, Page]]:
+    with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield Path(scratch), browser.new_page(viewport={"width": 1280, "height": 860})
+
+
+@contextmanager
 def measured_bridge() -> Iterator[tuple[Path, Page]]:
     """A results folder, and a browser to look at it."""
     seeds = {"abutment": (8, 21), "deck": (2, 5), "pier 2": (11, 17)}
-    with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
+    with folder_and_browser() as (scratch, page):
         photos, results = Path(scratch, "bridge"), Path(scratch, "results")
         for element, own_seeds in seeds.items():
             (photos / element).mkdir(parents=True)
@@ -107,14 +117,13 @@ def measured_bridge() -> Iterator[tuple[Path, Page]]:
                 Image.fromarray(view.rgb).save(photos / element / f"IMG_{400 + seed:04}.jpg", quality=95)
         options = ["--out", results, "--mm-per-px", "0.1", "--title", "Rendered bridge"]
         subprocess.run(["crackgauge", "measure", photos, *options], check=True)
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        yield results, browser.new_page(viewport={"width": 1280, "height": 860})
+        yield results, page
 
 
 def report() -> None:
     with measured_bridge() as (results, page):
         page.goto((results / "report.html").as_uri())
-        save(Image.open(io.BytesIO(page.screenshot())).crop((100, 10, 1180, 730)), "report")
+        save(Image.open(io.BytesIO(page.screenshot(full_page=True))).crop((100, 10, 1180, 940)), "report")
 
 
 def review() -> None:
@@ -132,7 +141,39 @@ def review() -> None:
                 server.terminate()
 
 
+def face_map() -> None:
+    rng, shape, mm_per_px = np.random.default_rng(5), (1300, 2700), 0.2
+    courses = ((15, 60), 0.25, 600, 1.5), ((400, 15), 1.9, 100, 0.5), ((90, 245), -0.6, 150, 0.25)
+    cracks = [wandering_crack(rng, *course, grain_mm=mm_per_px, taper=(0.1, 0.4)) for course in courses]
+    cracks.append(side_branch(rng, cracks[0], 110, mm_per_px))
+    wall = render(Scene(concrete(rng, shape), mm_per_px, tuple(cracks)), Camera.facing(shape, mm_per_px)).rgb
+    with folder_and_browser() as (scratch, page):
+        (photos := scratch / "photos").mkdir()
+        for index, view in enumerate(wall_views(wall, 2, 4, rng, square_on=0)):
+            Image.fromarray(view.rgb).save(photos / f"IMG_{index}.jpg", quality=95)
+        (table := scratch / "scale.csv").write_text(f"file,mm_per_px\nIMG_0.jpg,{mm_per_px}\n")
+        subprocess.run(["crackgauge", "measure", photos, "--out", scratch / "out", "--scale-table", table], check=True)
+        subprocess.run(["crackgauge", "map", scratch / "out"], check=True)
+        page.goto((scratch / "out/report.html").as_uri())
+        page.set_viewport_size({"width": 1280, "height": 1400})  # keeps the floating switch off the picture
+        save(Image.open(io.BytesIO(page.locator(".face").first.screenshot())), "map")
+
+
+def compare() -> None:
+    rng, fates = np.random.default_rng(2), (("opened", 0.3), ("unchanged", 0.2), ("new", 0.2))
+    revisit = render_revisit(rng, concrete(rng, (1240, 1420)), fates, Viewpoint(10, 90, 5, 0.9), (Optics(), Optics()))
+    with folder_and_browser() as (scratch, page):
+        photos = scratch / "2026.jpg", scratch / "2027.jpg"
+        for photo, rgb in zip(photos, (revisit.before, revisit.after), strict=True):
+            Image.fromarray(rgb).save(photo, quality=95)
+        options = ["--mm-per-px", "0.1", "--date", "1=2026-05-04", "--date", "2=2027-05-03"]
+        subprocess.run(["crackgauge", "compare", *photos, "--out", scratch / "out", *options], check=True)
+        page.goto((scratch / "out/changes.html").as_uri())
+        save(Image.open(io.BytesIO(page.screenshot(full_page=True))).crop((100, 10, 1180, 900)), "compare")
+
+
 if __name__ == "__main__":
     drawings = {"good-photos": good_photos, "marker": marker, "report": report, "review": review}
+    drawings |= {"map": face_map, "compare": compare}
     for name in sys.argv[1:] or drawings:
         drawings[name]()

@@ -189,3 +189,10 @@ def test_a_real_crack_seen_twice_by_hand_has_not_moved(real_data):
 def test_a_real_flash_photo_and_an_earlier_daylight_one_show_no_growth(real_data):
     comparison = compare(*(next(real_data.glob(f"revisits/image_0000{name}_*")) for name in (644, 639)))
     assert comparison.count("unchanged") and not (comparison.count("grown") or comparison.count("new"))
+
+
+@pytest.mark.slow
+def test_summed_errors_do_not_close_a_real_hairline_that_is_still_seen(real_data):
+    comparison = compare(*sorted(real_data.glob("revisits/*.jpg")), mm_per_px=0.146)
+    widths_mm = [entry.width_mm for crack in comparison.register for entry in crack.entries if entry.references]
+    assert min(width_mm for width_mm in widths_mm if width_mm is not None) > 0

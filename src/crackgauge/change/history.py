@@ -139,7 +139,9 @@ class _Sums:
             first, opening = next((each for each in linked[::-1] if each[0].is_anchor), first_fair)
             measured, spread = self.figure(first, "width"), opening.uncertainty * _INTERVAL_DEVIATIONS / DEVIATIONS
             below, above = (float(np.hypot(self.figure(first, end) - measured, spread)) for end in ("low", "high"))
-            width = max(measured + opening.value, 0.0)
+            # The changes' errors may exceed a hairline's width, but cannot close a crack that this visit still shows.
+            least = min(measured, self.figure(self._sightings[number], "low")) if number in self._sightings else 0.0
+            width = max(measured + opening.value, least, 0.0)
             figures |= {"width": width, "width_interval": (max(width - below, 0.0), width + above)}
         # The visit that shows most of the crack gives its length, and the others differ from it by what has changed.
         lengths = [
