@@ -72,7 +72,7 @@ def photos(address, meter, folder, count):
             megabytes.append(meter.megabytes())
 
     with redirect_stderr(io.StringIO()):
-        request = ScaleRequest(mm_per_px=0.1)
+        request = ScaleRequest(mm_per_px=0.1, same_for_all=True)
         done = measure_into([folder], folder / "out", MeasureOptions(), request, scheduler=address, on_photo=note)
     assert not done.failed, done.failed
     (start, _), (first, scheduler_first), (last, scheduler_last), (end, _) = *readings, meter.cpu_s()

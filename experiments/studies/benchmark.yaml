@@ -4,7 +4,7 @@ settings:
   data: deepcrack
   preset: gauge
   budget: cpu
-  # Shorter than the preset's, so that all twelve runs take about an hour on two cores.
+  # Shorter than the preset's, so that all twelve runs take under an hour.
   epochs: 1
   steps_per_epoch: 500
   batch_size: 6
@@ -16,6 +16,6 @@ models:
   SegFormer-B0: {model: segformer/mit_b0, pretrained: false}  # a mirror of the model hub may lack its weights
   ENet: enet
 seeds: 3
-test_data: [deepcrack, cfd, uav75, cracksight]
+test_data: [deepcrack, cfd, uav75, {data: cracksight, max_photos: 8}]  # its photos have 8 MP each
 scores: [centreline_iou, f1]
 compare: [centreline_iou]

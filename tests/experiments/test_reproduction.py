@@ -135,7 +135,7 @@ def test_widths_and_lengths_need_no_bundle(command, out):
     best = min(errors, key=lambda name: float(errors[name]["Cross-validated MAE (mm)"]))
     assert rows_of(out, "paper1-table6")[2]["Regressor"] == best
     assert sum(int(row["Frames"]) for row in rows_of(out, "paper1-table7") if row["Segmenter"] == "unet-slim") == 3
-    assert "bundle: not run: export is off" in (out / "report.html").read_text("utf-8")
+    assert "bundle/0: not run: export is off" in (out / "report.html").read_text("utf-8")
 
 
 @pytest.mark.slow
