@@ -11,6 +11,7 @@ from PIL import ExifTags, Image
 
 from crackgauge.change import proposals
 from crackgauge.change.comparing import compare
+from crackgauge.change.proposals import propose_pair
 from crackgauge.change.results import Comparison
 from crackgauge.corrections import Exclusion, ManualScale, Rejection
 from crackgauge.detection.bundle import SHIPPED, Bundle
@@ -19,7 +20,7 @@ from crackgauge.outputs.changes import page as changes_page
 from crackgauge.outputs.pictures import draw_pictures
 from crackgauge.photos.pixels import write_image
 from crackgauge.pipeline.results_folder import ResultsFolder
-from crackgauge.registration.keypoints import find_keypoints, propose_pair
+from crackgauge.registration.keypoints import find_keypoints
 from crackgauge.registration.transforms import transformed
 from crackgauge.review.session import ReviewSession
 from crackgauge.synthetic import Optics, concrete

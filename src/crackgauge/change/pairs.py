@@ -12,11 +12,10 @@ from scipy.spatial import KDTree
 from crackgauge.change.alignment import Alignment, align
 from crackgauge.change.cache import Cache
 from crackgauge.change.classification import compare_cracks
-from crackgauge.change.proposals import propose_pairs
+from crackgauge.change.proposals import PairCoverage, ProposedPair, propose_pairs
 from crackgauge.change.results import CrackChange, PhotoPair
 from crackgauge.change.visits import CrackKey, PhotoKey, TrackSteps, VisitPhotos
 from crackgauge.errors import PhotoError
-from crackgauge.registration.keypoints import PairCoverage, ProposedPair
 from crackgauge.registration.photo_pair import NoOverlap
 from crackgauge.registration.transforms import spread_points, transformed
 from crackgauge.results import as_record

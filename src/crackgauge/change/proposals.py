@@ -1,17 +1,30 @@
 """Proposes which photos of two visits overlap, at a cost that grows with the photos and not with their pairs."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 import numpy as np
 
 from crackgauge.change.visits import TrackSteps
-from crackgauge.registration.keypoints import Keypoints, ProposedPair, count_votes, propose_pair
+from crackgauge.registration.keypoints import Keypoints, count_votes, suggest_homographies
+from crackgauge.registration.transforms import spread_points, transformed
 
 INDEXED_KEYPOINTS = 1200  # of each photo
 SHORTLISTED = 4  # partners for each photo
+WORTHWHILE_SHARE = 0.1  # a further pair must cover this much more of one of its photos
 _FEWEST_FOR_CHANCE = 10  # among this many photos, most show other places, so their votes tell what chance gives
 _CHANCE_DEVIATIONS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class ProposedPair:
+    """Two photos, by name, whose keypoints suggest that they overlap."""
+
+    before: str
+    after: str
+    matches: int
+    shown: tuple[np.ndarray, np.ndarray]  # which of each photo's `spread_points` the other photo holds
 
 
 def propose_pairs(
@@ -60,3 +73,40 @@ def propose_pairs(
 
 def _plain(name: str) -> PurePosixPath:
     return PurePosixPath(name.casefold()).with_suffix("")
+
+
+def propose_pair(names: tuple[str, str], before: Keypoints, after: Keypoints) -> ProposedPair | None:
+    """Match two photos' keypoints, and return None if they suggest no overlap."""
+    for homography, matches in suggest_homographies(before, after, 2):
+        shown = _holds(before, homography, after), _holds(after, np.linalg.inv(homography), before)
+        return ProposedPair(*names, matches, shown)
+    return None
+
+
+def _holds(own: Keypoints, homography: np.ndarray, other: Keypoints) -> np.ndarray:
+    """Tell which of a grid of points over one photo fall inside the other."""
+    points = transformed(spread_points(own.shape, 16), homography)
+    return np.asarray(((points >= 0) & (points < other.shape[::-1])).all(axis=1))
+
+
+class PairCoverage:
+    """Records which parts of each photo the pairs accepted so far cover."""
+
+    def __init__(self) -> None:
+        self._covered: dict[tuple[int, str], np.ndarray] = {}
+
+    def has(self, visit: int, name: str) -> bool:
+        """Tell whether a photo of the first (0) or second (1) set is in any accepted pair."""
+        return (visit, name) in self._covered
+
+    def gains_by(self, pair: ProposedPair) -> bool:
+        """Tell whether a pair of photos covers enough so far uncovered area, in either, to be worth registering."""
+        return any(
+            key not in self._covered or (shown & ~self._covered[key]).mean() >= WORTHWHILE_SHARE
+            for key, shown in zip(enumerate((pair.before, pair.after)), pair.shown, strict=True)
+        )
+
+    def add(self, pair: ProposedPair) -> None:
+        """Accept a pair of photos, and record the part of each that the other shows as covered."""
+        for key, shown in zip(enumerate((pair.before, pair.after)), pair.shown, strict=True):
+            self._covered[key] = self._covered.get(key, shown) | shown

@@ -1,15 +1,14 @@
 """SIFT keypoints, the homographies that their matches suggest, and which of many photos probably overlap."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
 import cv2
 import numpy as np
 
 from crackgauge.photos.pixels import reduced
 from crackgauge.registration.correlation import detail, normalised
-from crackgauge.registration.transforms import spread_points, stretches, transformed
+from crackgauge.registration.transforms import stretches, transformed
 
 THUMBNAIL_PIXELS = 500_000
 COARSE_KEYPOINTS, FINE_KEYPOINTS = 500, 2500
@@ -19,10 +18,7 @@ FEWEST_MATCHES = 8
 ROUGH_SHARE, FIT_PX = 0.03, 3.0  # the inlier limits: a share of the size for a similarity, and pixels for a homography
 LARGEST_ZOOM, LARGEST_SQUEEZE = 8.0, 3.0
 
-INDEXED_KEYPOINTS = 1200  # of each photo
 NEIGHBOURS, VOTE_RATIO = 5, 0.85
-SHORTLISTED = 4  # partners for each photo
-WORTHWHILE_SHARE = 0.1  # a further pair must cover this much more of one of its photos
 _KD_TREES = {"algorithm": 1, "trees": 4}
 
 
@@ -122,16 +118,6 @@ def _is_a_view(homography: np.ndarray, points: np.ndarray) -> bool:
     return bool(smallest > 1 / LARGEST_ZOOM and largest < min(LARGEST_ZOOM, LARGEST_SQUEEZE * smallest))
 
 
-@dataclass(frozen=True, eq=False)
-class ProposedPair:
-    """Two photos, by name, whose keypoints suggest that they overlap."""
-
-    before: str
-    after: str
-    matches: int
-    shown: tuple[np.ndarray, np.ndarray]  # which of each photo's `spread_points` the other photo holds
-
-
 def count_votes(
     indexed: Sequence[Keypoints], queries: Iterable[Keypoints], neighbours: int = NEIGHBOURS, checks: int = 64
 ) -> Iterator[np.ndarray]:
@@ -151,57 +137,3 @@ def count_votes(
             nearest, squares = index.knnSearch(root_sift(keypoints.descriptors), neighbours, params={"checks": checks})
             voted = owner[nearest[squares < VOTE_RATIO**2 * squares[:, -1:]]]
         yield np.bincount(voted, minlength=len(indexed))
-
-
-def shortlist(before: Mapping[str, Keypoints], after: Mapping[str, Keypoints]) -> list[tuple[str, str]]:
-    """Return the pairs of photos worth matching: each with the few most like it, and with any of the same name.
-
-    One index serves all the photos, so the cost does not grow with the number of possible pairs.
-    """
-    indexed, queries = ([each.strongest(INDEXED_KEYPOINTS) for each in visit.values()] for visit in (before, after))
-    first, second = list(before), list(after)
-    votes = np.reshape(list(count_votes(indexed, queries)), (len(second), len(first))).T
-    pairs = {(row, column) for row, best in enumerate(np.argsort(-votes)[:, :SHORTLISTED]) for column in best}
-    pairs |= {(row, column) for column, best in enumerate(np.argsort(-votes.T)[:, :SHORTLISTED]) for row in best}
-    namesakes = {PurePosixPath(name.casefold()).with_suffix(""): row for row, name in enumerate(first)}
-    for column, name in enumerate(second):
-        if (row := namesakes.get(PurePosixPath(name.casefold()).with_suffix(""))) is not None:
-            pairs.add((row, column))
-    return [(first[row], second[column]) for row, column in sorted(pairs)]
-
-
-def propose_pair(names: tuple[str, str], before: Keypoints, after: Keypoints) -> ProposedPair | None:
-    """Match two photos' keypoints, and return None if they suggest no overlap."""
-    for homography, matches in suggest_homographies(before, after, 2):
-        shown = _holds(before, homography, after), _holds(after, np.linalg.inv(homography), before)
-        return ProposedPair(*names, matches, shown)
-    return None
-
-
-def _holds(own: Keypoints, homography: np.ndarray, other: Keypoints) -> np.ndarray:
-    """Tell which of a grid of points over one photo fall inside the other."""
-    points = transformed(spread_points(own.shape, 16), homography)
-    return np.asarray(((points >= 0) & (points < other.shape[::-1])).all(axis=1))
-
-
-class PairCoverage:
-    """Records which parts of each photo the pairs accepted so far cover."""
-
-    def __init__(self) -> None:
-        self._covered: dict[tuple[int, str], np.ndarray] = {}
-
-    def has(self, visit: int, name: str) -> bool:
-        """Tell whether a photo of the first (0) or second (1) set is in any accepted pair."""
-        return (visit, name) in self._covered
-
-    def gains_by(self, pair: ProposedPair) -> bool:
-        """Tell whether a pair of photos covers enough so far uncovered area, in either, to be worth registering."""
-        return any(
-            key not in self._covered or (shown & ~self._covered[key]).mean() >= WORTHWHILE_SHARE
-            for key, shown in zip(enumerate((pair.before, pair.after)), pair.shown, strict=True)
-        )
-
-    def add(self, pair: ProposedPair) -> None:
-        """Accept a pair of photos, and record the part of each that the other shows as covered."""
-        for key, shown in zip(enumerate((pair.before, pair.after)), pair.shown, strict=True):
-            self._covered[key] = self._covered.get(key, shown) | shown
