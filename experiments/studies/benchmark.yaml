@@ -4,7 +4,7 @@ settings:
   data: deepcrack
   preset: gauge
   budget: cpu
-  # Shorter than the preset's, so that all twelve runs take under an hour.
+  # Shorter than the preset's, so that all twelve runs take about half an hour.
   epochs: 1
   steps_per_epoch: 500
   batch_size: 6
