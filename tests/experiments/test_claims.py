@@ -59,5 +59,10 @@ def test_an_interval_that_leaves_out_the_choice_of_photos_is_marked():
     assert table.texts() == [["It helps.", "supported", "The gain", "+0.110 (+0.085 to +0.135) †", "+0.050"]]
 
 
+def test_an_interval_stops_at_the_highest_value_that_its_score_can_take():
+    claim = Claim("It fits.", "Its R²", by_seed(0.90, 0.95, 1.0), form=".2f", possible=(-np.inf, 1))
+    assert claims_table("claims", [claim], "cpu", "Data.").texts()[0][3] == "0.95 (0.83 to 1.00) †"
+
+
 def test_the_contents_name_a_version_of_ours_or_say_why_there_is_none():
     assert all(ours.startswith(("None: ", f"paper{paper}-")) for paper, _, _, ours in contents_table().texts())

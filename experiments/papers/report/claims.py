@@ -15,6 +15,9 @@ SUPPORTED, NOT_SUPPORTED, UNDECIDED = "supported", "not supported", "undecided"
 # One score of one experiment. For each seed it holds the score on the whole test set, followed by any jackknife
 # values: the score with each block of test photos left out in turn.
 Scores = dict[Hashable, np.ndarray]
+Range = tuple[float, float]
+UNBOUNDED: Range = (-np.inf, np.inf)
+SHARE: Range = (0, 1)
 
 
 def combined(function: Callable[..., np.ndarray], *scores: Scores) -> Scores:
@@ -57,17 +60,18 @@ class Estimate:
         margin = np.hypot(half_width(whole.var(ddof=1) / seeds, seeds), over_photos)
         return cls(float(whole.mean()), float(margin), blocks > 1)
 
-    def text(self, form: str) -> str:
-        """Return the mean followed by its interval in brackets, with numbers in the format `form`."""
+    def text(self, form: str, possible: Range = UNBOUNDED) -> str:
+        """Return the mean and, in brackets, its interval cut to the `possible` values, in the number format `form`."""
         if self.margin is None:
             return format(self.mean, form)
-        return f"{self.mean:{form}} ({self.mean - self.margin:{form}} to {self.mean + self.margin:{form}})"
+        low, high = np.clip([self.mean - self.margin, self.mean + self.margin], *possible)
+        return f"{self.mean:{form}} ({low:{form}} to {high:{form}})"
 
 
-def estimate_cell(scores: Scores, form: str) -> Cell:
+def estimate_cell(scores: Scores, form: str, possible: Range = UNBOUNDED) -> Cell:
     """Return a table cell with the scores' mean and interval, which is empty if there are no scores."""
     estimate = Estimate.of(scores)
-    return estimate.text(form) if estimate else None
+    return estimate.text(form, possible) if estimate else None
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,7 @@ class Claim:
         is_below: Whether the claim is that the figure lies below `bar`, and not above it.
         bar: The value on whose other side the claim is false.
         obstacle: Why our runs cannot decide the claim, whatever they show.
+        possible: The lowest and highest values that the figure can take.
     """
 
     text: str
@@ -93,6 +98,7 @@ class Claim:
     is_below: bool = False
     bar: float = 0.0
     obstacle: str | None = None
+    possible: Range = UNBOUNDED
 
     def verdict(self, budget: str) -> str:
         """Return `SUPPORTED`, `NOT_SUPPORTED`, or `UNDECIDED` followed by any reason other than a wide interval."""
@@ -112,7 +118,7 @@ def claims_table(name: str, claims: Sequence[Claim], budget: str, provenance: st
     for claim in claims:
         estimate = Estimate.of(claim.scores)
         is_seeds_only = estimate and estimate.margin is not None and not estimate.covers_photos
-        ours = estimate.text(claim.form) + (" †" if is_seeds_only else "") if estimate else None
+        ours = estimate.text(claim.form, claim.possible) + (" †" if is_seeds_only else "") if estimate else None
         published = None if claim.published is None else format(claim.published, claim.form)
         rows.append([claim.text, claim.verdict(budget), claim.measure, ours, published])
     columns = [Column("Claim"), Column("Verdict"), Column("Measure"), Column("Ours"), Column("Paper")]

@@ -12,7 +12,15 @@ from typing import TypeVar
 import numpy as np
 
 from crackgauge.experiments.papers.report import published
-from crackgauge.experiments.papers.report.claims import Claim, Scores, average, claims_table, difference, estimate_cell
+from crackgauge.experiments.papers.report.claims import (
+    SHARE,
+    Claim,
+    Scores,
+    average,
+    claims_table,
+    difference,
+    estimate_cell,
+)
 from crackgauge.experiments.papers.report.published import PAPER1_MODELS, REGRESSORS, WIDTH_ERRORS
 from crackgauge.experiments.papers.report.results import Results
 from crackgauge.experiments.studies.typesetting import Cell, Column, Table, beside_paper, interleave
@@ -109,12 +117,16 @@ def _claims(results: Results) -> Iterator[Claim]:
     text, measure = "Attention U-Net gives the best crack lengths.", f"Its mean error in mm, minus that of {rival}"
     yield Claim(text, measure, difference(*lengths), lead, "+.1f", is_below=True)
 
-    headline = {"mae": "Mean width error in mm", "max_error": "Largest width error in mm", "r2": "R² of the widths"}
-    for error, measure in headline.items():
+    headline = {
+        "mae": ("a mean width error of {:g} mm", "Its mean error in mm", (0, np.inf)),
+        "max_error": ("a largest width error of {:g} mm", "Its largest error in mm", (0, np.inf)),
+        "r2": ("an R² of {:g}", "Its R²", (-np.inf, 1)),
+    }
+    for error, (figure, measure, possible) in headline.items():
         paper_error = WIDTH_ERRORS[PROPOSED, FOREST][_PUBLISHED_ERRORS.index(error)]
-        text = f"The proposed pair reaches {paper_error:g}{'' if error == 'r2' else ' mm'} on the authors' beams."
+        text = f"Attention R2U-Net with a random forest has {figure.format(paper_error)}."
         scores = _width_errors(results, (PROPOSED, FOREST), error)
-        yield Claim(text, measure, scores, paper_error, ".2f", obstacle="ours are other beams")
+        yield Claim(text, measure, scores, paper_error, ".2f", obstacle="ours are other beams", possible=possible)
 
 
 def claims(results: Results) -> Table:
@@ -132,7 +144,7 @@ def summary(results: Results, notes: list[str]) -> Table:
         rows.append(
             [
                 model,
-                estimate_cell(results.test_scores(f"{step}/segmenter", "f1"), ".2f"),
+                estimate_cell(results.test_scores(f"{step}/segmenter", "f1"), ".2f", SHARE),
                 results.score(f"{step}/segmenter", "test/pa"),
                 *interleave(widths, (mae, largest, r2)),
                 results.score(f"{step}/{FOREST}", "unseen_beam/mae"),

@@ -5,7 +5,7 @@ The one page that we have of the paper gives no results to compare with.
 
 from collections.abc import Iterator
 
-from crackgauge.experiments.papers.report.claims import Claim, claims_table
+from crackgauge.experiments.papers.report.claims import SHARE, Claim, claims_table
 from crackgauge.experiments.papers.report.figures import Figure, embedded, panels
 from crackgauge.experiments.papers.report.results import Results
 from crackgauge.experiments.studies.typesetting import Cell, Column, Table
@@ -26,7 +26,7 @@ _CURVES = {"Loss": ("train/loss", "val/loss"), "Validation score": ("val/f1", "v
 def claims(results: Results) -> Table:
     """Return the table of the one claim on the page that we have of Yeganehfallah et al. (2024)."""
     text, scores = "A U-Net can outline cracks.", results.test_scores(_STEP, "f1")
-    claim = Claim(text, "Its F1", scores, form=".3f", obstacle="the page gives no figure to test")
+    claim = Claim(text, "Its F1", scores, form=".3f", obstacle="the page gives no figure to test", possible=SHARE)
     return claims_table("paper3-claims", [claim], results.budget, results.provenance(results.runs(_STEP)))
 
 
