@@ -31,13 +31,15 @@ from crackgauge.storage import write_bytes, write_json, write_text
 from crackgauge.workspace import Workspace
 
 ARCHITECTURE = "yolo11x-seg"
-# Part of each stage's name. Raise it when the labels or the recipe that ultralytics gets change, so that stored runs
+# Part of each stage's name. Raise it when the labels, the recipe or the scoring change, so that stored runs
 # are trained again. tests/experiments/test_yolo.py holds this version's known outputs.
-YOLO_VERSION = 1
+YOLO_VERSION = 2
 _PAPER_BATCH_SIZE = 8
 _SHORT_RUN_PX = 320  # half the paper's size; used where segmenters train on crops, since YOLO needs whole photos
 # The `cpu` budget cannot afford the paper's model. It trains the smallest of the family, from random weights.
 _CPU_RECIPE: dict[str, Any] = {"model": "yolo11n-seg", "epochs": 15, "patience": 15, "pretrained": False}
+# The first is ultralytics' default. A briefly trained model outlines cracks well, but rates nearly all below that.
+_CONFIDENCES = (0.25, 0.5, 0.1, 0.05, 0.02, 0.01, 0.005)
 _BEST, _RESUME, _FITTED = "best.pt", "resume.pt", "fitted"
 # The paper trains every model alike: no augmentation, and one learning rate from the first step to the last.
 _AUGMENTATIONS = ("hsv_h", "hsv_s", "hsv_v", "translate", "scale", "fliplr", "mosaic", "close_mosaic")
@@ -55,15 +57,29 @@ class YoloSegmenter:
     image_size: int
     batch_size: int  # ultralytics halves the requested size if the GPU runs out of memory
     best_epoch: int  # counted from 1
+    min_confidence: float = _CONFIDENCES[0]  # instances below it are left out
 
     def predict(self, rgb: np.ndarray) -> np.ndarray:
         """Return the union of all crack instances in a uint8 RGB photo, as a bool mask of its size."""
         bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
         with _ultralytics():
-            (found,) = self.model.predict(bgr, imgsz=self.image_size, retina_masks=True, verbose=False)
+            (found,) = self.model.predict(
+                bgr, imgsz=self.image_size, conf=self.min_confidence, retina_masks=True, verbose=False
+            )
         if found.masks is None:
             return np.zeros(rgb.shape[:2], bool)
         return found.masks.data.any(dim=0).bool().cpu().numpy()
+
+    def scores(self, samples: Iterable[Sample]) -> dict[str, float]:
+        """Return the segmenters' scores for these labelled photos."""
+        return scoring.scores(
+            [scoring.photo_counts(self.predict(rgb), label) for rgb, label in map(Sample.read, samples)]
+        )
+
+    def tuned_on(self, samples: Sequence[Sample]) -> "YoloSegmenter":
+        """Return this segmenter with the `min_confidence` that gives these photos the highest IoU."""
+        choices = [replace(self, min_confidence=confidence) for confidence in _CONFIDENCES]
+        return max(choices, key=lambda choice: choice.scores(samples)["iou"])
 
 
 @dataclass(frozen=True)
@@ -107,11 +123,9 @@ def run_yolo(settings: RunSettings, data: LabelledSet, workspace: Workspace) -> 
     def train_and_test(run: TrackedRun) -> None:
         console.print(f"Training {recipe.model} on {data.description}")
         train, val = with_masks(data.splits.train), with_masks(data.splits.val)
-        segmenter = train_yolo(train, val, stage.folder, recipe, settings.devices)
-        run.log_parameters({"batch_size": segmenter.batch_size})
-        tested = map(Sample.read, track(data.splits.test, "Testing"))
-        counts = [scoring.photo_counts(segmenter.predict(rgb), label) for rgb, label in tested]
-        run.log_scores(scoring.scores(counts), "test/")
+        segmenter = train_yolo(train, val, stage.folder, recipe, settings.devices).tuned_on(data.splits.val)
+        run.log_parameters({"batch_size": segmenter.batch_size, "min_confidence": segmenter.min_confidence})
+        run.log_scores(segmenter.scores(track(data.splits.test, "Testing")), "test/")
         run.log_scores({"epoch": segmenter.best_epoch})
 
     name = f"{recipe.model} on {data.name}"

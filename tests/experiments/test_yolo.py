@@ -3,11 +3,13 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -81,7 +83,7 @@ def test_polygons_are_shares_of_width_then_height():
 
 def test_this_version_gives_ultralytics_its_known_labels_and_recipe(tmp_path):
     """If these change, stored runs are stale: raise YOLO_VERSION along with them."""
-    assert yolo.YOLO_VERSION == 1
+    assert yolo.YOLO_VERSION == 2
     mask, asked = np.zeros((4, 8), bool), {}
     mask[1:3, 2:4] = True
     photos = [(np.zeros((4, 8, 3), np.uint8), mask)]
@@ -96,6 +98,22 @@ def test_this_version_gives_ultralytics_its_known_labels_and_recipe(tmp_path):
         **{"epochs": 3, "imgsz": 64, "batch": 8, "nbs": 8, "patience": 2},
         **{"optimizer": "AdamW", "lr0": 1e-3, "lrf": 1},
     }
+
+
+def test_validation_photos_choose_the_confidence_below_which_an_instance_is_dropped(monkeypatch):
+    crack, stain = np.zeros((2, 8, 8), bool)
+    crack[:, 2], stain[:, 5:] = True, True
+    instances = {0.03: crack, 0.012: stain}
+
+    def predict(_, conf, **__):
+        kept = [mask for confidence, mask in instances.items() if confidence >= conf]
+        return [SimpleNamespace(masks=SimpleNamespace(data=torch.tensor(np.array(kept))) if kept else None)]
+
+    monkeypatch.setattr(yolo, "_ultralytics", nullcontext)
+    monkeypatch.setattr(yolo.Sample, "read", lambda label: (np.zeros((8, 8, 3), np.uint8), label))
+    labels, segmenter = [crack * yolo.CRACK], yolo.YoloSegmenter(SimpleNamespace(predict=predict), 8, 1, 1)
+    tuned = segmenter.tuned_on(labels)
+    assert (segmenter.scores(labels)["iou"], tuned.min_confidence, tuned.scores(labels)["iou"]) == (0, 0.02, 1)
 
 
 def test_sound_concrete_has_no_polygons():
@@ -129,9 +147,8 @@ import torch._dynamo  # sets a variable of its own
 cv2.setNumThreads(2)
 before = state()
 segmenter = train(photo(column) for column in (10, 25, 40, 60))
-from functools import partial
-segmenter.model.predict = partial(segmenter.model.predict, conf=1e-9)  # or so short a run finds nothing
-found = segmenter.predict(photo(20)[0])
+from dataclasses import replace
+found = replace(segmenter, min_confidence=1e-9).predict(photo(20)[0])
 changed = state() != before
 print(json.dumps({
     "attempts": attempts, "epoch": segmenter.best_epoch, "changed": changed,

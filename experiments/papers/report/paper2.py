@@ -76,7 +76,8 @@ def _yolo_recipe(results: Results) -> Iterator[str]:
         yield (
             f"{params['model']}: from {start} weights, up to {params['epochs']} epoch(s) in batches of "
             f"{params['batch_size']}, photos resized to {params['image_size']} px, adamw at {params['learning_rate']}, "
-            "one seed. The paper's figure is for yolo11x-seg."
+            "one seed. Its confidence threshold is chosen on the validation photos. "
+            "The paper's figure is for yolo11x-seg."
         )
 
 
