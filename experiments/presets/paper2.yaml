@@ -28,7 +28,11 @@ budgets:
       tiling: {resize_px: null, tile_px: 576, overlap_px: 64}
       split: {max_val: 16, max_test: 64}
     models:
-      hrnet: {steps_per_epoch: 200, optimiser: {learning_rate: 2.0e-3}}
+      hrnet:
+        steps_per_epoch: 200
+        optimiser: {learning_rate: 2.0e-3}
+        # Its coarsest branch is 3 px wide in a crop, and that branch's values can blow up in any larger tile.
+        tiling: {tile_px: 96, overlap_px: 32}
       # These two pool over all that they see, so their tiles must be about as small as their crops.
       deeplabv3plus: &pooling
         steps_per_epoch: 120
