@@ -47,6 +47,7 @@ class OverlapSearch:
         self.links: dict[Pair, Link] = {}
         self.refusals: dict[Pair, Refusal] = {}
         self._tried: set[tuple[Pair, Effort]] = set()
+        self._rounds = 0
         if len(photos) < 2:
             return
         count = min(_INDEXED_KEYPOINTS, _MOST_IN_INDEX // len(photos))
@@ -90,8 +91,9 @@ class OverlapSearch:
                 found if isinstance(found, str) else [found.ties.ravel().tolist(), found.folded_share]
             )
 
-        words = "Joining groups" if self._tried else "Matching photos"
-        self._workers.map(match, sorted(pair for pair in pairs if name(pair) not in self._known), words)
+        if new := sorted(pair for pair in pairs if name(pair) not in self._known):
+            self._rounds += 1
+            self._workers.map(match, new, f"Matching photos, round {self._rounds}")
         for pair in sorted(pairs):
             self._tried.add((pair, effort))
             if not isinstance(found := self._known[name(pair)], str):
