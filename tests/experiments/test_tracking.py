@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from urllib.error import URLError
 from urllib.request import ProxyHandler, build_opener
@@ -130,7 +131,7 @@ def test_a_damaged_store_is_named_and_left_alone(train):
 
 @pytest.mark.slow
 @pytest.mark.skipif(os.name == "nt", reason="it stops the server by its process group")
-def test_the_ui_serves_a_moved_folders_artifacts_and_a_run_can_log_to_it(train, tmp_path, monkeypatch):
+def test_the_ui_serves_a_moved_folders_artifacts_takes_a_runs_log_and_stops_with_its_command(train, tmp_path, monkeypatch):
     run_id = log_run(tmp_path / "runs")
     shutil.move("runs", "moved")
     with socket.socket() as spare:
@@ -154,5 +155,11 @@ def test_the_ui_serves_a_moved_folders_artifacts_and_a_run_can_log_to_it(train, 
             assert train("elsewhere")[0] == 0 and not Path("elsewhere/mlflow.db").exists()
             (run,) = open_tracker(tmp_path / "elsewhere").search()
             assert "test/f1" in run.data.metrics and os.environ["MLFLOW_TRACKING_URI"] == address
+
+            server.terminate()
+            server.wait(60)
+            with pytest.raises(ConnectionRefusedError):
+                socket.create_connection(("127.0.0.1", port))
         finally:
-            os.killpg(server.pid, 9)
+            with suppress(ProcessLookupError):
+                os.killpg(server.pid, 9)

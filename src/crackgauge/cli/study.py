@@ -1,6 +1,7 @@
 """`crackgauge study`, `table` and `mlflow-ui`: the commands that compare many runs."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -68,4 +69,6 @@ def mlflow_ui(out: Out = Path("runs"), port: Annotated[int, typer.Option(min=1, 
     quiet = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_MODEL_CATALOG_URI": ""}
     environment = {**quiet, **os.environ, "MLFLOW_BACKEND_STORE_URI": tracker.uri}
     command = [sys.executable, "-P", "-m", "mlflow", "ui", "--workers", "1", "--port", str(port)]
-    raise typer.Exit(subprocess.run(command, env=environment, check=False).returncode)
+    with subprocess.Popen(command, env=environment) as server:
+        signal.signal(signal.SIGTERM, lambda *_: server.terminate())  # or the server would outlive this command
+        raise typer.Exit(server.wait())
