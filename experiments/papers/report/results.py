@@ -28,6 +28,7 @@ class Results:
     Attributes:
         budget: The size of its runs: "smoke", "cpu" or "paper".
         unfinished: For each step that failed or was not run, the reason.
+        has_failures: Whether any step failed.
     """
 
     def __init__(self, out: Path) -> None:
@@ -43,6 +44,7 @@ class Results:
         self.unfinished = {
             step: outcome for step, outcome in sorted(self.outcomes.items()) if outcome.startswith((NOT_RUN, FAILED))
         }
+        self.has_failures = any(outcome.startswith(FAILED) for outcome in self.unfinished.values())
         self._runs = {run.data.tags.get("key"): run for run in reversed(self.tracker.search())}
         self._downloaded: dict[tuple[str, str], bytes] = {}
         self._scores: dict[str, dict[str, float]] = {}
