@@ -46,9 +46,10 @@ def photograph_mlflow(runs: Path) -> None:
                     break
                 time.sleep(1)
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-            page = browser.new_page(viewport={"width": 1500, "height": 700})
+            page = browser.new_page(viewport={"width": 1900, "height": 760})
             page.goto(link)
             page.get_by_text("test/f1").first.wait_for(timeout=120_000)
+            page.get_by_role("button", name="Close", exact=True).last.click()  # a side panel that hides the scores
             page.wait_for_timeout(3000)
             page.screenshot(path=DOCS / "pictures/mlflow.png")
         finally:
