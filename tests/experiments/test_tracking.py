@@ -131,7 +131,7 @@ def test_a_damaged_store_is_named_and_left_alone(train):
 
 @pytest.mark.slow
 @pytest.mark.skipif(os.name == "nt", reason="it stops the server by its process group")
-def test_the_ui_serves_a_moved_folders_artifacts_takes_a_runs_log_and_stops_with_its_command(train, tmp_path, monkeypatch):
+def test_the_ui_serves_a_moved_folder_takes_a_run_and_stops_with_its_command(train, tmp_path, monkeypatch):
     run_id = log_run(tmp_path / "runs")
     shutil.move("runs", "moved")
     with socket.socket() as spare:
