@@ -45,7 +45,7 @@ from crackgauge.workspace import Workspace
 Steps = dict[str, Callable[[], str]]
 _DURATIONS = {
     "smoke": "a few minutes",
-    "cpu": "about an hour on two cores with bf16 instructions, and up to twice that without",
+    "cpu": "about half an hour for each seed on two cores with bf16 instructions, and longer without",
     "paper": "several days on one V100, going by operation counts; months without a GPU",
 }
 _STEPS_VERSION = 2  # raise it when steps are renamed or their presets change, so that a new report starts
