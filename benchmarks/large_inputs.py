@@ -7,7 +7,6 @@ Photos are rendered. Writing the orthophotos needs rasterio. Linux and macOS onl
 
 import argparse
 import json
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,13 +14,13 @@ from pathlib import Path
 
 import numpy as np
 import rasterio
+from measure_speed import COMMAND
 from rasterio.windows import Window
 
 from crackgauge.photos.pixels import encode
 from crackgauge.storage import write_bytes
 from crackgauge.synthetic import random_photo
 
-COMMAND = shutil.which("crackgauge", path=Path(sys.executable).parent)
 SMALL, TILE_PX, WIDTHS = (256, 256), 2048, ((1.0, 1.5, 8.0),)
 # A child's peak memory starts from its parent's, so a small process in between runs the command and reports it.
 TIMER = """

@@ -7,7 +7,6 @@ Seeds up to 101 guided the design. Rendered videos are MPEG-4, kept in the tempo
 
 import argparse
 import json
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,6 +15,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from measure_speed import COMMAND
 
 from crackgauge import synthetic
 from crackgauge.loadtest.paths import COURSE_PX
@@ -24,7 +24,6 @@ from crackgauge.synthetic import Camera, Optics, render
 from crackgauge.synthetic.beam import bending_beam, loading_times
 from crackgauge.synthetic.loaded_beam import loaded_beam
 
-COMMAND = shutil.which("crackgauge", path=Path(sys.executable).parent)
 CACHE = Path(tempfile.gettempdir(), "crackgauge-load-tests")
 RENDERER = [fingerprint_file(Path(synthetic.__file__).with_name(name)) for name in ("loaded_beam.py", "beam.py")]
 PX_PER_MM, FULL_SHAPE = 10.7, (1088, 1920)

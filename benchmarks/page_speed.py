@@ -10,20 +10,19 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
 from urllib.parse import urlencode
 
 import numpy as np
+from measure_speed import COMMAND
 from playwright.sync_api import sync_playwright
 
 from crackgauge.labels.public_sets import data_root
 from crackgauge.photos.pixels import write_image
 from crackgauge.synthetic import random_photo
 
-COMMAND = shutil.which("crackgauge", path=Path(sys.executable).parent)
 WIDTHS, ROUNDS = ((1.0, 1.5, 8.0),), 5
 LARGE = "rendered, 50 MP.jpg"
 

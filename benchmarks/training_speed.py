@@ -7,18 +7,16 @@ The commands are timed on those of the real sets in `SETS` that are under CRACKG
 
 import copy
 import logging
-import shutil
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 import torch
 from lightning import Callback, LightningModule, Trainer
+from measure_speed import COMMAND
 from torch.nn import functional
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -27,7 +25,6 @@ from crackgauge.lightning_modules import SegmentationModule
 from crackgauge.lightning_modules.networks import build
 from crackgauge.synthetic import random_photo
 
-COMMAND = shutil.which("crackgauge", path=Path(sys.executable).parent)
 NETWORKS = ("enet", "unet/resnet18")
 SETS = ("cfd", "deepcrack", "cracksight")
 BATCH, CROP_PX, STEPS, ROUNDS = 8, 128, 12, 3
@@ -83,10 +80,10 @@ def print_steps():
         print(f"| `{name}` | {ours_ms:.0f} | {plain_ms:.0f} | {ours_ms / plain_ms:.2f} |")
 
 
-def command_seconds(*arguments):
+def command_seconds(*arguments, good_codes=(0,)):
     started = time.perf_counter()
     finished = subprocess.run([COMMAND, *arguments], capture_output=True, text=True, check=False)
-    if finished.returncode > (arguments[0] == "data"):  # `data check` exits with 1 for a warning
+    if finished.returncode not in good_codes:
         raise SystemExit(finished.stderr)
     return time.perf_counter() - started
 
@@ -95,7 +92,7 @@ def print_commands():
     print("\n| Real set | `data check` (s) | `evaluate --split all` (s) |\n|---|---|---|")
     for name in (name for name in SETS if PUBLIC_SETS[name].path.exists()):
         with tempfile.TemporaryDirectory() as out:
-            checking = command_seconds("data", "check", name, "--out", f"{out}/checked")
+            checking = command_seconds("data", "check", name, "--out", f"{out}/checked", good_codes=(0, 1))  # 1 warns
             scoring = command_seconds("evaluate", "--data", name, "--split", "all", "--out", f"{out}/scored")
         print(f"| `{name}` | {checking:.1f} | {scoring:.1f} |")
 
