@@ -19,11 +19,12 @@ import onnxruntime
 from PIL import Image
 
 import crackgauge
-from crackgauge.detection.runtime import OnnxFunction, across_cores
+from crackgauge.detection.runtime import OnnxFunction
 from crackgauge.labels.public_sets import data_root
 from crackgauge.photos.folders import list_photos
 from crackgauge.photos.pixels import write_image
 from crackgauge.synthetic import Camera, Scene, concrete, random_photo, render
+from crackgauge.threads import across_cores
 
 COMMAND = shutil.which("crackgauge", path=Path(sys.executable).parent)
 WIDTHS = ((1.0, 1.5, 8.0),)

@@ -128,7 +128,7 @@ def print_ablation(folder):
         "Nothing": {},
         "Half-size logits": {"half_weight": 0},
         "Quarter-size logits": {"quarter_weight": 0},
-        "Test-time augmentation": {"tta_share": 0},
+        "Test-time augmentation": {"tta": False},
         "Linking": {"linking": None},
         "Smoothing": {"smoothing_px": 0},
     }

@@ -17,7 +17,7 @@ from crackgauge.workspace import Stage, Workspace
 # tests/experiments/test_training_version.py holds known outputs, and fails until both are changed.
 TRAINING_VERSION = "v2"
 # Raise this when the same checkpoint would get other test scores or another bundle. Only those steps are repeated.
-TESTING_VERSION = "v3"
+TESTING_VERSION = "v4"
 
 # These settings change only where or how fast a run goes, or name something whose content is hashed instead.
 _NOT_IDENTITY = {"devices", "nodes", "workers", "data", "labels", "rendered", "beams", "start_from", "trained_by"}

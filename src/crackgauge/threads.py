@@ -1,15 +1,62 @@
-"""Keeps NumPy's matrix products on one thread while a photo is measured."""
+"""Shares a photo's work among the cores, and keeps NumPy's matrix products on one thread meanwhile."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from threading import Lock
+from threading import Lock, Semaphore
+from typing import Any
 
-import numpy  # noqa: F401  # the controller sees only libraries that are loaded
+import cv2  # loads NumPy too: the controller sees only libraries that are loaded
 from threadpoolctl import ThreadpoolController
 
 _controller = cache(ThreadpoolController)
 _limit, _counting, _holders = ExitStack(), Lock(), 0
+
+
+def usable_cores() -> int:
+    """Return the number of cores to use: all of them, unless OMP_NUM_THREADS sets a limit."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return int(limit) if limit.isdigit() and int(limit) else cv2.getNumberOfCPUs()
+
+
+@cache
+def _pool(process_id: int) -> ThreadPoolExecutor:
+    """Return this process's own pool, since threads do not survive a fork."""
+    return ThreadPoolExecutor(usable_cores())
+
+
+def across_cores(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """Do what `map` does, on every core that this process may use. `function` must not itself call this."""
+    return _pool(os.getpid()).map(function, items)
+
+
+class SharedLock:
+    """A lock that a few threads can hold together through `shared`, or that one holds alone through `with`."""
+
+    def __init__(self, most_sharers: int) -> None:
+        self._most_sharers, self._places, self._queue = most_sharers, Semaphore(most_sharers), Lock()
+
+    def _take(self, places: int) -> None:
+        with self._queue:  # whoever waits for all places is not overtaken by later sharers
+            for _ in range(places):
+                self._places.acquire()
+
+    def __enter__(self) -> None:
+        self._take(self._most_sharers)
+
+    def __exit__(self, *_: object) -> None:
+        self._places.release(self._most_sharers)
+
+    @contextmanager
+    def shared(self) -> Iterator[None]:
+        """Hold the lock beside other sharers."""
+        self._take(1)
+        try:
+            yield
+        finally:
+            self._places.release()
 
 
 @contextmanager

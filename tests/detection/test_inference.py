@@ -108,7 +108,7 @@ def test_the_half_size_pass_fills_a_faint_gap_and_never_takes_a_hairline_away(sh
             logits[:, 49:53] = 4
         return logits[None, None]
 
-    found = predict(network, noise(*shape), settings(reduced_passes=True, tta_share=0)).logits > 0
+    found = predict(network, noise(*shape), settings(reduced_passes=True, tta=False)).logits > 0
     assert found[:, 100:104].all() and found[:, 20].all() and found.sum() == 5 * shape[0]
 
 
@@ -131,8 +131,8 @@ def test_a_mirrored_prediction_that_agrees_changes_nothing(rows, columns):
     np.testing.assert_allclose(logits, rgb[..., 0] / 255, atol=1e-5)
 
 
-@pytest.mark.parametrize(("suspect_rows", "looks"), [(0, 0), (1, 10), (1000, 35)])
-def test_only_suspect_cells_get_a_mirrored_prediction_and_never_most_of_a_photo(suspect_rows, looks):
+@pytest.mark.parametrize(("suspect_rows", "looks"), [(0, 0), (1, 10), (1000, 100)])
+def test_only_suspect_cells_get_a_mirrored_prediction(suspect_rows, looks):
     logits, seen = np.full((1000, 1000), -9, np.float32), []
     logits[:suspect_rows] = 1
 

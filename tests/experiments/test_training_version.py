@@ -72,7 +72,7 @@ def darkness(rgb):
 
 
 def test_the_versions_are_those_of_the_numbers_below():
-    assert (TRAINING_VERSION, TESTING_VERSION, DATA_VERSION) == ("v2", "v3", 2)
+    assert (TRAINING_VERSION, TESTING_VERSION, DATA_VERSION) == ("v2", "v4", 2)
 
 
 @pytest.mark.parametrize("augment", CROPS)

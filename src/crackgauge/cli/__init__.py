@@ -25,6 +25,7 @@ from crackgauge.errors import CrackgaugeError
 
 
 def _run(app: typer.Typer) -> None:
+    gc.set_threshold(20_000)  # imports and results make many objects, and next to no garbage with cycles
     atexit.register(gc.freeze)  # skips Python's final garbage collection, a seventh of a short run
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot encode every letter of a path
         sys.stdout.reconfigure(errors="backslashreplace")

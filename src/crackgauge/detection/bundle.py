@@ -9,10 +9,11 @@ from pydantic import ValidationError
 from crackgauge.detection.inference import Prediction, predict
 from crackgauge.detection.postprocess import CrackMap, postprocess
 from crackgauge.detection.probability_map import Member, with_probability_map
-from crackgauge.detection.runtime import OnnxFunction, across_cores, has_cuda
+from crackgauge.detection.runtime import OnnxFunction, has_cuda
 from crackgauge.detection.spec import BUNDLE_FORMAT, DEFAULT_SENSITIVITY, BundleSpec
 from crackgauge.errors import BundleError
 from crackgauge.storage import fingerprint, fingerprint_file, read_json
+from crackgauge.threads import across_cores
 
 SHIPPED = Path(__file__).parent / "gaugenet"
 SPEC_FILE = "bundle.json"

@@ -14,9 +14,10 @@ from crackgauge.detection.linking import link_pieces
 from crackgauge.detection.spec import InferenceSettings
 from crackgauge.detection.tiles import Network, RunEach, logit, resize, segment
 from crackgauge.detection.tta import blend_mirrored
+from crackgauge.detection.windows import segment_windows
 
 _STRIP_ROWS = 64
-_SMALL_PHOTO_PX = 1e6  # has too few tiles to gain from smaller ones
+_SMALL_PHOTO_PX = 1e6  # shows so little of a crack that it needs whole tiles, and is quick even if it is seen twice
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Prediction:
     """A segmentation network's crack logits for one photo.
 
     Attributes:
-        logits: One for each pixel. They are minus infinity in tiles that were skipped as blank.
+        logits: One for each pixel. They are minus infinity where the photo was skipped as blank.
         reduced: The logits for the photo at smaller sizes, by the factor that it was reduced by.
     """
 
@@ -54,6 +55,19 @@ def _raise(logits: np.ndarray, reduced: np.ndarray, factor: int, weight: float, 
             np.maximum(own, cv2.addWeighted(own, 1 - weight, enlarged, weight, 0) if weight < 1 else enlarged, out=own)
 
 
+def _full_size(
+    network: Network, pixels: np.ndarray, hints: np.ndarray, settings: InferenceSettings, run_each: RunEach
+) -> np.ndarray:
+    """Return the logits at full size, leaving out what lies far from the `hints` of the half-size photo."""
+    if 4 * hints.size > _SMALL_PHOTO_PX and not settings.tiling.resize_px:
+        return segment_windows(network, pixels, hints, settings, run_each)
+    wanted = cv2.resize(hints.view(np.uint8), None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
+    logits = segment(network, pixels, settings.tiling, settings.normalisation, wanted, run_each)
+    if settings.deciding.tta and not settings.tiling.resize_px:
+        blend_mirrored(logits, network, pixels, settings, run_each)
+    return logits
+
+
 def _multi_scale(network: Network, pixels: np.ndarray, settings: InferenceSettings, run_each: RunEach) -> Prediction:
     steps, level, halved = settings.deciding, logit(settings.threshold), _halved(pixels)
     half, quarter = (
@@ -61,18 +75,13 @@ def _multi_scale(network: Network, pixels: np.ndarray, settings: InferenceSettin
         for smaller in (halved, _halved(halved))
     )
     del halved
-    wanted = cv2.resize(
-        (half > level - steps.doubt_margin).view(np.uint8), None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST
-    )
-    if wanted.size > _SMALL_PHOTO_PX:  # smaller tiles follow the cracks more closely, so that more can be skipped
-        tile_px = max(min(settings.tiling.tile_px, steps.fine_tile_px), 2 * settings.tiling.overlap_px)
-        settings = settings.model_copy(update={"tiling": settings.tiling.model_copy(update={"tile_px": tile_px})})
-    logits = segment(network, pixels, settings.tiling, settings.normalisation, wanted, run_each)
-    if steps.tta_share and not settings.tiling.resize_px:
-        blend_mirrored(logits, network, pixels, settings, run_each)
-    _raise(logits, half, 2, steps.half_weight, level)
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (steps.wide_px // 4,) * 2)
-    _raise(logits, cv2.morphologyEx(quarter, cv2.MORPH_OPEN, disc), 4, steps.quarter_weight, level)
+    wide, doubt_level = cv2.morphologyEx(quarter, cv2.MORPH_OPEN, disc), level - steps.doubt_margin
+    hints = half > doubt_level
+    hints[::2, ::2] |= wide > doubt_level  # the middle of a very wide crack shows only at quarter size
+    logits = _full_size(network, pixels, hints, settings, run_each)
+    _raise(logits, half, 2, steps.half_weight, level)
+    _raise(logits, wide, 4, steps.quarter_weight, level)
     return Prediction(logits, {2: half, 4: quarter})
 
 

@@ -65,10 +65,10 @@ def _nearest_cells(pieces: np.ndarray, reach_px: float) -> np.ndarray:
     return points[order[np.sort(np.unique(low * len(cells) + high, return_index=True)[1])]]
 
 
-def _best_path(logits: np.ndarray, level: float, start: complex, stop: complex) -> tuple[np.ndarray, float]:
-    """Return the most crack-like path from `start` to `stop`, and its logits' summed shortfall below `level`.
+def _best_path(logits: np.ndarray, level: float, start: complex, stop: complex, limit: float) -> np.ndarray | None:
+    """Return the most crack-like path from `start` to `stop`, or None if its summed shortfall is over `limit`.
 
-    Points are complex numbers, x + iy.
+    The shortfall is how far the logits lie below `level`. Points are complex numbers, x + iy.
     """
     steps = max(round(abs(stop - start) / _STEP_PX), 1)
     side, step = steps // 3 + 1, (stop - start) / steps
@@ -79,6 +79,8 @@ def _best_path(logits: np.ndarray, level: float, start: complex, stop: complex) 
     )
     # The small second term keeps the path straight where nothing shows.
     cost = (level - logits[rows, columns]).clip(0, _GREATEST_SHORTFALL) + 0.02 * np.abs(np.arange(-side, side + 1))
+    if cost[1:].min(axis=1).sum() * abs(step) > limit:  # no path can cost less, and most gaps end here
+        return None
     total = np.full((steps + 1, 2 * side + 3), np.inf)
     total[0, side + 1] = 0
     for index in range(1, steps + 1):
@@ -86,10 +88,12 @@ def _best_path(logits: np.ndarray, level: float, start: complex, stop: complex) 
         total[index, 1:-1] = cost[index] + np.minimum(
             before[1:-1], np.minimum(before[:-2], before[2:]) + _TURN_COSTS[0]
         )
+    if total[-1, side + 1] * abs(step) > limit:
+        return None
     lanes = [side]
     for before in total[-2::-1]:
         lanes.append(lanes[-1] - 1 + int(np.argmin(before[lanes[-1] : lanes[-1] + 3] + _TURN_COSTS)))
-    return grid[np.arange(steps + 1), lanes[::-1]], float(total[-1, side + 1] * abs(step))
+    return grid[np.arange(steps + 1), lanes[::-1]]
 
 
 def _draw(logits: np.ndarray, path: np.ndarray, value: float) -> None:
@@ -115,8 +119,7 @@ def link_pieces(logits: np.ndarray, threshold: float, linking: Linking) -> None:
             continue
         start, stop = (_End.near(cell, logits, level, found.labels) for cell in cells)
         aim = (start.aim_at(stop) ** 2 + stop.aim_at(start) ** 2) / 2
-        path, shortfall = _best_path(logits, level, start.point, stop.point)
-        if shortfall <= linking.max_shortfall * aim:
+        if (path := _best_path(logits, level, start.point, stop.point, linking.max_shortfall * aim)) is not None:
             crack_of[crack_of == crack_of[other]] = crack_of[one]
             paths.append(path)
     for path in paths:

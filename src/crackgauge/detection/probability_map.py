@@ -10,9 +10,9 @@ from itertools import product
 import cv2
 import numpy as np
 
-from crackgauge.detection.runtime import across_cores
 from crackgauge.detection.spec import Normalisation
 from crackgauge.detection.tiles import Network, RunEach, normalise, resize, sigmoid
+from crackgauge.threads import across_cores
 
 
 @dataclass(frozen=True)

@@ -69,11 +69,10 @@ class Postprocessing(Strict):
 
     Attributes:
         reduced_passes: Whether to use multi-scale inference, which also runs the photo at half and quarter size. The
-            next six settings apply only then.
-        doubt_margin: Logits within this distance of the threshold are uncertain. A full-size tile is skipped if all of
-            it lies lower than that at half size.
-        fine_tile_px: The side of the full-size tiles in a large photo.
-        tta_share: The greatest share of a large photo that gets test-time augmentation. Zero turns it off.
+            next five settings apply only then.
+        doubt_margin: A half-size logit is a hint of a crack if it lies less than this below the threshold. At full
+            size, whatever is far from every hint is skipped.
+        tta: Whether photos of up to one megapixel get test-time augmentation.
         half_weight: The weight of the half-size logits, wherever they are the higher ones.
         quarter_weight: The weight of the quarter-size logits, wherever they are the higher ones.
         wide_px: The quarter-size logits add only cracks that are at least this wide.
@@ -86,8 +85,7 @@ class Postprocessing(Strict):
 
     reduced_passes: bool = False
     doubt_margin: float = Field(default=4, gt=0)
-    fine_tile_px: SidePx = 256
-    tta_share: float = Field(default=0.35, ge=0, le=1)
+    tta: bool = True
     half_weight: float = Field(default=0.5, ge=0, le=1)
     quarter_weight: float = Field(default=1, ge=0, le=1)
     wide_px: int = Field(default=28, ge=4)
@@ -95,6 +93,15 @@ class Postprocessing(Strict):
     min_length_px: int = Field(default=20, ge=0)
     smoothing_px: float = Field(default=0, ge=0, le=5)
     false_alarms: Probability | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrated(cls, stored: Any) -> Any:
+        """Read the settings of a bundle or checkpoint from when large photos were seen in a grid of small tiles."""
+        if not isinstance(stored, dict) or not {"fine_tile_px", "tta_share"} <= stored.keys():
+            return stored
+        known = {key: value for key, value in stored.items() if key not in ("fine_tile_px", "tta_share")}
+        return {"tta": bool(stored["tta_share"])} | known
 
 
 class CandidateClassifier(Strict):

@@ -1,4 +1,4 @@
-"""Test-time augmentation: the uncertain parts of a photo are predicted again, mirrored and across the tiles' seams.
+"""Test-time augmentation: the cracked parts of a small photo are predicted again, mirrored and across the tiles' seams.
 
 The network makes different errors on a mirrored image, so the mean of both predictions has fewer gaps and false pieces.
 The second tiles straddle the first tiles' seams, so a wide crack that runs along a seam is seen whole.
@@ -12,7 +12,6 @@ import numpy as np
 from crackgauge.detection.spec import InferenceSettings, Tiling
 from crackgauge.detection.tiles import Network, RunEach, logit, tile_logits, tile_starts
 
-_LEAST_CELLS = 12  # this many tiles cost little, so they are allowed even where they exceed `tta_share`
 _TRUSTED_FROM_PX = 40  # from a seam
 _BLANK_LOGIT = -10.0  # stands in for a skipped tile
 Cell = tuple[slice, slice]
@@ -38,13 +37,6 @@ def _axis(size_px: int, tiling: Tiling) -> tuple[list[slice], np.ndarray]:
     return spans, _trust(size_px, second_seams) / _trust(size_px, first_seams)
 
 
-def _most_uncertain(logits: np.ndarray, cells: list[Cell], settings: InferenceSettings) -> list[Cell]:
-    level, steps = logit(settings.threshold), settings.deciding
-    suspect = [cell for cell in cells if logits[cell].max() > level]
-    suspect.sort(key=lambda cell: -np.count_nonzero(np.abs(logits[cell] - level) < steps.doubt_margin))
-    return suspect[: max(int(steps.tta_share * len(cells)), _LEAST_CELLS)]
-
-
 def _mirrored(picture: np.ndarray) -> np.ndarray:
     """Mirror about the rising diagonal, which changes every direction and is its own inverse."""
     return cv2.flip(cv2.transpose(picture), -1)
@@ -53,7 +45,7 @@ def _mirrored(picture: np.ndarray) -> np.ndarray:
 def blend_mirrored(
     logits: np.ndarray, network: Network, pixels: np.ndarray, settings: InferenceSettings, run_each: RunEach = map
 ) -> None:
-    """Predict the most uncertain tiles again, mirrored, and blend the result into `logits` in place.
+    """Predict the tiles that hold a crack again, mirrored, and blend the result into `logits` in place.
 
     `logits` must have been predicted with the tiling in `settings`.
     """
@@ -64,4 +56,5 @@ def blend_mirrored(
         weight = np.outer(row_weights[cell[0]], column_weights[cell[1]])
         logits[cell] = (np.nan_to_num(logits[cell], neginf=_BLANK_LOGIT) + weight * second) / (1 + weight)
 
-    list(run_each(blend, _most_uncertain(logits, list(product(row_spans, column_spans)), settings)))
+    level = logit(settings.threshold)
+    list(run_each(blend, [cell for cell in product(row_spans, column_spans) if logits[cell].max() > level]))

@@ -50,6 +50,8 @@ def templates() -> "Environment":
     """
     from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined  # slow, and not always needed
 
+    from crackgauge.outputs.template_cache import TemplateCache
+
     pages = Environment(
         loader=ChoiceLoader([PackageLoader(__package__), PackageLoader(__package__, ".")]),
         autoescape=True,
@@ -58,6 +60,7 @@ def templates() -> "Environment":
         lstrip_blocks=True,
         auto_reload=False,
         optimized=False,  # it costs a small job more than it saves
+        bytecode_cache=TemplateCache(),
     )
     pages.filters |= {
         "width": wording.width_text,

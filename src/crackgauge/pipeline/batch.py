@@ -12,7 +12,6 @@ import numpy as np
 
 from crackgauge.corrections.kinds import HandScale
 from crackgauge.corrections.log import Corrections
-from crackgauge.detection.runtime import usable_cores
 from crackgauge.errors import BundleError, ClusterError, CrackgaugeError, PhotoError, ScaleError, SettingsError
 from crackgauge.grading import Scheme, innermost_key, lies_in
 from crackgauge.photos.folders import page_name, page_number
@@ -35,7 +34,7 @@ from crackgauge.pipeline.settings import FolderSettings, MeasureOptions
 from crackgauge.results import PhotoResult
 from crackgauge.scale import Scale, ScalePlan, ScaleRequest, photo_scale, plan_scales
 from crackgauge.storage import fingerprint, fingerprint_file
-from crackgauge.threads import one_blas_thread
+from crackgauge.threads import one_blas_thread, usable_cores
 
 DrawPictures = Callable[[np.ndarray, PhotoResult], Mapping[str, bytes]]
 _LARGE_PX = 60_000_000  # no two photos above this size are in memory together

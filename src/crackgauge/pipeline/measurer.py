@@ -22,7 +22,7 @@ from crackgauge.width.rows import mask_row
 
 # Stored results are reused only by the same version of the method. It must rise with any change to a photo's result;
 # tests/pipeline/test_known_outputs.py checks that, and raises it when it is run as a script.
-METHOD_VERSION = 3
+METHOD_VERSION = 4
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ Detected cracks, hand-drawn cracks, probed points and a load test's virtual gaug
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +14,7 @@ from crackgauge.errors import DataError
 from crackgauge.geometry.polyline import arc_lengths
 from crackgauge.geometry.tracing import Branch
 from crackgauge.photos.quality import PhotoQuality, assess_quality
+from crackgauge.threads import across_cores
 from crackgauge.width.dips import DipSearch, find_dips, profile_length_px
 from crackgauge.width.estimator import CLIPPED_PX, FAINT_DEPTH, WidthFlag, range_flags
 from crackgauge.width.openings import find_widenings, read_openings
@@ -114,7 +116,9 @@ def measure_lines(
     if not lines:
         return []
     quality = quality or assess_quality(image)
-    return [series for batch in _batches(lines) for series in _measure(image, place_stations(batch), quality)]
+    batches = list(_batches(lines))
+    run_each = across_cores if len(batches) > 1 else map  # a click on the review page must not queue behind the network
+    return list(chain(*run_each(lambda batch: _measure(image, place_stations(batch), quality), batches)))
 
 
 def to_border_px(image: NDArray, points: NDArray) -> NDArray:
