@@ -51,6 +51,16 @@ def test_a_damp_band_does_not_widen_a_crack_whether_the_mask_holds_it_or_not(wid
     assert found.maximum.value == pytest.approx(width_px, abs=0.8)
 
 
+@pytest.mark.parametrize("length_px", [110, 130, 150])
+def test_the_tapering_tip_of_a_stain_that_hides_a_hairline_is_not_its_width(length_px):
+    along = X - 100
+    stain_px = np.where((along > 0) & (along < length_px), np.minimum(60, 0.6 * (length_px - along)), 0)
+    stain = cover(Y, stain_px)
+    image = photo(cover(Y, 1.5) * (1 - stain), shade=GRAIN * (1 - 0.85 * cv2.GaussianBlur(stain, (0, 0), 2)))
+    found = traced(image, np.abs(Y) <= stain_px / 2 + 2)
+    assert found.maximum.value < 4 and found.widenings
+
+
 @pytest.mark.parametrize("width_px", [0.8, 3, 9])
 def test_the_width_does_not_follow_the_masks(width_px):
     shade = 1 - 0.25 * np.exp(-((Y / 4) ** 2))

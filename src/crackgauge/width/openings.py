@@ -195,7 +195,25 @@ def find_widenings(openings: Openings, stations: Stations, near_border: NDArray[
 
     A wide stretch that ends `near_border` may go on beyond the photo for any length, so it is never such a widening.
     """
-    width_px, line = openings.width_px, stations.line
+    found = _widenings(openings.width_px, openings, stations, near_border)
+    if not found.any():
+        return found
+    # A long stain makes its own tapering tip look like a sustained width. Without the stain, the tip stands out too.
+    return found | _widenings(_lowered_px(openings.width_px, found, stations.line), openings, stations, near_border)
+
+
+def _lowered_px(width_px: NDArray, chosen: NDArray[np.bool_], line: NDArray) -> NDArray:
+    """Return the widths with each run of `chosen` stations lowered to the narrower of its neighbours on its line."""
+    index = np.arange(len(line))
+    before = np.maximum.accumulate(np.where(chosen, 0, index))
+    after = np.minimum.accumulate(np.where(chosen, index[-1], index)[::-1])[::-1]
+    return np.minimum.reduce(
+        [width_px, *(np.where(line[end] == line, width_px[end], np.inf) for end in (before, after))]
+    )
+
+
+def _widenings(width_px: NDArray, openings: Openings, stations: Stations, near_border: NDArray) -> NDArray[np.bool_]:
+    line = stations.line
     steady_px = running_median(width_px[None], *station_windows(line, STEADY_STATIONS))[0]
     bridged_px = np.maximum(width_px, steady_px)
     past_pits_px = _sustained_px(bridged_px, stations, near_border, PIT_SPAN) + NOISE_PX
