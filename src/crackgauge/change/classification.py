@@ -22,7 +22,7 @@ from crackgauge.geometry import resample
 from crackgauge.geometry.packed import DisjointSets
 from crackgauge.results import CrackResult
 
-COMPARISON_VERSION = 2  # raise it when a comparison's results change, so that stored ones are worked out again
+COMPARISON_VERSION = 3  # raise it when a comparison's results change, so that stored ones are worked out again
 
 TIP_STEPS = 18  # a tip may seem to move by this many sampling steps, plus the crack's width, between two photos
 LINKING_STATIONS = 6  # two cracks are the same one if they share this many stations

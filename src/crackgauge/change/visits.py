@@ -4,7 +4,7 @@ import base64
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import date
 from functools import cached_property, partial
@@ -21,6 +21,7 @@ from crackgauge.geometry.polyline import unit_tangents
 from crackgauge.grading import Scheme
 from crackgauge.maps.placement import Face
 from crackgauge.maps.results import MapCrack, read_map
+from crackgauge.maps.workers import in_threads
 from crackgauge.photos.photo import Photo, read_header, read_photo
 from crackgauge.pipeline.inspection import InspectionDetails, read_details
 from crackgauge.pipeline.measurer import METHOD_VERSION, Measurer
@@ -109,29 +110,33 @@ class VisitPhotos:
 
     def open(self, file: str) -> Visit:
         """Read a photo, and return it with its result. Raises `PhotoError` if its file is gone."""
-        if self._last_read is None or self._last_read[0] != file:
-            self._last_read = file, self._read_rgb(file)
+        if (read := self._last_read) is None or read[0] != file:
+            read = self._last_read = file, self._read_rgb(file)
         result = self.results[file]
         if not result.scale and (scale := self.scales.get(file)):
             result = replace(result, scale=scale.record(), mm_per_px=scale.mm_per_px)
-        return Visit(self._last_read[1], result, self._keypoints.get(file))
+        return Visit(read[1], result, self._keypoints.get(file))
 
     def keypoints(self, track: TrackSteps) -> dict[str, Keypoints]:
         """Return the keypoints of the photos that can be read, and note why the others cannot."""
         if missing := [file for file in self.results if file not in self._keypoints and file not in self.errors]:
-            for file in track(missing, f"Reading {self.role}"):
-                try:
-                    stored = self._cache.get(self._keypoint_keys[file], "keypoints", partial(self._packed, file))
-                except PhotoError as error:
-                    self.errors[file] = str(error)
-                    continue
-                points, descriptors = (base64.b64decode(stored[name]) for name in ("points", "descriptors"))
-                self._keypoints[file] = Keypoints(
-                    np.frombuffer(points, "<f4").reshape(-1, 2),
-                    np.frombuffer(descriptors, np.uint8).reshape(-1, 128),
-                    tuple(stored["shape"]),
-                )
+            with closing(in_threads(self._read_keypoints, missing)) as finished:
+                for _ in track(missing, f"Reading {self.role}"):
+                    next(finished)
         return {file: self._keypoints[file] for file in self.results if file in self._keypoints}
+
+    def _read_keypoints(self, file: str) -> None:
+        try:
+            stored = self._cache.get(self._keypoint_keys[file], "keypoints", partial(self._packed, file))
+        except PhotoError as error:
+            self.errors[file] = str(error)
+            return
+        points, descriptors = (base64.b64decode(stored[name]) for name in ("points", "descriptors"))
+        self._keypoints[file] = Keypoints(
+            np.frombuffer(points, "<f4").reshape(-1, 2),
+            np.frombuffer(descriptors, np.uint8).reshape(-1, 128),
+            tuple(stored["shape"]),
+        )
 
     def _packed(self, file: str) -> dict[str, Any]:
         found = self.open(file).photo.keypoints

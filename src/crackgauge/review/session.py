@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from threading import Lock, RLock
+from threading import RLock
 from weakref import WeakValueDictionary
 
 from crackgauge.errors import DataError, PhotoError, ScaleError
@@ -23,7 +23,9 @@ from crackgauge.review.added_photos import AddedPhotos
 from crackgauge.review.open_photo import OpenPhoto
 from crackgauge.review.scale_copies import copy_of_scale, is_outdated, scale_copied_from, with_copies_updated
 from crackgauge.scale import ScaleRequest, plan_scales
+from crackgauge.threads import SharedLock
 
+ADDED_AT_ONCE = 2  # one photo is traced and stored while the network runs on the other
 _MAX_OPEN_PHOTOS, _MAX_OPEN_PX = 2, 120_000_000
 
 
@@ -60,7 +62,7 @@ class ReviewSession:
         self._measurer: Measurer | None = None  # loaded when the first photo is added
         self._open: WeakValueDictionary[str, OpenPhoto] = WeakValueDictionary()
         self._recent: deque[OpenPhoto] = deque(maxlen=_MAX_OPEN_PHOTOS)  # keeps them from being collected
-        self._opening, self._measuring = RLock(), Lock()
+        self._opening, self._measuring = RLock(), SharedLock(ADDED_AT_ONCE)
 
     def photo_path(self, name: str) -> Path:
         """Return the photo's file. Raises `PhotoError` if it has moved or changed."""
@@ -197,7 +199,7 @@ class ReviewSession:
 
     def measure(self, name: str) -> list[PhotoResult]:
         """Measure a photo stored by `self.added.receive`, unless it has a result. Return each page's result."""
-        with self._measuring:
+        with self._measuring.shared():
             path = self.added.path(name)
             pages = page_names(path, name) if path.is_file() else [name]
             return [self.result(page) if self.results.has(page) else self._measure(page, path) for page in pages]
@@ -205,8 +207,9 @@ class ReviewSession:
     def _measure(self, name: str, path: Path) -> PhotoResult:
         self._measurer = self._measurer or self.settings.measurer(self.results, self._model)
         measurer = replace(self._measurer, scheme=self.settings.scheme, element_schemes=self.settings.element_schemes)
-        plans = plan_scales(self._request, {name: read_header(path, name)})
-        job = PhotoJob(name, path, plans.by_photo[name], subfolder_of(name), plans.elements.get(name))
+        plans = plan_scales(self._request, {name: (camera := read_header(path, name))})
+        size_px = camera.width_px * camera.height_px
+        job = PhotoJob(name, path, plans.by_photo[name], subfolder_of(name), plans.elements.get(name), size_px)
         return Recorder(self.results, measurer, self._draw_pictures).measure(job)
 
     def discard(self, name: str) -> None:

@@ -17,7 +17,8 @@ from crackgauge.outputs.ledger import Ledger
 from crackgauge.outputs.pictures import draw_pictures
 from crackgauge.results import PhotoResult
 from crackgauge.review.open_photo import OpenPhoto
-from crackgauge.review.session import ReviewSession
+from crackgauge.review.session import ADDED_AT_ONCE, ReviewSession
+from crackgauge.threads import SharedLock
 from crackgauge.web.background import DebouncedTask
 from crackgauge.web.map_task import MapTask, OnProgress
 from crackgauge.web.views import View, photo_view, summary_view
@@ -51,7 +52,7 @@ class PageBackend:
         self._unsaved: dict[str, OpenPhoto] = {}
         self._records, self._outputs = DebouncedTask(self._save_records), DebouncedTask(self._write_outputs)
         self.map = MapTask(self._update_map)
-        self._editing, self._measuring = threading.Lock(), threading.Lock()
+        self._editing, self._measuring = threading.Lock(), SharedLock(ADDED_AT_ONCE)
         self._outputs.is_due = self.scratch.exists()
         shutil.rmtree(self.scratch, ignore_errors=True)
         self.scratch.mkdir(exist_ok=True)
@@ -91,7 +92,7 @@ class PageBackend:
 
     def add(self, wanted_name: str, file: Path) -> View:
         """Store an uploaded file, measure it unless it has a result already, and return the view of its first page."""
-        with self._measuring:
+        with self._measuring.shared():
             pages = self.session.measure(self.session.added.receive(wanted_name, file))
         self.changed()
         views = [self.view(page) for page in pages]

@@ -8,6 +8,7 @@ import { state, update, watch } from "./state.js";
 import { showFailures, showNews } from "./toast.js";
 
 const SENDING_SHARE = 0.3; // of a photo's part of the progress bar; measuring it takes the rest
+const SENT_AT_ONCE = 2; // as many as the server measures together
 const waiting = []; // of { name, file }
 let running = Promise.resolve();
 
@@ -33,12 +34,14 @@ function send(name, file, onProgress) {
 }
 
 async function sendWaiting() {
-  const failures = [];
-  let [done, added, isFirst] = [0, 0, true];
-  for (; waiting.length; done++) {
+  const [failures, lanes] = [[], new Set()];
+  let [started, done, added, isFirst] = [0, 0, 0, true];
+
+  async function sendNext() {
     const { name, file } = waiting.shift();
-    const report = (sent) => update({ uploads: { done, sent } });
+    const report = (sent) => update({ uploads: { done, sent, started } });
     const startedOn = state.name;
+    started++;
     report(0);
     try {
       const photo = await send(name, file, report);
@@ -50,6 +53,17 @@ async function sendWaiting() {
     } catch (error) {
       failures.push(error.message.includes(file.name) ? error.message : `${name}: ${error.message}`);
     }
+    done++;
+  }
+
+  while (waiting.length || lanes.size) {
+    // The first photo goes alone, so that it is the one to be shown, and soon.
+    while (waiting.length && lanes.size < (done ? SENT_AT_ONCE : 1)) {
+      const lane = sendNext().then(() => lanes.delete(lane));
+      lanes.add(lane);
+    }
+    update({ uploads: { ...state.uploads, done } });
+    await Promise.race(lanes);
   }
   update({ uploads: null });
   connect(); // the photo on the page may have been missing or damaged until now
@@ -119,8 +133,8 @@ watch(["uploads"], () => {
   byId("work").hidden = !state.uploads;
   byId("welcome-title").textContent = state.uploads ? "Measuring the first photo…" : "Drop photos of concrete here";
   if (!state.uploads) return;
-  const { done, sent } = state.uploads;
-  const total = done + 1 + waiting.length;
+  const { done, sent, started } = state.uploads;
+  const total = started + waiting.length;
   byId("work-text").textContent = `${sent < 1 ? "Copying" : "Measuring"} photo ${done + 1} of ${total}`;
   byId("work-bar").value = (done + sent * SENDING_SHARE) / total;
 });
