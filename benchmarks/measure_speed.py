@@ -2,7 +2,8 @@
 
 python benchmarks/measure_speed.py
 
-It times rendered photos, and the real scenes under CRACKGAUGE_DATA if they are there. Linux and macOS only.
+It times rendered photos, and the real scenes under CRACKGAUGE_DATA if they are there. A shared machine's speed
+drifts, so the U-Net and all the folders take turns for five rounds, and each figure is the median. Linux and macOS only.
 """
 
 import json
@@ -27,7 +28,7 @@ from crackgauge.synthetic import Camera, Scene, concrete, random_photo, render
 from crackgauge.threads import across_cores
 
 COMMAND = shutil.which("crackgauge", path=Path(sys.executable).parent)
-WIDTHS = ((1.0, 1.5, 8.0),)
+WIDTHS, ROUNDS = ((1.0, 1.5, 8.0),), 5
 # A child's peak memory starts from its parent's, so a small process in between runs the command and reports it.
 TIMER = """
 import resource, subprocess, sys, time
@@ -60,24 +61,35 @@ def megapixels_per_s(run_tiles, count):
     return count * 512**2 / 1e6 / (time.perf_counter() - start)
 
 
-def unet_megapixels_per_s(scratch):
-    """Eager, and in int8 by the better of ONNX Runtime's own threads and ours. Neither pays for overlapping tiles."""
+def unet_timer(scratch):
+    """Return a function that gives MP/s: eager, and in int8 by the better of ONNX Runtime's own threads and ours.
+
+    Neither pays for overlapping tiles.
+    """
     import segmentation_models_pytorch as smp
     import torch
 
     from crackgauge.lightning_modules.onnx_export import INPUT, export_onnx, quantise
 
     network, tile = smp.Unet("resnet34", encoder_weights=None).eval(), torch.randn(1, 3, 512, 512)
-    with torch.inference_mode():
-        eager = megapixels_per_s(lambda count: [network(tile) for _ in range(count)], 8)
     full, small, batch = scratch / "unet.onnx", scratch / "unet-int8.onnx", tile.numpy()
     export_onnx(network, tile[..., :64, :64], full, dynamic_size=True)
     quantise(full, small, [batch])
-    ours = OnnxFunction(small)
-    by_ours = megapixels_per_s(lambda count: list(across_cores(ours, [batch] * count)), 40)
-    own = onnxruntime.InferenceSession(small)
-    by_own = megapixels_per_s(lambda count: [own.run(None, {INPUT: batch}) for _ in range(count)], 40)
-    return eager, max(by_ours, by_own)
+    ours, own = OnnxFunction(small), onnxruntime.InferenceSession(small)
+
+    @torch.inference_mode()
+    def rates():
+        by_ours = megapixels_per_s(lambda count: list(across_cores(ours, [batch] * count)), 40)
+        by_own = megapixels_per_s(lambda count: [own.run(None, {INPUT: batch}) for _ in range(count)], 40)
+        return megapixels_per_s(lambda count: [network(tile) for _ in range(count)], 8), max(by_ours, by_own)
+
+    return rates
+
+
+def seconds_and_peak(folder, out):
+    shutil.rmtree(out, ignore_errors=True)
+    command = [COMMAND, "measure", folder, "--out", out]
+    return [*map(float, subprocess.check_output([sys.executable, "-c", TIMER, *command]).split())]
 
 
 def main():
@@ -85,16 +97,16 @@ def main():
         cases = {f"rendered, {folder.name}": folder for folder in write_cases(Path(scratch))}
         real = {f"real, `{name}`": data_root() / name / "images" for name in ("cracksight", "bridges")}
         cases = {name: folder for name, folder in real.items() if folder.exists()} | cases
-        eager, int8 = unet_megapixels_per_s(Path(scratch))
+        unet, outs = unet_timer(Path(scratch)), [Path(scratch, f"out{index}") for index in range(len(cases))]
+        rounds = [[unet(), *map(seconds_and_peak, cases.values(), outs)] for _ in range(ROUNDS)]
+        (eager, int8), *timings = np.median(rounds, axis=0)
         print(f"{os.cpu_count()} cores. smp's U-Net ResNet-34: {eager:.2f} MP/s eager, {int8:.2f} in int8\n")
         print("| Photos | Cracks found | Seconds | MP/s | Times the U-Net | Times it in int8 | Peak memory (GB) |")
         print("|---" * 7 + "|")
-        for index, (name, folder) in enumerate(cases.items()):
-            command = [COMMAND, "measure", folder, "--out", Path(scratch, f"out{index}")]
-            seconds, peak = map(float, subprocess.check_output([sys.executable, "-c", TIMER, *command]).split())
+        for (name, folder), out, (seconds, peak) in zip(cases.items(), outs, timings, strict=True):
             rate = sum(np.prod(Image.open(path).size) for path in list_photos(folder)) / 1e6 / seconds
             peak_gb = peak / (1e9 if sys.platform == "darwin" else 1e6)
-            photos = json.loads(Path(scratch, f"out{index}/results.json").read_bytes())["photos"]
+            photos = json.loads((out / "results.json").read_bytes())["photos"]
             found = sum(len(photo["cracks"]) for photo in photos)
             rates = f"{rate:.1f} | {rate / eager:.1f} | {rate / int8:.1f}"
             print(f"| {name} | {found} | {seconds:.2f} | {rates} | {peak_gb:.2f} |", flush=True)

@@ -79,8 +79,8 @@ def print_calibration(results, samples):
 def print_scores(bundle, is_validation, sheets):
     plain, results, sets = bundle_model(bundle), [], labelled_sets(is_validation)
 
-    def run_and_keep(rgb):
-        logits, result = plain.run(rgb)
+    def run_and_keep(name, rgb):
+        logits, result = plain.run(name, rgb)
         results.append(replace(result, mask=None))
         return logits, result
 
@@ -107,7 +107,7 @@ def print_scores(bundle, is_validation, sheets):
     print()
     print_header("Set", "Photos", "With a graded crack", "With a crack or a candidate")
     for title, samples in unlabelled_sets(is_validation).items():
-        found = [plain.run(sample.read()[0])[1] for sample in samples]
+        found = [plain.run(sample.name, sample.read()[0])[1] for sample in samples]
         shares = np.mean([(bool(each.cracks), bool(each.cracks or each.candidates)) for each in found], axis=0)
         print_row(title, len(samples), *(f"{share:.1%}" for share in shares))
 
@@ -128,7 +128,7 @@ def print_ablation(folder):
         "Nothing": {},
         "Half-size logits": {"half_weight": 0},
         "Quarter-size logits": {"quarter_weight": 0},
-        "Test-time augmentation": {"tta": False},
+        "Test-time augmentation": {"tta_share": 0},
         "Linking": {"linking": None},
         "Smoothing": {"smoothing_px": 0},
     }

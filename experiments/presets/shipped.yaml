@@ -12,4 +12,11 @@ workers: 0
 keep_by: [centreline_iou]
 threshold: 0.3
 tiling: {overlap_px: 32}
-deciding: {reduced_passes: true, doubt_margin: 2.5, quarter_weight: 0.8, linking: {}, smoothing_px: 1.5, false_alarms: 0.015}
+deciding:
+  reduced_passes: true
+  doubt_margin: 2
+  tta_share: 0.15
+  quarter_weight: 0.8
+  linking: {}
+  smoothing_px: 1.5
+  false_alarms: 0.015

@@ -108,7 +108,7 @@ def test_the_half_size_pass_fills_a_faint_gap_and_never_takes_a_hairline_away(sh
             logits[:, 49:53] = 4
         return logits[None, None]
 
-    found = predict(network, noise(*shape), settings(reduced_passes=True, tta=False)).logits > 0
+    found = predict(network, noise(*shape), settings(reduced_passes=True, tta_share=0)).logits > 0
     assert found[:, 100:104].all() and found[:, 20].all() and found.sum() == 5 * shape[0]
 
 

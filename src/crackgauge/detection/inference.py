@@ -13,7 +13,7 @@ import numpy as np
 from crackgauge.detection.linking import link_pieces
 from crackgauge.detection.spec import InferenceSettings
 from crackgauge.detection.tiles import Network, RunEach, logit, resize, segment
-from crackgauge.detection.tta import blend_mirrored
+from crackgauge.detection.tta import blend_mirrored, blend_mirrored_windows
 from crackgauge.detection.windows import segment_windows
 
 _STRIP_ROWS = 64
@@ -60,11 +60,15 @@ def _full_size(
 ) -> np.ndarray:
     """Return the logits at full size, leaving out what lies far from the `hints` of the half-size photo."""
     if 4 * hints.size > _SMALL_PHOTO_PX and not settings.tiling.resize_px:
-        return segment_windows(network, pixels, hints, settings, run_each)
-    wanted = cv2.resize(hints.view(np.uint8), None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
-    logits = segment(network, pixels, settings.tiling, settings.normalisation, wanted, run_each)
-    if settings.deciding.tta and not settings.tiling.resize_px:
-        blend_mirrored(logits, network, pixels, settings, run_each)
+        logits, blend = segment_windows(network, pixels, hints, settings, run_each), blend_mirrored_windows
+    else:
+        wanted = cv2.resize(hints.view(np.uint8), None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
+        logits, blend = (
+            segment(network, pixels, settings.tiling, settings.normalisation, wanted, run_each),
+            blend_mirrored,
+        )
+    if settings.deciding.tta_share and not settings.tiling.resize_px:
+        blend(logits, network, pixels, settings, run_each)
     return logits
 
 

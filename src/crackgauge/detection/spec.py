@@ -72,7 +72,7 @@ class Postprocessing(Strict):
             next five settings apply only then.
         doubt_margin: A half-size logit is a hint of a crack if it lies less than this below the threshold. At full
             size, whatever is far from every hint is skipped.
-        tta: Whether photos of up to one megapixel get test-time augmentation.
+        tta_share: The greatest share of a large photo that gets test-time augmentation. Zero turns it off.
         half_weight: The weight of the half-size logits, wherever they are the higher ones.
         quarter_weight: The weight of the quarter-size logits, wherever they are the higher ones.
         wide_px: The quarter-size logits add only cracks that are at least this wide.
@@ -85,7 +85,7 @@ class Postprocessing(Strict):
 
     reduced_passes: bool = False
     doubt_margin: float = Field(default=4, gt=0)
-    tta: bool = True
+    tta_share: float = Field(default=0.35, ge=0, le=1)
     half_weight: float = Field(default=0.5, ge=0, le=1)
     quarter_weight: float = Field(default=1, ge=0, le=1)
     wide_px: int = Field(default=28, ge=4)
@@ -98,10 +98,8 @@ class Postprocessing(Strict):
     @classmethod
     def _migrated(cls, stored: Any) -> Any:
         """Read the settings of a bundle or checkpoint from when large photos were seen in a grid of small tiles."""
-        if not isinstance(stored, dict) or not {"fine_tile_px", "tta_share"} <= stored.keys():
-            return stored
-        known = {key: value for key, value in stored.items() if key not in ("fine_tile_px", "tta_share")}
-        return {"tta": bool(stored["tta_share"])} | known
+        is_old = isinstance(stored, dict) and "fine_tile_px" in stored
+        return {key: value for key, value in stored.items() if key != "fine_tile_px"} if is_old else stored
 
 
 class CandidateClassifier(Strict):

@@ -5,11 +5,13 @@ hints are covered with windows, whose sizes and places follow the cracks.
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import cv2
 import numpy as np
 
-from crackgauge.detection.spec import SIZE_STEP_PX, InferenceSettings
+from crackgauge.detection.spec import SIZE_STEP_PX, InferenceSettings, Tiling
 from crackgauge.detection.tiles import Network, RunEach, tile_logits
 
 Window = tuple[slice, slice]  # its rows and its columns
@@ -38,17 +40,17 @@ def _cover(rows: np.ndarray, columns: np.ndarray, most_cells: int) -> tuple[floa
     return whole if cost <= cost_a + cost_b else (cost_a + cost_b, first + second)
 
 
-def windows_over(hints: np.ndarray, largest_px: int) -> list[Window]:
+def windows_over(hints: np.ndarray, factor: int, tiling: Tiling) -> list[Window]:
     """Return windows that do not overlap, and that cover every hint and 16 px around it.
 
-    `hints` is a mask of the photo at half its size. No window has a side longer than `largest_px`.
+    `hints` is a mask of the photo, with sides `factor` times shorter. With its margin, no window is larger than a tile.
     """
-    half_cells = np.zeros([2 * math.ceil(2 * side / _CELL_PX) for side in hints.shape], np.uint8)
+    half_cells = np.zeros([2 * math.ceil(factor * side / _CELL_PX) for side in hints.shape], np.uint8)
     rows, columns = np.divmod(np.flatnonzero(hints), hints.shape[1])
-    half_cells[4 * rows // _CELL_PX, 4 * columns // _CELL_PX] = 1
+    half_cells[2 * factor * rows // _CELL_PX, 2 * factor * columns // _CELL_PX] = 1
     # A cell is wanted if one of its own halves, or one next to it, holds a hint.
     rows, columns = np.nonzero(cv2.dilate(half_cells, np.ones((4, 4), np.uint8), anchor=(1, 1))[::2, ::2])
-    in_cells = _cover(rows, columns, largest_px // _CELL_PX)[1] if len(rows) else []
+    in_cells = _cover(rows, columns, (tiling.tile_px - tiling.overlap_px) // _CELL_PX)[1] if len(rows) else []
     return [(_in_pixels(down), _in_pixels(across)) for down, across in in_cells]
 
 
@@ -61,6 +63,17 @@ def _with_margin(span: slice, margin_px: int, size_px: int) -> slice:
     length_px = span.stop - span.start + 2 * margin_px
     start = max(min(span.start - margin_px, size_px - length_px), 0)
     return slice(start, start + length_px)
+
+
+def window_logits(
+    logits_of: Callable[[np.ndarray], np.ndarray], pixels: np.ndarray, window: Window, tiling: Tiling
+) -> np.ndarray:
+    """Return a window's logits. `logits_of` is given the window's pixels with a margin of half the tiles' overlap."""
+    rows, columns = (_with_margin(window[axis], tiling.overlap_px // 2, pixels.shape[axis]) for axis in (0, 1))
+    down, across = (
+        slice(own.start - seen.start, own.stop - seen.start) for own, seen in zip(window, (rows, columns), strict=True)
+    )
+    return logits_of(pixels[rows, columns])[down, across]
 
 
 def segment_windows(
@@ -76,13 +89,10 @@ def segment_windows(
         run_each: `map`, or a function like it that runs the windows in threads.
     """
     logits, tiling = np.full(pixels.shape[:2], -np.inf, np.float32), settings.tiling
+    logits_of = partial(tile_logits, network, normalisation=settings.normalisation)
 
     def fill(window: Window) -> None:
-        rows, columns = (
-            _with_margin(*axis) for axis in zip(window, [tiling.overlap_px // 2] * 2, logits.shape, strict=True)
-        )
-        seen, own = tile_logits(network, pixels[rows, columns], settings.normalisation), logits[window]
-        own[:] = seen[window[0].start - rows.start :, window[1].start - columns.start :][: len(own), : own.shape[1]]
+        logits[window] = window_logits(logits_of, pixels, window, tiling)
 
-    list(run_each(fill, windows_over(hints, tiling.tile_px - tiling.overlap_px)))
+    list(run_each(fill, windows_over(hints, 2, tiling)))
     return logits

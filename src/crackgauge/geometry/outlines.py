@@ -61,7 +61,7 @@ def trimmed(crack: TracedCrack, tails_px: Sequence[tuple[float, float]]) -> Trac
     branches, bodies, tails = [], [], []
     for branch, (start_px, end_px) in zip(crack.branches, tails_px, strict=True):
         start, stop = round(start_px), len(branch.points) - round(end_px)  # the points lie a pixel apart
-        rest = branch.part(slice(start, stop))
+        rest = branch.part(slice(start, stop)) if start_px or end_px else branch
         branches.append(rest)
         bodies.append(_inset(rest, at_start=start_px > 0, at_end=end_px > 0))
         tails += [branch.part(slice(start)), branch.part(slice(stop, None))]

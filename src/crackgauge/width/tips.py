@@ -1,13 +1,12 @@
 """Measure traced cracks, and cut off false tails, where a mask follows grains and pits past a crack's blunt tip."""
 
 from collections.abc import Sequence
-from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
 from crackgauge.geometry.outlines import trimmed
-from crackgauge.geometry.tracing import TracedCrack
+from crackgauge.geometry.tracing import Branch, TracedCrack
 from crackgauge.photos.quality import PhotoQuality
 from crackgauge.width.estimator import WidthFlag
 from crackgauge.width.series import BORDER_CLEARANCE_PX, WidthSeries, measure_lines, to_border_px
@@ -34,21 +33,22 @@ def measure_cracks(
     Returns:
         Each crack with the widths along each of its branches, longest crack first.
     """
-    whole, cut = [], []
-    for crack, widths in _with_widths(image, cracks, quality):
-        tails_px = [(_tail_px(image, series, 1), _tail_px(image, series, -1)) for series in widths]
-        if any(map(any, tails_px)):
-            cut.append(trimmed(crack, tails_px))
-        else:
-            whole.append((crack, widths))
-    return sorted(whole + _with_widths(image, cut, quality), key=lambda measured: -measured[0].length_px)
+    known: dict[Branch, WidthSeries] = {}
 
+    def measure(some: Sequence[TracedCrack]) -> None:
+        """Measure the branches that are new, so that cutting one tail off a large network costs little."""
+        new = [branch for crack in some for branch in crack.branches if branch not in known]
+        known.update(zip(new, measure_lines(image, new, quality), strict=True))
 
-def _with_widths(
-    image: NDArray[np.uint8], cracks: Sequence[TracedCrack], quality: PhotoQuality | None
-) -> list[Measured]:
-    series = iter(measure_lines(image, [branch for crack in cracks for branch in crack.branches], quality))
-    return [(crack, list(islice(series, len(crack.branches)))) for crack in cracks]
+    def without_tails(crack: TracedCrack) -> TracedCrack:
+        tails_px = [
+            (_tail_px(image, known[branch], 1), _tail_px(image, known[branch], -1)) for branch in crack.branches
+        ]
+        return trimmed(crack, tails_px) if any(map(any, tails_px)) else crack
+
+    measure(cracks)
+    measure(cracks := sorted(map(without_tails, cracks), key=lambda crack: -crack.length_px))
+    return [(crack, [known[branch] for branch in crack.branches]) for crack in cracks]
 
 
 def _tail_px(image: NDArray[np.uint8], series: WidthSeries, direction: int) -> float:
