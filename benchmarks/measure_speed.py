@@ -3,7 +3,8 @@
 python benchmarks/measure_speed.py
 
 It times rendered photos, and the real scenes under CRACKGAUGE_DATA if they are there. A shared machine's speed
-drifts, so the U-Net and all the folders take turns for five rounds, and each figure is the median. Linux and macOS only.
+drifts, so the U-Net and all the folders take turns for five rounds, and each figure is the median.
+Linux and macOS only.
 """
 
 import json

@@ -1,12 +1,14 @@
 """Proposes which photos of two visits overlap, at a cost that grows with the photos and not with their pairs."""
 
 from collections.abc import Collection, Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 import numpy as np
 
 from crackgauge.change.visits import TrackSteps
+from crackgauge.maps.workers import in_threads
 from crackgauge.registration.keypoints import Keypoints, count_votes, suggest_homographies
 from crackgauge.registration.transforms import spread_points, transformed
 
@@ -60,14 +62,19 @@ def propose_pairs(
         if (row := namesakes.get(_plain(name))) is not None and (first[row] in wanted[0] or name in wanted[1]):
             is_striking.setdefault((row, column), False)
 
+    def propose(pair: tuple[int, int]) -> ProposedPair | None:
+        earlier, later = first[pair[0]], second[pair[1]]
+        return propose_pair((earlier, later), before[earlier], after[later])
+
     found, alone = [], (set(wanted[0]), set(wanted[1]))
-    for row, column in track(sorted(is_striking, key=lambda pair: (-votes[pair], pair)), "Pairing"):
-        earlier, later = first[row], second[column]
-        is_worthwhile = is_striking[row, column] or earlier in alone[0] or later in alone[1]
-        if is_worthwhile and (proposal := propose_pair((earlier, later), before[earlier], after[later])):
-            found.append(proposal)
-            alone[0].discard(earlier)
-            alone[1].discard(later)
+    pairs = sorted(is_striking, key=lambda pair: (-votes[pair], pair))
+    with closing(in_threads(propose, [pair for pair in pairs if is_striking[pair]])) as striking:
+        for pair in track(pairs, "Pairing"):
+            is_needed = first[pair[0]] in alone[0] or second[pair[1]] in alone[1]
+            if proposal := next(striking) if is_striking[pair] else is_needed and propose(pair):
+                found.append(proposal)
+                alone[0].discard(proposal.before)
+                alone[1].discard(proposal.after)
     return found
 
 
