@@ -128,6 +128,14 @@ def test_a_new_crack_seen_aslant_has_its_true_width(towards_deg):
         assert aslant[index].width_after_mm == pytest.approx(square_on[index].width_after_mm, rel=0.04)
 
 
+def test_a_crack_that_seems_longer_from_far_to_one_side_is_only_to_be_checked():
+    (square_on,), (aslant,) = (
+        changes(scene(("lengthened", 0.4), viewpoint=view)) for view in (ALIKE, Viewpoint(33, 0))
+    )
+    assert (square_on.change, square_on.notes) == ("grown", ("longer",))
+    assert aslant.change != "grown" and aslant.suspected == "grown"
+
+
 def test_without_a_scale_the_figures_are_in_pixels():
     crack = changes(scene(("widened", 0.15), ("widened", 0.5), ("widened", 1.5)), mm_per_px=None)[1]
     assert (crack.change, crack.width_change_mm, crack.length_mm) == ("grown", None, None)

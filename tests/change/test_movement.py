@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -14,6 +15,7 @@ from crackgauge.change.alignment import align
 from crackgauge.change.classification import compare_cracks
 from crackgauge.change.opening import fit_opening
 from crackgauge.change.texture import PITCH, TextureReadings
+from crackgauge.change.widening import ChangeEstimate, Widening, weigh
 from crackgauge.registration.displacement import CrackedGround, across, place_patches
 from crackgauge.synthetic import Optics
 from crackgauge.synthetic.noise import smooth_field
@@ -99,6 +101,19 @@ def test_lens_distortion_opens_no_crack(distortion):
     assert [crack.change for crack in cracks] == ["unchanged", "grown", "unchanged"]
     undistorted_px = [crack.width_change_px for crack in from_the_top(*visits(revisit))]
     assert [crack.width_change_px for crack in cracks] == pytest.approx(undistorted_px, abs=0.05)
+
+
+@pytest.mark.parametrize(("wider_px", "is_growth"), [(0.55, False), (2.0, True)])
+def test_beside_a_step_a_wider_line_counts_only_beyond_what_its_riser_explains(wider_px, is_growth):
+    line, texture = (
+        replace(Widening.unknown(kind, 1), whole=ChangeEstimate(change_px, 0.5))
+        for kind, change_px in (("dark_line", wider_px), ("texture", -0.7))
+    )
+    seen = SimpleNamespace(presence=[0], stations=SimpleNamespace(widths_px=[3]), parallax_across=np.array([0.3]))
+    crack = SimpleNamespace(
+        line=line, texture=texture, evidence=seen, obstacle=None, step_px=1, parallax=0.3, is_refuted=True
+    )
+    assert weigh(crack, 0).best.whole.is_growth == is_growth
 
 
 def test_a_darker_line_in_another_light_is_not_growth_where_no_texture_can_tell():

@@ -17,7 +17,7 @@ from crackgauge.change.figures import CrackFigures, Places
 from crackgauge.change.results import CHANGES, Change, CrackChange, Stretch
 from crackgauge.change.stations import NO_MATCH, SAME_COURSE_STEPS, PairedStations, place_on_both, runs
 from crackgauge.change.texture import read_texture
-from crackgauge.change.widening import ChangeEstimate, CrackWitnesses, Weighed, step_height_px, weigh
+from crackgauge.change.widening import MOST_PARALLAX, ChangeEstimate, CrackWitnesses, Weighed, step_height_px, weigh
 from crackgauge.geometry import resample
 from crackgauge.geometry.packed import DisjointSets
 from crackgauge.results import CrackResult
@@ -193,10 +193,11 @@ def _classify(seen: CrackWitnesses, extent: _Extent, weighed: Weighed) -> _Verdi
         is_notable = extent.is_sure or (change == "new" and is_long_unproven)
         return _Verdict("not_covered", (note,), change if is_notable else None)
 
+    is_longer = lengthening.is_growth and seen.parallax < MOST_PARALLAX  # from one side, its edge may hide a stretch
     notes = {
         "wider": whole.is_growth,
         "wider_locally": weighed.local is not None and not whole.is_growth,
-        "longer": lengthening.is_growth,
+        "longer": is_longer,
     }
     is_grown = any(notes.values())
     notes |= {
@@ -208,7 +209,8 @@ def _classify(seen: CrackWitnesses, extent: _Extent, weighed: Weighed) -> _Verdi
     holding = tuple(note for note, holds in notes.items() if holds)
     if is_grown:
         return _Verdict("grown", holding)
-    suspected: Literal["grown"] | None = "grown" if weighed.is_suspect or is_long_unproven else None
+    is_suspect = weighed.is_suspect or is_long_unproven or lengthening.is_growth
+    suspected: Literal["grown"] | None = "grown" if is_suspect else None
     if extent.compared_share < SMALLEST_COMPARED_SHARE and not whole.is_change:
         return _Verdict("not_covered", (reason.name.lower(),), suspected)
     if not whole.is_known:

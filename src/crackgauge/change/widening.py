@@ -30,7 +30,7 @@ HIGHEST_STEP = 40  # in pixels of the coarser photo: a parallax that needs a hig
 LEAST_PARALLAX = 0.03  # the cameras' positions are known no better than this
 UNSEEN_STEPS = 0.6, 1.0  # the least and the most of a true movement that the dark line may fail to show
 HIDDEN_BY_LIGHT = 0.5  # the share of a dark line's width that another light or focus may hide
-MOST_PARALLAX = 0.42  # from viewpoints farther apart across it, about 23 degrees, a crack's walls hide its depths
+MOST_PARALLAX = 0.38  # from viewpoints farther apart across it, about 21 degrees, a crack's walls hide its depths
 STEP_MARGIN = 2.5  # not every step is unmasked
 RISER_STEPS = 2.5  # a line wider than this may be the riser of a step that is higher in proportion
 
@@ -183,6 +183,8 @@ def weigh(crack: CrackWitnesses, height_px: float) -> Weighed:
     line, texture = (
         each.with_error(height_px * crack.parallax, local_error_px) for each in (crack.line, crack.texture)
     )
+    if crack.is_refuted:  # the step that shifted one side also shows more or less of its riser, as part of the line
+        line = line.with_error(abs(texture.whole.value) / 2, np.zeros(count))
     if crack.is_refuted or not (texture.whole.is_change or texture.whole.uncertainty < VAGUEST_STEPS * crack.step_px):
         texture = Widening.unknown("texture", count)
     # An object or a bump beside the crack spoils a few readings, so the dark line must bear out a local opening.
