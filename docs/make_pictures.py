@@ -31,6 +31,7 @@ from crackgauge.synthetic.views import wall_views
 
 PICTURES = Path(__file__).parent / "pictures"
 MM_PER_TEXEL = 0.1
+NO_SWITCH = "nav:has(#marks) { display: none }"  # it floats over the page
 
 
 def save(picture: Image.Image, name: str) -> None:
@@ -123,7 +124,10 @@ def measured_bridge() -> Iterator[tuple[Path, Page]]:
 def report() -> None:
     with measured_bridge() as (results, page):
         page.goto((results / "report.html").as_uri())
-        save(Image.open(io.BytesIO(page.screenshot(full_page=True))).crop((100, 10, 1180, 940)), "report")
+        save(
+            Image.open(io.BytesIO(page.screenshot(full_page=True, style=NO_SWITCH))).crop((100, 10, 1180, 940)),
+            "report",
+        )
 
 
 def review() -> None:
@@ -155,8 +159,7 @@ def face_map() -> None:
         subprocess.run(["crackgauge", "measure", photos, "--out", scratch / "out", "--scale-table", table], check=True)
         subprocess.run(["crackgauge", "map", scratch / "out"], check=True)
         page.goto((scratch / "out/report.html").as_uri())
-        page.set_viewport_size({"width": 1280, "height": 1400})  # keeps the floating switch off the picture
-        save(Image.open(io.BytesIO(page.locator(".face").first.screenshot())), "map")
+        save(Image.open(io.BytesIO(page.locator(".face").first.screenshot(style=NO_SWITCH))), "map")
 
 
 def compare() -> None:
@@ -169,7 +172,10 @@ def compare() -> None:
         options = ["--mm-per-px", "0.1", "--date", "1=2026-05-04", "--date", "2=2027-05-03"]
         subprocess.run(["crackgauge", "compare", *photos, "--out", scratch / "out", *options], check=True)
         page.goto((scratch / "out/changes.html").as_uri())
-        save(Image.open(io.BytesIO(page.screenshot(full_page=True))).crop((100, 10, 1180, 900)), "compare")
+        save(
+            Image.open(io.BytesIO(page.screenshot(full_page=True, style=NO_SWITCH))).crop((100, 10, 1180, 900)),
+            "compare",
+        )
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import io
 import json
 import shutil
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -173,6 +174,15 @@ def test_dropped_files_never_overwrite_nor_leave_the_folder(client, folder, wall
     assert len({name.casefold() for name in names(client)}) == 4
     assert (folder / "added-photos/wall.png").read_bytes() == original
     assert [path.name for path in tmp_path.iterdir()] == ["results"]
+
+
+def test_photos_that_arrive_together_are_each_measured_once_even_under_one_name(client, folder, wall):
+    files = [encode(wall.rgb[top:], ".png") for top in (1, 1, 2, 3, 3, 4)]
+    with ThreadPoolExecutor(4) as pool:
+        photos = list(pool.map(lambda content: drop(client, "same.png", content).json(), files))
+    assert not any(photo["error"] for photo in photos)
+    assert [(folder / "added-photos" / photo["file"]).read_bytes() for photo in photos] == files
+    assert len(names(client)) == 5 and not list(folder.rglob("*edited*"))
 
 
 def test_a_file_that_another_program_holds_is_waited_for_and_then_named(client, wall, monkeypatch):
