@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 from functools import partial
 from importlib.util import find_spec
 
@@ -165,6 +166,14 @@ def test_tasks_are_sent_in_a_bounded_window_and_one_that_raises_is_tried_again(c
         failure = outcome_of(partial(subprocess.check_call, f"echo try >> {tmp_path}/tries; false", shell=True))
         assert isinstance(failure, subprocess.CalledProcessError) and (tmp_path / "tries").read_text() == "try\n" * 3
         assert "recursion" in str(outcome_of(partial(eval, "(lambda f: f(f))(lambda f: f(f))")))
+
+
+def test_a_run_that_is_left_with_results_on_their_way_does_not_hold_up_the_next(cluster):
+    for _ in range(15):
+        tasks = iter([Task(partial(abs, -number)) for number in range(12)])
+        with connect(cluster.address, ()) as connected:
+            assert next(connected.run("test", partial(next, tasks, None), lambda: 12))[1] in range(12)
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("Dask-Callback")]
 
 
 def test_a_wrong_address_a_video_and_a_missing_dask_are_refused_before_any_work(command, monkeypatch, tmp_path):

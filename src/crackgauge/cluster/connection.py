@@ -80,8 +80,12 @@ class Cluster:
         future = self._client.submit(
             pickle.loads, pickle.dumps(checked), key=key, retries=_RETRIES, resources=resources
         )
-        # A result that died with its worker is computed again. Waiting for that must not hold up the answers.
-        future.add_done_callback(lambda done: self._events.put((key, None, _outcome(done))))
+
+        async def report() -> None:
+            self._events.put((key, None, await _outcome(future)))
+
+        # Not `add_done_callback`: all clients share its one thread, which hangs on a result if a client closes.
+        self._client.loop.add_callback(report)
         return future
 
     def run(
@@ -133,11 +137,11 @@ class Cluster:
             raise
 
 
-def _outcome(future: Any) -> Any:
+async def _outcome(future: Any) -> Any:
     from distributed import KilledWorker
 
     try:
-        return pickle.loads(future.result())
+        return pickle.loads(await future)
     except KilledWorker as error:
         return WorkersDied(f"{error.allowed_failures + 1} worker(s) died on it, perhaps for lack of memory.")
     except ModuleNotFoundError as error:

@@ -63,10 +63,8 @@ def _full_size(
         logits, blend = segment_windows(network, pixels, hints, settings, run_each), blend_mirrored_windows
     else:
         wanted = cv2.resize(hints.view(np.uint8), None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
-        logits, blend = (
-            segment(network, pixels, settings.tiling, settings.normalisation, wanted, run_each),
-            blend_mirrored,
-        )
+        logits = segment(network, pixels, settings.tiling, settings.normalisation, wanted, run_each)
+        blend = blend_mirrored
     if settings.deciding.tta_share and not settings.tiling.resize_px:
         blend(logits, network, pixels, settings, run_each)
     return logits
