@@ -180,7 +180,7 @@ def test_a_real_coco_annotator_file_is_drawn_as_pycocotools_draws_it(real_data, 
     images = {image["file_name"]: image for image in content["images"]}
     for name, image in images.items():
         Image.new("L", (image["width"], image["height"])).save(tmp_path / name, "PNG")
-    samples, same, either = read_labelled(tmp_path), 0, 0
+    samples, same, either = read_labelled(tmp_path, LabelSettings(allow_misfits=True)), 0, 0  # the photos are blank
     for sample in samples:
         image, expected = images[sample.name], np.zeros_like(label := sample.read()[1])
         for drawn in content["annotations"]:
