@@ -172,10 +172,7 @@ def compare() -> None:
         options = ["--mm-per-px", "0.1", "--date", "1=2026-05-04", "--date", "2=2027-05-03"]
         subprocess.run(["crackgauge", "compare", *photos, "--out", scratch / "out", *options], check=True)
         page.goto((scratch / "out/changes.html").as_uri())
-        save(
-            Image.open(io.BytesIO(page.screenshot(full_page=True, style=NO_SWITCH))).crop((100, 10, 1180, 900)),
-            "compare",
-        )
+        save(Image.open(io.BytesIO(page.screenshot(full_page=True))).crop((100, 10, 1180, 900)), "compare")
 
 
 if __name__ == "__main__":

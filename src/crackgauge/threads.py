@@ -1,16 +1,19 @@
 """Shares a photo's work among the cores, and keeps NumPy's matrix products on one thread meanwhile."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from threading import Lock, Semaphore
-from typing import Any
+from typing import Any, TypeVar
 
 import cv2  # loads NumPy too: the controller sees only libraries that are loaded
 from threadpoolctl import ThreadpoolController
 
+Item = TypeVar("Item")
+Made = TypeVar("Made")
+_MOST_THREADS = 6  # each may hold a whole photo
 _controller = cache(ThreadpoolController)
 _limit, _counting, _holders = ExitStack(), Lock(), 0
 
@@ -30,6 +33,20 @@ def _pool(process_id: int) -> ThreadPoolExecutor:
 def across_cores(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
     """Do what `map` does, on every core that this process may use. `function` must not itself call this."""
     return _pool(os.getpid()).map(function, items)
+
+
+def in_threads(
+    function: Callable[[Item], Made], items: Iterable[Item], count: int | None = None
+) -> Generator[Made, None, None]:
+    """Yield the function's result for each item in order, from `count` threads of its own, or a few by default.
+
+    Unlike with `across_cores`, the function may itself use every core. Closing the generator cancels the rest.
+    """
+    pool = ThreadPoolExecutor(count or min(usable_cores(), _MOST_THREADS))
+    try:
+        yield from pool.map(function, items)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 class SharedLock:

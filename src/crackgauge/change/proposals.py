@@ -8,9 +8,9 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from crackgauge.change.visits import TrackSteps
-from crackgauge.maps.workers import in_threads
 from crackgauge.registration.keypoints import Keypoints, count_votes, suggest_homographies
 from crackgauge.registration.transforms import spread_points, transformed
+from crackgauge.threads import in_threads
 
 INDEXED_KEYPOINTS = 1200  # of each photo
 SHORTLISTED = 4  # partners for each photo
@@ -70,8 +70,13 @@ def propose_pairs(
     pairs = sorted(is_striking, key=lambda pair: (-votes[pair], pair))
     with closing(in_threads(propose, [pair for pair in pairs if is_striking[pair]])) as striking:
         for pair in track(pairs, "Pairing"):
-            is_needed = first[pair[0]] in alone[0] or second[pair[1]] in alone[1]
-            if proposal := next(striking) if is_striking[pair] else is_needed and propose(pair):
+            if is_striking[pair]:
+                proposal = next(striking)
+            elif first[pair[0]] in alone[0] or second[pair[1]] in alone[1]:
+                proposal = propose(pair)
+            else:
+                continue
+            if proposal:
                 found.append(proposal)
                 alone[0].discard(proposal.before)
                 alone[1].discard(proposal.after)

@@ -21,7 +21,6 @@ from crackgauge.geometry.polyline import unit_tangents
 from crackgauge.grading import Scheme
 from crackgauge.maps.placement import Face
 from crackgauge.maps.results import MapCrack, read_map
-from crackgauge.maps.workers import in_threads
 from crackgauge.photos.photo import Photo, read_header, read_photo
 from crackgauge.pipeline.inspection import InspectionDetails, read_details
 from crackgauge.pipeline.measurer import METHOD_VERSION, Measurer
@@ -32,6 +31,7 @@ from crackgauge.registration.transforms import LocalScale
 from crackgauge.results import CrackResult, PhotoResult
 from crackgauge.scale import Scale, ScaleRequest, find_scale, photo_scale, plan_scales
 from crackgauge.storage import fingerprint_bytes, fingerprint_file
+from crackgauge.threads import in_threads
 
 SAME_SCALE_WITHIN = 0.05
 LONGEST_VISIT_DAYS = 31  # photos that span more have no one date

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from crackgauge import threads
 from crackgauge.progress import track
 from crackgauge.storage import fingerprint, read_json, write_json, write_text
 
@@ -38,8 +38,5 @@ def cached(cache: Path | None, key: Any, work: Callable[[], Any]) -> Any:
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item], description: str) -> Iterator[Result]:
     """Map `work` over `items` in a few threads, in order, with a progress bar. Decoding releases the GIL."""
-    pool = ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1))
-    try:
-        yield from track(pool.map(work, items), description, len(items))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with closing(threads.in_threads(work, items, min(_THREADS, os.cpu_count() or 1))) as results:
+        yield from track(results, description, len(items))

@@ -1,27 +1,16 @@
 """Runs the slow steps of mapping on every core, and tells how far they have come."""
 
-from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import TypeVar
 
 from crackgauge.progress import track
-from crackgauge.threads import one_blas_thread, usable_cores
+from crackgauge.threads import in_threads, one_blas_thread
 
 Item = TypeVar("Item")
 Made = TypeVar("Made")
 OnProgress = Callable[[str, int, int], None]
-_MOST_THREADS = 6  # each may hold a whole photo
-
-
-def in_threads(function: Callable[[Item], Made], items: Sequence[Item]) -> Generator[Made, None, None]:
-    """Yield the function's result for each item in order, while working on a few at once."""
-    pool = ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS))
-    try:
-        yield from pool.map(function, items)
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -34,7 +33,7 @@ from crackgauge.pipeline.settings import FolderSettings, MeasureOptions
 from crackgauge.results import PhotoResult
 from crackgauge.scale import Scale, ScalePlan, ScaleRequest, photo_scale, plan_scales
 from crackgauge.storage import fingerprint, fingerprint_file
-from crackgauge.threads import one_blas_thread, usable_cores
+from crackgauge.threads import in_threads, one_blas_thread, usable_cores
 
 DrawPictures = Callable[[np.ndarray, PhotoResult], Mapping[str, bytes]]
 _LARGE_PX = 60_000_000  # no two photos above this size are in memory together
@@ -270,12 +269,9 @@ def photos_in_flight(sizes_px: Sequence[int], cores: int) -> int:
 
 def measure_here(recorder: Recorder, jobs: Sequence[PhotoJob]) -> Iterator[PhotoResult]:
     """Measure photos on this machine's cores, and yield their results in order."""
-    pool = ThreadPoolExecutor(photos_in_flight([job.size_px for job in jobs], usable_cores()))
-    try:
-        with one_blas_thread():
-            yield from pool.map(recorder.measure, jobs)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    count = photos_in_flight([job.size_px for job in jobs], usable_cores())
+    with one_blas_thread():
+        yield from in_threads(recorder.measure, jobs, count)
 
 
 MeasureAll = Callable[[Recorder, Sequence[PhotoJob]], Iterator[PhotoResult]]
